@@ -1,0 +1,13 @@
+"""Errors whose message is written for the user. The CLI prints them as one line."""
+
+
+class HostwiseError(Exception):
+    """Something failed, and the message names the cause."""
+
+
+class UsageError(HostwiseError, ValueError):
+    """An argument, a setting or an input file is wrong."""
+
+
+class StorageError(HostwiseError):
+    """A WARC file or a results file cannot be written or read."""
