@@ -1,0 +1,1 @@
+"""Pure parsers of web content: no I/O, no Redis, no settings."""

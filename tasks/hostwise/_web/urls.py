@@ -1,0 +1,220 @@
+"""The normal form of a URL, and cheap questions about URLs in that form.
+
+The normal form is the WHATWG serialisation of an http or https URL, without userinfo, fragment or a trailing dot on
+the host. It is ASCII, and its path starts with a slash.
+"""
+
+import fnmatch
+import re
+from functools import cache, lru_cache
+from typing import Any
+
+from ada_url import join_url
+
+from hostwise._web.limits import MAX_HOST_LENGTH, MAX_LABEL_LENGTH, MAX_URL_LENGTH
+
+TRACKING_PARAMS: tuple[str, ...] = (
+    *("utm_*", "gclid", "gclsrc", "dclid", "gbraid", "wbraid", "gad_source", "srsltid", "_ga", "_gl"),
+    *("fbclid", "igshid", "msclkid", "twclid", "ttclid", "yclid", "li_fat_id"),
+    *("mc_cid", "mc_eid", "mkt_tok", "_hsenc", "_hsmi", "__hstc", "__hssc", "__hsfp", "mtm_*", "pk_campaign", "pk_kwd"),
+)
+
+
+class BadUrl(ValueError):
+    """The text is no URL that can be fetched. The message is the reason, and never holds credentials."""
+
+
+# These patterns match only what the WHATWG parser would leave unchanged, so a match skips the parser.
+_OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_PLAIN_ORIGIN = (
+    rf"https?://(?:(?:(?!xn--)[a-z0-9_-]{{1,40}}+\.){{0,5}}+(?!xn--)[a-z][a-z0-9_-]{{0,39}}+|(?:{_OCTET}\.){{3}}{_OCTET})"
+    r"(?::(?!80/|443/)(?:[1-5][0-9]{4}|6[0-4][0-9]{3}|[1-9][0-9]{0,3}))?"
+)
+_PLAIN_SEGMENT = r"(?!\.|%2[eE])[A-Za-z0-9!$%&'()*+,.:;=@_~-]*+"
+_PLAIN_QUERY = r"(?:\?[A-Za-z0-9!$%&()*+,./:;=?@\[\]_~-]*+)?"
+_PLAIN_TARGET = rf"(?:/{_PLAIN_SEGMENT})++{_PLAIN_QUERY}"
+_is_normal = re.compile(_PLAIN_ORIGIN + _PLAIN_TARGET).fullmatch
+_plain_reference = re.compile(
+    rf"(?:(?P<absolute>{_PLAIN_ORIGIN}{_PLAIN_TARGET})"
+    rf"|(?P<rooted>(?!//){_PLAIN_TARGET})"
+    rf"|(?P<relative>(?:\.\./)*+[A-Za-z0-9_~-][A-Za-z0-9%+,._~-]*+(?:/{_PLAIN_SEGMENT})*+{_PLAIN_QUERY}))"
+    r"(?:#|\Z)"
+).match
+
+_WEB_SCHEME = re.compile(r"https?:", re.IGNORECASE | re.ASCII)
+_ANY_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]{0,30}):[/\\]{2}")
+_BARE_HOST = re.compile(
+    rf"(?:localhost|(?:{_OCTET}\.){{3}}{_OCTET}|\[[0-9a-f:.]+\]|(?:[^\s.:]*+\.)+[^\W\d][^\s.:]+\.?)(?::[0-9]+)?",
+    re.IGNORECASE,
+)
+_HOST_CHARACTERS = re.compile(r"[a-z0-9_.-]*")
+_IPV4 = re.compile(rf"(?:{_OCTET}\.){{3}}{_OCTET}")
+_HIGH_BYTES = {byte: f"%{byte:02X}" for byte in range(0x80, 0x100)}
+# Spreadsheets and word processors leave invisible characters around a pasted URL.
+_PADDING = "".join(map(chr, range(0x21))) + "\xa0\u200b\u200e\u200f\u202f\u3000\ufeff"
+_USERINFO_START = re.compile(r"(?:\A(?![^/?#]*://)(?:https?:[/\\]*)?|//)(?=[^/?#]*[:@])", re.IGNORECASE)
+_ECHO_LENGTH = 200
+_TOO_LONG = f"the URL is longer than {MAX_URL_LENGTH} characters"
+
+
+def normalize(text: str) -> str:
+    """The normal form of a URL that a user gave. A missing scheme is https."""
+    if len(text) <= MAX_URL_LENGTH and _is_normal(text):
+        return text
+    text = text.strip(_PADDING)
+    if len(text) > MAX_URL_LENGTH:
+        raise BadUrl(_TOO_LONG)
+    if not _WEB_SCHEME.match(text):
+        text = _with_default_scheme(text)
+    url, had_userinfo = _parse("about:blank", text)
+    if had_userinfo:
+        raise BadUrl(f'the URL holds a user name or password; set hosts."{host_of(url)}".http.auth instead')
+    return url
+
+
+def resolve(base: str, reference: str) -> str:
+    """The normal form of a link on the page at `base`, which is itself in normal form."""
+    plain = _plain_reference(reference)
+    if plain is None:
+        if len(reference) > MAX_URL_LENGTH:
+            reference = reference.partition("#")[0]
+            if len(reference) > MAX_URL_LENGTH:
+                raise BadUrl(_TOO_LONG)
+        return _parse(base, reference)[0]
+    absolute, rooted, relative = plain.groups()
+    url = absolute or (base[: base.index("/", 8)] + rooted if rooted else _beside(base, relative))
+    if len(url) > MAX_URL_LENGTH:
+        raise BadUrl(_TOO_LONG)
+    return url
+
+
+def resolve_location(base: str, header_value: str) -> str:
+    """Resolve a Location header, given as its bytes read as Latin-1. The server gets the same bytes back."""
+    return resolve(base, header_value.translate(_HIGH_BYTES))
+
+
+def redact(text: str) -> str:
+    """Refused input made fit to echo: no userinfo, no control characters, and short."""
+    # A password may hold any character, so all up to the last @ is hidden.
+    at = text.rfind("@")
+    if at >= 0 and (start := _USERINFO_START.search(text, 0, at + 1)):
+        text = f"{text[: start.end()]}***{text[at:]}"
+    if len(text) > _ECHO_LENGTH:
+        text = text[: _ECHO_LENGTH - 3] + "..."
+    return "".join(character if character.isprintable() else "\ufffd" for character in text)
+
+
+def host_of(url: str) -> str:
+    """The host without its port. An IPv6 address keeps its brackets."""
+    authority = url.split("/", 3)[2]
+    return authority.rpartition(":")[0] if ":" in authority and authority[-1] != "]" else authority
+
+
+def origin_of(url: str) -> str:
+    """Scheme, host and port, with no slash at the end."""
+    return url[: url.index("/", 8)]
+
+
+def target_of(url: str) -> str:
+    """Path and query."""
+    return url[url.index("/", 8) :]
+
+
+def is_ip(host: str) -> bool:
+    return host.startswith("[") or _IPV4.fullmatch(host) is not None
+
+
+@lru_cache(maxsize=16_384)
+def registered_domain(host: str) -> str:
+    """The name that one owner registered. An address, or a name with nothing before its suffix, is its own domain."""
+    return host if is_ip(host) else _suffix_list().privatesuffix(host) or host
+
+
+def is_public_suffix(domain: str) -> bool:
+    """Whether strangers share the domain, as with `co.uk` and `github.io`. Any single label counts."""
+    return not is_ip(domain) and bool(_suffix_list().is_public(domain))
+
+
+def strip_params(url: str, patterns: tuple[str, ...]) -> str:
+    """Drop the query parameters whose names match a glob, in any case. The others keep their order and spelling."""
+    if not patterns or "?" not in url:
+        return url
+    address, _, query = url.partition("?")
+    unwanted = _compile_globs(patterns).match
+    kept = [param for param in query.split("&") if not unwanted(param.partition("=")[0])]
+    return f"{address}?{'&'.join(kept)}" if kept else address
+
+
+def _with_default_scheme(text: str) -> str:
+    if not text:
+        raise BadUrl("the URL is empty")
+    if scheme := _ANY_SCHEME.match(text):
+        raise BadUrl(f"only http and https URLs can be fetched, not {scheme[1].lower()}")
+    text = text.removeprefix("//")
+    userinfo, at, host = re.split(r"[/\\?#]", text, maxsplit=1)[0].rpartition("@")
+    if at and (":" not in userinfo or userinfo.lower().startswith("mailto:")):
+        raise BadUrl("this is an e-mail address, not a URL")
+    if not _BARE_HOST.fullmatch(host):
+        raise BadUrl("not a URL: it starts with neither http://, https:// nor a host name such as example.org")
+    return "https://" + text
+
+
+def _beside(base: str, relative: str) -> str:
+    path = base.partition("?")[0]
+    root = path.index("/", 8)
+    end = path.rindex("/")
+    while relative.startswith("../"):
+        relative = relative[3:]
+        end = max(root, path.rfind("/", root, end))
+    return path[: end + 1] + relative
+
+
+def _parse(base: str, reference: str) -> tuple[str, bool]:
+    """The normal form, and whether userinfo was dropped to reach it."""
+    try:
+        href = join_url(base, reference)
+    except ValueError:
+        raise BadUrl("not a valid URL: its host, port or characters are malformed") from None
+    if not href.startswith(("http://", "https://")):
+        raise BadUrl(f"only http and https URLs can be fetched, not {href.partition(':')[0][:32]}")
+    url = href.partition("#")[0]
+    at = ""
+    if not _is_normal(url):
+        scheme, _, authority, rest = url.split("/", 3)
+        _, at, authority = authority.rpartition("@")
+        url = f"{scheme}//{_checked_authority(authority)}/{rest}"
+    if len(url) > MAX_URL_LENGTH:
+        raise BadUrl(_TOO_LONG)
+    return url, bool(at)
+
+
+def _checked_authority(authority: str) -> str:
+    """Refuse what a URL may hold but no resolver or socket takes."""
+    if authority.endswith(":0"):
+        raise BadUrl("the port is 0")
+    if authority.startswith("["):
+        return authority
+    host, colon, port = authority.partition(":")
+    host = host.removesuffix(".")
+    labels = host.split(".")
+    if "" in labels:
+        raise BadUrl("the host name has an empty label")
+    if max(map(len, labels)) > MAX_LABEL_LENGTH:
+        raise BadUrl(f"the host name has a label longer than {MAX_LABEL_LENGTH} characters")
+    if len(host) > MAX_HOST_LENGTH:
+        raise BadUrl(f"the host name is longer than {MAX_HOST_LENGTH} characters")
+    if not _HOST_CHARACTERS.fullmatch(host):
+        raise BadUrl("the host name holds punctuation other than '.', '-' and '_'")
+    return host + colon + port
+
+
+@cache
+def _suffix_list() -> Any:
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList()
+
+
+@lru_cache(maxsize=64)
+def _compile_globs(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)), re.IGNORECASE)
