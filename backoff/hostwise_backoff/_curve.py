@@ -1,0 +1,88 @@
+"""How long a host is blocked after it signals that it has had enough."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The settings of the backoff curve. Durations are in seconds."""
+
+    base: float = 60.0
+    factor: float = 2.0
+    max: float = 86400.0
+    decay: float = 1800.0
+    jitter: float = 0.1
+    max_retry_after: float = 86400.0
+
+
+@dataclass(frozen=True)
+class Block:
+    """A host's latest incident. Times are epoch seconds."""
+
+    started: float
+    until: float
+    level: int  # headerless incidents not yet forgiven
+    cause: str
+    folded: int  # further failures during this block
+    failing_since: float | None  # the first incident since the last success
+
+
+def after_signal(
+    previous: Block | None,
+    *,
+    now: float,
+    cause: str,
+    retry_after: float | None,
+    curve: Curve,
+    random: Callable[[], float],
+) -> Block:
+    """The host's block after a throttle signal: a new incident, or the active one with this failure folded in."""
+
+    def end_after(seconds: float) -> float:
+        # Jitter comes after the cap, or all hosts at the cap would return together.
+        return now + seconds * (1 + curve.jitter * random())
+
+    asked = min(retry_after, curve.max_retry_after) if retry_after is not None and retry_after > 0 else None
+
+    if previous is not None and now < previous.until:
+        # Compared before jitter: otherwise each repeat would draw again, and the longest draw would win.
+        until = end_after(asked) if asked is not None and now + asked > previous.until else previous.until
+        failing_since = now if previous.failing_since is None else previous.failing_since
+        return replace(previous, until=until, folded=previous.folded + 1, failing_since=failing_since)
+
+    level, failing_since = 0, now
+    if previous is not None and now < forgotten_at(previous, curve):
+        level = previous.level
+        if previous.failing_since is not None:
+            failing_since = previous.failing_since
+    if asked is not None:
+        return Block(now, end_after(asked), level, cause, 0, failing_since)
+    return Block(now, end_after(_duration(level + 1, curve)), level + 1, cause, 0, failing_since)
+
+
+def after_success(block: Block) -> Block:
+    """A success ends the run of failures. Only time forgives the level."""
+    return replace(block, failing_since=None)
+
+
+def forgotten_at(block: Block, curve: Curve) -> float:
+    """When the record may be dropped. Counted from the block's end, so that a long block cannot outlast its level."""
+    return block.until + curve.decay
+
+
+def imposed(previous: Block | None, *, now: float, seconds: float, cause: str) -> Block:
+    """An operator's block: no jitter, no cap and no change of level. It never shortens an active block."""
+    until = now + seconds
+    if previous is None:
+        return Block(now, until, 0, cause, 0, None)
+    if now >= previous.until:
+        return replace(previous, started=now, until=until, cause=cause, folded=0)
+    return replace(previous, until=until, cause=cause) if until > previous.until else previous
+
+
+def _duration(level: int, curve: Curve) -> float:
+    try:
+        return min(curve.base * float(curve.factor) ** (level - 1), curve.max)
+    except OverflowError:
+        return curve.max

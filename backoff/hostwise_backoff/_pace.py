@@ -1,0 +1,151 @@
+"""A host's pace: the slowest of what its incidents taught, what its headers state and what its latency suggests."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ._curve import Block, Curve, forgotten_at
+from ._pace_latency import Latency
+from ._pace_learned import Limit, Refusal, after_refusal, after_round
+from ._pace_stated import Stated, after_headers
+from ._rate_headers import RATE_HEADERS, parse_rate_headers
+
+# Seconds for which an unused Pace is kept. It outlives the longest block of the default curve, jitter included.
+PACE_LIFETIME = 2 * 86400.0
+# No pace is slower than this, whatever a host says or does. Only the wait for a spent quota can be longer.
+LONGEST_INTERVAL = 300.0
+# A lull this much longer than the pace means that we had nothing to ask, which says nothing about the host.
+_IDLE = 120.0
+
+
+@dataclass(frozen=True)
+class Pace:
+    """What is remembered between turns. `interval` and `source` are for operators; the rest is the Pacer's own."""
+
+    interval: float = 0.0  # seconds between the starts of requests; 0 is no opinion
+    source: str = ""
+    last_start: float = 0.0
+    run_started: float = 0.0
+    accepted: int = 0  # requests since `run_started`
+    latency: tuple[float, float, int] = (0.0, 0.0, 0)  # usual, recent, samples
+    limit: Limit | None = None
+    refusal: Refusal | None = None
+    stated: Stated | None = None
+
+
+class Pacer:
+    """Follows one host for one turn. A Pacer built from its snapshot carries on exactly where it stopped."""
+
+    def __init__(self, saved: Pace | None, *, floor: float, curve: Curve) -> None:
+        saved = saved or Pace()
+        self._floor = floor
+        self._curve = curve
+        self._last_start = saved.last_start
+        self._run_started = saved.run_started
+        self._accepted = saved.accepted
+        self._latency = Latency(*saved.latency)
+        self._limit = saved.limit
+        self._due = saved.limit.due if saved.limit else 0
+        # Kept open until the host accepts a later request: answers still in flight belong to the run that it ended.
+        self._refusal = saved.refusal
+        self._stated = saved.stated
+
+    def answered(self, *, started: float, now: float, status: int, latency: float, headers: Mapping[str, str]) -> None:
+        """Take in a response that is no throttle signal. Header names are in lower case."""
+        if not RATE_HEADERS.isdisjoint(headers) and started >= self._last_start:
+            self._read_headers(headers, now, may_hasten=status < 400)
+        if status < 300:
+            self._latency.add_page(latency)
+        elif status >= 400:
+            self._latency.add_error(latency)
+        if status < 500:
+            self._count(started, now, succeeded=status < 400)
+        if started > self._last_start:
+            self._last_start = started
+
+    def throttled(self, *, started: float, now: float, headers: Mapping[str, str], block: Block, is_new: bool) -> None:
+        """Take in a throttle signal, and the block that the curve made of it."""
+        followed = self._stated.policy_interval if self._stated and now < self._stated.policy_until else 0.0
+        if not RATE_HEADERS.isdisjoint(headers):
+            self._read_headers(headers, now, may_hasten=False)
+        self._last_start = max(self._last_start, started)
+        forgiven_at = forgotten_at(block, self._curve) if block.level else block.until
+        if self._refusal is not None:
+            self._refusal = replace(self._refusal, until=block.until, forgiven_at=forgiven_at)
+        elif self._stated and self._stated.policy_interval > max(followed, self._floor):
+            # The host has just named a limit that we were not keeping, so there is nothing to guess.
+            self._limit, self._accepted = None, 0
+        elif is_new or started >= self._run_started:
+            self._refusal = Refusal(now, block.until, forgiven_at, block.cause)
+
+    def gap(self, now: float) -> float:
+        """The seconds that must pass between the start of the last request and the start of the next."""
+        gap = max(self._floor, self._interval(now)[0])
+        if self._stated is not None and now < (reset := self._stated.spent_until()):
+            return max(gap, reset - self._last_start)
+        return gap
+
+    def snapshot(self) -> Pace | None:
+        """The record to store; None if no response has been seen."""
+        if not (self._accepted or self._limit or self._refusal or self._stated):
+            return None
+        interval, source = self._interval(self._last_start)
+        return Pace(
+            interval,
+            source,
+            self._last_start,
+            self._run_started,
+            self._accepted,
+            (self._latency.usual, self._latency.recent, self._latency.samples),
+            self._limit and replace(self._limit, due=self._due),
+            self._refusal,
+            self._stated,
+        )
+
+    def _interval(self, now: float) -> tuple[float, str]:
+        interval = self._latency.interval()
+        source = "rising latency" if interval else ""
+        limit = self._limit if self._refusal is None else self._lesson(self._refusal)
+        if limit is not None and limit.interval > interval:
+            interval, source = limit.interval, f"learned from {limit.cause}"
+        if self._stated is not None:
+            asked, header = self._stated.interval(now)
+            if asked > interval:
+                interval, source = asked, f"{header} header"
+        return min(interval, LONGEST_INTERVAL), source
+
+    def _lesson(self, refusal: Refusal) -> Limit | None:
+        return after_refusal(self._limit, refusal, accepted=self._accepted, run_started=self._run_started)
+
+    def _count(self, started: float, now: float, *, succeeded: bool) -> None:
+        if self._refusal is not None:
+            if started <= self._refusal.at:
+                self._run_started = min(self._run_started, started) if self._accepted else started
+                self._accepted += 1
+                return
+            self._limit = self._lesson(self._refusal)
+            self._due = self._limit.due if self._limit else 0
+            self._refusal, self._accepted = None, 0
+        elif (lull := started - self._last_start) > _IDLE and lull > _IDLE + self.gap(self._last_start):
+            self._accepted = 0
+            self._limit = self._limit and replace(self._limit, marks=())
+        if not self._accepted:
+            self._run_started = started
+        self._accepted += 1
+        if self._limit is not None and succeeded:
+            self._due -= 1
+            if self._due <= 0:
+                self._limit = after_round(
+                    self._limit, now=now, accepted=self._accepted, unpaced=max(self._floor, 0.002)
+                )
+                self._due = self._limit.due if self._limit else 0
+
+    def _read_headers(self, headers: Mapping[str, str], now: float, *, may_hasten: bool) -> None:
+        limits = parse_rate_headers(headers, now=now)
+        if limits.policies or limits.quotas:
+            self._stated = after_headers(
+                self._stated or Stated(),
+                limits,
+                now=now,
+                longest_wait=self._curve.max_retry_after,
+                may_hasten=may_hasten,
+            )
