@@ -1,0 +1,164 @@
+"""Named, immutable files in a folder or an S3 bucket."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Protocol
+
+from hostwise._errors import StorageError, UsageError
+
+
+class Blobs(Protocol):
+    """Names are relative and use `/`. Every failure is a `StorageError`."""
+
+    location: str
+
+    def put(self, name: str, data: bytes) -> None:
+        """Store `data` durably. A reader sees all of it or none."""
+
+    def read(self, name: str, offset: int, length: int) -> bytes:
+        """Return exactly `length` bytes. A blob that ends sooner is an error."""
+
+    def delete(self, name: str) -> None:
+        """Remove the blob, if it exists."""
+
+
+def open_blobs(location: str, *, endpoint: str | None = None) -> Blobs:
+    """Open a folder or `s3://bucket/prefix`. Nothing is created until the first write."""
+    scheme, separator, rest = location.partition("://")
+    if not separator:
+        return FolderBlobs(Path(location))
+    if scheme.lower() != "s3":
+        raise UsageError(f"cannot store files at a {scheme}:// location: give a folder or s3://bucket/prefix")
+    bucket, _, prefix = rest.partition("/")
+    if not bucket or "@" in bucket or ":" in bucket:
+        raise UsageError("an S3 location is s3://bucket/prefix; the endpoint and the credentials are given apart")
+    return S3Blobs(bucket, prefix.strip("/"), endpoint)
+
+
+@contextlib.contextmanager
+def storage_errors(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"cannot {action}: {error.strerror or error}") from error
+
+
+def sync_folder(folder: Path) -> None:
+    """A new file survives a power cut only once its folder's entry does."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        sync_folder(folder.parent)
+
+
+class FolderBlobs:
+    def __init__(self, root: Path) -> None:
+        self.root = root.expanduser().absolute()
+        self.location = str(self.root)
+
+    def put(self, name: str, data: bytes) -> None:
+        path = self.root / _checked(name)
+        draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+        with storage_errors(f"write {path}"):
+            make_folder(path.parent)
+            try:
+                with draft.open("xb") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+            sync_folder(path.parent)
+
+    def read(self, name: str, offset: int, length: int) -> bytes:
+        path = self.root / _checked(name)
+        with storage_errors(f"read {path}"), path.open("rb") as file:
+            file.seek(offset)
+            return _whole(file.read(length), length, str(path))
+
+    def delete(self, name: str) -> None:
+        path = self.root / _checked(name)
+        with storage_errors(f"delete {path}"):
+            path.unlink(missing_ok=True)
+
+
+class S3Blobs:
+    def __init__(self, bucket: str, prefix: str, endpoint: str | None) -> None:
+        try:
+            import boto3
+            from botocore.config import Config
+        except ImportError as error:
+            raise StorageError("S3 storage needs boto3: pip install 'hostwise[s3]'") from error
+        self._bucket = bucket
+        self._prefix = f"{prefix}/" if prefix else ""
+        self.location = f"s3://{bucket}/{prefix}".rstrip("/")
+        config = Config(
+            connect_timeout=5,
+            read_timeout=20,
+            retries={"mode": "standard", "total_max_attempts": 3},
+            max_pool_connections=32,
+            # Many S3-compatible servers reject the trailing checksums that boto3 sends by default.
+            request_checksum_calculation="when_required",
+            response_checksum_validation="when_required",
+        )
+        with self._errors("open", ""):
+            self._client = boto3.Session().client("s3", endpoint_url=endpoint, config=config)
+
+    def put(self, name: str, data: bytes) -> None:
+        with self._errors("write", name):
+            self._client.put_object(Bucket=self._bucket, Key=self._key(name), Body=data)
+
+    def read(self, name: str, offset: int, length: int) -> bytes:
+        key = self._key(name)
+        if length == 0:  # An empty range cannot be written, and a server ignores a malformed one.
+            return b""
+        with self._errors("read", name):
+            answer = self._client.get_object(
+                Bucket=self._bucket, Key=key, Range=f"bytes={offset}-{offset + length - 1}"
+            )
+            with contextlib.closing(answer["Body"]) as body:
+                return _whole(body.read(), length, f"{self.location}/{name}")
+
+    def delete(self, name: str) -> None:
+        with self._errors("delete", name):
+            self._client.delete_object(Bucket=self._bucket, Key=self._key(name))
+
+    def _key(self, name: str) -> str:
+        return self._prefix + _checked(name)
+
+    @contextlib.contextmanager
+    def _errors(self, verb: str, name: str) -> Iterator[None]:
+        from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+        from urllib3.exceptions import HTTPError
+
+        action = f"cannot {verb} {self.location}/{name}"
+        try:
+            yield
+        except NoCredentialsError as error:
+            raise StorageError(f"{action}: no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY") from error
+        except (BotoCoreError, ClientError, HTTPError, OSError, ValueError) as error:
+            raise StorageError(f"{action}: {error}") from error
+
+
+def _checked(name: str) -> str:
+    if "\\" in name or "\0" in name or not {"", ".", ".."}.isdisjoint(name.split("/")):
+        raise StorageError(f"{name!r} is not a relative name inside the store")
+    return name
+
+
+def _whole(data: bytes, length: int, where: str) -> bytes:
+    if len(data) != length:
+        raise StorageError(f"cannot read {where}: {length} bytes were asked for, and it gave {len(data)}")
+    return data
