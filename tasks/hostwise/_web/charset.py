@@ -12,7 +12,7 @@ _PRESCAN_BYTES = 64 * 1024
 _MEDIA_TYPE = re.compile(r"[^;,\s]*")
 _HEADER_CHARSET = re.compile(r"""[;,\s]charset\s*=\s*["']?([^"';,\s]*)""", re.IGNORECASE)
 _META_OR_HIDING_PLACE = re.compile(
-    rb"""<(?:!(?=--).*?(?:-->|\Z)|script[\s>].*?(?:</script|\Z)|meta[\s/]((?:"[^"]*+"|'[^']*+'|[^>])*+))""",
+    rb"""<(?:!(?=--).*?(?:-->|\Z)|script[\s>].*?(?:</script|\Z)|meta[\s/]((?:"[^"]*+"|'[^']*+'|[^>])*))""",
     re.IGNORECASE | re.DOTALL,
 )
 _ATTRIBUTE = re.compile(rb"""([^\s/=]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
@@ -36,11 +36,8 @@ def decode_text(body: bytes, content_type: str | None) -> str:
 
 def decode_with_encoding(body: bytes, content_type: str | None) -> tuple[str, str]:
     """The text, and the WHATWG name of the encoding that it was in."""
-    for bom, name in _BOMS:
-        if body.startswith(bom):
-            return _decode(body[len(bom) :], name), name
-    if encoding := _header_encoding(content_type or "") or _own_encoding(body, media_type(content_type)):
-        return _decode(body, encoding), encoding
+    if encoding := declared_encoding(body, content_type):
+        return _decode(body, encoding).removeprefix("\ufeff"), encoding
     try:
         return body.decode(), "utf-8"
     except UnicodeDecodeError as error:
@@ -48,6 +45,14 @@ def decode_with_encoding(body: bytes, content_type: str | None) -> tuple[str, st
         cut = error.reason == "unexpected end of data" and not body[: error.start].isascii()
         encoding = "utf-8" if cut else "windows-1252"
         return _decode(body, encoding), encoding
+
+
+def declared_encoding(body: bytes, content_type: str | None) -> str | None:
+    """The WHATWG name of the encoding given by a BOM, the header or the document, in that order."""
+    for bom, name in _BOMS:
+        if body.startswith(bom):
+            return name
+    return _header_encoding(content_type or "") or _own_encoding(body, media_type(content_type))
 
 
 def codec_for(encoding: str) -> codecs.CodecInfo:

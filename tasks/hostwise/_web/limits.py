@@ -10,6 +10,9 @@ MAX_HOST_LENGTH: Final = 253  # RFC 1035 §2.3.4
 MAX_LABEL_LENGTH: Final = 63
 
 MAX_LINKS_PER_PAGE: Final = 100_000  # distinct references, for pages and for requisites each
+MAX_LINK_BYTES_PER_PAGE: Final = 32 * _MIB  # their total length; a long <base> multiplies it
+MAX_TAGS_PER_PAGE: Final = 1_000_000
+MAX_ATTRIBUTES_PER_TAG: Final = 256
 
 MAX_ROBOTS_BYTES: Final = 1 * _MIB  # RFC 9309 §2.5 asks for 500 KiB
 

@@ -27,17 +27,17 @@ class BadUrl(ValueError):
 # These patterns match only what the WHATWG parser would leave unchanged, so a match skips the parser.
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _PLAIN_ORIGIN = (
-    rf"https?://(?:(?:(?!xn--)[a-z0-9_-]{{1,40}}+\.){{0,5}}+(?!xn--)[a-z][a-z0-9_-]{{0,39}}+|(?:{_OCTET}\.){{3}}{_OCTET})"
+    rf"https?://(?:(?:(?!xn--)[a-z0-9_-]{{1,40}}+\.){{0,5}}(?!xn--)[a-z][a-z0-9_-]{{0,39}}+|(?:{_OCTET}\.){{3}}{_OCTET})"
     r"(?::(?!80/|443/)(?:[1-5][0-9]{4}|6[0-4][0-9]{3}|[1-9][0-9]{0,3}))?"
 )
 _PLAIN_SEGMENT = r"(?!\.|%2[eE])[A-Za-z0-9!$%&'()*+,.:;=@_~-]*+"
 _PLAIN_QUERY = r"(?:\?[A-Za-z0-9!$%&()*+,./:;=?@\[\]_~-]*+)?"
-_PLAIN_TARGET = rf"(?:/{_PLAIN_SEGMENT})++{_PLAIN_QUERY}"
+_PLAIN_TARGET = rf"(?:/{_PLAIN_SEGMENT})+{_PLAIN_QUERY}"
 _is_normal = re.compile(_PLAIN_ORIGIN + _PLAIN_TARGET).fullmatch
 _plain_reference = re.compile(
     rf"(?:(?P<absolute>{_PLAIN_ORIGIN}{_PLAIN_TARGET})"
     rf"|(?P<rooted>(?!//){_PLAIN_TARGET})"
-    rf"|(?P<relative>(?:\.\./)*+[A-Za-z0-9_~-][A-Za-z0-9%+,._~-]*+(?:/{_PLAIN_SEGMENT})*+{_PLAIN_QUERY}))"
+    rf"|(?P<relative>(?:\.\./)*[A-Za-z0-9_~-][A-Za-z0-9%+,._~-]*+(?:/{_PLAIN_SEGMENT})*{_PLAIN_QUERY}))"
     r"(?:#|\Z)"
 ).match
 
@@ -74,12 +74,12 @@ def normalize(text: str) -> str:
 
 def resolve(base: str, reference: str) -> str:
     """The normal form of a link on the page at `base`, which is itself in normal form."""
+    if len(reference) > MAX_URL_LENGTH:
+        reference = reference.partition("#")[0]
+        if len(reference) > MAX_URL_LENGTH:
+            raise BadUrl(_TOO_LONG)
     plain = _plain_reference(reference)
     if plain is None:
-        if len(reference) > MAX_URL_LENGTH:
-            reference = reference.partition("#")[0]
-            if len(reference) > MAX_URL_LENGTH:
-                raise BadUrl(_TOO_LONG)
         return _parse(base, reference)[0]
     absolute, rooted, relative = plain.groups()
     url = absolute or (base[: base.index("/", 8)] + rooted if rooted else _beside(base, relative))

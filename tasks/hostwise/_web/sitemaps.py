@@ -1,0 +1,243 @@
+"""Sitemaps as sites serve them: XML, RSS, Atom or text, gzipped or not, and often ill-formed.
+
+An XML parser stops at a bare `&` or, told to recover, drops a part of the URL. So this scans for the few tags that
+matter. It reads no DTD, and thus has no entities to expand or fetch.
+"""
+
+import re
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+from hostwise._web.charset import codec_for, declared_encoding
+from hostwise._web.limits import MAX_SITEMAP_BYTES, MAX_SITEMAP_URLS, MAX_URL_LENGTH
+from hostwise._web.patterns import repeated
+from hostwise._web.urls import BadUrl, resolve
+
+_CHUNK = 64 * 1024
+_GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_MEMBER_COST = 1024  # counted against the size limit, so that empty members cannot go on for ever
+_LONGEST_TOKEN = 4 * MAX_URL_LENGTH
+_MOST_TAGS = 5 * MAX_SITEMAP_URLS
+
+_ROOTS = ("urlset", "sitemapindex", "rss", "rdf", "feed")
+_CDATA = r"<!\[CDATA\[.*?(?:\]\]>|\Z)"
+_COMMENT = r"<!--.*?(?:-->|\Z)"
+_TOKEN = re.compile(
+    rf"{_COMMENT}|{_CDATA}|<(?P<slash>/?)(?:(?P<prefix>[\w.-]{{1,40}}+):)?"
+    rf"(?P<name>(?P<leaf>loc|link|guid)|url|sitemap|item|entry|image|video|source|{'|'.join(_ROOTS)})"
+    rf"(?P<attributes>(?:[\s/][^<>]*+)?)>(?(leaf)(?P<text>{repeated('[^<]++', _CDATA, _COMMENT)}))",
+    re.ASCII | re.IGNORECASE | re.DOTALL,
+)
+_ATTRIBUTE = re.compile(r"""\s(href|rel|ispermalink)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S++))""", re.IGNORECASE)
+_ESCAPE = re.compile(
+    rf"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|{_COMMENT}|&(?:(amp|lt|gt|quot|apos)|#([0-9]{{1,7}})|#[xX]([0-9a-fA-F]{{1,6}}));",
+    re.DOTALL,
+)
+_ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
+_HTML = re.compile(r"<(?:!doctype\s+html|html|head|body)[\s>]", re.IGNORECASE)
+_URL_LINE = re.compile(r"\n[ \t]*+(https?://[^\n\t]*+)", re.IGNORECASE)
+
+
+class BadSitemap(ValueError):
+    """The body is no sitemap, or is past a limit. The message is the reason."""
+
+
+@dataclass(frozen=True, slots=True)
+class SitemapEntry:
+    url: str
+    is_sitemap: bool
+
+
+class _Tag(NamedTuple):
+    name: str  # without its prefix; an end tag's starts with a slash
+    prefix: str
+    attributes: str
+    text: str
+
+
+def read_sitemap(url: str, body: bytes) -> Iterator[SitemapEntry]:
+    """The entries of the sitemap at `url`, normalised. Bad URLs are skipped, and so is an entry that was cut short."""
+    text = _decode(_unpack(body))
+    head = next(text, "")
+    chunks = chain([head], text)
+    root = next((tag.name for tag in _tags([head]) if tag.name in _ROOTS), None)
+    if root in ("urlset", "sitemapindex"):
+        references = _locations(_tags(chunks), is_index=root == "sitemapindex")
+    elif root:
+        references = _feed_links(_tags(chunks))
+    elif _HTML.search(head):
+        raise BadSitemap("this is an HTML page, not a sitemap")
+    else:
+        references = _lines(chunks)
+    for count, (reference, is_sitemap) in enumerate(references):
+        if count == MAX_SITEMAP_URLS:
+            raise BadSitemap(f"the sitemap lists more than {MAX_SITEMAP_URLS:,} URLs")
+        try:
+            entry = SitemapEntry(resolve(url, reference), is_sitemap)
+        except BadUrl:
+            continue
+        yield entry
+
+
+def _unpack(body: bytes) -> Iterator[bytes]:
+    chunks: Iterator[bytes] = (body[start : start + _CHUNK] for start in range(0, len(body), _CHUNK))
+    for _ in range(2):  # servers compress a .gz file once more
+        head = next(chunks, b"")
+        chunks = chain([head], chunks)
+        if head.startswith(_GZIP_MAGIC):
+            chunks = _gunzip(chunks)
+    size = 0
+    for chunk in chunks:
+        size += len(chunk)
+        if size > MAX_SITEMAP_BYTES:
+            raise _too_large()
+        yield chunk
+
+
+def _gunzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    member = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    size = 0
+    for data in chunks:
+        while True:
+            if member.eof:
+                if not data:
+                    break
+                if not _GZIP_MAGIC.startswith(data[:2]):
+                    return  # padding, or a stray message from the script that wrote the file
+                member = zlib.decompressobj(zlib.MAX_WBITS | 16)
+                size += _GZIP_MEMBER_COST
+            try:
+                output = member.decompress(data, _CHUNK)
+            except zlib.error:
+                raise BadSitemap("the sitemap's gzip data is damaged") from None
+            size += len(output)
+            if output:
+                yield output
+            if size > MAX_SITEMAP_BYTES:
+                raise _too_large()
+            data = member.unused_data if member.eof else member.unconsumed_tail
+            if not data and not output:
+                break
+    if not member.eof:
+        yield b"\0" * 3  # in any encoding, a NUL that marks the last line as cut
+
+
+def _too_large() -> BadSitemap:
+    return BadSitemap(f"the sitemap is larger than {MAX_SITEMAP_BYTES // 2**20} MiB")
+
+
+def _decode(chunks: Iterator[bytes]) -> Iterator[str]:
+    """The text, in pieces of which the first is long enough to show the format."""
+    head = b""
+    for chunk in chunks:
+        head += chunk
+        if len(head) >= _CHUNK:
+            break
+    encoding = declared_encoding(head, "text/xml") or "utf-8"
+    if encoding == "utf-8" and head[:4].count(0) == 2:
+        encoding = "utf-16le" if head[0] else "utf-16be"
+    decoder = codec_for(encoding).incrementaldecoder("replace")
+    try:
+        yield decoder.decode(head).removeprefix("\ufeff")
+        yield from map(decoder.decode, chunks)
+    except UnicodeError:  # the ISO-2022 decoder raises even when told to replace
+        raise BadSitemap(f"the sitemap is not valid {encoding}") from None
+
+
+def _tags(chunks: Iterable[str]) -> Iterator[_Tag]:
+    rest = ""
+    count = 0
+    for chunk in chunks:
+        text, rest, end = rest + chunk, "", 0
+        for token in _TOKEN.finditer(text):
+            end = token.end()
+            slash, prefix, name, leaf, attributes, content = token.groups()
+            if _may_go_on(token):
+                rest = text[token.start() :]
+                break
+            if (count := count + 1) > _MOST_TAGS:
+                raise BadSitemap(f"the sitemap has more than {_MOST_TAGS:,} tags")
+            if name and not (slash and leaf):
+                yield _Tag(slash + name.lower(), prefix or "", attributes, content or "")
+        if not rest and (last := text.rfind("<", end)) >= 0:
+            rest = text[last:]
+        if len(rest) > _LONGEST_TOKEN:
+            # No URL is this long. All that matters of a comment or CDATA section is where it ends.
+            rest = rest[:9] + " " + rest[-12:] if rest.startswith("<!") else rest[-12:]
+
+
+def _may_go_on(token: re.Match[str]) -> bool:
+    """Whether the next chunk could make this token longer."""
+    if len(token.string) - token.end() >= len("<![CDATA["):
+        return False
+    following = token.string[token.end() :]
+    if token["name"] is None:
+        return not following
+    has_text = token["leaf"] and not token["slash"] and not token["attributes"].endswith("/")
+    return bool(has_text) and ("<![CDATA[".startswith(following) or following == "<!-")
+
+
+def _locations(tags: Iterator[_Tag], *, is_index: bool) -> Iterator[tuple[str, bool]]:
+    in_media = in_sitemap = False
+    for name, prefix, attributes, text in tags:
+        if name == "loc":
+            if not in_media and prefix not in ("image", "video") and (reference := _unescape(text)):
+                yield reference, is_index or in_sitemap
+        elif name in ("url", "sitemap"):
+            in_media, in_sitemap = False, name == "sitemap"
+        elif name in ("image", "video", "/image", "/video"):
+            in_media = name[0] != "/" and not attributes.endswith("/")
+
+
+def _feed_links(tags: Iterator[_Tag]) -> Iterator[tuple[str, bool]]:
+    """One link for each RSS item or Atom entry. The feed's own links are not entries."""
+    wanted = in_source = False
+    permalink = ""
+    for name, _, attributes, text in tags:
+        values = {key.lower(): "".join(value) for key, *value in _ATTRIBUTE.findall(attributes)}
+        match name:
+            case "item" | "entry":
+                wanted, in_source, permalink = True, False, ""
+            case "source" | "/source":
+                in_source = name == "source" and not attributes.endswith("/")
+            case "link" if wanted and not in_source and values.get("rel", "alternate") == "alternate":
+                if reference := _unescape(values.get("href", text)):
+                    wanted = False
+                    yield reference, False
+            case "guid" if values.get("ispermalink", "").lower() != "false":
+                permalink = _unescape(text)
+            case "/item" | "/entry":
+                if wanted and permalink.startswith(("http://", "https://")):
+                    yield permalink, False
+                wanted = False
+
+
+def _lines(chunks: Iterator[str]) -> Iterator[tuple[str, bool]]:
+    rest = ""
+    found = False
+    for chunk in chain(chunks, ["\n"]):
+        lines, _, rest = (rest + chunk.replace("\r", "\n")).rpartition("\n")
+        rest = rest[:_LONGEST_TOKEN]  # still too long to pass as a URL
+        for reference in _URL_LINE.findall("\n" + lines):
+            if "\0" not in reference:
+                found = True
+                yield reference, False
+    if not found:
+        raise BadSitemap("this is no sitemap: it has no <urlset>, <sitemapindex> or feed, and no line is a URL")
+
+
+def _unescape(text: str) -> str:
+    """XML's own escapes only: `&copy=1` in a query stays as it is."""
+    return (_ESCAPE.sub(_unescaped, text) if "&" in text or "<" in text else text).strip()
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    cdata, entity, decimal, hexadecimal = escape.groups()
+    if decimal or hexadecimal:
+        code = int(decimal) if decimal else int(hexadecimal, 16)
+        return chr(code) if code <= sys.maxunicode else "\ufffd"
+    return _ENTITIES[entity] if entity else cdata or ""
