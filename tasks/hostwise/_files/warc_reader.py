@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 
 from hostwise._errors import StorageError
 from hostwise._files.blobs import Blobs
@@ -25,7 +25,7 @@ def read_response(blobs: Blobs, location: WarcLocation) -> StoredResponse:
     file, offset, length = location
     try:
         return _parse(isal_zlib.decompress(blobs.read(file, offset, length), GZIP))
-    except (isal_zlib.error, ValueError) as error:
+    except (igzip_lib.IsalError, ValueError) as error:
         raise StorageError(f"the record at offset {offset} of {blobs.location}/{file} is damaged: {error}") from error
 
 

@@ -1,0 +1,86 @@
+"""Split lines into rows of cells, so that a stray quote spoils no line but its own."""
+
+import csv
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from hostwise._files.list_lines import MAX_LINE_LENGTH, Line
+
+_MAX_LINES_IN_A_ROW = 1000
+
+
+class Row(NamedTuple):
+    number: int
+    text: str  # the row's first line
+    cells: list[str]  # stripped, without the empty ones at the end
+
+    def cell(self, index: int) -> str:
+        return self.cells[index] if index < len(self.cells) else ""
+
+
+def is_comment(text: str) -> bool:
+    return text.lstrip().startswith("#")
+
+
+def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
+    """Yield the rows that hold anything."""
+    feed = _Feed(iter(lines))
+    reader = csv.reader(feed, delimiter=delimiter, strict=True, skipinitialspace=True)
+    while line := feed.next_line():
+        number, text = line
+        cells = None
+        if '"' in text and not text.startswith("# ") and len(text) <= MAX_LINE_LENGTH:
+            feed.begin_row(text)
+            try:
+                cells = next(reader)
+            except csv.Error:
+                feed.give_back()
+                cells = _despite_stray_quotes(text, delimiter)
+        cells = [cell.strip() for cell in cells or text.split(delimiter)]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield Row(number, text, cells)
+
+
+def _despite_stray_quotes(text: str, delimiter: str) -> list[str] | None:
+    """Quotes that pair up still protect their delimiters, as in `"a,b" ,c`. Others are ordinary characters."""
+    if text.count('"') % 2 or delimiter == "\t":
+        return None
+    return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+
+
+class _Feed:
+    """Hands the csv module one row's lines, and takes back those that an unclosed quote swallowed."""
+
+    def __init__(self, lines: Iterator[Line]) -> None:
+        self._lines = lines
+        self._given_back: deque[Line] = deque()
+        self._first: str | None = None
+        self._further: list[Line] = []
+        self._length = 0
+
+    def next_line(self) -> Line | None:
+        return self._given_back.popleft() if self._given_back else next(self._lines, None)
+
+    def begin_row(self, text: str) -> None:
+        self._first, self._further, self._length = text, [], len(text)
+
+    def give_back(self) -> None:
+        self._given_back.extendleft(reversed(self._further))
+
+    def __iter__(self) -> "_Feed":
+        return self
+
+    def __next__(self) -> str:
+        if self._first is not None:
+            text, self._first = self._first, None
+            return text + "\n"
+        if len(self._further) >= _MAX_LINES_IN_A_ROW or not (line := self.next_line()):
+            raise StopIteration
+        self._further.append(line)
+        self._length += len(line[1])
+        if self._length > MAX_LINE_LENGTH:
+            raise StopIteration
+        return line[1] + "\n"
