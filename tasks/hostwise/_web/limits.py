@@ -10,7 +10,8 @@ MAX_HOST_LENGTH: Final = 253  # RFC 1035 §2.3.4
 MAX_LABEL_LENGTH: Final = 63
 
 MAX_LINKS_PER_PAGE: Final = 100_000  # distinct references, for pages and for requisites each
-MAX_LINK_BYTES_PER_PAGE: Final = 32 * _MIB  # their total length; a long <base> multiplies it
+MAX_MENTIONS_PER_PAGE: Final = 300_000  # tags that can hold a link, and requisites, with their repeats
+MAX_LINK_BYTES_PER_PAGE: Final = 32 * _MIB  # the total length of the links; a long <base> multiplies it
 MAX_TAGS_PER_PAGE: Final = 1_000_000
 MAX_ATTRIBUTES_PER_TAG: Final = 256
 

@@ -6,11 +6,18 @@ import string
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from urllib.parse import quote_from_bytes
 
 from hostwise._web.charset import codec_for, decode_text, decode_with_encoding, media_type
 from hostwise._web.css import css_references
-from hostwise._web.limits import MAX_LINK_BYTES_PER_PAGE, MAX_LINKS_PER_PAGE, MAX_TAGS_PER_PAGE, MAX_URL_LENGTH
+from hostwise._web.limits import (
+    MAX_LINK_BYTES_PER_PAGE,
+    MAX_LINKS_PER_PAGE,
+    MAX_MENTIONS_PER_PAGE,
+    MAX_TAGS_PER_PAGE,
+    MAX_URL_LENGTH,
+)
 from hostwise._web.markup import Attributes, start_tags
 from hostwise._web.urls import BadUrl, resolve
 
@@ -101,6 +108,7 @@ class _References:
 
     def __init__(self) -> None:
         self._found: dict[str, None] = {}
+        self._mentions = 0
         self.overflowed = False
 
     def add(self, reference: str | None) -> None:
@@ -116,10 +124,14 @@ class _References:
     def add_loaded(self, references: Iterable[str | None]) -> None:
         """Add what a page loads. A blank or a bare fragment loads nothing."""
         for reference in references:
-            if reference and reference.lstrip()[:1] not in ("", "#"):
-                self.add(reference)
-            if self.overflowed:
+            if not reference:
+                continue
+            self._mentions += 1
+            if self._mentions > MAX_MENTIONS_PER_PAGE:
+                self.overflowed = True
                 return
+            if reference.lstrip()[:1] not in ("", "#"):
+                self.add(reference)
 
     def resolve(self, base: str, encoding: str) -> list[str]:
         urls: dict[str, None] = {}
@@ -153,7 +165,8 @@ class _Page:
         if len(html) > MAX_TAGS_PER_PAGE and html.count("<") > MAX_TAGS_PER_PAGE:
             html = html[: html.replace("<", " ", MAX_TAGS_PER_PAGE).index("<")]
             self.cut = True
-        for name, attributes, text in start_tags(html, _ALL_TAGS if requisites else _PAGE_TAGS, styled=requisites):
+        tags = start_tags(html, _ALL_TAGS if requisites else _PAGE_TAGS, styled=requisites)
+        for name, attributes, text in islice(tags, MAX_MENTIONS_PER_PAGE):
             match name:
                 case "a" | "area":
                     self.pages.add(attributes.get("href") or attributes.get("xlink:href"))
@@ -169,6 +182,7 @@ class _Page:
                     self.base = attributes["href"] or ""
             if requisites:
                 self.requisites.add_loaded(_loaded_by(name, attributes, text))
+        self.cut = self.cut or next(tags, None) is not None
 
     def _read_meta(self, attributes: Attributes) -> None:
         content = attributes.get("content") or ""

@@ -33,13 +33,10 @@ def start_tags(html: str, names: frozenset[str], *, styled: bool) -> Iterator[tu
     """
     batch: list[tuple[str, str, str]] = []
     size = 0
-    previous = None
     for found in _scanner(names, styled).finditer(html):
-        tag = found.group("name", "attributes", "text")
-        name, attributes, text = tag
-        if tag == previous or name is None or found["closed"] is None:
-            continue
-        previous = tag
+        name, _, _, attributes, closed, text = found.groups()
+        if not closed:
+            break
         name = name.lower()
         if styled or name in names:
             if len(attributes) > 2 * MAX_ATTRIBUTES_PER_TAG and (leading := _LEADING_ATTRIBUTES.match(attributes)):

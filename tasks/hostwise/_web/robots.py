@@ -144,6 +144,6 @@ def _respell(found: re.Match[str]) -> str:
 
 
 def _unescape_query(text: str) -> str:
-    """§2.2.2, figure 4: `?baz=https://foo.bar` equals `?baz=https%3A%2F%2Ffoo.bar`."""
+    """§2.2.2: `?baz=https://foo.bar` equals `?baz=https%3A%2F%2Ffoo.bar`."""
     path, mark, query = text.partition("?")
     return path + mark + query.replace("%3A", ":").replace("%2F", "/") if "%" in query else text

@@ -1,0 +1,179 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from selectolax.lexbor import LexborHTMLParser
+
+from hostwise._web.limits import MAX_LINK_BYTES_PER_PAGE, MAX_LINKS_PER_PAGE, MAX_MENTIONS_PER_PAGE, MAX_TAGS_PER_PAGE
+from hostwise._web.links import Links, extract_links, has_links, is_html
+from hostwise._web.markup import start_tags
+
+HERE = "http://h.test/dir/"
+
+
+def extract(body, content_type="text/html", *, header=None, requisites=True):
+    body = body if isinstance(body, bytes) else body.encode()
+    return extract_links(HERE + "page", body, content_type, robots_header=header, token="FooBot", requisites=requisites)
+
+
+def here(names):
+    return [HERE + name for name in names.split()]
+
+
+@pytest.mark.parametrize("requisites", [False, True])
+def test_pages_come_once_in_document_order(requisites):
+    html = """<link rel="Next" href=a><link rel="alternate stylesheet" href=no><link rel=preconnect href=//no.test>
+        <A HREF=' b#x '>b</A><area href="c"><a href=./b#y><iframe src=d></iframe><frame src=e>
+        <noframes><a href=f></noframes><noscript><a href=g></noscript><svg><title/><a xlink:href=h /></svg>
+        <a title="a > b" href="i?x=1&amp;y=2&copy=3" href=no><a href="j\n.html"><script src="no"/><a href=k>"""
+    assert extract(html, requisites=requisites).pages == here("a b c d e f g h i?x=1&y=2&copy=3 j.html k")
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<a href='mailto:a@h.test'><a href='javascript:go()'><a href='http://[bad'><a href=http://a..test><a href><a>",
+        "<!-- <a href=no> -->",
+        "<script>write('<a href=no>')</script>",
+        "<script><!-- write('<script></script><a href=no>') --></script>",
+        "<textarea><a href=no></textarea><title><a href=no></TITLE >",
+        "<p title='<a href=no>'>",
+        "<abbr href=no><a data-href=no>",
+    ],
+)
+def test_what_is_no_link_is_skipped_and_stops_nothing(html):
+    assert extract(html + "<a href=yes><a href='cut").pages == here("yes")
+
+
+@pytest.mark.parametrize("content", ["0;url=a", "5 ; URL = 'a' x", "0,a", "0.5 url=a", "0; url='a"])
+def test_meta_refresh_is_a_link(content):
+    assert extract(f'<meta http-equiv=Refresh content="{content}"><meta http-equiv=refresh content=9>').pages == here(
+        "a"
+    )
+
+
+@pytest.mark.parametrize(
+    ("base", "url"),
+    [
+        ("<base target=x><base href=/one/><base href=/two/>", "http://h.test/one/a"),
+        ("<base href=//other.test>", "http://other.test/a"),
+        ("<base href='http://[bad'>", HERE + "a"),
+        ("<base href><base href=/two/>", HERE + "a"),
+    ],
+)
+def test_the_first_base_applies_to_the_whole_page(base, url):
+    assert extract("<a href=a><img src=a>" + base) == Links([url], [url])
+
+
+@pytest.mark.parametrize(("encoding", "query"), [("cp1251", "%FF%26%239731%3B"), ("utf-16", "%D1%8F%E2%98%83")])
+def test_a_query_is_sent_in_the_encoding_of_the_page_and_a_path_in_utf8(encoding, query):
+    body = f"<meta charset={encoding}><a href='я?q=я&#9731;#я'>".encode(encoding)
+    assert extract(body).pages == here(f"%D1%8F?q={query}")
+
+
+def test_requisites_come_only_when_asked_for():
+    html = """<link rel=stylesheet href=a><link rel="shortcut icon" href=b><script src=c></script>
+        <style>@import "d"; p { background: URL( e ) }</style><body background=f>
+        <img src=g srcset="h 1x,i,j 2x, k, l"><picture><source srcset=m></picture><video poster=n><source src=o>
+        <p class="a>b" STYLE="background: url(&quot;p&quot;)"><img src=""><img src="data:,x"><use href=#icon>"""
+    assert extract(html) == Links([], here("a b c d e f g h i,j k l m n o p"))
+    assert extract(html, requisites=False) == Links([], [])
+
+
+def test_a_style_sheet_yields_what_it_loads():
+    css = r"""@import url("a") print; @import'b'; /* url(no) */ @namespace svg url(no);
+        p { content: "url(no)"; src: url(c?#x), url('d\29 .png'), url(e\).png), url(data:a;b), url(#id), url(no no);
+        background: image-set("f" 1x, "g" 2x); font-family: x, "no" }"""
+    assert extract(css, "text/css") == Links([], here("a b c? d).png e).png f g"))
+    assert extract(css, "text/css", requisites=False) == Links([], [])
+
+
+@pytest.mark.parametrize(
+    ("meta", "header", "followed"),
+    [
+        ("name=ROBOTS content='noindex,NoFollow'", None, False),
+        ("name=robots content=none", None, False),
+        ("name=foobot content='noindex nofollow'", None, False),
+        ("name=barbot content=nofollow", None, True),
+        ("name=robots content='noindex, max-image-preview: none'", None, True),
+        ("", "noarchive\nNOFOLLOW", False),
+        ("", "FooBot: noindex, nofollow", False),
+        ("", "barbot: noindex, nofollow", True),
+        ("", "barbot: noindex\nnone", False),
+        ("", "barbot: noindex, foobot: none", False),
+        ("", "max-image-preview:none", True),
+        ("", "unavailable_after: Friday, 25 Jun 2030 15:00:00 PST, nofollow", False),
+    ],
+)
+def test_nofollow_meant_for_us_stops_pages_but_not_requisites(meta, header, followed):
+    links = extract(f"<a href=a><img src=b><meta {meta}>", header=header)
+    assert links == Links(here("a") if followed else [], here("b"))
+
+
+@pytest.mark.parametrize(
+    ("content_type", "body", "expected"),
+    [
+        ("TEXT/HTML; charset=x", b"", True),
+        ("application/xhtml+xml", b"", True),
+        ("text/plain", b"<html>", False),
+        (None, b"\xef\xbb\xbf\n<!DOCTYPE html>", True),
+        ("", "<a href=x>".encode("utf-16"), True),
+        (None, b"<?xml version='1.0'?><urlset>", False),
+        (None, b"%PDF <html>", False),
+    ],
+)
+def test_html_is_sniffed_only_without_a_type(content_type, body, expected):
+    assert is_html(content_type, body) == has_links(content_type, body, requisites=True) == expected
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: "<div>" * 400_000,
+        lambda: "<p>" + "".join(f"<b id={number}>" for number in range(2000)) + "<p>x" * 2000,
+        lambda: "<select>" + "<option selected>x" * 150_000,
+        lambda: "<a " + " ".join(f"a{number}" for number in range(400_000)) + ">",
+        lambda: "<style>" + "url( " * 100_000 + "/* " * 100_000 + "</style>",
+        lambda: "<script>" + "<!--<script>" * 100_000 + "--></script>",
+    ],
+    ids=["nesting", "formatting", "options", "attributes", "css", "script"],
+)
+def test_markup_that_stalls_a_tree_builder_is_read_to_its_end(make):
+    assert extract(make() + "<a href=end>") == Links(here("end"), [])
+
+
+def test_links_past_the_limit_are_dropped_and_reported():
+    links = extract("".join(f"<a href={number}>" for number in range(MAX_LINKS_PER_PAGE + 1)), requisites=False)
+    assert (len(links.pages), links.overflowed) == (MAX_LINKS_PER_PAGE, True)
+
+
+def test_a_long_base_cannot_multiply_memory():
+    links = extract(f"<base href=/{'a' * 16_000}/>" + "".join(f"<a href={number}>" for number in range(5000)))
+    assert links.overflowed
+    assert sum(map(len, links.pages[:-1])) <= MAX_LINK_BYTES_PER_PAGE
+
+
+def test_tags_past_the_limit_are_unread_and_reported():
+    assert extract("<a href=a>" + "<b>" * MAX_TAGS_PER_PAGE + "<a href=b>") == Links(here("a"), [], overflowed=True)
+
+
+def test_endless_repeats_are_cut_and_reported():
+    tags = "<a>" * MAX_MENTIONS_PER_PAGE + "<a href=a>"
+    assert extract(tags, requisites=False) == Links([], [], overflowed=True)
+    assert extract("url(a)" * MAX_MENTIONS_PER_PAGE + "url(b)", "text/css") == Links([], here("a"), overflowed=True)
+
+
+SOUP = [
+    *["<area", "<area href=", "<AREA id=1>", "<p", "</p", "<p style=", "<!--", "-->", "--!>", "<!", "<?", "</", "&amp"],
+    *["<script>", "</script>", "</script", "<style>", "</style>", "<title>", "</title>", "<textarea>", "</textarea>"],
+    *"<>>\"'= \n/-x",
+]
+
+
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from(SOUP), max_size=20).map("".join), st.booleans())
+def test_the_scanner_finds_the_tags_that_a_full_parser_finds(soup, styled):
+    html = soup + "<area href=last>"
+    found = [
+        attributes for name, attributes, _ in start_tags(html, frozenset({"area"}), styled=styled) if name == "area"
+    ]
+    assert found == [node.attributes for node in LexborHTMLParser(html).tags("area")]

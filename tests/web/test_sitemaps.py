@@ -1,0 +1,159 @@
+import gzip
+import tracemalloc
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hostwise._web import sitemaps
+from hostwise._web.limits import MAX_SITEMAP_BYTES
+from hostwise._web.sitemaps import BadSitemap, SitemapEntry, read_sitemap
+
+SITE = "http://h.test"
+URLSET = f"""<?xml version="1.0" encoding="UTF-8"?>
+<urlset xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">
+<url><loc>{SITE}/a</loc><lastmod>2020-01-01</lastmod></url><url><loc>{SITE}/é</loc></url></urlset>"""
+TEXT = f"{SITE}/a\r\n\r\n# note\r\n  {SITE}/é"
+
+
+def entries(body):
+    return read_sitemap(SITE + "/sitemap.xml", body if isinstance(body, bytes) else body.encode())
+
+
+def targets(body):
+    return [entry.url.removeprefix(SITE) for entry in entries(body)]
+
+
+@pytest.mark.parametrize("document", [URLSET, TEXT], ids=["xml", "text"])
+@pytest.mark.parametrize(
+    "serve",
+    [
+        str.encode,
+        lambda text: "\ufeff" + text,
+        lambda text: "\n\n  " + text,
+        lambda text: "<br />\n<b>Warning</b>: Undefined index in <b>a.php</b><br />\n" + text,
+        lambda text: text.encode("utf-16"),
+        lambda text: text.encode("utf-16-be"),
+        lambda text: gzip.compress(text.encode()),
+        lambda text: gzip.compress(gzip.compress(text.encode())),
+        lambda text: gzip.compress(text.encode()) + b"<!-- cached -->",
+        lambda text: gzip.compress(text[:20].encode()) + gzip.compress(text[20:].encode()),
+    ],
+    ids=["plain", "bom", "space", "php", "utf-16", "no bom", "gzip", "gzip twice", "gzip and junk", "gzip members"],
+)
+def test_a_sitemap_reads_the_same_however_it_is_served(document, serve):
+    assert targets(serve(document)) == ["/a", "/%C3%A9"]
+
+
+def test_the_declared_encoding_is_used():
+    assert targets(URLSET.replace("UTF-8", "ISO-8859-1").encode("latin-1")) == ["/a", "/%C3%A9"]
+
+
+SLOPPY = [
+    ("<url><loc>/a?b=1&c=2&amp;copy=3&reg=4&#38;d</loc></url>", "/a?b=1&c=2&copy=3&reg=4&d"),
+    ("<url><loc>\n <![CDATA[/a?b&amp;c]]>\n</loc></url>", "/a?b&amp;c"),
+    ("<s:URL><s:LOC>a</s:LOC></s:URL>", "/a"),
+    ("<!-- <url><loc>/no</loc></url> --><url><loc><!-- note -->/a</url>", "/a"),
+    ("<url><image:image><image:loc>/no</image:loc></image:image><loc>/a</loc></url>", "/a"),
+    ("<url><loc>/a</loc><image xmlns='x'><loc>/no</loc></image><xhtml:link href='/no'/></url>", "/a"),
+    ("<url><loc/></url><url><loc>http://[bad</loc></url><url><loc>ftp://h/</loc></url><loc>/a</loc>", "/a"),
+    ("<url><title><![CDATA[<loc>/no</loc>]]></title><loc>/a</loc></url>", "/a"),
+]
+
+
+@pytest.mark.parametrize(("entry", "target"), SLOPPY)
+def test_a_sloppy_entry_is_read_wherever_a_chunk_ends(entry, target):
+    for cut in range(len(entry) + 1):
+        assert targets("<urlset>".ljust(sitemaps._CHUNK - cut) + entry + "</urlset>") == [target]
+
+
+def test_an_index_lists_sitemaps():
+    body = "<sitemapindex><sitemap><loc>/a.xml.gz</loc></sitemap></sitemapindex>"
+    assert list(entries(body)) == [SitemapEntry(SITE + "/a.xml.gz", is_sitemap=True)]
+    assert not any(entry.is_sitemap for entry in entries(URLSET))
+
+
+@pytest.mark.parametrize(
+    "feed",
+    [
+        f"""<rss><channel><link>/no</link><image><link>/no</link></image>
+        <item><guid>{SITE}/no</guid><description><![CDATA[<link>/no</link>]]></description><link>/a</link></item>
+        <item><guid>{SITE}/b</guid></item><item><guid isPermaLink="false">{SITE}/no</guid></item></channel></rss>""",
+        """<feed><link href="/no"/><entry><link rel="edit" href="/no"/><link href='/a'/></entry>
+        <entry><source><link href="/no"/></source><link href="/b" rel="alternate"/></entry></feed>""",
+        "<rdf:RDF><channel><link>/no</link></channel><item><link>/a</link></item><item><link>/b</link></item>",
+    ],
+    ids=["rss", "atom", "rdf"],
+)
+def test_a_feed_lists_its_items(feed):
+    assert targets(feed) == ["/a", "/b"]
+
+
+@pytest.mark.parametrize(
+    "body", [URLSET.encode(), gzip.compress(URLSET.encode()), gzip.compress(TEXT.encode())], ids=len
+)
+def test_a_cut_file_never_yields_half_a_url(body):
+    found = set()
+    for length in range(len(body)):
+        with suppress(BadSitemap):
+            found.update(targets(body[:length]))
+    assert {"/a"} <= found <= {"/a", "/%C3%A9"}
+
+
+def test_entities_are_neither_expanded_nor_fetched(tmp_path):
+    (tmp_path / "private").write_text("private")
+    doctype = f'<!DOCTYPE urlset [<!ENTITY a "expanded"><!ENTITY b SYSTEM "{(tmp_path / "private").as_uri()}">]>'
+    assert targets(doctype + "<urlset><url><loc>/&a;&b;</loc></url></urlset>") == ["/&a;&b;"]
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        (f"<!DOCTYPE html><body>\n{SITE}/a\n", "HTML page"),
+        ("", "no sitemap"),
+        ("Not found", "no sitemap"),
+        ("<?xml version='1.0'?><Error>NoSuchKey</Error>", "no sitemap"),
+        (b"\x1f\x8b is not gzip", "damaged"),
+    ],
+)
+def test_what_is_no_sitemap_is_refused_with_its_reason(body, reason):
+    with pytest.raises(BadSitemap, match=reason):
+        targets(body)
+
+
+def test_an_empty_urlset_is_a_sitemap():
+    assert targets("<urlset/>") == []
+
+
+@pytest.mark.parametrize(("start", "end"), [("<!--", "-->"), ("<loc>/", "</loc>"), ("<loc><![CDATA[/", "]]></loc>")])
+def test_a_huge_token_is_skipped(start, end):
+    assert targets(f"<urlset>{start}{'x' * 300_000}{end}<url><loc>/a</loc></url>") == ["/a"]
+
+
+def test_a_gzip_bomb_is_refused_in_bounded_memory_after_what_it_held():
+    bomb = gzip.compress(URLSET.encode()) + gzip.compress(b" " * 2**24) * (MAX_SITEMAP_BYTES // 2**24 + 1)
+    found = []
+    tracemalloc.start()
+    try:
+        with pytest.raises(BadSitemap, match="larger than"):
+            found.extend(entries(bomb))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(found) == 2
+    assert peak < 8 * 2**20
+
+
+def test_urls_past_the_limit_are_refused_after_the_others(monkeypatch):
+    monkeypatch.setattr(sitemaps, "MAX_SITEMAP_URLS", 1)
+    found = entries(URLSET)
+    assert next(found).url == SITE + "/a"
+    with pytest.raises(BadSitemap, match="more than 1 URLs"):
+        next(found)
+
+
+@given(st.lists(st.sampled_from(SLOPPY), max_size=8), st.integers(0, 400))
+def test_entries_do_not_disturb_each_other(cases, cut):
+    body = "<urlset>".ljust(sitemaps._CHUNK - cut) + "".join(entry for entry, _ in cases)
+    assert targets(body) == [target for _, target in cases]
