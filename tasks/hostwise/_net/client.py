@@ -1,0 +1,119 @@
+"""The client that one turn uses for one host."""
+
+from _thread import RLock
+from collections.abc import Callable, Mapping
+
+from hostwise._net.attempt import Alarm, Attempt, CallbackFailed, StaleConnection
+from hostwise._net.body import read_body
+from hostwise._net.exchange import Exchange
+from hostwise._net.failures import FetchError
+from hostwise._net.lanes import Lane, new_lane
+from hostwise._net.options import HttpOptions
+from hostwise._net.request import Origin, RequestHeaders, split_url, standing_headers
+from hostwise._net.resolver import Resolver
+
+
+class HostClient:
+    """Several greenlets or threads may call `get` at once. There are never more connections than the peak of calls."""
+
+    def __init__(self, options: HttpOptions, resolver: Resolver) -> None:
+        self._options = options
+        self._resolver = resolver
+        self._headers: RequestHeaders | None = None
+        self._idle: list[tuple[Origin, Lane]] = []
+        # Nothing waits while it holds this, so the C lock that gevent does not patch is safe, and far cheaper.
+        self._lock = RLock()
+        self._closed = False
+
+    def get(
+        self,
+        url: str,
+        *,
+        max_body: int,
+        headers: Mapping[str, str] | None = None,
+        before_send: Callable[[], None] | None = None,
+        wants_body: Callable[[int, dict[str, str]], bool] | None = None,
+        truncate: bool = False,
+    ) -> Exchange:
+        """Fetch one normalised URL, without following redirects.
+
+        `before_send` runs just before each write of the request, off the deadline's clock. If `wants_body` says no,
+        the body is not read. With `truncate`, a body above `max_body` is cut and not refused.
+        An exception from a callback passes through unchanged; every other failure is a FetchError.
+        """
+        options = self._options
+        origin, target = split_url(url)
+        standing = self._headers = self._headers or standing_headers(options.user_agent, options.headers, options.auth)
+        lane = self._take_lane(origin)
+        attempt = Attempt(
+            options, self._resolver, origin, target, standing.plus(headers) if headers else standing, before_send
+        )
+        try:
+            try:
+                source = lane.send(url, attempt)
+            except StaleConnection:  # RFC 9112 §9.3.1
+                lane.close()
+                lane = new_lane(options)
+                source = lane.send(url, attempt)
+            head = attempt.head = source.head
+            try:
+                if wants_body is None or wants_body(head.status, head.headers):
+                    raw_body, body, truncated = read_body(source, max_body, truncate)
+                else:
+                    raw_body, body, truncated = b"", b"", True
+            finally:
+                source.release()
+        except BaseException as error:
+            attempt.clear_alarm()
+            lane.close()
+            failure = _for_caller(error, attempt)
+        else:
+            attempt.clear_alarm()
+            if self._closed:
+                lane.close()
+            else:
+                self._idle.append((origin, lane))
+            return Exchange(
+                url,
+                head.status,
+                head.headers,
+                head.set_cookies,
+                attempt.request_head,
+                head.raw,
+                raw_body,
+                body,
+                attempt.address,
+                attempt.latency,
+                truncated,
+            )
+        try:
+            raise failure
+        finally:
+            del failure  # a cycle through the traceback would keep a body of any size alive
+
+    def close(self) -> None:
+        """Close the idle connections now, and those in use when their fetch ends."""
+        self._closed = True
+        while self._idle:
+            self._idle.pop()[1].close()
+
+    def _take_lane(self, origin: Origin) -> Lane:
+        with self._lock:
+            for index, (lane_origin, lane) in enumerate(self._idle):
+                if lane_origin is origin or lane_origin == origin:
+                    del self._idle[index]
+                    return lane
+            spare = self._idle.pop(0)[1] if self._idle else None
+        if spare:
+            spare.close()
+        return new_lane(self._options)
+
+
+def _for_caller(error: BaseException, attempt: Attempt) -> BaseException:
+    if isinstance(error, CallbackFailed):
+        return error.error
+    if isinstance(error, Alarm):
+        error = attempt.overdue()
+    if isinstance(error, FetchError) and attempt.head is not None:
+        error.status, error.headers = attempt.head.status, attempt.head.headers
+    return error

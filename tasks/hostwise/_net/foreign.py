@@ -1,0 +1,92 @@
+"""Responses and errors of adapters whose connections are not ours, read through requests' public interface alone."""
+
+import http.client
+import io
+import socket
+
+import requests
+import urllib3
+
+from hostwise._net.attempt import Attempt
+from hostwise._net.failures import BrokenResponse, ConnectionFailed, FetchError, LookupFailed, TlsFailed, UnknownHost
+from hostwise._net.head import Head
+
+_READ_SIZE = 64 * 1024
+
+
+class ForeignBody:
+    """The bytes of the head are gone, so it is written anew, to agree with the body that can still be had."""
+
+    def __init__(self, response: requests.Response, attempt: Attempt) -> None:
+        self._response = response
+        self._attempt = attempt
+        raw = response.raw
+        is_urllib3 = isinstance(raw, urllib3.BaseHTTPResponse)
+        dropped = {"transfer-encoding"}
+        if is_urllib3 and response._content is False:
+            self._read = lambda: raw.read1(_READ_SIZE, decode_content=False)
+        else:
+            # requests takes any other body to be decoded already.
+            dropped |= {"content-encoding", "content-length"}
+            stream = raw if response._content is False and raw is not None else io.BytesIO(response._content or b"")
+            self._read = lambda: getattr(stream, "read1", stream.read)(_READ_SIZE)
+        fields = [(name, value) for name, value in response.headers.items() if name.lower() not in dropped]
+        if is_urllib3 and (cookies := raw.headers.getlist("set-cookie")):  # requests joins them with commas
+            fields = [field for field in fields if field[0].lower() != "set-cookie"]
+            fields += [("Set-Cookie", cookie) for cookie in cookies]
+        lines = [f"HTTP/1.1 {response.status_code} {response.reason or ''}"]
+        lines += [f"{name}: {value}" for name, value in fields]
+        text = "".join(line.replace("\r", " ").replace("\n", " ") + "\r\n" for line in lines) + "\r\n"
+        self.head = Head(text.encode("latin-1", "replace"))
+        self._finished = False
+        if self.head.status < 200:
+            raise BrokenResponse("the adapter took an interim response for the final one")
+
+    def declared_length(self) -> int | None:
+        return None
+
+    def next_piece(self) -> bytes:
+        self._attempt.next_wait()
+        try:
+            piece: bytes = self._read()
+        except Exception as error:
+            raise as_fetch_error(error, self._attempt) from None
+        self._finished = not piece
+        return piece
+
+    def release(self) -> None:
+        if not self._finished and self._response.raw is not None:
+            self._response.close()
+
+
+def as_fetch_error(error: Exception, attempt: Attempt) -> FetchError:
+    """Judge a library's exception by its causes. Its text is never used: that may quote a URL, a proxy or a header."""
+    causes = _causes(error)
+    for cause in reversed(causes):
+        match cause:
+            case FetchError():
+                return cause
+            case socket.gaierror(errno=socket.EAI_AGAIN | socket.EAI_FAIL):
+                return LookupFailed("DNS look-up failed")
+            case socket.gaierror():
+                return UnknownHost("unknown host")
+            case TimeoutError() | requests.Timeout() | urllib3.exceptions.ReadTimeoutError():
+                return attempt.failure(TimeoutError())
+            case requests.exceptions.SSLError():
+                return TlsFailed("TLS failed")
+            case requests.ConnectionError() | http.client.RemoteDisconnected():
+                return ConnectionFailed("connection failed")
+            case http.client.HTTPException() | urllib3.exceptions.DecodeError():
+                return BrokenResponse("the response is malformed or incomplete")
+            case OSError(errno=int()):
+                return attempt.failure(cause)
+    return ConnectionFailed(f"the adapter raised {type(error).__name__}")
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    causes = [error]
+    while cause := causes[-1].__cause__ or (None if causes[-1].__suppress_context__ else causes[-1].__context__):
+        if cause in causes:
+            break
+        causes.append(cause)
+    return causes

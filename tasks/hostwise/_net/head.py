@@ -1,0 +1,84 @@
+"""A response's status line and headers.
+
+llhttp parses the well-formed ones. It cannot skip a bad line, so a head that it rejects is read line by line.
+"""
+
+import re
+
+from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
+
+from hostwise._net.failures import BrokenResponse
+from hostwise._net.limits import MAX_HEADER_COUNT
+
+_STATUS_LINE = re.compile(rb"HTTP/(\d(?:\.\d)?)[ \t]+([1-9]\d\d)(?!\d)", re.IGNORECASE)
+# RFC 9112 §5.1: whitespace before the colon of a response's field is removed.
+_FIELD_LINE = re.compile(rb"([!#$%&'*+.^_`|~0-9A-Za-z-]+)[ \t]*:(.*)", re.DOTALL)
+_BLANKED = bytes.maketrans(b"\r\0", b"  ")  # RFC 9110 §5.5
+_FIRST_WINS = frozenset({"location", "content-type", "retry-after", "etag", "last-modified", "date"})
+
+
+class Fields:
+    """Headers by lower-case name. `on_header` is the callback that llhttp looks for."""
+
+    __slots__ = ("headers", "set_cookies")
+
+    def __init__(self) -> None:
+        self.headers: dict[str, str] = {}
+        self.set_cookies: list[str] = []
+
+    def on_header(self, raw_name: bytes, raw_value: bytes) -> None:
+        name = raw_name.lower().decode("latin-1")
+        value = raw_value.decode("latin-1").strip(" \t")
+        headers = self.headers
+        if name == "set-cookie":
+            self.set_cookies.append(value)
+        if name not in headers:
+            headers[name] = value
+        elif name not in _FIRST_WINS:
+            # An X-Robots-Tag line may begin with the robot that it is for, so those lines must stay apart.
+            headers[name] += ("\n" if name == "x-robots-tag" else ", ") + value
+
+
+class Head:
+    __slots__ = ("headers", "is_http11", "raw", "set_cookies", "status")
+
+    def __init__(self, raw: bytes) -> None:
+        """Parse bytes that end with the head's blank line."""
+        status_line = _STATUS_LINE.match(raw)
+        if status_line is None:
+            raise BrokenResponse("the response has no valid status line")
+        if len(raw) > MAX_HEADER_COUNT and raw.count(b"\n") - 2 > MAX_HEADER_COUNT:
+            raise BrokenResponse(f"the response has more than {MAX_HEADER_COUNT} headers")
+        fields = strict_fields(raw) or lenient_fields(raw)
+        self.raw = raw
+        self.is_http11 = status_line[1] == b"1.1"
+        self.status = int(status_line[2])
+        self.headers = fields.headers
+        self.set_cookies = fields.set_cookies
+
+    def keeps_alive(self) -> bool:
+        """RFC 9112 §9.3"""
+        connection = self.headers.get("connection", "").lower()
+        return "close" not in connection and (self.is_http11 or "keep-alive" in connection)
+
+
+def strict_fields(raw: bytes) -> Fields | None:
+    fields = Fields()
+    try:
+        HttpResponseParser(fields).feed_data(raw)
+    except (HttpParserError, HttpParserUpgrade):
+        return None
+    return fields
+
+
+def lenient_fields(raw: bytes) -> Fields:
+    lines: list[list[bytes]] = [[]]
+    for line in raw.translate(_BLANKED).split(b"\n")[1:]:
+        if not line.startswith((b" ", b"\t")):  # RFC 9112 §5.2: an indented line continues the one above
+            lines.append([])
+        lines[-1].append(line.strip(b" \t"))
+    fields = Fields()
+    for parts in lines:
+        if field := _FIELD_LINE.match(b" ".join(parts)):
+            fields.on_header(field[1], field[2])
+    return fields

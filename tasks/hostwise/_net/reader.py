@@ -1,0 +1,151 @@
+"""Reads one response from a connection, and knows whether another may follow it (RFC 9112 §6.3)."""
+
+import re
+from collections.abc import Callable
+from time import monotonic
+
+from hostwise._net.attempt import Attempt
+from hostwise._net.chunks import Dechunker
+from hostwise._net.failures import BrokenResponse, ConnectionFailed
+from hostwise._net.head import Head
+from hostwise._net.limits import MAX_HEAD_BYTES, MAX_INTERIM_RESPONSES
+
+_BLANK_LINE = re.compile(rb"\n\r?\n")  # RFC 9112 §2.2: a bare LF may end a line
+
+
+class ResponseReader:
+    """`receive` returns the connection's next bytes, or none at its end, within the attempt's limits of time."""
+
+    reusable = False
+    _length: int | None = None
+    _received = 0
+    _dechunker: Dechunker | None = None
+    _framed = False
+    _keeps_alive = False
+    _done = False
+
+    def __init__(self, attempt: Attempt, receive: Callable[[Attempt], bytes]) -> None:
+        self._attempt = attempt
+        self._receive = receive
+        try:
+            self._unread = receive(attempt)
+        except OSError as error:
+            raise attempt.failure_before_response(error) from None
+        if not self._unread:
+            raise attempt.failure_before_response(None)
+        self.head = self._final_head()
+        attempt.latency = monotonic() - attempt.sent_at
+
+    def declared_length(self) -> int | None:
+        if not self._framed:
+            self._choose_framing()
+        return self._length
+
+    def next_piece(self) -> bytes:
+        """Return more of the de-chunked body, or nothing once all of it has come."""
+        if not self._framed:
+            self._choose_framing()
+        while not self._done:
+            data = self._unread or self._more()
+            self._unread = b""
+            if self._length is not None:
+                return self._count(data, self._length)
+            if self._dechunker is None:
+                self._done = not data
+                return data
+            if piece := self._dechunk(data, self._dechunker):
+                return piece
+        return b""
+
+    def release(self) -> None:
+        """The caller has read all that it wants. An adapter's subclass frees the connection here."""
+
+    def _more(self) -> bytes:
+        try:
+            return self._receive(self._attempt)
+        except OSError as error:
+            failure = self._attempt.failure(error)
+            if isinstance(failure, ConnectionFailed):
+                raise BrokenResponse("the connection broke during the response") from None
+            raise failure from None
+
+    def _final_head(self) -> Head:
+        for _ in range(MAX_INTERIM_RESPONSES + 1):
+            data = self._unread
+            end = _BLANK_LINE.search(data, 0, MAX_HEAD_BYTES) if data.startswith(b"HTTP/") else None
+            data, size = (data, end.end()) if end else self._gather_head()
+            head = Head(data[:size])
+            self._unread = data[size:]
+            if head.status >= 200:  # RFC 9110 §15.2: any number of interim responses may come first
+                return head
+            if head.status == 101:
+                raise BrokenResponse("the server switched protocols unasked")
+        raise BrokenResponse(f"more than {MAX_INTERIM_RESPONSES} interim responses")
+
+    def _gather_head(self) -> tuple[bytes, int]:
+        buffer = bytearray()
+        data, seen = self._unread, 0
+        while True:
+            seen += len(data)
+            searched = max(len(buffer) - 2, 0)
+            # Some servers end a body with a line break that they did not count.
+            buffer += data if buffer else data.lstrip(b"\r\n")
+            if not b"HTTP/".startswith(buffer[:5].upper()):
+                raise BrokenResponse("the response is not HTTP")
+            if end := _BLANK_LINE.search(buffer, searched, MAX_HEAD_BYTES):
+                return bytes(buffer), end.end()
+            if seen > MAX_HEAD_BYTES:
+                raise BrokenResponse(f"the response's headers are above {MAX_HEAD_BYTES // 1024} KiB")
+            if not (data := self._more()):
+                raise BrokenResponse("the response ended in its headers")
+
+    def _choose_framing(self) -> None:
+        head = self.head
+        length = head.headers.get("content-length")
+        coding = head.headers.get("transfer-encoding", "identity").lower()
+        self._keeps_alive = head.keeps_alive()
+        if head.status in (204, 304):
+            # These have no body. A server that announces one may send it all the same.
+            self._length = 0
+            self._keeps_alive &= length in (None, "0") and coding == "identity"
+        elif coding.rpartition(",")[2].strip() == "chunked":
+            # The coding overrides a length, but a server that sends both is not to be trusted with another request.
+            self._dechunker = Dechunker()
+            self._keeps_alive &= length is None and head.is_http11
+        elif length is not None and coding in ("identity", ""):
+            self._length = _content_length(length)
+        self._framed = True
+        if self._length == 0:
+            self._done = True
+            self.reusable = self._keeps_alive and not self._unread
+
+    def _count(self, data: bytes, length: int) -> bytes:
+        if not data:
+            raise BrokenResponse(f"the body ended after {self._received} of {length} bytes")
+        missing = length - self._received
+        self._received += len(data)
+        if len(data) < missing:
+            return data
+        self._done = True
+        self.reusable = self._keeps_alive and len(data) == missing
+        return data[:missing]
+
+    def _dechunk(self, data: bytes, dechunker: Dechunker) -> bytes:
+        if data:
+            data = dechunker.feed(data)
+        else:
+            dechunker.end()
+        self._done = dechunker.done
+        self.reusable = self._keeps_alive and dechunker.ended_cleanly
+        return data
+
+
+def _content_length(value: str) -> int | None:
+    """A value that is no number counts as absent, as in browsers."""
+    if value.isdecimal() and len(value) < 20:
+        return int(value)
+    # RFC 9110 §8.6: one value repeated is that value.
+    values = {part.strip().lstrip("0") or "0" for part in value.split(",") if part.strip()}
+    if len(values) > 1:
+        raise BrokenResponse("the response has conflicting Content-Length headers")
+    return int(only[:20]) if values and (only := values.pop()).isdecimal() else None
