@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 
 from ._curve import Block, Curve, forgotten_at
 from ._pace_latency import Latency
-from ._pace_learned import Limit, Refusal, after_refusal, after_round
+from ._pace_learned import LONGEST_INTERVAL, Limit, Refusal, after_refusal, after_round
 from ._pace_stated import Stated, after_headers
 from ._rate_headers import RATE_HEADERS, parse_rate_headers
 
 # Seconds for which an unused Pace is kept. It outlives the longest block of the default curve, jitter included.
 PACE_LIFETIME = 2 * 86400.0
-# No pace is slower than this, whatever a host says or does. Only the wait for a spent quota can be longer.
-LONGEST_INTERVAL = 300.0
 # A lull this much longer than the pace means that we had nothing to ask, which says nothing about the host.
 _IDLE = 120.0
 
@@ -51,12 +49,18 @@ class Pacer:
 
     def answered(self, *, started: float, now: float, status: int, latency: float, headers: Mapping[str, str]) -> None:
         """Take in a response that is no throttle signal. Header names are in lower case."""
+        if started - self._last_start > _IDLE:
+            self._after_lull(started)
+        # With several connections answers come out of order, and an older one has a stale count.
         if not RATE_HEADERS.isdisjoint(headers) and started >= self._last_start:
             self._read_headers(headers, now, may_hasten=status < 400)
         if status < 300:
             self._latency.add_page(latency)
-        elif status >= 400:
+        elif status < 400:
+            self._latency.add_redirect(latency)
+        else:
             self._latency.add_error(latency)
+        # A 404 passed the limiter like any page. A 5xx may never have reached it.
         if status < 500:
             self._count(started, now, succeeded=status < 400)
         if started > self._last_start:
@@ -64,18 +68,20 @@ class Pacer:
 
     def throttled(self, *, started: float, now: float, headers: Mapping[str, str], block: Block, is_new: bool) -> None:
         """Take in a throttle signal, and the block that the curve made of it."""
+        if started - self._last_start > _IDLE:
+            self._after_lull(started)
         followed = self._stated.policy_interval if self._stated and now < self._stated.policy_until else 0.0
         if not RATE_HEADERS.isdisjoint(headers):
             self._read_headers(headers, now, may_hasten=False)
         self._last_start = max(self._last_start, started)
         forgiven_at = forgotten_at(block, self._curve) if block.level else block.until
         if self._refusal is not None:
-            self._refusal = replace(self._refusal, until=block.until, forgiven_at=forgiven_at)
+            self._refusal = replace(self._refusal, until=block.until, level=block.level, forgiven_at=forgiven_at)
         elif self._stated and self._stated.policy_interval > max(followed, self._floor):
             # The host has just named a limit that we were not keeping, so there is nothing to guess.
             self._limit, self._accepted = None, 0
-        elif is_new or started >= self._run_started:
-            self._refusal = Refusal(now, block.until, forgiven_at, block.cause)
+        elif is_new:
+            self._refusal = Refusal(now, block.until, block.level, forgiven_at, block.cause)
 
     def gap(self, now: float) -> float:
         """The seconds that must pass between the start of the last request and the start of the next."""
@@ -85,7 +91,7 @@ class Pacer:
         return gap
 
     def snapshot(self) -> Pace | None:
-        """The record to store; None if no response has been seen."""
+        """The record to store; None until a response has left something to learn from."""
         if not (self._accepted or self._limit or self._refusal or self._stated):
             return None
         interval, source = self._interval(self._last_start)
@@ -98,7 +104,7 @@ class Pacer:
             (self._latency.usual, self._latency.recent, self._latency.samples),
             self._limit and replace(self._limit, due=self._due),
             self._refusal,
-            self._stated,
+            None if self._stated is None or self._stated.has_lapsed(self._last_start) else self._stated,
         )
 
     def _interval(self, now: float) -> tuple[float, str]:
@@ -114,7 +120,9 @@ class Pacer:
         return min(interval, LONGEST_INTERVAL), source
 
     def _lesson(self, refusal: Refusal) -> Limit | None:
-        return after_refusal(self._limit, refusal, accepted=self._accepted, run_started=self._run_started)
+        return after_refusal(
+            self._limit, refusal, accepted=self._accepted, run_started=self._run_started, floor=self._floor
+        )
 
     def _count(self, started: float, now: float, *, succeeded: bool) -> None:
         if self._refusal is not None:
@@ -125,9 +133,6 @@ class Pacer:
             self._limit = self._lesson(self._refusal)
             self._due = self._limit.due if self._limit else 0
             self._refusal, self._accepted = None, 0
-        elif (lull := started - self._last_start) > _IDLE and lull > _IDLE + self.gap(self._last_start):
-            self._accepted = 0
-            self._limit = self._limit and replace(self._limit, marks=())
         if not self._accepted:
             self._run_started = started
         self._accepted += 1
@@ -135,9 +140,17 @@ class Pacer:
             self._due -= 1
             if self._due <= 0:
                 self._limit = after_round(
-                    self._limit, now=now, accepted=self._accepted, unpaced=max(self._floor, 0.002)
+                    self._limit, now=now, accepted=self._accepted, floor=self._floor, latency=self._latency.usual
                 )
                 self._due = self._limit.due if self._limit else 0
+
+    def _after_lull(self, started: float) -> None:
+        if started - self._last_start <= _IDLE + self.gap(self._last_start):
+            return
+        self._latency.recent = self._latency.usual
+        if self._refusal is None:
+            self._accepted = 0
+            self._limit = self._limit and replace(self._limit, marks=())
 
     def _read_headers(self, headers: Mapping[str, str], now: float, *, may_hasten: bool) -> None:
         limits = parse_rate_headers(headers, now=now)

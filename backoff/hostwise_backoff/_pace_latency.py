@@ -1,9 +1,10 @@
 """Easing off when a host's answers get much slower than is usual for it."""
 
 # A measured latency includes the lag of our own event loop, which reaches some 0.3 s on a saturated worker.
-_OWN_LAG = 0.5
+_OWN_LAG = 0.35
 # The usual latency is the mean of about this many pages, so a host that stays slow becomes the norm.
 _MEMORY = 200
+_WARM_UP = 4
 _LONGEST_INTERVAL = 30.0
 
 
@@ -18,12 +19,20 @@ class Latency:
         self.samples = samples
 
     def add_page(self, seconds: float) -> None:
-        if self.samples < _MEMORY:
-            self.samples += 1
-        self.usual += (seconds - self.usual) / self.samples
-        if seconds > _OWN_LAG:
+        if seconds > 2 * self.usual + _OWN_LAG and self.samples >= _WARM_UP:
             seconds = self._clipped(seconds)
+            # Even on a host that we have only just met, strain must not become the norm at once.
+            self.usual += (seconds - self.usual) / _MEMORY
+        else:
+            if self.samples < _MEMORY:
+                self.samples += 1
+            self.usual += (seconds - self.usual) / self.samples
         self.recent += (seconds - self.recent) / 4
+
+    def add_redirect(self, seconds: float) -> None:
+        """A redirect or a 304 has no body, so it is no measure of a usual page. It can still show a recovery."""
+        if self.samples:
+            self.recent += (self._clipped(seconds) - self.recent) / 4
 
     def add_error(self, seconds: float) -> None:
         """Error pages return fast, so they must not raise the pace. A slow one does show strain."""

@@ -30,13 +30,16 @@ class Stated:
         quota = self.quota_interval if now < self.quota_until else 0.0
         return (quota, self.quota_header) if quota > policy else (policy, self.policy_header)
 
+    def has_lapsed(self, now: float) -> bool:
+        return now >= max(self.policy_until, self.quota_until)
+
     def spent_until(self) -> float:
         """When a quota that is used up comes back; 0 if none is used up."""
         return self.quota_until if self.remaining is not None and self.remaining < 1 else 0.0
 
 
 def after_headers(stated: Stated, limits: RateLimits, *, now: float, longest_wait: float, may_hasten: bool) -> Stated:
-    """Take in one response's limits."""
+    """Take in one response's limits. An error page may come from another server, so it only ever slows the pace."""
     policies = [p for p in limits.policies if p.window <= _LONGEST_RATE_WINDOW or not limits.quotas]
     if policies:
         policy = max(policies, key=lambda policy: policy.window / policy.limit)
@@ -50,10 +53,11 @@ def after_headers(stated: Stated, limits: RateLimits, *, now: float, longest_wai
         interval = _quota_interval(stated, quota)
         if not may_hasten and now < stated.quota_until:
             interval = max(interval, stated.quota_interval)
+        # A spent quota with a reset of 0 comes from a server that rounds down.
         stated = replace(
             stated,
             quota_interval=interval,
-            quota_until=now + min(quota.reset, longest_wait),
+            quota_until=now + min(quota.reset or 1.0, longest_wait),
             quota_header=quota.header,
             remaining=quota.remaining,
         )
@@ -64,8 +68,14 @@ def _spread(quota: Quota) -> float:
     """The interval that makes the quota last until its reset. Its first half is spent freely."""
     if quota.limit is not None and quota.remaining > quota.limit / 2:
         return 0.0
-    return quota.reset / max(quota.remaining, 1)
+    return quota.reset / (quota.remaining + 1)
 
 
 def _quota_interval(stated: Stated, quota: Quota) -> float:
-    return _spread(quota)
+    spread = _spread(quota)
+    if quota.reset > 1 or stated.remaining is None:
+        return spread
+    # A reset is rounded up, so "1" may be a hundredth of a second. Go by whether the quota is still shrinking.
+    if quota.remaining < stated.remaining:
+        return min(spread, max(2 * stated.quota_interval, spread / 16))
+    return min(spread, 0.8 * stated.quota_interval)

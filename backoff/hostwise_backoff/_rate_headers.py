@@ -88,7 +88,9 @@ def parse_rate_headers(headers: Mapping[str, str], *, now: float) -> RateLimits:
     for suffix, window in _WINDOWS.items():
         if limit := parse_number(headers.get("x-ratelimit-limit" + suffix, "")):
             policies.append(Policy(limit, window, f"X-RateLimit-Limit{suffix.title()}"))
-    return RateLimits(tuple(policies), tuple(quotas))
+    # A cached response repeats a count that has long since changed (RFC 9111 §5.1).
+    is_cached = bool(parse_number(headers.get("age", "")))
+    return RateLimits(tuple(policies), () if is_cached else tuple(quotas))
 
 
 def _items(value: str) -> Iterator[tuple[str, dict[str, str]]]:
