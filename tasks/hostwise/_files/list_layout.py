@@ -1,5 +1,6 @@
 """Work out from its first lines how a URL list is laid out."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -58,6 +59,18 @@ def is_sep_line(text: str) -> bool:
     return _SEP_LINE.fullmatch(text) is not None
 
 
+def parse_json_line(text: str) -> object:
+    """Raises `ValueError`. NaN and Infinity, which Python and pandas write though JSON has neither, become null."""
+    text = text.removesuffix(",")
+    try:
+        try:
+            return msgspec.json.decode(text)
+        except ValueError:
+            return msgspec.json.decode(json.dumps(json.loads(text, parse_constant=lambda _: None)))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
 def detect_layout(sample: Sequence[Line], file_name: str, column: str | None) -> Plain | Table | JsonLines:
     content = [text.strip() for _, text in sample if text.strip() and not is_comment(text)]
     if not content:
@@ -87,15 +100,18 @@ def _refuse_other_formats(first: str) -> None:
 
 def _json_object(text: str) -> dict[str, Any] | None:
     try:
-        return msgspec.json.decode(text.removesuffix(","), type=dict[str, Any])
-    except (ValueError, RecursionError):
+        value = parse_json_line(text)
+    except ValueError:
         return None
+    return value if isinstance(value, dict) else None
 
 
 def _json_lines(objects: list[dict[str, Any]], column: str | None) -> JsonLines:
     values: dict[str, list[str]] = {}
+    spellings: dict[str, str] = {}
     for found in objects:
-        for key, value in found.items():
+        for spelling, value in found.items():
+            key = spellings.setdefault(spelling.casefold(), spelling)
             values.setdefault(key, []).extend([value.strip()] if isinstance(value, str) and value.strip() else [])
     keys = list(values)
     return JsonLines(keys[choose_column(keys, list(values.values()), column)])
@@ -143,7 +159,8 @@ def _find_header(rows: list[Row], column: str | None) -> Row | None:
         and not any("://" in cell for cell in row.cells)
     ]
     aligned = [row for row in named if any(is_url_name(row.cell(index)) for index in url_columns)]
-    return max(aligned or unnamed or named, key=lambda row: len(row.cells), default=None)
+    # Of two rows that name the URLs, the upper is a title. Of two that do not, the lower may be bad data.
+    return max(aligned[::-1] or unnamed or named, key=lambda row: len(row.cells), default=None)
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -161,8 +178,10 @@ def _evidence(split: _Split, column: str | None) -> int:
     if split.header and split.delimiter in split.header.text and _names_the_urls(split.header, column):
         return 3
     cut = [row for row in rows if split.delimiter in row.text]
-    if split.delimiter == "\t" and any(len(row.cells) > 1 for row in cut):
-        return 2 if 2 * len(cut) > len(rows) else int(len(cut) == len(rows))
+    if split.delimiter == "\t":  # No URL holds a tab, but a plain list may be indented with them.
+        return 2 if cut and 2 * sum("\t" in row.text.strip() for row in cut) >= len(rows) else 0
+    if not rows:  # A table without URLs gets one message, not one for each row.
+        return int(len(split.rows) > 1 and all(len(row.cells) > 1 for row in split.rows))
     if 2 * len(cut) <= len(rows):
         return 0
     if split.header:
@@ -179,7 +198,7 @@ def _cannot_be_one_url(row: Row, delimiter: str) -> bool:
         return False
     return (
         not looks_like_url(first)
-        or "/" not in first.partition("//")[2] + first.partition("//")[0]  # no host name holds a delimiter
+        or "/" not in first.replace("//", "", 1)  # no host name holds a delimiter
         or (is_full_url(others[0]) and "?" not in first)
         or re.search(r'[\s"]', after) is not None
     )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hostwise._files.list_lines import MAX_LINE_LENGTH, Line
 
 _MAX_LINES_IN_A_ROW = 1000
+_NEVER_DATA = ("# ", "// ", "```")  # the last is the fence around a list that was pasted from Markdown
 
 
 class Row(NamedTuple):
@@ -20,7 +21,12 @@ class Row(NamedTuple):
 
 
 def is_comment(text: str) -> bool:
-    return text.lstrip().startswith("#")
+    return text.lstrip().startswith(("#", *_NEVER_DATA))
+
+
+def is_surely_comment(text: str) -> bool:
+    """In a table, `#` with no space after it may also begin a cell."""
+    return text.lstrip().startswith(_NEVER_DATA)
 
 
 def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
@@ -30,7 +36,7 @@ def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
     while line := feed.next_line():
         number, text = line
         cells = None
-        if '"' in text and not text.startswith("# ") and len(text) <= MAX_LINE_LENGTH:
+        if '"' in text and not is_surely_comment(text) and len(text) <= MAX_LINE_LENGTH:
             feed.begin_row(text)
             try:
                 cells = next(reader)

@@ -5,13 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import msgspec
-
 from hostwise._errors import UsageError
 from hostwise._files.list_columns import is_full_url, looks_like_url, same_name
-from hostwise._files.list_layout import JsonLines, Plain, Table, detect_layout, is_sep_line
+from hostwise._files.list_layout import JsonLines, Plain, Table, detect_layout, is_sep_line, parse_json_line
 from hostwise._files.list_lines import MAX_LINE_LENGTH, Line, name_of, read_lines
-from hostwise._files.list_rows import Row, is_comment, split_rows
+from hostwise._files.list_rows import Row, is_comment, is_surely_comment, split_rows
 from hostwise._web import urls
 
 _SAMPLE_LINES = 200
@@ -59,7 +57,7 @@ def _take_sample(lines: Iterator[Line]) -> list[Line]:
     counted = length = 0
     for line in lines:
         text = line[1]
-        if not sample and (not text.strip() or text.startswith("# ")):  # however long a preamble is
+        if not sample and (not text.strip() or is_surely_comment(text)):  # however long a preamble is
             continue
         sample.append(line)
         counted += bool(text.strip(" \t,;")) and not is_comment(text)
@@ -100,7 +98,7 @@ def _read_plain(lines: Iterator[Line], header_line: int) -> Iterator[Listed | Ba
             if number == header_line:
                 header = text
             is_title = number < header_line and not looks_like_url(text)
-            if is_title or text == header or not text.strip(",;\t ") or text[0] == "#":
+            if is_title or text == header or not text.strip(",;\t ") or is_comment(text):
                 continue
         if "#" in text:
             text = _TRAILING_COMMENT.split(text, maxsplit=1)[0]
@@ -117,8 +115,8 @@ def _read_table(lines: Iterator[Line], table: Table) -> Iterator[Listed | BadLin
             yield _bad(number, text, _TOO_LONG)
         elif cells == header_cells or (not url.startswith("http") and is_sep_line(text)):
             continue
-        elif cells[0][:1] == "#" and (is_comment(text) or not url_index):
-            if url_index and is_full_url(url) and not text.lstrip().startswith("# "):
+        elif is_comment(text) or url[:1] == "#":
+            if url_index and is_full_url(url) and not is_surely_comment(text):
                 yield _bad(number, text, "the row starts with #: quote that cell, or write '# ' for a comment")
         elif number < header_line:
             if looks_like_url(url):
@@ -141,15 +139,14 @@ def _meta(row: Row, names: list[str], url_index: int) -> dict[str, Any]:
 
 
 def _read_json_lines(lines: Iterator[Line], key: str) -> Iterator[Listed | BadLine]:
-    decode = msgspec.json.Decoder().decode
     for number, line in lines:
         text = line.strip()
         if len(line) > MAX_LINE_LENGTH:
             yield _bad(number, line, _TOO_LONG)
-        elif text and text[0] != "#":
+        elif text and not is_comment(text):
             try:
-                value = decode(text.removesuffix(","))
-            except (ValueError, RecursionError) as error:
+                value = parse_json_line(text)
+            except ValueError as error:
                 yield _bad(number, text, f"not valid JSON: {error}")
             else:
                 yield _json_entry(number, text, value, key)

@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 from hostwise._errors import StorageError
 from hostwise._files.blobs import Blobs
 from hostwise._files.http_heads import parse_fields
-from hostwise._files.warc_records import GZIP, WarcLocation
+from hostwise._files.warc_records import GZIP, BadGzip, WarcLocation
 
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _STATUS = re.compile(r"\S+\s+([0-9]{3})")
@@ -25,7 +25,7 @@ def read_response(blobs: Blobs, location: WarcLocation) -> StoredResponse:
     file, offset, length = location
     try:
         return _parse(isal_zlib.decompress(blobs.read(file, offset, length), GZIP))
-    except (igzip_lib.IsalError, ValueError) as error:
+    except (BadGzip, ValueError) as error:
         raise StorageError(f"the record at offset {offset} of {blobs.location}/{file} is damaged: {error}") from error
 
 
@@ -35,6 +35,8 @@ def _parse(record: bytes) -> StoredResponse:
     if fields.get("warc-type") not in ("response", "revisit"):
         raise ValueError("it is neither a response nor a revisit")
     end = start + int(fields.get("content-length", ""))
+    if fields.get("warc-profile", "").endswith("/server-not-modified"):
+        return StoredResponse(304, {}, b"")
     blank_line = _END_OF_HEAD.search(record, start, end)
     body_start = blank_line.end() if blank_line else end
     status_line, headers = parse_fields(record[start:body_start])

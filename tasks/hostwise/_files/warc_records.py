@@ -6,7 +6,7 @@ import string
 import time
 from dataclasses import dataclass
 from hashlib import sha1
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from urllib.parse import quote
 
 from isal import isal_zlib
@@ -42,6 +42,7 @@ class WarcLocation(NamedTuple):
 
 
 GZIP = 31  # zlib's `wbits` for a gzip wrapper
+BadGzip = cast(type[Exception], isal_zlib.error)  # isal's stub declares an instance
 # On HTML, level 1 is as small as level 2, and level 3 saves 3% for three times the CPU. Level 0 builds no Huffman
 # tables, which is most of what a record of a few hundred bytes costs.
 _PAGE_LEVEL = 1
@@ -52,10 +53,8 @@ _REQUEST = (
     b"WARC-Type: request\r\nWARC-Record-ID: %b\r\n%bWARC-Concurrent-To: %b\r\n"
     b"Content-Type: application/http; msgtype=request\r\n"
 )
-_RESPONSE = (
-    b"WARC-Type: %b\r\nWARC-Record-ID: %b\r\n%bWARC-Payload-Digest: %b\r\n"
-    b"Content-Type: application/http; msgtype=response\r\n"
-)
+_RESPONSE = b"WARC-Type: %b\r\nWARC-Record-ID: %b\r\n%bWARC-Payload-Digest: %b\r\n"
+_HOLDS_HTTP = b"Content-Type: application/http; msgtype=response\r\n"
 _REVISIT = (
     b"WARC-Profile: http://netpreserve.org/warc/1.1/revisit/%b\r\n"
     b"WARC-Refers-To-Target-URI: %b\r\nWARC-Refers-To-Date: %b\r\n"
@@ -96,15 +95,18 @@ def encode_capture(capture: Capture) -> tuple[bytes, bytes]:
     request = _member(fields, stored_request_head(capture.request_head), b"", _SMALL_LEVEL)
 
     if revisit is None:
-        fields = _RESPONSE % (b"response", response_id, shared, _token(capture.digest))
+        fields = _RESPONSE % (b"response", response_id, shared, _token(capture.digest)) + _HOLDS_HTTP
         return request, _member(fields, stored_response_head(capture.response_head, len(body)), body, _PAGE_LEVEL)
 
     # WARC 1.1 §6.7: under both profiles the payload is the original's, and so is its digest.
     profile = b"server-not-modified" if revisit.not_modified else b"identical-payload-digest"
     fields = _RESPONSE % (b"revisit", response_id, shared, _token(revisit.original_digest))
     fields += _REVISIT % (profile, url, _date(int(revisit.original_at)))
+    if revisit.not_modified:
+        # The block stays empty. Given the 304's own head, pywb replays an empty 304 in place of the page.
+        return request, _member(fields, b"", b"", _SMALL_LEVEL)
     head = stored_response_head(capture.response_head, len(body) or None)
-    return request, _member(fields, head, b"", _SMALL_LEVEL)
+    return request, _member(fields + _HOLDS_HTTP, head, b"", _SMALL_LEVEL)
 
 
 def _member(fields: bytes, head: bytes, body: bytes, level: int) -> bytes:

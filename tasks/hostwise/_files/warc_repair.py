@@ -11,10 +11,10 @@ from io import FileIO
 from pathlib import Path
 from typing import BinaryIO
 
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 from hostwise._files.blobs import make_folder, storage_errors
-from hostwise._files.warc_records import GZIP
+from hostwise._files.warc_records import GZIP, BadGzip
 
 MARKERS = ".writing"
 _CHUNK = 16 * 1024
@@ -89,6 +89,6 @@ def _whole_members(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
                 return
             try:
                 opening += inflater.decompress(chunk)[: 64 - len(opening)]
-            except igzip_lib.IsalError:
+            except BadGzip:
                 return
         yield opening, file.seek(-len(inflater.unused_data), os.SEEK_CUR)

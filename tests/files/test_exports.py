@@ -1,0 +1,92 @@
+import csv
+import io
+import itertools
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hostwise._errors import StorageError
+from hostwise._files.exports import FolderExport, write_csv
+
+
+def saved(value):
+    stream = io.StringIO()
+    write_csv([{"a": value, "unwanted": 1}], ["a", "missing"], stream)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("value", "cell"),
+    [
+        *((text, "'" + text) for text in ["=1+1", "+1", "-1+1", "@SUM(A1)", "  =1", "\tx", "\rx", "＝1"]),
+        (-1, "-1"),
+        (0.5, "0.5"),
+        (None, ""),
+        (True, "true"),
+        ({"k": ["é", 1]}, '{"k": ["é", 1]}'),
+        ('a,"b"\nc', 'a,"b"\nc'),
+        ("\x1b[2J\0\udc80", "\ufffd[2J\ufffd\ufffd"),
+    ],
+)
+def test_formulas_become_text_and_numbers_stay_numbers(value, cell):
+    assert list(csv.reader(io.StringIO(saved(value), newline=""))) == [["a", "missing"], [cell, ""]]
+
+
+@given(st.text('=;,\t"\n\r a', max_size=8), st.sampled_from(",;\t"))
+def test_no_formula_appears_under_another_list_separator(text, separator):
+    rows = csv.reader(io.StringIO(saved(text), newline=""), delimiter=separator)
+    assert not any(cell.startswith("=") for row in rows for cell in row)
+
+
+@pytest.mark.parametrize(
+    ("url", "content_type", "pattern"),
+    [
+        ("https://example.org/", "text/html; charset=utf-8", "example.org/index.html"),
+        ("https://example.org/docs/a.pdf", None, "example.org/docs/a.pdf"),
+        ("http://example.org:8080/v1.2/a.css", "text/css", "http+example.org+8080/v1.2+/a.css"),
+        ("https://example.org/caf%C3%A9?page=2", "text/html", "example.org/café@page=2~*.html"),
+        ("https://example.org/a.php", "text/html", "example.org/a.php~*.html"),
+        ("https://example.org/con/NUL.txt", "text/plain", "example.org/_con/_NUL~*.txt"),
+    ],
+)
+def test_paths_are_readable(tmp_path, url, content_type, pattern):
+    path = FolderExport(tmp_path).write(url, content_type, b"body")
+    assert list(tmp_path.glob(pattern)) == [path]
+    assert path.read_bytes() == b"body"
+
+
+SEGMENTS = ["", "a", "A", "%61", "a.html", "a.html+", "index.html", "index", "a.", "..", "%2e%2e", "..%2F..", "..\\.."]
+SEGMENTS += ["con", "_con", "%00", "a%0A", "x" * 300, "x" * 301, "%C3%A9" * 200, "a?", "a?b", "a?B", "_"]
+
+
+def test_distinct_urls_get_distinct_files_inside_the_root_in_any_order(tmp_path):
+    sites = ["https://h", "http://h", "https://h:81", "https://h+81", "https://http:81", "http://81", "https://.."]
+    urls = {f"https://h/{one}/{two}" for one, two in itertools.product(SEGMENTS, repeat=2)}
+    urls |= {f"{site}/{segment}" for site in sites for segment in SEGMENTS}
+    urls |= {"https://h/" + "deep/" * depth + "a.html" for depth in (900, 901)}
+    root = tmp_path / "one" / "two" / "root"
+    paths = {url: FolderExport(root).write(url, "text/html", url.encode()) for url in sorted(urls)}
+    assert {url: FolderExport(root).write(url, "text/html", url.encode()) for url in sorted(urls)[::-1]} == paths
+    assert {path for path in tmp_path.rglob("*") if path.is_file()} == set(paths.values())
+    assert len({str(path).casefold() for path in paths.values()}) == len(urls)
+    for url, path in paths.items():
+        assert path.read_text() == url
+        for name in path.resolve().relative_to(root).parts:
+            assert name.isprintable()
+            assert not set(name) & set('\\:*?"<>|')
+            assert name[-1] not in ". "
+            assert name.partition(".")[0] != "con"
+
+
+def test_symbolic_links_are_never_followed(tmp_path):
+    outside, site = tmp_path / "outside", tmp_path / "root" / "h"
+    outside.mkdir()
+    site.mkdir(parents=True)
+    (site / "folder").symlink_to(outside)
+    (site / "a.txt").symlink_to(outside / "a.txt")
+    export = FolderExport(site.parent)
+    with pytest.raises(StorageError, match="folder"):
+        export.write("https://h/folder/b.txt", None, b"body")
+    assert export.write("https://h/a.txt", None, b"body").read_bytes() == b"body"
+    assert list(outside.iterdir()) == []

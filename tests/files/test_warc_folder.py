@@ -1,0 +1,204 @@
+import errno
+import gzip
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from hostwise._errors import StorageError
+from hostwise._files.blobs import open_blobs
+from hostwise._files.warc_reader import StoredResponse, read_response
+from hostwise._files.warc_records import Revisit, encode_capture, encode_warcinfo
+from hostwise._files.warc_repair import Marker
+from hostwise._files.warc_writer import open_warc_writer, repair_abandoned
+from tests.files.children import ROOT, command, output_of
+from tests.files.samples import AT, capture, record_types
+from tests.support.processes import running
+
+PAIR = ["request", "response"]
+
+
+@pytest.fixture
+def blobs(tmp_path):
+    return open_blobs(str(tmp_path))
+
+
+@pytest.fixture
+def writer(blobs):
+    writer = open_warc_writer(blobs, rotate_bytes=20_000, software="hostwise/test")
+    yield writer
+    writer.close()
+
+
+def warc_files(folder):
+    return sorted((folder / "warc").iterdir())
+
+
+def test_no_file_is_made_before_the_first_append(writer, tmp_path):
+    writer.sync()
+    writer.close()
+    assert list(tmp_path.iterdir()) == []
+    with pytest.raises(StorageError, match="closed"):
+        writer.append(capture())
+
+
+def test_a_record_reads_back_while_its_file_is_open(writer, blobs):
+    body = gzip.compress(b"page")
+    fields = (
+        b"Content-Encoding: gzip\r\nBad Header: x\r\nX: caf\xe9\r\nx: two\r\n lines\r\nTransfer-Encoding: chunked\r\n"
+    )
+    location = writer.append(capture(body, fields=fields))
+    writer.confirm([location])
+    headers = {
+        "content-encoding": "gzip",
+        "x": "café, two lines",
+        "x-crawler-transfer-encoding": "chunked",
+        "content-length": str(len(body)),
+    }
+    assert read_response(blobs, location) == StoredResponse(200, headers, body)
+
+
+@pytest.mark.parametrize(("not_modified", "status"), [(True, 304), (False, 200)])
+def test_a_revisit_reads_back_without_a_body(writer, blobs, not_modified, status):
+    response = read_response(blobs, writer.append(capture(revisit=Revisit(not_modified, AT, capture().digest))))
+    assert (response.status, response.raw_body) == (status, b"")
+
+
+@pytest.mark.parametrize(("offset", "length"), [(1, -1), (0, -1), (0, 1)])
+def test_a_wrong_location_is_a_storage_error(writer, blobs, offset, length):
+    at = writer.append(capture())
+    with pytest.raises(StorageError, match=at.file):
+        read_response(blobs, at._replace(offset=at.offset + offset, length=at.length + length))
+
+
+def test_rotated_files_each_start_with_warcinfo_and_pass_warcio_check(writer, blobs, tmp_path):
+    bodies = [random.Random(seed).randbytes(seed * 100) for seed in range(100)]
+    locations = [
+        writer.append(capture(body, fields=b"Transfer-Encoding: chunked\r\nX: caf\xe9\r\n")) for body in bodies
+    ]
+    for not_modified in (True, False):
+        writer.append(capture(revisit=Revisit(not_modified, AT, capture().digest)))
+    writer.close()
+    files = warc_files(tmp_path)
+    assert len(files) > 15
+    assert all(record_types(file)[:2] == ["warcinfo", "request"] for file in files)
+    assert [read_response(blobs, location).raw_body for location in locations] == bodies
+    assert subprocess.run([sys.executable, "-m", "warcio.cli", "check", *files]).returncode == 0
+    assert list((tmp_path / ".writing").iterdir()) == []
+
+
+def test_a_full_disk_leaves_whole_records_and_writing_resumes(tmp_path):
+    program = """
+        from resource import RLIMIT_FSIZE, RLIM_INFINITY, setrlimit
+        writer = open_warc_writer(open_blobs(sys.argv[1]), rotate_bytes=10**9, software="test")
+        for room in (100, 100, 9000, 9000, 9000, RLIM_INFINITY):
+            setrlimit(RLIMIT_FSIZE, (room, RLIM_INFINITY))
+            body = os.urandom(5000)
+            try:
+                print(read_response(open_blobs(sys.argv[1]), writer.append(capture(body))).raw_body == body)
+            except StorageError as error:
+                print(str(error).rpartition(": ")[2])
+        writer.close()
+    """
+    full = os.strerror(errno.EFBIG)
+    assert output_of(program, tmp_path).splitlines() == [full, full, "True", full, full, "True"]
+    assert [record_types(file) for file in warc_files(tmp_path)] == [["warcinfo", *PAIR * 2]]
+
+
+def test_records_in_a_file_that_failed_to_sync_are_not_confirmed(writer, monkeypatch):
+    def failing_disk(descriptor):
+        raise OSError(errno.EIO, "Input/output error")
+
+    doubtful = writer.append(capture())
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", failing_disk)
+        with pytest.raises(StorageError, match="Input/output error"):
+            writer.sync()
+    with pytest.raises(StorageError, match="lost: Input/output error"):
+        writer.confirm([doubtful])
+    assert writer.append(capture()).file != doubtful.file
+
+
+def test_records_in_a_deleted_file_are_not_confirmed(writer, blobs, tmp_path):
+    gone = writer.append(capture())
+    shutil.rmtree(tmp_path)
+    with pytest.raises(StorageError, match="deleted"):
+        writer.confirm([gone])
+    assert read_response(blobs, writer.append(capture())).status == 200
+
+
+def test_greenlets_append_and_rotate_while_a_native_thread_syncs(tmp_path):
+    program = """
+        import gevent
+        blobs = open_blobs(sys.argv[1])
+        writer = open_warc_writer(blobs, rotate_bytes=30_000, software="test")
+        def store(number):
+            gevent.sleep(number / 5000)
+            at = writer.append(capture(b"%d" % number))
+            writer.confirm([at])
+            return read_response(blobs, at).raw_body == b"%d" % number
+        def keep_syncing():
+            while not stored:
+                writer.sync()
+                monkey.get_original("time", "sleep")(0.0005)
+        stored = []
+        syncing = gevent.get_hub().threadpool.spawn(keep_syncing)
+        stored = gevent.joinall([gevent.spawn(store, number) for number in range(2000)])
+        syncing.get()
+        writer.close()
+        print(sum(job.get() for job in stored))
+    """
+    assert output_of(program, tmp_path, gevent=True) == "2000\n"
+    assert sum(record_types(file).count("response") for file in warc_files(tmp_path)) == 2000
+
+
+def test_repair_spares_a_frozen_writer_and_mends_a_killed_one(blobs, tmp_path):
+    program = """
+        writer = open_warc_writer(open_blobs(sys.argv[1]), rotate_bytes=10**9, software="test")
+        writer.append(capture())
+        writer.sync()
+        print(writer.append(capture(os.urandom(100_000))).file, flush=True)
+        sys.stdin.read()
+    """
+    with running(command(program, tmp_path), cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        path = tmp_path / process.stdout.readline().decode().strip()
+        process.send_signal(signal.SIGSTOP)
+        torn = path.read_bytes() + b"".join(encode_capture(capture()))[:-9]
+        path.write_bytes(torn)
+        repair_abandoned(blobs)
+        while_frozen = path.read_bytes()
+        process.kill()
+        process.communicate()
+    assert while_frozen == torn
+    repair_abandoned(blobs)
+    assert record_types(path) == ["warcinfo", *PAIR * 2]
+    assert list((tmp_path / ".writing").iterdir()) == []
+
+
+@pytest.mark.parametrize("garbage", [b"", b"\0" * 600], ids=["kill", "power cut"])
+def test_a_file_torn_anywhere_is_cut_to_whole_captures_or_removed(blobs, tmp_path, garbage):
+    path = tmp_path / "warc" / "a.warc.gz"
+    path.parent.mkdir()
+    one = encode_warcinfo("a.warc.gz", "test") + b"".join(encode_capture(capture()))
+    request, response = encode_capture(capture())
+    two = one + request + response
+    for cut in [*range(0, len(two) - 8, 53), len(one), len(one + request), len(two)]:
+        path.write_bytes(two[:cut] + garbage)
+        Marker(tmp_path, path.name).abandon()
+        repair_abandoned(blobs)
+        whole = [part for part in (two, one) if (two[:cut] + garbage).startswith(part)]
+        assert [file.read_bytes() for file in warc_files(tmp_path)] == whole[:1]
+
+
+def test_repair_reads_neither_finished_files_nor_what_was_synced(blobs, tmp_path):
+    blobs.put("warc/finished.warc.gz", b"unreadable")
+    blobs.put("warc/abandoned.warc.gz", b"unreadable, torn")
+    marker = Marker(tmp_path, "abandoned.warc.gz")
+    marker.note_synced(10)
+    marker.abandon()
+    repair_abandoned(blobs)
+    assert [file.read_bytes() for file in warc_files(tmp_path)] == [b"unreadable"] * 2

@@ -1,0 +1,99 @@
+"""A real S3 server, SeaweedFS, on loopback."""
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import eventually, is_listening, running
+
+_TOOLS = Path(__file__).parents[2] / ".tools" / "bin"
+_PORT_OPTIONS = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
+_KEY, _SECRET = "test-access-key", "test-secret-key"
+
+
+@dataclass(frozen=True)
+class S3Server:
+    endpoint: str
+    bucket: str
+    environment: dict[str, str]  # for boto3: explicit keys, and no look-up of instance metadata or the user's files
+
+
+@contextlib.contextmanager
+def s3_server(folder):
+    weed = shutil.which("weed") or shutil.which("weed", path=_TOOLS)
+    if weed is None:
+        missing = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        missing("weed is not installed: it is in conda-forge's seaweedfs")
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    identity = {"name": "tests", "credentials": [{"accessKey": _KEY, "secretKey": _SECRET}], "actions": ["Admin"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    ports = dict(zip(_PORT_OPTIONS, _free_ports(len(_PORT_OPTIONS)), strict=True))
+    command = [
+        *(weed, "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
+        *("-master.raftHashicorp", "-master.electionTimeout=1s", "-master.volumeSizeLimitMB=256"),
+        *("-volume.max=32", "-volume.minFreeSpace=0", "-volume.preStopSeconds=0"),
+        *("-s3", "-s3.config=s3.json", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0"),
+        *(f"-{option}={port}" for option, port in ports.items()),
+    ]
+    server = S3Server(
+        f"http://127.0.0.1:{ports['s3.port']}",
+        "crawls",
+        {
+            "AWS_ACCESS_KEY_ID": _KEY,
+            "AWS_SECRET_ACCESS_KEY": _SECRET,
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "NO_PROXY": "127.0.0.1",
+            "no_proxy": "127.0.0.1",
+        },
+    )
+    log = folder / "weed.log"
+    # One volume is enough. The default is seven, and writes wait for them until well after the leader election.
+    environment = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+    with (
+        log.open("wb") as output,
+        running(command, cwd=folder, env=environment, stdout=output, stderr=output) as process,
+    ):
+        try:
+            eventually(lambda: process.poll() is not None or is_listening(ports["s3.port"]), timeout=90)
+            assert process.poll() is None, log.read_text()[-2000:]
+            _create_bucket(server)
+            yield server
+        finally:
+            process.kill()  # A graceful stop takes many seconds, for data that nobody wants.
+            for port in ports.values():
+                for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                    leftover.unlink(missing_ok=True)
+
+
+def _free_ports(count):
+    """All held at once, so that no two are the same."""
+    with contextlib.ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def _create_bucket(server):
+    import boto3
+    from botocore.exceptions import ClientError
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in server.environment.items():
+            patch.setenv(name, value)
+        client = boto3.Session().client("s3", endpoint_url=server.endpoint)
+        client.create_bucket(Bucket=server.bucket)
+
+        def takes_writes():  # The gateway listens before the volume server has joined.
+            with contextlib.suppress(ClientError):
+                return client.put_object(Bucket=server.bucket, Key="ready", Body=b"?" * 4096)
+
+        eventually(takes_writes, timeout=60)
+        client.delete_object(Bucket=server.bucket, Key="ready")
