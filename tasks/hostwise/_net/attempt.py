@@ -55,12 +55,14 @@ class Attempt:
         origin: Origin,
         target: str,
         headers: RequestHeaders,
+        max_body: int,
         before_send: Callable[[], None] | None,
     ) -> None:
         self.options = options
         self.origin = origin
         self.target = target
         self.headers = headers
+        self.max_body = max_body
         self._resolver = resolver
         self._before_send = before_send
         self._ends_at = monotonic() + options.deadline

@@ -27,17 +27,17 @@ def read_body(source: BodySource, max_body: int, truncate: bool) -> tuple[bytes,
     content = known_codings(headers["content-encoding"]) if "content-encoding" in headers else []
     limit = max_body + _COMPRESSION_SLACK if truncate and (transfer or content) else max_body
     if not truncate and (source.declared_length() or 0) > limit:
-        raise _too_large(max_body, "")
+        raise too_large(max_body)
 
     raw = _collect(source, limit)
     cut = len(raw) > limit
     if cut and not truncate:
-        raise _too_large(max_body, "")
+        raise too_large(max_body)
     body = raw = raw[:limit]
     for undone, coding in enumerate(transfer + content, start=1):
         body = decode(body, coding, limit, partial=cut)
         if len(body) > limit and not truncate:
-            raise _too_large(max_body, " once decompressed")
+            raise too_large(max_body, " once decompressed")
         cut |= len(body) > limit
         if undone == len(transfer):
             raw = body
@@ -56,5 +56,5 @@ def _collect(source: BodySource, limit: int) -> bytes:
     return bytes(buffer)
 
 
-def _too_large(max_body: int, when: str) -> TooLarge:
+def too_large(max_body: int, when: str = "") -> TooLarge:
     return TooLarge(f"the body is larger than http.max_body ({max_body} bytes){when}")

@@ -1,68 +1,70 @@
-"""The chunked transfer coding (RFC 9112 §7.1), parsed by llhttp."""
+"""The chunked transfer coding (RFC 9112 §7.1).
 
-from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
+llhttp is not used here: it refuses a bare LF after a chunk's size, and a whole body for one bad trailer.
+"""
+
+import re
 
 from hostwise._net.failures import BrokenResponse
 from hostwise._net.limits import MAX_HEAD_BYTES
 
-# The real head may be one that llhttp rejects, so it gets this one.
-_PREAMBLE = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
-
-
-class _Events:
-    """llhttp's callbacks. They live apart from the parser's owner, so that no cycle waits for the collector."""
-
-    def __init__(self) -> None:
-        self.pieces: list[bytes] = []
-        self.awaits_data = False
-        self.complete = False
-
-    def on_chunk_header(self) -> None:
-        self.awaits_data = True
-
-    def on_body(self, data: bytes) -> None:
-        self.awaits_data = False
-        self.pieces.append(data)
-
-    def on_message_complete(self) -> None:
-        self.complete = True
-
-    def on_message_begin(self) -> None:
-        if self.complete:
-            raise BrokenResponse("a second response follows the first")
+_SIZE_LINE = re.compile(rb"0*([0-9A-Fa-f]{1,16})[ \t]*(?:;.*|\r)?")
 
 
 class Dechunker:
     def __init__(self) -> None:
         self.done = False
-        self.ended_cleanly = False
-        self._bytes_without_data = 0
-        self._events = _Events()
-        self._parser = HttpResponseParser(self._events)
-        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True)
-        self._parser.feed_data(_PREAMBLE)
+        self.ended_cleanly = False  # with the final blank line, and nothing after it
+        self._data_left = 0
+        self._after_data = False
+        self._in_trailers = False
+        self._partial_line = bytearray()
+        self._bytes_since_data = 0
 
     def feed(self, data: bytes) -> bytes:
-        events = self._events
-        try:
-            self._parser.feed_data(data)
-            self.done = self.ended_cleanly = events.complete
-        except (HttpParserError, HttpParserUpgrade):
-            # Any byte is good as data, so an error where data could begin is in the trailers: the body is whole.
-            if not (events.complete or events.awaits_data):
-                raise BrokenResponse("the chunked body is malformed") from None
-            self.done = True
-        self._bytes_without_data = 0 if events.pieces else self._bytes_without_data + len(data)
-        if self._bytes_without_data > MAX_HEAD_BYTES:
-            raise BrokenResponse(f"chunk extensions or trailers are above {MAX_HEAD_BYTES // 1024} KiB")
-        piece = b"".join(events.pieces)
-        events.pieces.clear()
-        return piece
+        """Take the connection's next bytes, and return those that belong to the body."""
+        pieces = []
+        position, size = 0, len(data)
+        while position < size and not self.done:
+            if self._data_left:
+                piece = data[position : position + self._data_left]
+                pieces.append(piece)
+                position += len(piece)
+                self._data_left -= len(piece)
+                self._bytes_since_data = 0
+                continue
+            end = data.find(b"\n", position)
+            line = data[position:end] if end >= 0 else data[position:]
+            position += len(line) + 1
+            self._bytes_since_data += len(line) + (end >= 0)
+            if self._bytes_since_data > MAX_HEAD_BYTES:
+                raise BrokenResponse(f"chunk extensions or trailers are above {MAX_HEAD_BYTES // 1024} KiB")
+            if end < 0:
+                self._partial_line += line
+            elif self._partial_line:
+                self._take_line(bytes(self._partial_line) + line)
+                self._partial_line.clear()
+            else:
+                self._take_line(line)
+        self.ended_cleanly = self.done and position == size
+        return b"".join(pieces)
 
     def end(self) -> None:
         """The connection closed. The body is whole if the last chunk came, even without its blank line."""
-        # llhttp does not tell a chunk's size, but only after the last chunk is one more byte not data.
-        if not self._events.awaits_data or self.feed(b"x"):
+        if not self._in_trailers:
             raise BrokenResponse("the chunked body ended early")
         self.done = True
-        self.ended_cleanly = False
+
+    def _take_line(self, line: bytes) -> None:
+        if self._in_trailers:  # RFC 9112 §7.1.2: trailers may be discarded
+            self.done = line in (b"\r", b"")
+        elif self._after_data:
+            if line not in (b"\r", b""):
+                raise BrokenResponse("a chunk is longer than its stated size")
+            self._after_data = False
+        elif size := _SIZE_LINE.fullmatch(line):
+            self._data_left = int(size[1], 16)
+            self._after_data = self._data_left > 0
+            self._in_trailers = self._data_left == 0
+        else:
+            raise BrokenResponse("a chunk has no valid size")

@@ -44,10 +44,9 @@ class HostClient:
         options = self._options
         origin, target = split_url(url)
         standing = self._headers = self._headers or standing_headers(options.user_agent, options.headers, options.auth)
+        fields = standing.plus(headers) if headers else standing
         lane = self._take_lane(origin)
-        attempt = Attempt(
-            options, self._resolver, origin, target, standing.plus(headers) if headers else standing, before_send
-        )
+        attempt = Attempt(options, self._resolver, origin, target, fields, max_body, before_send)
         try:
             try:
                 source = lane.send(url, attempt)

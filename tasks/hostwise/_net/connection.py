@@ -5,7 +5,6 @@ import errno
 import os
 import socket
 import ssl
-from contextlib import suppress
 
 from hostwise._net.attempt import Attempt
 from hostwise._net.failures import TlsFailed
@@ -103,19 +102,17 @@ class TlsConnection:
                 data = self._tcp.receive(attempt)
                 self._ended = not data
                 self._incoming.write(data)
-            with suppress(ssl.SSLWantReadError):
-                self._decrypt_into(records)
+            try:
+                while self._incoming.pending and not self._ended:
+                    record = self._tls.read(_TLS_RECORD_SIZE)
+                    self._ended = not record
+                    records.append(record)
+            except ssl.SSLWantReadError:
+                continue  # the rest of a record is on its way
         return b"".join(records)
 
     def close(self) -> None:
         self._tcp.close()
-
-    def _decrypt_into(self, records: list[bytes]) -> None:
-        while self._incoming.pending:
-            if not (record := self._tls.read(_TLS_RECORD_SIZE)):
-                self._ended = True
-                return
-            records.append(record)
 
     def _handshake_is_done(self) -> bool:
         try:

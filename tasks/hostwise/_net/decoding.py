@@ -35,7 +35,7 @@ def decode(data: bytes, coding: str, limit: int, *, partial: bool = False) -> by
         return b""
     try:
         output, finished = _DECODERS[coding](data, limit + 1)
-    except (zlib.error, isal_zlib.error, brotli.error, zstd.ZstdError):
+    except (zlib.error, brotli.error, zstd.ZstdError):
         raise BrokenResponse(f"the {coding} body is corrupt") from None
     if not (finished or partial or len(output) > limit):
         raise BrokenResponse(f"the {coding} body ended early")
@@ -44,7 +44,7 @@ def decode(data: bytes, coding: str, limit: int, *, partial: bool = False) -> by
 
 def _members(new: Callable[[], Any], magics: tuple[bytes, ...], data: bytes, room: int) -> tuple[bytes, bool]:
     """Decode streams that follow one another. Whatever else follows a whole stream is ignored."""
-    pieces = []
+    pieces: list[bytes] = []
     position, step = 0, len(data)
     for _ in range(MAX_COMPRESSED_MEMBERS):
         decompressor = new()
@@ -67,7 +67,7 @@ def _gzip(data: bytes, room: int) -> tuple[bytes, bool]:
     decompressor = isal_zlib.decompressobj(31)
     try:
         output = decompressor.decompress(data, room)
-    except isal_zlib.error:
+    except isal_zlib.error:  # type: ignore[misc]  # its stub declares an instance
         pass
     else:
         if len(output) == room or (decompressor.eof and not decompressor.unused_data):

@@ -22,12 +22,12 @@ class FastRequest(PreparedRequest):
 
 
 class FastResponse(Response):
-    """Skips the base class's cookie jar and header table, which cost as much as parsing. `raw` has head and body."""
+    """Skips the base class's cookie jar and header table, which cost as much as parsing. `reader` has the rest."""
 
     def __init__(self, request: FastRequest, reader: ResponseReader) -> None:
         self.request = request
         self.status_code = reader.head.status
-        self.raw = reader
+        self.reader = reader
 
 
 class FastAdapter(BaseAdapter):
@@ -36,7 +36,7 @@ class FastAdapter(BaseAdapter):
     def __init__(self) -> None:
         self._connection: Connection | None = None
 
-    def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
+    def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> FastResponse:
         if not isinstance(request, FastRequest):
             raise TypeError("the fast adapter sends only the requests of a HostClient")
         attempt = request.attempt

@@ -3,6 +3,9 @@
 import http.client
 import io
 import socket
+import sys
+from collections.abc import Callable
+from typing import Any
 
 import requests
 import urllib3
@@ -14,21 +17,27 @@ from hostwise._net.head import Head
 _READ_SIZE = 64 * 1024
 
 
+def is_unread(response: requests.Response) -> bool:
+    content: object = response._content
+    return content is False
+
+
 class ForeignBody:
     """The bytes of the head are gone, so it is written anew, to agree with the body that can still be had."""
 
     def __init__(self, response: requests.Response, attempt: Attempt) -> None:
         self._response = response
         self._attempt = attempt
-        raw = response.raw
+        self._read: Callable[[], bytes]
+        raw: Any = response.raw
         is_urllib3 = isinstance(raw, urllib3.BaseHTTPResponse)
         dropped = {"transfer-encoding"}
-        if is_urllib3 and response._content is False:
+        if is_urllib3 and is_unread(response):
             self._read = lambda: raw.read1(_READ_SIZE, decode_content=False)
         else:
             # requests takes any other body to be decoded already.
             dropped |= {"content-encoding", "content-length"}
-            stream = raw if response._content is False and raw is not None else io.BytesIO(response._content or b"")
+            stream = raw if is_unread(response) and raw is not None else io.BytesIO(response._content or b"")
             self._read = lambda: getattr(stream, "read1", stream.read)(_READ_SIZE)
         fields = [(name, value) for name, value in response.headers.items() if name.lower() not in dropped]
         if is_urllib3 and (cookies := raw.headers.getlist("set-cookie")):  # requests joins them with commas
@@ -47,10 +56,11 @@ class ForeignBody:
 
     def next_piece(self) -> bytes:
         self._attempt.next_wait()
+        unrelated = sys.exception()
         try:
-            piece: bytes = self._read()
+            piece = self._read()
         except Exception as error:
-            raise as_fetch_error(error, self._attempt) from None
+            raise as_fetch_error(error, self._attempt, unrelated) from None
         self._finished = not piece
         return piece
 
@@ -59,10 +69,12 @@ class ForeignBody:
             self._response.close()
 
 
-def as_fetch_error(error: Exception, attempt: Attempt) -> FetchError:
-    """Judge a library's exception by its causes. Its text is never used: that may quote a URL, a proxy or a header."""
-    causes = _causes(error)
-    for cause in reversed(causes):
+def as_fetch_error(error: Exception, attempt: Attempt, unrelated: BaseException | None) -> FetchError:
+    """Judge a library's exception by its causes. Its text is never used: that may quote a URL, a proxy or a header.
+
+    `unrelated` is the exception that was being handled when the library was called, and so ends the chain.
+    """
+    for cause in reversed(_causes(error, unrelated)):
         match cause:
             case FetchError():
                 return cause
@@ -83,10 +95,9 @@ def as_fetch_error(error: Exception, attempt: Attempt) -> FetchError:
     return ConnectionFailed(f"the adapter raised {type(error).__name__}")
 
 
-def _causes(error: BaseException) -> list[BaseException]:
-    causes = [error]
-    while cause := causes[-1].__cause__ or (None if causes[-1].__suppress_context__ else causes[-1].__context__):
-        if cause in causes:
-            break
-        causes.append(cause)
+def _causes(error: BaseException | None, unrelated: BaseException | None) -> list[BaseException]:
+    causes = []
+    while error is not None and error is not unrelated and error not in causes:
+        causes.append(error)
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
     return causes

@@ -1,5 +1,6 @@
 """A lane is one requests adapter with at most one connection, used by one fetch at a time."""
 
+import sys
 from time import monotonic
 from typing import Protocol
 
@@ -13,6 +14,7 @@ from hostwise._net.failures import FetchError
 from hostwise._net.fast import FastAdapter, FastRequest
 from hostwise._net.foreign import ForeignBody, as_fetch_error
 from hostwise._net.options import HttpOptions
+from hostwise._net.tls import client_context
 
 
 class Lane(Protocol):
@@ -35,6 +37,8 @@ def new_lane(options: HttpOptions) -> Lane:
                 adapter = factory()
             except Exception as error:
                 raise FetchError(f"the http.adapter factory raised {type(error).__name__}") from error
+            if not isinstance(adapter, BaseAdapter):
+                raise FetchError("the http.adapter factory did not return a requests adapter")
             return _UsersLane(adapter)
 
 
@@ -43,8 +47,7 @@ class _FastLane:
         self._adapter = FastAdapter()
 
     def send(self, url: str, attempt: Attempt) -> BodySource:
-        reader: BodySource = self._adapter.send(FastRequest(url, attempt)).raw
-        return reader
+        return self._adapter.send(FastRequest(url, attempt)).reader
 
     def close(self) -> None:
         self._adapter.close()
@@ -60,6 +63,8 @@ class _AdapterLane:
         options, origin = attempt.options, attempt.origin
         if options.proxy:
             guard.check_name(origin.host, options.allow_private)
+        if options.ca_bundle and origin.scheme == "https":
+            client_context(options.ca_bundle, "urllib3")  # requests' own error for a bad bundle is a bare OSError
         request = PreparedRequest()
         request.prepare_method("GET")
         request.prepare_headers(None)
@@ -67,6 +72,7 @@ class _AdapterLane:
         request.url = f"{origin.scheme}://{origin.authority}{attempt.target}"  # `prepare_url` would re-quote it
         attempt.clear_alarm()
         attempt.set_alarm()
+        unrelated = sys.exception()
         token = stock.current_attempt.set(attempt)
         try:
             response = self._adapter.send(
@@ -83,7 +89,7 @@ class _AdapterLane:
         except (FetchError, CallbackFailed):
             raise
         except Exception as error:
-            raise as_fetch_error(error, attempt) from None
+            raise as_fetch_error(error, attempt, unrelated) from None
         finally:
             stock.current_attempt.reset(token)
 

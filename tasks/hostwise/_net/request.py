@@ -5,13 +5,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from hostwise._net.failures import FetchError
 
 _ORIGIN = re.compile(r"(https?)://(?:[^/]*@)?((\[[0-9A-Fa-f:.]+\]|[^\0- \x7f-\U0010ffff:/?#\[\]]+)(?::([0-9]{1,5}))?)")
 _URL = re.compile(r"(https?://[^/?#]+)([!\"$-~]*)(?:#.*)?")
 _NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_UNSENDABLE = re.compile(r"[\0\r\n]")
 _CREDENTIALS = frozenset({"authorization", "proxy-authorization", "cookie"})
 _HARMLESS = frozenset(
     {"host", "user-agent", "from", "connection", "cache-control", "pragma", "dnt"}
@@ -45,8 +45,7 @@ def _origin(text: str) -> Origin:
     return Origin(scheme, authority, host, int(port) if port else 443 if scheme == "https" else 80)
 
 
-@dataclass(frozen=True, slots=True)
-class _Field:
+class _Field(NamedTuple):
     name: str
     value: str
     secret: bool
@@ -55,13 +54,17 @@ class _Field:
 class RequestHeaders:
     """Checked headers, rendered once both for the wire and for the record."""
 
+    __slots__ = ("_fields", "_sent", "_shown")
+
     def __init__(self, fields: dict[str, _Field]) -> None:
+        sent = shown = ""
+        for name, value, secret in fields.values():
+            line = f"{name}: {value}\r\n"
+            sent += line
+            shown += f"{name}: [redacted]\r\n" if secret else line
         self._fields = fields
-        self._sent = "".join([f"{f.name}: {f.value}\r\n" for f in fields.values()]) + "\r\n"
-        self._shown = self._sent
-        if any(field.secret for field in fields.values()):
-            lines = [f"{f.name}: {'[redacted]' if f.secret else f.value}\r\n" for f in fields.values()]
-            self._shown = "".join(lines) + "\r\n"
+        self._sent = sent
+        self._shown = sent if shown == sent else shown
 
     def plus(self, headers: Mapping[str, str]) -> "RequestHeaders":
         """Add one request's own headers. They replace standing ones, except that cookies add up."""
@@ -80,10 +83,10 @@ class RequestHeaders:
     def render(self, origin: Origin, target: str) -> tuple[bytes, bytes]:
         """Return the request's head, and the same with its secrets redacted."""
         host_line = "" if "host" in self._fields else f"Host: {origin.authority}\r\n"
-        sent = f"GET {target} HTTP/1.1\r\n{host_line}{self._sent}".encode("latin-1")
+        sent = f"GET {target} HTTP/1.1\r\n{host_line}{self._sent}\r\n".encode("latin-1")
         if self._shown is self._sent:
             return sent, sent
-        return sent, f"GET {target} HTTP/1.1\r\n{host_line}{self._shown}".encode("latin-1")
+        return sent, f"GET {target} HTTP/1.1\r\n{host_line}{self._shown}\r\n".encode("latin-1")
 
     def redact(self, head: bytes) -> bytes:
         """Redact a head that an adapter wrote. A header of its own making may well be a signature or a key."""
@@ -112,7 +115,7 @@ def standing_headers(
 def _field(name: str, value: str, *, secret: bool) -> _Field:
     if not _NAME.fullmatch(name):
         raise FetchError("a request header has an invalid name")
-    if _UNSENDABLE.search(value):
+    if "\r" in value or "\n" in value or "\0" in value:
         raise FetchError(f"the request header {name} holds a line break or NUL")
     if not value.isascii() and max(value) > "\xff":
         value = value.encode("utf-8", "replace").decode("latin-1")

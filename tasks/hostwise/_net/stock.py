@@ -20,7 +20,9 @@ from urllib3.util.ssl_ import resolve_cert_reqs
 
 from hostwise._net import guard
 from hostwise._net.attempt import Attempt
+from hostwise._net.body import too_large
 from hostwise._net.failures import ConnectionFailed
+from hostwise._net.foreign import is_unread
 from hostwise._net.reader import ResponseReader
 from hostwise._net.request import split_url
 from hostwise._net.tls import client_context
@@ -43,24 +45,25 @@ class StockAdapter(HTTPAdapter):
         response.request, response.status_code, response.raw = req, resp.status, resp
         return response
 
-    def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
-        # The base class gives no CA bundle to an HTTPS proxy when the URL is plain HTTP. Our contexts always verify.
-        conn.cert_reqs = "CERT_REQUIRED"
-        conn.ca_certs = verify if isinstance(verify, str) else None
-
 
 def mend(adapter: HTTPAdapter) -> None:
     """Give every pool that the adapter uses, however it came by it, connections of the mended kind."""
-    choose_pool = type(adapter).get_connection_with_tls_context
 
     def choose_mended_pool(request: PreparedRequest, *args: Any, **kwargs: Any) -> Any:
         attempt = current_attempt.get()
-        pool: Any = choose_pool(adapter, request, *args, **kwargs)
+        pool: Any = type(adapter).get_connection_with_tls_context(adapter, request, *args, **kwargs)
         pool.ConnectionCls = _mended(pool.ConnectionCls)
         attempt.origin, attempt.target = split_url(str(request.url))  # a subclass may have changed the URL
         return pool
 
+    def verify_every_tls_peer(pool: Any, url: str, verify: Any, cert: Any) -> None:
+        # requests goes by the URL's scheme, and so does not verify an HTTPS proxy that forwards plain HTTP.
+        if pool.scheme == "https":
+            url = "https:" + url.partition(":")[2]
+        type(adapter).cert_verify(adapter, pool, url, verify, cert)  # type: ignore[no-untyped-call]
+
     adapter.get_connection_with_tls_context = choose_mended_pool  # type: ignore[method-assign]
+    adapter.cert_verify = verify_every_tls_peer  # type: ignore[method-assign]
 
 
 def close_pools(adapter: HTTPAdapter) -> None:
@@ -73,7 +76,7 @@ def close_pools(adapter: HTTPAdapter) -> None:
 def mended_reader(response: Response) -> ResponseReader | None:
     """The reader under a response, unless the adapter has replaced the response or begun to read it."""
     original = getattr(response.raw, "_original_response", None)
-    if not isinstance(original, _Response) or response.raw.tell() or response._content is not False:
+    if not isinstance(original, _Response) or response.raw.tell() or not is_unread(response):
         return None
     original.reader.owners = (original, response.raw)
     return original.reader
@@ -150,13 +153,13 @@ class _Mending(HTTPConnection):
             raise ConnectionFailed(f"the proxy answered CONNECT with {status}")
         self.sock.settimeout(attempt.next_wait())
 
-    def request(self, method: str, url: str, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+    def request(self, method: str, url: str, *args: Any, **kwargs: Any) -> None:
         attempt = current_attempt.get()
         if self.sock is None:
             self.connect()
         attempt.reused, self._has_served = self._has_served, True
         attempt.address = self._address
-        attempt.request_head = b""
+        attempt.request_head, attempt.head = b"", None
         attempt.pass_gate()
         if attempt.reused and not self.is_connected:
             raise attempt.failure_before_response(None)
@@ -211,6 +214,7 @@ class _Body(io.RawIOBase):
         self._reader = reader
         self._connection = connection
         self._rest = b""
+        self._max_body = self._room = current_attempt.get().max_body
 
     def readable(self) -> bool:
         return True
@@ -219,6 +223,9 @@ class _Body(io.RawIOBase):
         data = self._rest or self._reader.next_piece()
         size = min(len(buffer), len(data))
         buffer[:size], self._rest = data[:size], data[size:]
+        self._room -= size
+        if self._room < 0:
+            raise too_large(self._max_body)
         return size
 
     def close(self) -> None:
@@ -234,10 +241,11 @@ class _Response(http.client.HTTPResponse):
         self._connection = connection
 
     def begin(self) -> None:
-        reader = self.reader = _Reader(current_attempt.get(), partial(_receive, self._connection.sock))
-        head = reader.head
+        attempt = current_attempt.get()
+        reader = self.reader = _Reader(attempt, partial(_receive, self._connection.sock))
+        head = attempt.head = reader.head
         self.fp.close()
-        self.fp = io.BufferedReader(_Body(reader, self._connection))  # type: ignore[type-var]
+        self.fp = io.BufferedReader(_Body(reader, self._connection))
         self.code = self.status = head.status
         self.reason = http.client.responses.get(head.status, "")
         self.version = 11 if head.is_http11 else 10
