@@ -13,7 +13,7 @@ import pytest
 from tests.support.processes import eventually, is_listening, running
 
 _TOOLS = Path(__file__).parents[2] / ".tools" / "bin"
-_PORT_OPTIONS = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
+_GRPC_OFFSET = 10_000
 _KEY, _SECRET = "test-access-key", "test-secret-key"
 
 
@@ -34,16 +34,16 @@ def s3_server(folder):
     folder.mkdir(parents=True, exist_ok=True)
     identity = {"name": "tests", "credentials": [{"accessKey": _KEY, "secretKey": _SECRET}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = dict(zip(_PORT_OPTIONS, _free_ports(len(_PORT_OPTIONS)), strict=True))
+    ports = _free_ports()
     command = [
         *(weed, "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
         *("-master.raftHashicorp", "-master.electionTimeout=1s", "-master.volumeSizeLimitMB=256"),
         *("-volume.max=32", "-volume.minFreeSpace=0", "-volume.preStopSeconds=0"),
         *("-s3", "-s3.config=s3.json", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0"),
-        *(f"-{option}={port}" for option, port in ports.items()),
+        *(f"-{part}.port={port}" for part, port in ports.items()),
     ]
     server = S3Server(
-        f"http://127.0.0.1:{ports['s3.port']}",
+        f"http://127.0.0.1:{ports['s3']}",
         "crawls",
         {
             "AWS_ACCESS_KEY_ID": _KEY,
@@ -64,21 +64,28 @@ def s3_server(folder):
         running(command, cwd=folder, env=environment, stdout=output, stderr=output) as process,
     ):
         try:
-            eventually(lambda: process.poll() is not None or is_listening(ports["s3.port"]), timeout=90)
+            eventually(lambda: process.poll() is not None or is_listening(ports["s3"]), timeout=90)
             assert process.poll() is None, log.read_text()[-2000:]
             _create_bucket(server)
             yield server
         finally:
             process.kill()  # A graceful stop takes many seconds, for data that nobody wants.
-            for port in ports.values():
+            for port in [*ports.values(), *(port + _GRPC_OFFSET for port in ports.values())]:
                 for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
                     leftover.unlink(missing_ok=True)
 
 
-def _free_ports(count):
-    """All held at once, so that no two are the same."""
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+def _free_ports():
+    """Each part listens for HTTP on its port, and for gRPC 10000 above it."""
+    ports = {}
+    with contextlib.ExitStack() as held:
+        for part in ("s3", "master", "volume", "filer"):
+            while part not in ports:
+                grpc = held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+                with contextlib.suppress(OSError):
+                    held.enter_context(socket.create_server(("127.0.0.1", grpc - _GRPC_OFFSET)))
+                    ports[part] = grpc - _GRPC_OFFSET
+    return ports
 
 
 def _create_bucket(server):
@@ -91,9 +98,11 @@ def _create_bucket(server):
         client = boto3.Session().client("s3", endpoint_url=server.endpoint)
         client.create_bucket(Bucket=server.bucket)
 
-        def takes_writes():  # The gateway listens before the volume server has joined.
+        def takes_writes():
             with contextlib.suppress(ClientError):
                 return client.put_object(Bucket=server.bucket, Key="ready", Body=b"?" * 4096)
 
-        eventually(takes_writes, timeout=60)
+        # After its first write, a new master stalls the next for 13 s while it warms up. Let no test meet that.
+        for _ in range(2):
+            eventually(takes_writes, timeout=60)
         client.delete_object(Bucket=server.bucket, Key="ready")
