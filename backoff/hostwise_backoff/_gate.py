@@ -1,0 +1,160 @@
+"""A host's gate: its block and its pace, shared by everything that talks to the host."""
+
+import math
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from hostwise_backoff._curve import Block, Curve, after_signal, after_success, forgotten_at, imposed
+from hostwise_backoff._database import Database
+from hostwise_backoff._pace import PACE_LIFETIME, Pace
+from hostwise_backoff._scripts import Call, load_script
+
+INCIDENTS_KEPT_PER_PARTITION = 10_000
+# Most hosts never push back. Keeping their tallies for days would cost more memory than their queues.
+_PLAIN_PACE_LIFETIME = 600.0
+
+_READ = load_script("read_gate")
+_SWAP_BLOCK = load_script("swap_block")
+_SAVE_PACE = load_script("save_pace")
+_RESERVE = load_script("reserve_start")
+
+
+@dataclass(frozen=True, slots=True)
+class Gate:
+    """Times are epoch seconds on Redis's clock."""
+
+    now: float
+    block: Block | None
+    pace: Pace | None
+    crawl_delay: float
+    next_start: float
+
+    @property
+    def blocked_for(self) -> float:
+        return max(0.0, self.block.until - self.now) if self.block else 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    """With `granted`, start after `wait` seconds. Without, ask again after them."""
+
+    granted: bool
+    wait: float
+
+
+def milliseconds(seconds: float) -> int:
+    """Round up, so that nothing comes due early."""
+    return math.ceil(seconds * 1000)
+
+
+def decode_block(stored: bytes | None) -> Block | None:
+    return msgspec.json.decode(stored, type=Block) if stored else None
+
+
+def decode_gate(reply: list[bytes | None]) -> Gate:
+    """Read what `gate_fields` in shared/gate.lua returns."""
+    now, block, pace, crawl_delay, next_start = reply
+    return Gate(
+        now=int(now or 0) / 1000,
+        block=decode_block(block),
+        pace=msgspec.json.decode(pace, type=Pace) if pace else None,
+        crawl_delay=float(crawl_delay or 0),
+        next_start=int(next_start or 0) / 1000,
+    )
+
+
+class Gates:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def read(self, host: str) -> Gate:
+        asked_at = time.monotonic()
+        reply = self._database.run(_READ(self._database.prefix_of(host), host))
+        self._database.clock.observe(reply[0], asked_at)
+        return decode_gate(reply)
+
+    def signal(self, host: str, *, cause: str, retry_after: float | None, curve: Curve) -> tuple[Block, bool]:
+        """Report a throttle signal. Return the block, and whether it is a new incident."""
+
+        def escalate(previous: Block | None, now: float) -> Block:
+            return after_signal(
+                previous, now=now, cause=cause, retry_after=retry_after, curve=curve, random=random.random
+            )
+
+        previous, block = self._update(host, escalate, curve)
+        assert block is not None
+        return block, previous is None or previous.started != block.started
+
+    def succeeded(self, host: str, curve: Curve) -> None:
+        self._update(host, lambda previous, _: previous and after_success(previous), curve)
+
+    def impose(self, host: str, seconds: float, *, cause: str, curve: Curve) -> None:
+        def extend(previous: Block | None, now: float) -> Block:
+            remembered = previous if previous and now < forgotten_at(previous, curve) else None
+            return imposed(remembered, now=now, seconds=seconds, cause=cause)
+
+        self._update(host, extend, curve)
+
+    def lift(self, host: str, curve: Curve) -> bool:
+        """End the block now and forgive the level. Return whether there was a block."""
+
+        def end(previous: Block | None, now: float) -> Block | None:
+            if previous is None:
+                return None
+            return Block(previous.started, min(now, previous.until), 0, previous.cause, previous.folded, None)
+
+        previous, block = self._update(host, end, curve)
+        return previous is not None and block is not None and block.until < previous.until
+
+    def reserve(self, host: str, *, gap: float, patience: float, queue_up: bool = False) -> Reservation:
+        """Book the host's next start, if it is at most `patience` seconds away.
+
+        With `queue_up`, a refused caller is told a time behind those refused before it, so that a thousand
+        waiting tasks do not all come back for one slot.
+        """
+        call = _RESERVE(self._database.prefix_of(host), host, milliseconds(gap), milliseconds(patience), int(queue_up))
+        granted, wait = self._database.run(call)
+        return Reservation(bool(granted), wait / 1000)
+
+    def pace_call(self, host: str, pace: Pace | None, crawl_delay: float | None = None) -> Call:
+        """The call that stores a pace and, if given, the Crawl-delay."""
+        stored = msgspec.json.encode(pace) if pace else b""
+        delay = "" if crawl_delay is None else crawl_delay
+        has_lesson = crawl_delay or (pace and (pace.limit or pace.refusal or pace.stated))
+        lifetime = PACE_LIFETIME if has_lesson else _PLAIN_PACE_LIFETIME
+        return _SAVE_PACE(self._database.prefix_of(host), host, stored, delay, milliseconds(lifetime))
+
+    def _update(
+        self, host: str, decide: Callable[[Block | None, float], Block | None], curve: Curve
+    ) -> tuple[Block | None, Block | None]:
+        """Compare and swap, so that the curve is written once, in Python, and racing reports apply in turn."""
+        prefix = self._database.prefix_of(host)
+        reply = self._database.run(_READ(prefix, host))
+        while True:
+            now, stored = reply[0] / 1000, reply[1] or b""
+            previous = decode_block(stored)
+            block = decide(previous, now)
+            if block is None:
+                return previous, None
+            is_same = previous is not None and previous.started == block.started
+            folded = block.folded - previous.folded if previous and is_same else 0
+            reply = self._database.run(
+                _SWAP_BLOCK(
+                    prefix,
+                    host,
+                    stored,
+                    msgspec.json.encode(block),
+                    round(block.started * 1000),
+                    milliseconds(block.until),
+                    milliseconds(forgotten_at(block, curve)),
+                    "same" if is_same else "new",
+                    folded,
+                    INCIDENTS_KEPT_PER_PARTITION,
+                )
+            )
+            if reply is None:
+                return previous, block
