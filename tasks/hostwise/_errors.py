@@ -11,3 +11,7 @@ class UsageError(HostwiseError, ValueError):
 
 class StorageError(HostwiseError):
     """A WARC file or a results file cannot be written or read."""
+
+
+class StageHalted(HostwiseError):
+    """A stage failed under a policy that does not continue. `Crawl.resume` goes on."""

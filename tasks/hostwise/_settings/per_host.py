@@ -1,0 +1,108 @@
+"""The settings that hold for one host, after `hosts."<pattern>"` overrides."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import translate
+from functools import lru_cache
+from pathlib import Path
+
+from hostwise._errors import UsageError
+from hostwise._net.options import HttpOptions
+from hostwise._settings.model import Backoff, Http, Politeness, Settings, given
+from hostwise._settings.values import import_object
+from hostwise._web.robots import agent_token
+from hostwise._web.urls import BadUrl, host_of, normalize
+from hostwise_backoff._curve import Curve
+
+
+@dataclass(frozen=True, slots=True)
+class HostSettings:
+    http: Http
+    politeness: Politeness
+    backoff: Backoff
+    queue: str | None
+    curve: Curve
+    options: HttpOptions
+    token: str
+
+
+def normalize_host(text: str) -> str:
+    """The host that an operator means by a name, a name with a port, or a URL."""
+    try:
+        return host_of(normalize(text if "://" in text else f"http://{text}"))
+    except BadUrl as error:
+        raise UsageError(f"not a host: {error}") from None
+
+
+def normalize_pattern(pattern: str) -> str:
+    if "/" in pattern or re.search(r":\d+$", pattern):
+        raise UsageError(f'bad setting hosts."{pattern}": expected a host name or a glob, with no scheme or port')
+    if pattern.startswith("*.") and "*" not in pattern[2:] and not pattern.isascii():
+        return "*." + normalize_host(pattern[2:])
+    return pattern.lower() if "*" in pattern or "?" in pattern else normalize_host(pattern)
+
+
+class PerHost:
+    """Every matching pattern applies. Longer patterns win over shorter ones, and an exact name over all."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        globs = sorted((pattern for pattern in settings.hosts if "*" in pattern or "?" in pattern), key=len)
+        self._globs = [(pattern, re.compile(translate(pattern))) for pattern in globs]
+        self._combine = lru_cache(maxsize=4096)(self._combine_uncached)
+
+    def __call__(self, host: str) -> HostSettings:
+        patterns = [pattern for pattern, glob in self._globs if glob.match(host)]
+        if host in self._settings.hosts:
+            patterns.append(host)
+        return self._combine(tuple(patterns))
+
+    def check(self) -> list[str]:
+        """Fail on a file or an adapter that is missing. Return warnings about backoff that would do nothing."""
+        warnings = _inert_backoff(self._combine(()).backoff)
+        for pattern in self._settings.hosts:
+            found = _inert_backoff(self._combine((pattern,)).backoff)
+            warnings += [f'hosts."{pattern}".{warning}' for warning in found if warning not in warnings]
+        return warnings
+
+    def _combine_uncached(self, patterns: tuple[str, ...]) -> HostSettings:
+        settings = self._settings
+        http, politeness, backoff, queue = settings.http, settings.politeness, settings.backoff, None
+        for override in (settings.hosts[pattern] for pattern in patterns):
+            headers = {name.lower(): (name, value) for name, value in (http.headers | override.http.headers).items()}
+            http = http.model_copy(update=given(override.http) | {"headers": dict(headers.values())})
+            politeness = politeness.model_copy(update=given(override.politeness))
+            backoff = backoff.model_copy(update=given(override.backoff))
+            queue = override.queue or queue
+        options = _http_options(http, settings)
+        return HostSettings(http, politeness, backoff, queue, backoff.curve(), options, agent_token(http.user_agent))
+
+
+def _http_options(http: Http, settings: Settings) -> HttpOptions:
+    if http.ca_bundle and not Path(http.ca_bundle).exists():
+        raise UsageError(f"bad setting http.ca_bundle: {http.ca_bundle} does not exist")
+    user, _, password = (http.auth or "").partition(":")
+    return HttpOptions(
+        user_agent=http.user_agent,
+        timeout=http.timeout,
+        deadline=http.deadline,
+        headers=tuple(http.headers.items()),
+        auth=(user, password) if http.auth else None,
+        proxy=http.proxy,
+        ca_bundle=http.ca_bundle,
+        adapter=import_object(http.adapter, "http.adapter") if ":" in http.adapter else http.adapter,
+        allow_private=settings.allow_private,
+    )
+
+
+def _inert_backoff(backoff: Backoff) -> list[str]:
+    checks = [
+        (not backoff.status_codes, "status_codes is empty: no status blocks a host"),
+        (backoff.base == 0, "base is 0: a signal without Retry-After blocks nothing"),
+        (backoff.max == 0, "max is 0: a signal without Retry-After blocks nothing"),
+        (0 < backoff.max <= backoff.base, "max is not above backoff.base: blocks never grow"),
+        (backoff.factor == 1, "factor is 1: blocks never grow"),
+        (backoff.decay == 0, "decay is 0: the level is forgiven at once, so blocks never grow"),
+        (backoff.max_retry_after == 0, "max_retry_after is 0: Retry-After blocks nothing"),
+    ]
+    return [f"backoff.{warning}" for applies, warning in checks if applies]

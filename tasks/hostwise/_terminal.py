@@ -1,0 +1,10 @@
+"""Servers' and users' text stays text on a terminal."""
+
+import re
+
+# Control characters, line and paragraph separators, direction overrides, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
