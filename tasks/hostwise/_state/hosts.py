@@ -1,0 +1,63 @@
+"""Hosts and their incidents, for people to read."""
+
+from dataclasses import dataclass
+
+from hostwise._state.scripts import pairs, script
+from hostwise._state.sites import Site, decode_site
+from hostwise_backoff._curve import Block
+from hostwise_backoff._database import Database
+from hostwise_backoff._gate import Gate, decode_block, decode_gate
+
+_LIST_HOSTS = script("list_hosts")
+_READ_HOST = script("read_host")
+
+# Bounds how long a listing can hold up Redis. An exact name is found beyond it.
+MOST_LISTED_PER_PARTITION = 50_000
+
+
+@dataclass(frozen=True, slots=True)
+class HostState:
+    host: str
+    gate: Gate
+    backlog: int
+    is_active: bool
+    sites: dict[str, Site]
+
+
+class Hosts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def read(self, hosts: list[str]) -> list[HostState]:
+        replies = self._database.run_many([_READ_HOST(self._database.prefix_of(host), host) for host in hosts])
+        return [
+            HostState(
+                host,
+                decode_gate(gate),
+                int(backlog or 0),
+                bool(is_leased),
+                {field.decode(): decode_site(record) for field, record in pairs(sites).items()},
+            )
+            for host, (gate, backlog, is_leased, sites) in zip(hosts, replies, strict=True)
+        ]
+
+    def page(self, *, search: str, only_paused: bool, offset: int, limit: int) -> tuple[list[HostState], int]:
+        """Return one page of hosts, paused ones first and then by backlog, and the number that match."""
+        arguments = (search, int(only_paused), offset + limit, MOST_LISTED_PER_PARTITION)
+        replies = self._database.run_many([_LIST_HOSTS(prefix, *arguments) for prefix in self._database.prefixes])
+        ranked = sorted(
+            ((float(rank), host) for _, flat in replies for host, rank in pairs(flat).items()), reverse=True
+        )
+        hosts = [host.decode() for _, host in ranked[offset : offset + limit]]
+        return self.read(hosts), sum(matches for matches, _ in replies)
+
+    def incidents(self, host: str | None, limit: int) -> list[tuple[str, Block]]:
+        """Newest first."""
+        pipeline = self._database.redis.pipeline(transaction=False)
+        for prefix in [self._database.prefix_of(host)] if host else self._database.prefixes:
+            pipeline.zrevrange(f"{prefix}incidents", 0, -1 if host else limit - 1)
+        found = []
+        for name, _, record in (member.partition(b" ") for members in pipeline.execute() for member in members):
+            if host in (None, name.decode()) and (block := decode_block(record)):
+                found.append((name.decode(), block))
+        return sorted(found, key=lambda incident: -incident[1].started)[:limit]

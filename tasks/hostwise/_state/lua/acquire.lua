@@ -1,0 +1,30 @@
+-- Starts a turn: trades a host's live wake-up for its lease.
+-- ARGV: host, generation, token, lease duration.
+-- Returns 'stale', 'not due', or {the gate's fields, notes, id of a URL that a worker died on, site records}.
+-- include: schedule
+local host, token = ARGV[1], ARGV[3]
+local key = P .. 'host:' .. host
+local state = call('HMGET', key, 'generation', 'eta', 'lease', 'notes', 'suspect')
+
+-- Our own token means that the reply to an earlier try was lost.
+if state[3] ~= token then
+  if state[1] ~= ARGV[2] then return 'stale' end
+  -- Redis refuses a script's first write when it is out of memory, so no turn starts that could not commit.
+  call('HINCRBY', P .. 'totals', 'wakeups', 1)
+  local due = next_due(host)
+  if due and due > now and due <= tonumber(state[2]) then
+    -- The receiver's clock is fast. A new ETA would come early again, so resend without one when it is time.
+    call('ZADD', P .. 'resend', due, host)
+    return 'not due'
+  end
+  forget_wakeup(host)
+  if not due or due > now then
+    schedule(host)
+    return 'not due'
+  end
+end
+
+call('HSET', key, 'lease', token)
+call('HDEL', key, 'suspect')
+call('ZADD', P .. 'leases', now + ARGV[4], host)
+return {gate_fields(host), state[4], state[5], call('HGETALL', P .. 'site:' .. host)}

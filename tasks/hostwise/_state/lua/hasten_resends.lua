@@ -1,0 +1,21 @@
+-- After a worker has died or joined: wake-ups that are overdue are sent again at the next sweep.
+-- ARGV: '1' if no worker is alive, so that every lease and every held ETA is known to be lost.
+-- include: schedule
+local is_all_lost = ARGV[1] == '1'
+for _, host in ipairs(call('ZRANGE', P .. 'woken', '-inf', is_all_lost and '+inf' or now, 'BYSCORE')) do
+  if is_all_lost then
+    forget_wakeup(host)
+    schedule(host)
+  else
+    call('ZADD', P .. 'resend', 0, host)
+    call('HDEL', P .. 'host:' .. host, 'resends')
+  end
+end
+if is_all_lost then
+  for _, key in ipairs({'leases', 'claims'}) do
+    for _, member in ipairs(call('ZRANGE', P .. key, 0, -1)) do call('ZADD', P .. key, 0, member) end
+  end
+  for _, key in ipairs(call('SMEMBERS', P .. 'job_queues')) do
+    call('DEL', P .. 'nudges:' .. string.match(key, '[^:]+$'))
+  end
+end

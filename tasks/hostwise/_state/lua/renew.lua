@@ -1,0 +1,4 @@
+-- ARGV: host, token, lease duration.  Returns nil if the lease is lost, else 1.
+if call('HGET', P .. 'host:' .. ARGV[1], 'lease') ~= ARGV[2] then return nil end
+call('ZADD', P .. 'leases', now + ARGV[3], ARGV[1])
+return 1

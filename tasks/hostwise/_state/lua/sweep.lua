@@ -1,0 +1,56 @@
+-- Frees expired leases, and picks the hosts that need a wake-up.
+-- ARGV: ETA horizon, most overdue wake-ups outstanding, most ETAs outstanding, first resend delay,
+--       longest resend delay, extra patience before a resend, URLs to fetch singly after a crash.
+-- Returns {now, hosts that could use a slot now, {host, generation, ETA, ...}}.
+-- include: schedule
+local horizon, most_overdue, most_etas = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+local first_resend, longest_resend, patience = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
+local wakeups = {}
+
+local function hosts_in(key, from, to, limit)
+  if limit <= 0 then return {} end
+  return call('ZRANGE', P .. key, from, to, 'BYSCORE', 'LIMIT', 0, limit)
+end
+
+local function send(host, generation, eta, resends)
+  call('ZADD', P .. 'resend', eta + math.min(first_resend * 2 ^ math.min(resends, 20), longest_resend), host)
+  local n = #wakeups
+  wakeups[n + 1], wakeups[n + 2], wakeups[n + 3] = host, generation, eta
+end
+
+for _, host in ipairs(hosts_in('leases', '-inf', now, 500)) do
+  call('ZREM', P .. 'leases', host)
+  call('HDEL', P .. 'host:' .. host, 'lease')
+  -- A page may have killed the worker. Fetching singly for a while shows which.
+  call('HSET', P .. 'host:' .. host, 'solo', ARGV[7])
+  schedule(host)
+end
+
+-- A resend keeps its generation, so whichever copy arrives first starts the turn.
+for _, host in ipairs(hosts_in('resend', '-inf', now - patience, most_overdue)) do
+  local key = P .. 'host:' .. host
+  send(host, tonumber(call('HGET', key, 'generation')), now, call('HINCRBY', key, 'resends', 1))
+end
+
+local function wake(host)
+  local eta = next_due(host)
+  if not eta or eta > tonumber(call('ZSCORE', P .. 'due', host)) and eta > now then
+    schedule(host)
+    return
+  end
+  local generation = call('HINCRBY', P .. 'totals', 'generation', 1)
+  call('ZREM', P .. 'due', host)
+  call('ZADD', P .. 'woken', eta, host)
+  call('HSET', P .. 'host:' .. host, 'generation', generation, 'eta', eta)
+  send(host, generation, eta, 0)
+end
+
+for _, host in ipairs(hosts_in('due', '-inf', now, most_overdue - call('ZCOUNT', P .. 'woken', '-inf', now))) do
+  wake(host)
+end
+for _, host in ipairs(hosts_in('due', now + 1, now + horizon, most_etas - call('ZCARD', P .. 'woken'))) do
+  wake(host)
+end
+
+-- include: demand
+return {now, demand(), wakeups}

@@ -1,0 +1,102 @@
+"""The deployment's memory of failed URLs: dead ones, exhausted ones, and quarantine."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+from hostwise._settings.model import Quarantine
+from hostwise._state.records import Mark, decode_mark, encode, url_id
+from hostwise._state.scripts import script
+from hostwise._web.urls import host_of
+from hostwise_backoff._database import Database
+from hostwise_backoff._gate import milliseconds
+from hostwise_backoff._scripts import Argument, Call, Script
+
+_STRIKE = script("strike")
+_QUARANTINE = script("quarantine")
+_FORGET = script("forget_marks")
+_READ = script("read_marks")
+
+_MOST_RANKED_PER_PARTITION = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class UrlMarks:
+    dead: Mark | None
+    exhausted_until: float | None
+    quarantine: Mark | None
+    quarantined_until: float | None
+    recent_failures: int
+
+
+class Marks:
+    def __init__(self, database: Database) -> None:
+        self._database, self._redis = database, database.redis
+
+    def read(self, urls: Sequence[str]) -> list[UrlMarks]:
+        return [
+            UrlMarks(
+                decode_mark(dead) if dead else None,
+                float(exhausted) / 1000 if exhausted else None,
+                decode_mark(quarantine) if quarantine else None,
+                float(until) / 1000 if until else None,
+                failures,
+            )
+            for dead, exhausted, quarantine, until, failures in self._database.run_many(
+                [self._call(_READ, url) for url in urls]
+            )
+        ]
+
+    def strike(self, url: str, reason: str, rules: Quarantine) -> bool:
+        """Count a fatal failure. Return whether it put the URL in quarantine."""
+        limits = (rules.failures, milliseconds(rules.window), milliseconds(rules.ttl), _MOST_RANKED_PER_PARTITION)
+        return bool(self._database.run(self._call(_STRIKE, url, self._record(url, reason), *limits)) >= rules.failures)
+
+    def quarantine(self, url: str, reason: str, seconds: float) -> None:
+        self._database.run(self._call(_QUARANTINE, url, self._record(url, reason), milliseconds(seconds)))
+
+    def mark_dead(self, urls: Sequence[str], reason: str) -> None:
+        pipeline = self._redis.pipeline(transaction=False)
+        for url in urls:
+            pipeline.hsetnx(f"{self._database.prefix_of(host_of(url))}dead", url_id(url), self._record(url, reason))
+        pipeline.execute()
+
+    def forget(self, urls: Sequence[str], kind: Literal["dead", "quarantine"]) -> int:
+        return sum(self._database.run_many([self._call(_FORGET, url, kind) for url in urls]))
+
+    def dead(self, host: str | None = None) -> Iterator[Mark]:
+        for prefix in self._prefixes(host):
+            for _, record in self._redis.hscan_iter(f"{prefix}dead", count=500):
+                mark = decode_mark(record)
+                if host in (None, host_of(mark.url)):
+                    yield mark
+
+    def quarantined(self, host: str | None = None) -> Iterator[tuple[Mark, float]]:
+        now = self._database.clock.now()
+        for prefix in self._prefixes(host):
+            scan = self._redis.zscan_iter(f"{prefix}quarantine", count=500)
+            while page := dict(islice(scan, 500)):
+                for record, until in zip(
+                    self._redis.hmget(f"{prefix}quarantine_info", page), page.values(), strict=True
+                ):
+                    if record and until / 1000 > now and host in (None, host_of((mark := decode_mark(record)).url)):
+                        yield mark, until / 1000
+
+    def most_failing(self, limit: int, window: float) -> list[tuple[Mark, int]]:
+        since, found = self._database.clock.now() - window, []
+        for prefix in self._database.prefixes:
+            if top := dict(self._redis.zrevrange(f"{prefix}failing", 0, 4 * limit, withscores=True)):
+                for record, failures in zip(self._redis.hmget(f"{prefix}failing_info", top), top.values(), strict=True):
+                    if record and (mark := decode_mark(record)).at > since:
+                        found.append((mark, int(failures)))
+        return sorted(found, key=lambda pair: -pair[1])[:limit]
+
+    def _prefixes(self, host: str | None) -> list[str]:
+        return [self._database.prefix_of(host)] if host else self._database.prefixes
+
+    def _record(self, url: str, reason: str) -> bytes:
+        return encode(Mark(url, reason, self._database.clock.now()))
+
+    def _call(self, operation: Script, url: str, *arguments: Argument) -> Call:
+        return operation(self._database.prefix_of(host_of(url)), url_id(url), *arguments)

@@ -1,0 +1,117 @@
+"""A crawl's results: one append-only log a partition, whose head moves to indexed files.
+
+Redis keeps a URL's position in the log, and a position says which block of which file to read. So moving results
+rewrites no pointer, and a look-up costs one ranged read.
+"""
+
+import secrets
+import zlib
+from collections.abc import Iterator
+from itertools import accumulate
+
+import msgspec
+
+from hostwise._errors import StorageError
+from hostwise._files.blobs import Blobs
+from hostwise._state.crawls import Crawls
+from hostwise._state.records import Entry, Verdict, decode_result, encode, url_id
+from hostwise._state.roots import Roots
+from hostwise._state.scripts import script
+from hostwise._web.urls import host_of
+from hostwise_backoff._database import FORMAT_VERSION, Database
+
+_READ_LOG = script("read_log")
+_ARCHIVE = script("archive")
+
+_MAGIC = b"hostwise results %d\n" % FORMAT_VERSION
+_BLOCK = 256
+_MOST_PER_FILE = 64 * _BLOCK
+
+Stored = tuple[Entry, Verdict]
+
+
+class Segment(msgspec.Struct, frozen=True):
+    """A file of results: a first line, zlib blocks of MessagePack, this index as JSON, and the index's length."""
+
+    file: str
+    first: int
+    block: int  # results in each block but the last
+    offsets: list[int]  # where each block starts, and where the last one ends
+
+
+class Results:
+    def __init__(self, database: Database, crawls: Crawls, roots: Roots) -> None:
+        self._database, self._crawls, self._roots = database, crawls, roots
+
+    def find(self, crawl_id: str, url: str) -> Stored | None:
+        partition = self._database.partition_of(host_of(url))
+        pointer = self._database.redis.hget(f"{self._database.prefixes[partition]}urls:{crawl_id}", url_id(url))
+        position = _position(pointer)
+        return None if position is None else self.at(crawl_id, partition, position)
+
+    def at(self, crawl_id: str, partition: int, position: int) -> Stored | None:
+        return next(map(decode_result, self._read(crawl_id, partition, position, 1)), None)
+
+    def stream(self, crawl_id: str, host: str | None = None) -> Iterator[Stored]:
+        """Each URL's current result, once. Results that arrive meanwhile are left out."""
+        counts = self._crawls.counts(crawl_id)
+        for partition in [self._database.partition_of(host)] if host else range(self._database.partitions):
+            position, end = 0, counts.logged_by_partition[partition]
+            while position < end and (page := self._read(crawl_id, partition, position, min(_BLOCK, end - position))):
+                results = [decode_result(stored) for stored in page]
+                if counts.superseded:
+                    results = self._only_current(crawl_id, partition, position, results)
+                yield from (result for result in results if host is None or host_of(result[0].url) == host)
+                position += len(page)
+
+    def archive(self, crawl_id: str, blobs: Blobs, *, at_least: int = 1) -> int:
+        """Move one file's worth of results out of each partition that holds `at_least`. Return how many moved."""
+        counts, moved = self._crawls.counts(crawl_id), 0
+        for partition, first in enumerate(counts.archived_by_partition):
+            if (held := counts.logged_by_partition[partition] - first) >= max(at_least, 1):
+                moved += self._archive_partition(crawl_id, blobs, partition, first, min(held, _MOST_PER_FILE))
+        return moved
+
+    def files(self, crawl_id: str) -> list[str]:
+        keys = (f"{prefix}segments:{crawl_id}" for prefix in self._database.prefixes)
+        stored = (record for key in keys for record in self._database.redis.zrange(key, 0, -1))
+        return [msgspec.json.decode(record, type=Segment).file for record in stored]
+
+    def _archive_partition(self, crawl_id: str, blobs: Blobs, partition: int, first: int, count: int) -> int:
+        blocks = []
+        for position in range(first, first + count, _BLOCK):
+            page = self._read(crawl_id, partition, position, wanted := min(_BLOCK, first + count - position))
+            if len(page) != wanted:
+                return 0  # another worker has moved them
+            blocks.append(zlib.compress(encode(page), 1))
+        name = f"results/{crawl_id}/{partition}-{first}-{secrets.token_hex(4)}.bin"
+        offsets = list(accumulate(map(len, blocks), initial=len(_MAGIC)))
+        index = msgspec.json.encode(Segment(name, first, _BLOCK, offsets))
+        self._roots.register(blobs)
+        blobs.put(name, b"".join([_MAGIC, *blocks, index, len(index).to_bytes(4)]))
+        if self._database.run(_ARCHIVE(self._database.prefixes[partition], crawl_id, first, count, index)):
+            return count
+        blobs.delete(name)
+        return 0
+
+    def _read(self, crawl_id: str, partition: int, position: int, count: int) -> list[bytes]:
+        where, found = self._database.run(_READ_LOG(self._database.prefixes[partition], crawl_id, position, count))
+        if where == b"redis":
+            return list(found)
+        segment = msgspec.json.decode(found, type=Segment)
+        block, skip = divmod(position - segment.first, segment.block)
+        start, end = segment.offsets[block : block + 2]
+        data = self._roots.read(lambda blobs: blobs.read(segment.file, start, end - start))
+        try:
+            return msgspec.msgpack.decode(zlib.decompress(data), type=list[bytes])[skip : skip + count]
+        except (zlib.error, msgspec.DecodeError) as error:
+            raise StorageError(f"{segment.file} is damaged at byte {start}: {error}") from None
+
+    def _only_current(self, crawl_id: str, partition: int, first: int, results: list[Stored]) -> list[Stored]:
+        key = f"{self._database.prefixes[partition]}urls:{crawl_id}"
+        pointers = self._database.redis.hmget(key, [url_id(entry.url) for entry, _ in results])
+        return [result for i, result in enumerate(results) if _position(pointers[i]) == first + i]
+
+
+def _position(pointer: bytes | None) -> int | None:
+    return int(pointer[2:]) if pointer and not pointer.startswith(b"W") else None

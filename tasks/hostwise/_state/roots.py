@@ -1,0 +1,46 @@
+"""Where the deployment's files are. Results name files relative to a root, so that a folder can be moved."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TypeVar
+
+from hostwise._errors import StorageError
+from hostwise._files.blobs import Blobs, open_blobs
+from hostwise._settings.model import Settings
+from hostwise_backoff._database import Database
+
+_Read = TypeVar("_Read")
+
+
+class Roots:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._redis, self._key = database.redis, f"{database.meta}roots"
+        self._location = settings.storage.url or os.path.abspath(settings.out)
+        self._endpoint = settings.storage.endpoint
+        self._others: dict[str, Blobs] = {}
+
+    @cached_property
+    def own(self) -> Blobs:
+        return open_blobs(self._location, endpoint=self._endpoint)
+
+    def register(self, blobs: Blobs) -> None:
+        self._redis.hset(self._key, str(blobs.location), self._endpoint or "")
+
+    def read(self, reader: Callable[[Blobs], _Read]) -> _Read:
+        """Try this process's own root, then every root that a worker has written to."""
+        errors = []
+        for blobs in self.all():
+            try:
+                return reader(blobs)
+            except StorageError as error:
+                errors.append(str(error))
+        raise StorageError("; ".join(errors))
+
+    def all(self) -> Iterator[Blobs]:
+        yield self.own
+        yield from list(self._others.values())
+        for stored, endpoint in self._redis.hgetall(self._key).items():
+            if (location := stored.decode()) not in (str(self.own.location), *self._others):
+                self._others[location] = open_blobs(location, endpoint=self._endpoint or endpoint.decode() or None)
+                yield self._others[location]

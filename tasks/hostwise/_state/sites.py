@@ -1,0 +1,82 @@
+"""What the fleet knows about a host besides its pace: robots.txt, whether its name resolves, and its cookies."""
+
+import zlib
+from collections.abc import Mapping
+from typing import Literal
+
+import msgspec
+
+from hostwise._state.records import RetryState, encode
+from hostwise._state.scripts import pairs, script
+from hostwise_backoff._database import Database
+from hostwise_backoff._gate import milliseconds
+
+_SAVE_SITE = script("save_site")
+_READ_HASH = script("read_hash")
+_SAVE_COOKIES = script("save_cookies")
+_ADD_WITNESS = script("add_witness")
+
+NAME_FIELD = "dns"
+_COOKIE_LIFETIME = 30 * 86400
+_WITNESSES_KEPT = 32
+_WITNESS_LIFETIME = 86400
+
+
+class Site(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
+    """The state of an origin's robots.txt, or of a host's name."""
+
+    state: Literal["known", "redirected", "suspended", "gave_up", "dead"]
+    at: float
+    until: float  # known: when it is stale; suspended: the next try
+    has_rules: bool = False
+    crawl_delay: float = 0.0
+    reason: str = ""
+    failures: int = 0
+    next_url: str | None = None
+    redirects: int = 0
+    retry: RetryState | None = None
+    since: float | None = None  # when our own DNS began to fail
+
+
+decode_site = msgspec.msgpack.Decoder(Site).decode
+
+
+class Sites:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def save(self, host: str, field: str, site: Site, robots_txt: bytes = b"") -> None:
+        left = max(0.0, site.until - self._database.clock.now())
+        # A count of failures must outlive its wait, even if no worker is free when that ends.
+        lifetime = left + (60 if site.state == "known" else 86400)
+        body = zlib.compress(robots_txt, 1) if robots_txt else b""
+        wait = milliseconds(left) if site.state == "suspended" else 0
+        prefix = self._database.prefix_of(host)
+        self._database.run(_SAVE_SITE(prefix, host, field, encode(site), milliseconds(lifetime), body, wait))
+
+    def robots_txt(self, host: str, origin: str) -> bytes | None:
+        stored = self._database.redis.get(f"{self._database.prefix_of(host)}robots:{origin}")
+        return zlib.decompress(stored) if stored else None
+
+    def cookies(self, domain: str) -> dict[bytes, bytes]:
+        return pairs(self._database.run(_READ_HASH(self._database.prefix_of(domain), f"cookies:{domain}")))
+
+    def save_cookies(self, domain: str, changes: Mapping[bytes, bytes | None]) -> None:
+        flat = [word for name, record in changes.items() for word in (name, record or b"")]
+        prefix = self._database.prefix_of(domain)
+        self._database.run(_SAVE_COOKIES(prefix, domain, milliseconds(_COOKIE_LIFETIME), *flat))
+
+    def add_witness(self, name: str) -> None:
+        self._database.run(_ADD_WITNESS(self._database.meta, name, _WITNESSES_KEPT))
+
+    def witnesses(self) -> list[str]:
+        """Names that resolved lately, newest first."""
+        since = milliseconds(self._database.clock.now() - _WITNESS_LIFETIME)
+        key = f"{self._database.meta}witnesses"
+        return [name.decode() for name in self._database.redis.zrange(key, "+inf", since, desc=True, byscore=True)]
+
+    def some_waiting_hosts(self) -> list[str]:
+        pipeline = self._database.redis.pipeline(transaction=False)
+        for prefix in self._database.prefixes:
+            pipeline.zrandmember(f"{prefix}backlog", 2)
+        return [host.decode() for hosts in pipeline.execute() for host in hosts or ()]

@@ -1,0 +1,43 @@
+"""One handle on all the parts of the shared state."""
+
+from hostwise._errors import HostwiseError, UsageError
+from hostwise._settings.model import Settings
+from hostwise._state.crawls import Crawls
+from hostwise._state.failures import Failures
+from hostwise._state.fleet import Fleet
+from hostwise._state.frontier import Frontier
+from hostwise._state.hosts import Hosts
+from hostwise._state.jobs import Jobs
+from hostwise._state.marks import Marks
+from hostwise._state.results import Results
+from hostwise._state.roots import Roots
+from hostwise._state.sites import Sites
+from hostwise._state.wakeups import Wakeups
+from hostwise_backoff._database import Database, PartitionMismatch, StateError
+from hostwise_backoff._gate import Gates
+
+
+class State:
+    def __init__(self, settings: Settings, database_class: type[Database] = Database) -> None:
+        if settings.redis is None:
+            raise UsageError("no Redis is set: give --redis, HOSTWISE_REDIS, or `redis` in hostwise.toml")
+        try:
+            database = database_class(settings.redis, settings.partitions)
+        except PartitionMismatch as error:
+            raise UsageError(str(error)) from None
+        except StateError as error:
+            raise HostwiseError(str(error)) from None
+        self.database = database
+        self.now = database.clock.now
+        self.crawls = Crawls(database)
+        self.failures = Failures(database, self.crawls)
+        self.fleet = Fleet(database)
+        self.frontier = Frontier(database)
+        self.gates = Gates(database)
+        self.hosts = Hosts(database)
+        self.jobs = Jobs(database)
+        self.marks = Marks(database)
+        self.roots = Roots(database, settings)
+        self.results = Results(database, self.crawls, self.roots)
+        self.sites = Sites(database)
+        self.wakeups = Wakeups(database)
