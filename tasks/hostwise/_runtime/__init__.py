@@ -1,0 +1,1 @@
+"""Processes: the embedded Redis server, and the supervisor of workers."""

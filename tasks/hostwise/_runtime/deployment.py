@@ -1,0 +1,69 @@
+"""A process's hold on a deployment: its state, and the server and workers that it started, if any."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from hostwise._errors import UsageError
+from hostwise._files.warc_writer import repair_abandoned
+from hostwise._runtime.embedded import EmbeddedServer, state_folder
+from hostwise._runtime.supervisor import Program, Supervisor
+from hostwise._settings.model import Settings
+from hostwise._settings.secrets import Scrubber
+from hostwise._settings.sources import with_overrides
+from hostwise._state.state import State
+
+
+class Deployment:
+    def __init__(self, settings: Settings, *, create: bool) -> None:
+        """Without `redis`, use the embedded state under `out`. `create` allows a new one."""
+        self.out = Path(settings.out).absolute()
+        self.server: EmbeddedServer | None = None
+        self._supervisor: Supervisor | None = None
+        self._grace: float | None = None
+        settings = with_overrides(settings, {"out": os.fspath(self.out)})
+        with ExitStack() as undo:
+            if settings.redis is None:
+                if not create and not state_folder(self.out).is_dir():
+                    raise UsageError(f"no crawl has run in {self.out}: give its folder (--out) or its Redis (--redis)")
+                self.server = EmbeddedServer(self.out)
+                undo.callback(self.server.close)
+                settings = with_overrides(settings, {"redis": self.server.url, "storage": {"shared": True}})
+            self.settings, self.state, self.scrub = settings, State(settings), Scrubber(settings)
+            undo.callback(self.state.database.close)
+            if self.server and self.server.is_fresh:
+                self.state.fleet.forget_all()
+                self.state.wakeups.hasten_resends(is_all_lost=True)
+                repair_abandoned(self.state.roots.own)
+            self._undo = undo.pop_all()
+
+    def supervise(self, programs: Sequence[Program], *, logs_to_file: bool, grace: float | None) -> None:
+        """`grace` is how long the programs get to finish what is in flight when we close."""
+        if self.state.database.is_cluster and self.settings.broker is None:
+            raise UsageError(
+                "Celery cannot use Redis Cluster as its broker: set `broker` to a single Redis or RabbitMQ"
+            )
+        if logs_to_file:
+            self.out.mkdir(parents=True, exist_ok=True)
+        self._grace = grace
+        self._supervisor = Supervisor(
+            programs,
+            self.settings,
+            log_file=self.out / "hostwise.log" if logs_to_file else None,
+            keep_open=[self.server.users_lock.fileno()] if self.server else [],
+        )
+
+    def check(self) -> None:
+        if self._supervisor:
+            self._supervisor.check()
+
+    def stop_programs(self) -> None:
+        supervisor, self._supervisor = self._supervisor, None
+        if supervisor:
+            supervisor.stop(self._grace)
+            repair_abandoned(self.state.roots.own)
+
+    def close(self) -> None:
+        with self._undo:
+            self.stop_programs()

@@ -1,0 +1,159 @@
+"""The private Redis server under `--out`. The first command to need it starts it, and it ends with the last."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, cast
+from urllib.parse import quote
+
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.exceptions import BusyLoadingError, RedisError
+from redis.retry import Retry
+
+from hostwise._errors import HostwiseError, UsageError
+
+_SERVERS = ("redis-server", "valkey-server")
+_LONGEST_SOCKET_PATH = 100
+_CRAWL_LOCK_PATIENCE = 2.0
+
+
+def state_folder(out: str | os.PathLike[str]) -> Path:
+    return Path(out).absolute() / "state"
+
+
+def find_server() -> str:
+    # The bootstrap script may have put one beside the interpreter.
+    path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+    for name in _SERVERS:
+        if found := shutil.which(name, path=path):
+            return found
+    command = "conda install -c conda-forge redis-server"
+    if shutil.which("brew"):
+        command = "brew install redis"
+    elif Path("/etc/debian_version").exists():
+        command = "sudo apt-get install redis-server"
+    raise HostwiseError(f"no redis-server or valkey-server on PATH: run `{command}`, or give --redis URL")
+
+
+class EmbeddedServer:
+    def __init__(self, out: str | os.PathLike[str]) -> None:
+        self.folder = state_folder(out)
+        self._guardian: subprocess.Popen[bytes] | None = None
+        try:
+            self.folder.parent.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            self.users_lock = (self.folder / "users.lock").open("ab")
+        except OSError as error:
+            raise UsageError(f"cannot keep the state in {self.folder}: {error.strerror}") from None
+        try:
+            fcntl.flock(self.users_lock, fcntl.LOCK_SH)
+            with (self.folder / "start.lock").open("ab") as start_lock:
+                fcntl.flock(start_lock, fcntl.LOCK_EX)
+                self._socket = self._running_socket() or self._start()
+        except BaseException:
+            self.users_lock.close()
+            raise
+        self.url = f"unix://{quote(self._socket)}"
+
+    @property
+    def is_fresh(self) -> bool:
+        """We started the server, so no worker of an earlier run is alive."""
+        return self._guardian is not None
+
+    @contextlib.contextmanager
+    def sole_crawl(self) -> Iterator[None]:
+        with (self.folder / "crawl.lock").open("ab") as lock:
+            gives_up_at = time.monotonic() + _CRAWL_LOCK_PATIENCE
+            while not _try_lock(lock):
+                if time.monotonic() > gives_up_at:
+                    raise UsageError(f"another crawl is running in {self.folder.parent}; `hostwise enqueue` adds to it")
+                time.sleep(0.1)
+            yield
+
+    def has_running_crawl(self) -> bool:
+        with (self.folder / "crawl.lock").open("ab") as lock:
+            return not _try_lock(lock)
+
+    def close(self) -> None:
+        if self.users_lock.closed:
+            return
+        # The guardian would do this too, but our caller may expect the server to be gone when we return.
+        self.users_lock.close()
+        with (self.folder / "users.lock").open("ab") as lock, _client(self._socket) as client:
+            if _try_lock(lock):
+                with contextlib.suppress(RedisError):
+                    client.shutdown()
+            elif _try_lock(lock, fcntl.LOCK_SH):
+                return  # others still use it
+            else:
+                fcntl.flock(lock, fcntl.LOCK_SH)  # the guardian was quicker, and is stopping it
+        if self._guardian:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._guardian.wait(5)
+
+    def _running_socket(self) -> str | None:
+        try:
+            socket = (self.folder / "socket").read_text()
+            with _client(socket) as client:
+                _await_loading(client)
+                folder = cast(dict[str, str], client.config_get("dir"))["dir"]
+            # A copy of the folder must not reach the original's server.
+            return socket if self.folder.samefile(folder) else None
+        except (OSError, RedisError):
+            return None
+
+    def _start(self) -> str:
+        server = find_server()
+        # Not under `--out`, whose path may be too long for a socket.
+        is_short = len(tempfile.gettempdir()) < _LONGEST_SOCKET_PATH - 30
+        socket_folder = tempfile.mkdtemp(prefix="hostwise-", dir=None if is_short else "/tmp")
+        socket, log_file = f"{socket_folder}/redis.sock", self.folder / "redis.log"
+        (self.folder / "socket").write_text(socket)
+        options = {"port": 0, "unixsocket": socket, "unixsocketperm": 700, "dir": self.folder, "save": ""}
+        options |= {"appendonly": "yes", "appendfsync": "everysec", "maxmemory-policy": "noeviction"}
+        command = [server, *(word for name, value in options.items() for word in (f"--{name}", str(value)))]
+        guardian = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guardian.py"))]
+        with log_file.open("wb") as output:
+            self._guardian = subprocess.Popen(
+                [*guardian, str(self.folder / "users.lock"), socket_folder, *command],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        while self._guardian.poll() is None:
+            with contextlib.suppress(RedisError), _client(socket) as client:
+                _await_loading(client)
+                return socket
+            time.sleep(0.01)
+        last_line = log_file.read_text(errors="replace").strip().rpartition("\n")[2]
+        raise HostwiseError(f"{server} did not start: {last_line} (see {log_file})")
+
+
+def _client(socket: str) -> Redis:
+    return Redis(unix_socket_path=socket, protocol=2, retry=Retry(NoBackoff(), 0), decode_responses=True)
+
+
+def _await_loading(client: Redis) -> None:
+    while True:
+        try:
+            client.ping()
+            return
+        except BusyLoadingError:
+            time.sleep(0.05)
+
+
+def _try_lock(file: IO[bytes], kind: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,117 @@
+"""Runs child processes, restarts those that die, and makes sure that none outlives us."""
+
+import contextlib
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hostwise._errors import HostwiseError
+from hostwise._settings.model import Settings
+from hostwise._settings.sources import INHERITED, to_inherited
+
+log = logging.getLogger("hostwise")
+
+_HEALTHY_AFTER = 10.0
+_EARLY_EXITS_THAT_ARE_FATAL = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """A Python module to run. It must stop when its standard input closes."""
+
+    name: str
+    module: str
+    arguments: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class _Child:
+    program: Program
+    process: "subprocess.Popen[bytes]"
+    started_at: float
+    early_exits: int = 0
+
+
+class Supervisor:
+    def __init__(
+        self, programs: Sequence[Program], settings: Settings, *, log_file: Path | None, keep_open: Sequence[int] = ()
+    ) -> None:
+        """Children inherit the descriptors in `keep_open`."""
+        self._environment = {**os.environ, INHERITED: to_inherited(settings)}
+        self._log_file, self._keep_open = log_file, keep_open
+        self._failure: str | None = None
+        self._is_stopping = threading.Event()
+        self._children = [_Child(program, self._spawn(program), time.monotonic()) for program in programs]
+        self._watcher = threading.Thread(target=self._watch, name="hostwise supervisor", daemon=True)
+        self._watcher.start()
+
+    def check(self) -> None:
+        """Raise if a child cannot even start."""
+        if self._failure:
+            raise HostwiseError(self._failure)
+
+    def stop(self, grace: float | None) -> None:
+        """Let the children finish what is in flight. Kill them after `grace` seconds, or at another Ctrl-C."""
+        self._is_stopping.set()
+        self._watcher.join()
+        try:
+            for child in self._children:
+                _cut_lifeline(child.process)
+            ends_at = None if grace is None else time.monotonic() + grace
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                for child in self._children:
+                    child.process.wait(None if ends_at is None else max(0.0, ends_at - time.monotonic()))
+        finally:
+            for child in self._children:
+                if child.process.poll() is None:
+                    os.killpg(child.process.pid, signal.SIGKILL)
+                    child.process.wait()
+
+    def _spawn(self, program: Program) -> "subprocess.Popen[bytes]":
+        with self._log_file.open("ab") if self._log_file else contextlib.nullcontext() as output:
+            return subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", program.module, *program.arguments],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                env=self._environment,
+                pass_fds=self._keep_open,
+                start_new_session=True,  # Ctrl-C is for us: we stop the children in order
+            )
+
+    def _watch(self) -> None:
+        while not self._is_stopping.wait(0.25) and not self._failure:
+            for child in self._children:
+                if (status := child.process.poll()) is not None:
+                    self._restart(child, status)
+
+    def _restart(self, child: _Child, status: int) -> None:
+        _cut_lifeline(child.process)
+        # A signal is an accident, however soon it comes. An error exit at start-up will only happen again.
+        is_early = status > 0 and time.monotonic() - child.started_at < _HEALTHY_AFTER
+        child.early_exits = child.early_exits + 1 if is_early else 0
+        if child.early_exits >= _EARLY_EXITS_THAT_ARE_FATAL:
+            self._failure = f"{child.program.name} cannot start{self._last_words()}"
+            return
+        log.warning("%s ended with status %d; starting it again", child.program.name, status)
+        child.process, child.started_at = self._spawn(child.program), time.monotonic()
+
+    def _last_words(self) -> str:
+        if self._log_file is None:
+            return ""
+        with self._log_file.open("rb") as file:
+            file.seek(max(0, self._log_file.stat().st_size - 2000))
+            last_line = file.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return f": {last_line.removeprefix('hostwise: ')} (see {self._log_file})"
+
+
+def _cut_lifeline(process: "subprocess.Popen[bytes]") -> None:
+    if process.stdin:
+        process.stdin.close()

@@ -1,0 +1,89 @@
+"""The entry point of a supervised worker, and the only place that monkey-patches.
+
+Its standard input is a lifeline: the worker stops when the supervisor closes it, or dies.
+"""
+
+import json
+import os
+import sys
+import time
+import warnings
+from typing import Any
+
+_ORPHAN_GRACE = 5.0
+
+
+def main() -> None:
+    plan = json.loads(sys.argv[1])
+    is_fetch = plan["stage"] == "fetch"
+    if is_fetch:
+        from gevent import config, monkey
+
+        config.track_greenlet_tree = False
+        monkey.patch_all()
+    sys.path += [folder for folder in plan["path"] if folder not in sys.path]
+    _raise_open_file_limit()
+    # Celery's warning about root names a --uid option that we do not have.
+    warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
+
+    from hostwise._settings.sources import worker_settings
+    from hostwise._tasks.celery_app import create_app
+
+    app: Any = create_app(worker_settings)
+    app.set_current()
+    worker = app.Worker(
+        hostname=plan["name"],
+        pool_cls="gevent" if is_fetch else "prefork",
+        queues=plan["queues"],
+        autoscale=plan["autoscale"],
+        prefetch_multiplier=4 if is_fetch else 1,
+        task_events=plan["events"],
+        without_gossip=True,
+        without_mingle=True,
+        quiet=True,
+    )
+    (_watch_lifeline_in_greenlet if is_fetch else _watch_lifeline_on_timer)(worker)
+    worker.start()
+    sys.exit(worker.exitcode)
+
+
+def _watch_lifeline_in_greenlet(worker: Any) -> None:
+    import gevent.socket
+
+    supervisor = os.getppid()
+
+    def watch() -> None:
+        gevent.socket.wait_read(sys.stdin.fileno())
+        cut_at = time.monotonic()
+        worker.hostwise.stop(lambda: os.getppid() != supervisor and time.monotonic() > cut_at + _ORPHAN_GRACE)
+        # Celery's own shutdown would idle for seconds to give back messages that the sweep sends again anyway.
+        os._exit(0)
+
+    gevent.spawn(watch)
+
+
+def _watch_lifeline_on_timer(worker: Any) -> None:
+    import select
+    import signal
+
+    def watch() -> None:
+        if select.select([sys.stdin], [], [], 0)[0]:
+            timer.cancel()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    timer = worker.timer.call_repeatedly(0.2, watch)
+
+
+def _raise_open_file_limit() -> None:
+    """Each slot holds a socket, and the usual soft limit is 1,024."""
+    import contextlib
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+if __name__ == "__main__":
+    main()

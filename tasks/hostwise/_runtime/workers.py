@@ -1,0 +1,64 @@
+"""Which worker processes a machine runs."""
+
+import json
+import os
+import socket
+import sys
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from hostwise._errors import UsageError
+from hostwise._runtime.supervisor import Program
+from hostwise._settings.model import TURN_STAGES, Settings
+from hostwise._settings.per_host import PerHost
+from hostwise._settings.values import import_object
+
+_FEWEST_SLOTS = {"fetch": 2}
+
+
+def worker_programs(
+    settings: Settings,
+    *,
+    processes: int = 1,
+    stages: Sequence[str] = (),
+    queues: Sequence[str] = (),
+    autoscale: tuple[int, int] | None = None,
+    events: bool = True,
+) -> list[Program]:
+    """`processes` fetch workers, and one worker for each handler. `queues` are globs.
+
+    `autoscale` is for the fetch pool, or for the handlers if only they are run.
+    """
+    known = ["fetch", *settings.handlers]
+    if unknown := set(stages).difference(known):
+        raise UsageError(f"no stage is called {min(unknown)}; there are: {', '.join(known)}")
+    programs = []
+    for stage in stages or known:
+        own = [*settings.queues_of(stage), *(settings.named_queues() if stage == "fetch" else ())]
+        own = [queue for queue in own if not queues or any(fnmatchcase(queue, glob) for glob in queues)]
+        is_scaled_as_given = stage == "fetch" or (bool(stages) and "fetch" not in stages)
+        most = settings.concurrency_of(stage)
+        limits = autoscale if autoscale and is_scaled_as_given else (most, min(most, _FEWEST_SLOTS.get(stage, 1)))
+        for number in range((processes if stage == "fetch" else min(processes, 1)) if own else 0):
+            name = f"{stage}-{os.getpid()}-{number + 1}@{socket.gethostname()}"
+            plan = {"name": name, "stage": stage, "queues": own, "autoscale": limits, "events": events}
+            plan["path"] = [os.path.abspath(folder) for folder in sys.path]
+            programs.append(Program(f"the {stage} worker", "hostwise._runtime.worker_main", (json.dumps(plan),)))
+    if processes and not programs:
+        raise UsageError(f"no queue matches {', '.join(queues)}")
+    return programs
+
+
+def preflight(settings: Settings) -> list[str]:
+    """Fail here, in one line, on what would stop a worker. Return warnings."""
+    if settings.dns.resolver:
+        import_object(settings.dns.resolver, "dns.resolver")
+    if settings.handlers or settings.policy:
+        from hostwise._stages.handlers import load_handler
+        from hostwise._stages.policy import StagePolicy
+
+        for name in settings.handlers:
+            load_handler(name, settings)
+        for stage in (*TURN_STAGES, *settings.handlers):
+            StagePolicy(stage, settings.policy_of(stage))
+    return PerHost(settings).check()

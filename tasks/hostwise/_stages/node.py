@@ -1,0 +1,61 @@
+"""What the turns of one worker process share."""
+
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TypeVar
+
+from hostwise._files.warc_writer import open_warc_writer
+from hostwise._net.resolver import Resolver
+from hostwise._settings.model import SOFTWARE, TURN_STAGES, Settings
+from hostwise._settings.per_host import PerHost
+from hostwise._settings.secrets import Scrubber
+from hostwise._settings.values import import_object
+from hostwise._stages.admission import Admission
+from hostwise._stages.names import Witnesses
+from hostwise._stages.policy import StagePolicy
+from hostwise._stages.robots_cache import RobotsCache
+from hostwise._stages.rules import CrawlRules
+from hostwise._state.frontier import CrawlDeleted
+from hostwise._state.state import State
+from hostwise_backoff._database import REDIS_ERRORS
+
+_Result = TypeVar("_Result")
+
+
+class Node:
+    def __init__(self, settings: Settings, state: State, on_due: Callable[[set[int]], None]) -> None:
+        self.settings, self.state, self.on_due = settings, state, on_due
+        self.is_stopping = False
+        self.outages = 0  # Redis may have lost its last second at each
+        self.touched_crawls: set[str] = set()
+        self.per_host = PerHost(settings)
+        self.scrub = Scrubber(settings)
+        self.admission = Admission(state, settings, on_due)
+        self.policies = {stage: StagePolicy(stage, settings.policy_of(stage)) for stage in TURN_STAGES}
+        self.handlers = ",".join(settings.handlers)
+        self.resolver = Resolver(
+            import_object(settings.dns.resolver, "dns.resolver") if settings.dns.resolver else None
+        )
+        self.witnesses = Witnesses(state.sites, self.resolver, settings.dns.canaries)
+        self.warc = open_warc_writer(state.roots.own, rotate_bytes=settings.storage.rotate, software=SOFTWARE)
+        self.rules = lru_cache(maxsize=1024)(self._load_rules)
+        self.robots = RobotsCache(state.sites)
+
+    def patiently(self, action: Callable[[], _Result]) -> _Result:
+        """Outlast a Redis restart, for as long as a lease could. Use it only for what is safe to repeat."""
+        gives_up_at = time.monotonic() + self.settings.turn.lease
+        while True:
+            try:
+                return action()
+            except REDIS_ERRORS:
+                self.outages += 1
+                if time.monotonic() > gives_up_at:
+                    raise
+                time.sleep(0.5)
+
+    def _load_rules(self, crawl_id: str, revision: int) -> CrawlRules:
+        """`revision` is only there to key the cache."""
+        if (spec := self.state.crawls.by_id(crawl_id)) is None:
+            raise CrawlDeleted
+        return CrawlRules(spec)

@@ -1,0 +1,115 @@
+"""When a turn's next request may start."""
+
+import time
+from collections.abc import Mapping
+
+from gevent.lock import Semaphore
+
+from hostwise._settings.per_host import HostSettings
+from hostwise._stages.node import Node
+from hostwise._state.leases import Denial, Lease
+from hostwise_backoff._curve import Block
+from hostwise_backoff._pace import Pacer
+from hostwise_backoff._scripts import Call
+
+# A request starts within 100 ms of the last check of lease and block. The rest is margin.
+_CHECK_HOLDS_FOR = 0.09
+# A sleeping greenlet is cheaper than a message, up to about here.
+LONGEST_SLEEP = 3.0
+
+
+class HandBack(Exception):
+    """The turn ends here. The URL in hand stays queued, untouched."""
+
+
+class Pacing:
+    def __init__(self, node: Node, lease: Lease, host: HostSettings) -> None:
+        self.ended_because: str | None = None
+        self.starts = 0
+        self._node, self._lease, self._host = node, lease, host
+        self._now = node.state.now
+        self._learns = host.politeness.learn
+        self._crawl_delay, self._floor = 0.0, host.politeness.delay
+        self._pacer = Pacer(lease.gate.pace, floor=self._floor, curve=host.curve)
+        self._slice_ends = time.monotonic() + node.settings.turn.slice
+        self._last_start = self._checked_at = float("-inf")
+        self._not_before = 0.0
+        self._checked_crawl = ""
+        self._one_at_a_time = Semaphore()
+
+    def end(self, reason: str) -> None:
+        self.ended_because = self.ended_because or reason
+
+    def obey_crawl_delay(self, seconds: float) -> None:
+        if seconds != self._crawl_delay:
+            self._crawl_delay, self._floor = seconds, max(seconds, self._host.politeness.delay)
+            self._pacer = Pacer(self._pacer.snapshot(), floor=self._floor, curve=self._host.curve)
+
+    def hold_off(self, seconds: float) -> None:
+        self._not_before = max(self._not_before, time.monotonic() + seconds)
+
+    def gap(self) -> float:
+        return self._pacer.gap(self._now()) if self._learns else self._floor
+
+    def wait_left(self) -> float:
+        return max(0.0, max(self._last_start + self.gap(), self._not_before) - time.monotonic())
+
+    def is_over(self) -> bool:
+        if self._node.is_stopping:
+            self.end("worker stopping")
+        elif time.monotonic() > self._slice_ends:
+            self.end("time slice over")
+        return self.ended_because is not None
+
+    def approach(self) -> None:
+        """Sleep through a short gap, or hand back. Called before connecting, so no connection idles."""
+        while not self.is_over() and (wait := self.wait_left()) > 0:
+            if wait > LONGEST_SLEEP:
+                self.end("not due yet")
+            else:
+                time.sleep(wait)
+        if self.ended_because:
+            raise HandBack
+
+    def start(self, crawl_id: str) -> float:
+        """Called right before a request is written. Returns the time, on Redis's clock."""
+        with self._one_at_a_time:
+            while True:
+                self.approach()
+                now = time.monotonic()
+                if now - self._checked_at < _CHECK_HOLDS_FOR and crawl_id == self._checked_crawl:
+                    self._last_start = now
+                    self.starts += 1
+                    return self._now()
+                self._check(crawl_id)
+
+    def count_failed_connection(self) -> None:
+        """No request was written, but the host was bothered all the same."""
+        self._last_start = time.monotonic()
+        self.starts += 1
+
+    def answered(self, started: float, status: int, latency: float, headers: Mapping[str, str]) -> None:
+        if self._learns:
+            self._pacer.answered(started=started, now=self._now(), status=status, latency=latency, headers=headers)
+
+    def throttled(self, started: float, headers: Mapping[str, str], block: Block, *, is_new: bool) -> None:
+        if self._learns:
+            self._pacer.throttled(started=started, now=self._now(), headers=headers, block=block, is_new=is_new)
+
+    def saving(self) -> list[Call]:
+        """The call that shares what this turn has learned, if anything."""
+        gate = self._lease.gate
+        pace = self._pacer.snapshot() if self._learns else gate.pace
+        if pace == gate.pace and self._crawl_delay == gate.crawl_delay:
+            return []
+        return [self._node.state.gates.pace_call(self._lease.host, pace, self._crawl_delay)]
+
+    def _check(self, crawl_id: str) -> None:
+        gap = self.gap()
+        checked_at, wait = self._lease.clear(crawl_id, booked=gap and gap + 0.1)
+        if isinstance(wait, Denial):
+            self.end("blocked" if wait is Denial.BLOCKED else "crawl stopped")
+        elif wait:
+            self.hold_off(wait)
+        else:
+            self._checked_at, self._checked_crawl = checked_at, crawl_id

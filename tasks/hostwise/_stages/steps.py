@@ -1,0 +1,55 @@
+"""What a visit did with a URL, and the ways a failing stage can end it."""
+
+import logging
+from dataclasses import dataclass, field
+
+import msgspec
+
+from hostwise._files.warc_records import WarcLocation
+from hostwise._net.failures import FetchError
+from hostwise._stages.node import Node
+from hostwise._stages.pacing import Pacing
+from hostwise._stages.policy import CarryOn, Halt, Retry
+from hostwise._stages.rules import CrawlRules
+from hostwise._state import leases
+from hostwise._state.failures import StageFailure
+from hostwise._state.leases import Change, Queued
+from hostwise._state.records import Entry, Verdict
+
+log = logging.getLogger("hostwise")
+
+
+@dataclass(slots=True)
+class Step:
+    """Held by the turn until its next commit. Until then Redis knows nothing of it."""
+
+    queued: Queued
+    change: Change
+    was_requested: bool = False
+    record: WarcLocation | None = None
+    crawl: CrawlRules | None = None
+    found: list[Entry] = field(default_factory=list)
+    is_urgent: bool = False  # commit before the next request
+
+
+def after_stage_failure(
+    node: Node, pacing: Pacing, stage: str, queued: Queued, error: Exception, ending: Verdict, mark: bytes = b""
+) -> Change:
+    """Apply the stage's policy. `ending` is the URL's verdict if the stage carries on without it."""
+    entry, now = queued.entry, node.state.now()
+    reason = str(error) if isinstance(error, FetchError) else node.scrub.describe(error)
+    kept = msgspec.structs.replace(entry, attempts=entry.attempts + 1, last_failure=reason)
+    failure = StageFailure(stage, entry.url, reason, now)
+    match node.policies[stage].after_failure(error, entry.retry, now):
+        case Retry(wait, state):
+            kept.retry = state
+            return leases.defer(queued, kept, wait)
+        case CarryOn():
+            node.patiently(lambda: node.state.failures.add(queued.crawl_id, failure))
+            ending.reason = reason if stage == "fetch" else f"{stage} failed: {reason}"
+            return leases.end(queued, ending, mark, handle=ending.outcome == "fetched")
+        case Halt():
+            log.error("%s halts on %s: %s", stage, entry.url, reason)
+            pacing.end(f"{stage} halted")
+            node.patiently(lambda: node.state.failures.halt(queued.crawl_id, failure))
+            return leases.defer(queued, kept, 0)

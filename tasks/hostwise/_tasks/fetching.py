@@ -1,0 +1,188 @@
+"""A fetch worker's service: runs turns, sweeps for hosts that are due, and keeps leases alive."""
+
+import contextlib
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+import gevent
+from gevent.event import Event
+from gevent.threadpool import ThreadPool
+
+from hostwise._errors import StorageError
+from hostwise._files.warc_writer import repair_abandoned
+from hostwise._settings.model import Settings
+from hostwise._stages.node import Node
+from hostwise._stages.turn import Turn
+from hostwise._state.leases import Lease
+from hostwise._state.state import State
+from hostwise._state.wakeups import Wakeup
+from hostwise._tasks.membership import ANNOUNCE_EVERY, Membership
+from hostwise._tasks.messages import FETCH_TASK
+from hostwise._tasks.shared_trips import SharedTripsDatabase
+from hostwise_backoff._database import REDIS_ERRORS
+
+log = logging.getLogger("hostwise")
+
+_SWEEP_EVERY = 0.25
+_BETWEEN_PROMPT_SWEEPS = 0.02
+_MOST_PATIENCE = 60.0
+_LOOKUP_THREADS = 64
+
+
+class FetchService:
+    def __init__(self, worker: Any, settings: Settings, queues: list[str]) -> None:
+        self.wanted_slots = 0.0
+        self._worker, self._settings = worker, settings
+        self._state = State(settings, SharedTripsDatabase)
+        self._node = Node(settings, self._state, self._sweep_soon)
+        self._membership = Membership(self._state, settings, ["fetch"], queues)
+        self._turns: set[Turn] = set()
+        self._chores: list[gevent.Greenlet[..., None]] = []
+        self._prompted, self._prompt = set[int](), Event()
+        self._next_full_sweep = 0.0
+        self._needs_hastening = True
+        self._lateness = 0.0
+        self._disk_thread = ThreadPool(1)
+
+    def start(self) -> None:
+        gevent.get_hub().threadpool.maxsize = _LOOKUP_THREADS
+        self._state.roots.register(self._state.roots.own)
+        self._state.jobs.register_handlers(self._settings.handlers)
+        chores = [
+            (self._sweep, _BETWEEN_PROMPT_SWEEPS),
+            (self._renew_leases, min(self._settings.turn.lease / 4, 2.0)),
+            (self._announce, ANNOUNCE_EVERY),
+            (self._expire_closed_crawls, 1.0),
+            (lambda: self._disk_thread.apply(self._sync_quietly), 1.0),
+            (self._archive_results, 10.0),
+            (lambda: repair_abandoned(self._state.roots.own), 30.0),
+        ]
+        self._chores = [gevent.spawn(self._repeat, chore, pause) for chore, pause in chores]
+
+    def begin_stopping(self) -> None:
+        self._node.is_stopping = True
+
+    def stop(self, is_out_of_time: Callable[[], bool] = lambda: False) -> None:
+        """Finish the requests in flight, and hand the leases back."""
+        self.begin_stopping()
+        while self._turns and not is_out_of_time():
+            time.sleep(0.01)
+        gevent.killall(self._chores, block=False)
+        try:
+            self._node.warc.close()
+            self._membership.leave()
+            self._node.witnesses.publish()
+            self._state.wakeups.hasten_resends()
+        except (StorageError, *REDIS_ERRORS) as error:
+            log.warning("while stopping: %s", error)
+
+    def fetch(self, host: str, generation: int, due: float) -> str:
+        if self._node.is_stopping:
+            return "worker stopping"
+        self._lateness = max(self._lateness, self._state.now() - due)
+        try:
+            lease = Lease.acquire(self._state.database, host, generation, self._settings.turn.lease)
+            if isinstance(lease, str):
+                return lease
+            self._turns.add(turn := Turn(self._node, lease))
+            try:
+                return turn.run()
+            finally:
+                self._turns.discard(turn)
+        except REDIS_ERRORS as error:
+            self._needs_hastening = True
+            return f"Redis failed: {self._node.scrub(str(error))}"
+
+    def _repeat(self, chore: Callable[[], object], pause: float) -> None:
+        last_problem = None
+        while True:
+            try:
+                chore()
+                last_problem = None
+            except Exception as error:
+                self._needs_hastening = True
+                self._node.outages += 1
+                if (problem := f"{type(error).__name__}: {error}") != last_problem:
+                    log.warning("%s (trying again)", last_problem := problem)
+                time.sleep(0.5)
+            time.sleep(pause)
+
+    def _sweep_soon(self, partitions: set[int]) -> None:
+        self._prompted |= partitions
+        self._prompt.set()
+
+    def _sweep(self) -> None:
+        self._prompt.wait(max(0.0, self._next_full_sweep - time.monotonic()))
+        self._prompt.clear()
+        partitions, self._prompted = sorted(self._prompted), set()
+        if self._node.is_stopping:
+            time.sleep(_SWEEP_EVERY)
+            return
+        if is_full := time.monotonic() >= self._next_full_sweep:
+            partitions, self._next_full_sweep = list(range(self._settings.partitions)), time.monotonic() + _SWEEP_EVERY
+            self._lateness *= 0.9
+        if self._needs_hastening:
+            self._needs_hastening = False
+            self._state.wakeups.hasten_resends()
+
+        has_no_slot = len(self._turns) >= self._worker.pool.num_processes
+        patience = _MOST_PATIENCE if has_no_slot else min(2 * self._lateness, _MOST_PATIENCE)
+        wakeups, demands = self._state.wakeups.sweep(partitions, patience=patience)
+        if is_full:
+            by_queue: Counter[str] = Counter()
+            for partition, demand in demands.items():
+                by_queue[self._settings.queue_of("fetch", partition)] += demand
+            self.wanted_slots = self._membership.share_of(by_queue)
+        if wakeups:
+            with self._worker.app.producer_or_acquire() as producer:
+                for wakeup in sorted(wakeups, key=lambda wakeup: wakeup.due):
+                    self._send(wakeup, producer)
+
+    def _send(self, wakeup: Wakeup, producer: Any) -> None:
+        if own_queue := self._node.per_host(wakeup.host).queue:
+            self._state.wakeups.leave_uncapped(wakeup)
+        self._worker.app.send_task(
+            FETCH_TASK,
+            (wakeup.host, wakeup.generation, wakeup.due),
+            eta=datetime.fromtimestamp(wakeup.due, UTC) if wakeup.is_ahead else None,
+            queue=own_queue or self._settings.queue_of("fetch", wakeup.partition),
+            argsrepr=wakeup.host,
+            ignore_result=True,
+            producer=producer,
+        )
+
+    def _renew_leases(self) -> None:
+        renewals = [(turn, turn.renewals()) for turn in self._turns]
+        replies = iter(self._state.database.run_many([call for _, calls in renewals for call in calls]))
+        for turn, calls in renewals:
+            own = [next(replies) for _ in calls]
+            if turn in self._turns:
+                turn.renewed(own)
+
+    def _announce(self) -> None:
+        self._membership.announce(self._worker.pool.num_processes)
+        self._node.witnesses.publish()
+
+    def _expire_closed_crawls(self) -> None:
+        for crawl_id in self._state.crawls.closed():
+            self._state.frontier.expire(crawl_id)
+            if not self._state.crawls.counts(crawl_id).waiting:
+                self._state.crawls.mark_drained(crawl_id)
+
+    def _sync_quietly(self) -> None:
+        # The turns that wait for these records hear of the failure from `confirm`.
+        with contextlib.suppress(StorageError):
+            self._node.warc.sync()
+
+    def _archive_results(self) -> None:
+        """Only where every machine can read the files."""
+        storage, touched = self._settings.storage, self._node.touched_crawls
+        self._node.touched_crawls = set()
+        for crawl_id in touched if storage.shared or storage.url else ():
+            at_least = storage.results_in_redis // self._settings.partitions
+            while self._state.results.archive(crawl_id, self._state.roots.own, at_least=at_least):
+                time.sleep(0.1)

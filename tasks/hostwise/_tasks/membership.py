@@ -1,0 +1,42 @@
+"""A worker's place in the fleet: it says that it is alive, notices those that are not, and knows its share."""
+
+import logging
+import os
+import socket
+from collections import Counter
+from collections.abc import Mapping
+
+from hostwise._settings.model import SOFTWARE, Settings
+from hostwise._settings.secrets import comparable
+from hostwise._state.fleet import WorkerRecord
+from hostwise._state.state import State
+
+log = logging.getLogger("hostwise")
+
+ANNOUNCE_EVERY = 2.0
+
+
+class Membership:
+    def __init__(self, state: State, settings: Settings, stages: list[str], queues: list[str]) -> None:
+        self._state, self._stages, self._queues = state, stages, queues
+        self._name = f"{socket.gethostname()}:{os.getpid()}"
+        self._settings = comparable(settings)
+        self._consumers: Counter[str] = Counter()
+
+    def announce(self, slots: int) -> None:
+        fleet = self._state.fleet
+        fleet.announce(
+            WorkerRecord(self._name, self._stages, self._queues, slots, SOFTWARE, self._settings, self._state.now())
+        )
+        alive, silent = fleet.roll_call()
+        self._consumers = Counter(queue for worker in alive for queue in worker.queues)
+        for worker in silent:
+            if fleet.leave(worker.name):
+                log.warning("worker %s has fallen silent; sending its wake-ups again", worker.name)
+                self._state.wakeups.hasten_resends()
+
+    def share_of(self, demand_by_queue: Mapping[str, int]) -> float:
+        return sum(demand_by_queue.get(queue, 0) / max(1, self._consumers[queue]) for queue in self._queues)
+
+    def leave(self) -> None:
+        self._state.fleet.leave(self._name)

@@ -1,0 +1,4 @@
+"""The two messages. Queued ones outlive an upgrade, so arguments may be added at the end but never changed."""
+
+FETCH_TASK = "hostwise.fetch"  # host, generation, time due
+HANDLE_TASK = "hostwise.handle"  # handler, partition, generation

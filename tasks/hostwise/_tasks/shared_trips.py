@@ -1,0 +1,40 @@
+"""Lets thousands of greenlets share round trips to Redis."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gevent
+from gevent.event import AsyncResult
+
+from hostwise_backoff._database import Database
+from hostwise_backoff._scripts import Call
+
+
+class SharedTripsDatabase(Database):
+    """Calls made while one pipeline is under way leave together in the next."""
+
+    def __init__(self, url: str, partitions: int | None = None) -> None:
+        super().__init__(url, partitions)
+        self._waiting: list[tuple[Sequence[Call], AsyncResult[list[Any]]]] = []
+        self._is_flushing = False
+
+    def submit(self, calls: Sequence[Call]) -> list[Any]:
+        result: AsyncResult[list[Any]] = AsyncResult()
+        self._waiting.append((calls, result))
+        if not self._is_flushing:
+            self._is_flushing = True
+            gevent.spawn_raw(self._flush)
+        return result.get() or []
+
+    def _flush(self) -> None:
+        while self._waiting:
+            waiting, self._waiting = self._waiting, []
+            calls = [call for own, _ in waiting for call in own]
+            try:
+                replies = self._execute(calls)
+            except Exception as error:
+                replies = [error] * len(calls)
+            start = 0
+            for own, result in waiting:
+                result.set(replies[start : (start := start + len(own))])
+        self._is_flushing = False
