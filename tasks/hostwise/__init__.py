@@ -1,0 +1,46 @@
+"""A crawling backend on Celery that treats each host as one well-mannered client would."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hostwise._api.crawl import Crawl
+    from hostwise._api.crawler import Crawler
+    from hostwise._api.reports import Result, Status
+    from hostwise._errors import HostwiseError, StageHalted, UsageError
+    from hostwise._net.failures import FetchError
+    from hostwise._stages.intake import Receipt
+    from hostwise._stages.page import Page
+
+__all__ = [
+    "Crawl",
+    "Crawler",
+    "FetchError",
+    "HostwiseError",
+    "Page",
+    "Receipt",
+    "Result",
+    "StageHalted",
+    "Status",
+    "UsageError",
+]
+
+# Loaded on first use: a worker must patch the standard library before anything imports `ssl`.
+_HOMES = {
+    "Crawl": "_api.crawl",
+    "Crawler": "_api.crawler",
+    "FetchError": "_net.failures",
+    "HostwiseError": "_errors",
+    "Page": "_stages.page",
+    "Receipt": "_stages.intake",
+    "Result": "_api.reports",
+    "StageHalted": "_errors",
+    "Status": "_api.reports",
+    "UsageError": "_errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hostwise' has no attribute {name!r}")
+    return getattr(import_module(f"hostwise.{_HOMES[name]}"), name)

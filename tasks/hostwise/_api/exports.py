@@ -1,0 +1,95 @@
+"""Writes results as JSON Lines or CSV, with the pages that link to each if asked."""
+
+import dataclasses
+import io
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+
+from hostwise._api.reports import Result
+from hostwise._errors import StorageError
+from hostwise._files.exports import write_csv
+
+_COLUMNS = [field.name for field in dataclasses.fields(Result) if field.name != "links"]
+_MOST_LINKING_PAGES = 1000
+
+Row = Result | dict[str, Any]
+
+
+def write_rows(rows: Iterable[Row], stream: IO[bytes], format: str, *, has_linking_pages: bool) -> int:
+    written = 0
+
+    def counted() -> Iterator[Row]:
+        nonlocal written
+        for row in rows:
+            written += 1
+            yield row
+
+    if format == "csv":
+        text = io.TextIOWrapper(stream, "utf-8", errors="backslashreplace", newline="")
+        columns = [*_COLUMNS, "linked_from"] if has_linking_pages else _COLUMNS
+        write_csv(map(msgspec.to_builtins, counted()), columns, text)
+        text.detach()
+    else:
+        stream.writelines(map(json_line, counted()))
+    return written
+
+
+def json_line(value: object) -> bytes:
+    """ASCII only: control characters from a server then cannot reach a terminal."""
+    try:
+        line = msgspec.json.encode(value)
+        if line.isascii() and b"\x7f" not in line:
+            return line + b"\n"
+    except UnicodeEncodeError:  # a lone surrogate in someone's meta
+        pass
+    return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode() + b"\n"
+
+
+def with_linking_pages(wanted: Iterable[Result], everything: Iterable[Result]) -> Iterator[dict[str, Any]]:
+    """Add `linked_from`. Edges are inverted in a temporary database on disk, so any size of crawl fits."""
+    with closing(sqlite3.connect("")) as index:
+        index.execute("CREATE TABLE edges (target, source, is_redirect, PRIMARY KEY (target, source)) WITHOUT ROWID")
+        insert = "INSERT INTO edges VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET is_redirect = max(is_redirect, ?3)"
+        index.executemany(insert, _edges(everything))
+        # The page to mend is the one that links to the start of a chain of redirects.
+        query = """
+            WITH RECURSIVE aliases(url) AS (
+                SELECT ? UNION SELECT source FROM edges JOIN aliases ON target = url WHERE is_redirect
+            )
+            SELECT DISTINCT source FROM edges JOIN aliases ON target = url WHERE NOT is_redirect LIMIT ?
+        """
+        for result in wanted:
+            sources = sorted(source for (source,) in index.execute(query, (result.url, _MOST_LINKING_PAGES)))
+            yield msgspec.to_builtins(result) | {"linked_from": sources}
+
+
+def _edges(results: Iterable[Result]) -> Iterator[tuple[str, str, bool]]:
+    for result in results:
+        yield from ((link, result.url, False) for link in result.links)
+        if result.parent:
+            yield result.url, result.parent, False
+        if result.redirect_to:
+            yield result.redirect_to, result.url, True
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Readers see the old file or the new one, never half of it."""
+    is_special = path.exists() and not path.is_file()
+    draft = path if is_special else path.with_name(f".{path.name}.partial")
+    try:
+        with draft.open("wb") as stream:
+            yield stream
+        if not is_special:
+            draft.replace(path)
+    except OSError as error:
+        raise StorageError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if not is_special:
+            draft.unlink(missing_ok=True)

@@ -1,0 +1,113 @@
+"""Says in plain words what happened to a URL, or what it waits for."""
+
+from datetime import datetime
+
+from hostwise._api.hosts import describe_host
+from hostwise._api.reports import Explanation, Host, Result, moment, to_result
+from hostwise._settings.model import TURN_STAGES
+from hostwise._settings.per_host import PerHost
+from hostwise._settings.units import describe_duration
+from hostwise._state.crawls import Spec
+from hostwise._state.hosts import HostState
+from hostwise._state.marks import UrlMarks
+from hostwise._state.records import Entry, Outcome, url_id
+from hostwise._state.sites import NAME_FIELD
+from hostwise._state.state import State
+from hostwise._web.urls import host_of, origin_of
+
+_ENDINGS: dict[Outcome, str] = {
+    "fetched": "was fetched",
+    "not_modified": "was fetched again, and had not changed",
+    "redirected": "redirects",
+    "http_error": "was answered with an error",
+    "dead": "is dead",
+    "disallowed": "is disallowed, and was not requested",
+    "quarantined": "was quarantined",
+    "refused": "was refused by hostwise",
+    "gave_up": "was given up",
+    "expired": "expired before its turn",
+}
+
+
+def clock_time(when: datetime) -> str:
+    return f"{when:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def explain(state: State, per_host: PerHost, crawl: Spec, url: str) -> Explanation:
+    name = host_of(url)
+    host_state = state.hosts.read([name])[0]
+    host = describe_host(host_state, per_host(name))
+    background = [
+        *(f"Stage {failure.stage} failed on it: {failure.error}." for failure in state.failures.of_url(crawl.id, url)),
+        *(f"It halted stage {halt.stage}: {halt.error}." for halt in state.failures.halts(crawl.id) if halt.url == url),
+        *_about_marks(state.marks.read([url])[0]),
+        f"{name} gets a request every {describe_duration(host.pace)} at most ({host.pace_source})."
+        if host.pace
+        else f"{name} has no delay between requests.",
+    ]
+    if entry := state.frontier.waiting_entry(crawl.id, name, url_id(url)):
+        until, lines = _about_waiting(state, crawl, entry, host, host_state)
+        return Explanation(url, "waiting", until, [f"{url} is waiting.", *lines, *background])
+    if stored := state.results.find(crawl.id, url):
+        result = to_result(*stored)
+        return Explanation(url, result.outcome, None, [*_about_result(result), *background])
+    unknown = f"{url} is not in crawl {crawl.name}: it was not enqueued, and no link within depth and scope led to it."
+    return Explanation(url, "unknown", None, [unknown, *background])
+
+
+def _about_result(result: Result) -> list[str]:
+    target = f" to {result.redirect_to}" if result.outcome == "redirected" else ""
+    lines = [f"{result.url} {_ENDINGS[result.outcome]}{target}{f': {result.reason}' if result.reason else ''}."]
+    if result.fetched_at:
+        answer = f"was answered with {result.status}" if result.status else "got no answer"
+        lines.append(f"Attempt {result.attempts}, at {clock_time(result.fetched_at)}, {answer}.")
+    if result.parent:
+        lines.append(f"It was found on {result.parent}, and has depth {result.depth}.")
+    if result.warc:
+        lines.append(f"Its record is in {result.warc.file} at byte {result.warc.offset}.")
+    return lines
+
+
+def _about_waiting(
+    state: State, crawl: Spec, entry: Entry, host: Host, host_state: HostState
+) -> tuple[datetime | None, list[str]]:
+    place, gate = state.frontier.locate(crawl.id, entry), host_state.gate
+    waits = [(gate.next_start, "The host's pace allows no request")]
+    if gate.block:
+        waits.append((gate.block.until, f"The host is blocked ({gate.block.cause})"))
+    for field in (NAME_FIELD, origin_of(entry.url)):
+        if (site := host_state.sites.get(field)) and site.state == "suspended":
+            waits.append((site.until, f"The site is suspended ({site.reason})"))
+    if place.not_before and entry.retry:
+        waits.append((place.not_before, "It is not retried"))
+    waits = [(until, what) for until, what in waits if until > gate.now]
+
+    lines = [f"Attempt {entry.attempts} failed: {entry.last_failure}."] if entry.last_failure else []
+    lines += [f"{what} until {clock_time(moment(end))}, in {describe_duration(end - gate.now)}." for end, what in waits]
+    if state.crawls.counts(crawl.id).is_paused:
+        lines.append("The crawl is paused; `hostwise resume` goes on.")
+    if halted := [halt.stage for halt in state.failures.halts(crawl.id) if halt.stage in TURN_STAGES]:
+        lines.append(f"Stage {halted[0]} is halted; `hostwise resume` goes on.")
+    if place.ahead is not None:
+        lines.append(f"{place.ahead} URLs of its priority are ahead of it, of {host.backlog} that wait for the host.")
+    if host.is_active:
+        lines.append("A worker is on the host now.")
+    elif not state.fleet.roll_call()[0]:
+        lines.append("No worker is running.")
+    return moment(max(waits)[0]) if waits else None, lines
+
+
+def _about_marks(marks: UrlMarks) -> list[str]:
+    lines = []
+    if marks.dead:
+        lines.append(f"It is marked dead for every crawl ({marks.dead.reason}); `hostwise dead forget` clears that.")
+    if marks.quarantine and marks.quarantined_until:
+        until = clock_time(moment(marks.quarantined_until))
+        lines.append(f"It is in quarantine until {until} ({marks.quarantine.reason}).")
+    elif marks.recent_failures:
+        lines.append(f"{marks.recent_failures} recent failures count towards its quarantine.")
+    if marks.exhausted_until:
+        lines.append(
+            f"It ran out of retries, so peers do not get it until {clock_time(moment(marks.exhausted_until))}."
+        )
+    return lines

@@ -1,0 +1,170 @@
+"""Commands that put work in and run it."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import signal
+import time
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from hostwise._api.arguments import seconds_of
+from hostwise._api.crawler import DEFAULT_CRAWL, LOCAL_GRACE, Crawler, checked_options
+from hostwise._cli.flags import AsJson, Common, Options, Seeds, command
+from hostwise._cli.output import counted, receipt_fields, receipt_line, rejection_lines, report, tell
+from hostwise._cli.running import run_to_end
+from hostwise._errors import UsageError
+from hostwise._runtime.deployment import Deployment
+from hostwise._runtime.embedded import state_folder
+from hostwise._runtime.workers import preflight, worker_programs
+from hostwise._settings.model import Settings
+
+commands = typer.Typer()
+
+_LAST_RUN = "last-run.json"
+
+Processes = Annotated[int, Option("--processes", min=0, max=256, metavar="N", help="Fetch workers to run here.")]
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    time_limit: Annotated[str | None, Option(metavar="T", help="Then end what is left as expired.")] = None
+    max_wait: Annotated[str, Option(metavar="T", help="Exit with 3 if all work is further away.")] = "10m"
+    processes: Processes = 1
+    refresh: Annotated[bool, Option("--refresh", help="Fetch the crawl's URLs again, with validators.")] = False
+
+
+@command(commands)
+def crawl(seeds: Seeds, run: Run, options: Options, common: Common) -> None:
+    """Crawl to the end, with workers on this machine. The same command again resumes."""
+    settings, name = common.settings(), common.name or DEFAULT_CRAWL
+    max_wait = seconds_of(run.max_wait, "--max-wait")
+    time_limit = None if run.time_limit is None else seconds_of(run.time_limit, "--time-limit")
+    given = checked_options(name, {"recheck": False} | options.given())
+    entries = seeds.entries()
+    _warn(settings)
+    if not seeds and settings.redis is None and not state_folder(settings.out).is_dir():
+        raise UsageError("nothing to crawl: give URLs, --from FILE or --sitemap URL")
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.ExitStack() as stack:
+        crawler = stack.enter_context(Crawler._of(deployment := Deployment(settings, create=True)))
+        if deployment.server:
+            stack.enter_context(deployment.server.sole_crawl())
+            _remember(deployment, common, run)
+        if not seeds:
+            name = crawler._existing(common.name).name
+        deployment.state.crawls.open(name, given, renew=True)
+        current = crawler.crawl(name)
+        if run.refresh:
+            tell(f"Refreshing {counted(current.refresh(), 'URL')}.")
+        current._begin_run()
+        if seeds:
+            receipt = current._take_in(entries)
+            tell(*rejection_lines(receipt), f"Enqueued: {receipt_line(receipt)}.")
+            if receipt.rejected and not (status := current.status()).done and not status.waiting:
+                raise UsageError("nothing to crawl: every URL was rejected")
+        if time_limit is not None:
+            current._limit_time(time_limit)
+        if current.status().state in ("running", "paused"):
+            programs = worker_programs(settings, processes=run.processes, events=deployment.server is None)
+            deployment.supervise(programs, logs_to_file=True, grace=LOCAL_GRACE)
+        deployment.out.mkdir(parents=True, exist_ok=True)
+        raise typer.Exit(run_to_end(crawler, current, max_wait))
+
+
+@command(commands)
+def enqueue(seeds: Seeds, options: Options, common: Common, as_json: AsJson = False) -> None:
+    """Add URLs to a crawl, and return."""
+    if not seeds:
+        raise UsageError("nothing to enqueue: give URLs, --from FILE or --sitemap URL")
+    name = common.name or DEFAULT_CRAWL
+    given, entries = checked_options(name, options.given()), seeds.entries()
+    with common.crawler(create=True) as crawler:
+        receipt = crawler.crawl(name, **given)._take_in(entries)
+    report(as_json, receipt_fields(receipt), *rejection_lines(receipt), receipt_line(receipt))
+
+
+@command(commands)
+def resume(
+    common: Common,
+    skip: Annotated[bool, Option("--skip", help="Drop the records that halted a stage.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Go on after a pause, a halt or a cancellation. An embedded crawl that had stopped runs to its end."""
+    with common.crawler() as crawler:
+        current, server = crawler._existing(common.name), crawler._deployment.server
+        current.resume(skip=skip)
+        status = current.status()
+        has_stopped = server and not server.has_running_crawl() and not crawler._state.fleet.roll_call()[0]
+        last_run = _recall(crawler._deployment, common) if has_stopped and not as_json else None
+    if last_run is None:
+        report(as_json, status, f"Crawl {status.name} is {status.state}.")
+    else:
+        crawl(Seeds(), last_run[1], Options(), dataclasses.replace(last_run[0], name=status.name))
+
+
+@command(commands)
+def worker(
+    common: Common,
+    autoscale: Annotated[str | None, Option(metavar="MAX,MIN", help="Slots of each fetch worker.")] = None,
+    processes: Processes = 1,
+    stages: Annotated[list[str] | None, Option("--stage", metavar="NAME", help="fetch, or a handler.")] = None,
+    queues: Annotated[list[str] | None, Option("--queue", metavar="GLOB", help="Serve only these queues.")] = None,
+) -> None:
+    """Run this machine's workers until SIGTERM or Ctrl-C, and restart any that dies."""
+    from hostwise._tasks.logs import set_up_logging
+
+    settings = common.settings()
+    limits = _autoscale_limits(autoscale) if autoscale else None
+    programs = worker_programs(
+        settings, processes=processes, stages=stages or (), queues=queues or (), autoscale=limits
+    )
+    preflight(settings)
+    set_up_logging(settings)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), contextlib.closing(Deployment(settings, create=True)) as deployment:
+        deployment.supervise(programs, logs_to_file=False, grace=None)
+        while True:
+            time.sleep(0.5)
+            deployment.check()
+
+
+def _warn(settings: Settings) -> None:
+    tell(*(f"warning: {warning}" for warning in preflight(settings)))
+
+
+def _autoscale_limits(text: str) -> tuple[int, int]:
+    most, _, fewest = (part.strip() for part in text.partition(","))
+    if not (most.isdecimal() and (fewest or "1").isdecimal() and max(1, int(fewest or 1)) <= int(most) <= 20_000):
+        raise UsageError(f"bad --autoscale {text}: expected MAX,MIN, like 1000,2, with MAX from 1 to 20000")
+    return int(most), max(1, int(fewest or 1))
+
+
+def _remember(deployment: Deployment, common: Common, run: Run) -> None:
+    """So that `resume` runs under the same flags. Only the owner can enter the state folder."""
+    flags = dataclasses.asdict(common) | {"config": common.config and os.path.abspath(common.config)}
+    record = {"common": flags, "folder": os.getcwd(), "max_wait": run.max_wait, "processes": run.processes}
+    with contextlib.suppress(OSError):
+        (state_folder(deployment.out) / _LAST_RUN).write_text(json.dumps(record))
+
+
+def _recall(deployment: Deployment, given: Common) -> tuple[Common, Run] | None:
+    """The last run's flags, with those given now on top."""
+    config = given.config and os.path.abspath(given.config)
+    try:
+        record = json.loads((state_folder(deployment.out) / _LAST_RUN).read_text())
+        os.chdir(record["folder"])
+    except (OSError, ValueError):
+        return None
+    last = Common(**record["common"])
+    common = Common(
+        out=str(deployment.out),
+        config=config or last.config,
+        assignments=[*(last.assignments or ()), *(given.assignments or ())],
+        allow_private=last.allow_private or given.allow_private,
+    )
+    return common, Run(max_wait=record["max_wait"], processes=record["processes"])

@@ -1,0 +1,148 @@
+"""Flags that several commands share. A dataclass of them becomes one parameter of a command."""
+
+import dataclasses
+import functools
+import inspect
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Any, get_type_hints
+
+from typer import Argument, Option, Typer
+
+from hostwise._api.crawl import Crawl
+from hostwise._api.crawler import Crawler
+from hostwise._api.listed import listed_entries
+from hostwise._errors import UsageError
+from hostwise._runtime.deployment import Deployment
+from hostwise._settings.model import Settings
+from hostwise._settings.sources import load_settings, parse_assignments
+from hostwise._stages.intake import Rejection, check_priority, encode_meta, to_entries
+from hostwise._state.records import Entry, Role
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+HostFilter = Annotated[str | None, Option("--host", metavar="HOST", help="Only this host.")]
+OutcomeFilter = Annotated[list[str] | None, Option("--outcome", metavar="OUTCOME", help="Repeat, or use commas.")]
+Stage = Annotated[str | None, Option("--stage", metavar="NAME", help="Only this stage.")]
+
+
+def _option(panel: str, name: str, help: str, metavar: str | None = None) -> Any:
+    return Option(name, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+_where = functools.partial(_option, "Deployment")
+_input = functools.partial(_option, "URLs")
+_scope = functools.partial(_option, "Crawl options, stored with the crawl")
+
+
+@dataclass(frozen=True)
+class Common:
+    redis: Annotated[str | None, _where("--redis", "A fleet's Redis. Default: an embedded one.", "URL")] = None
+    out: Annotated[str | None, _where("--out", "Output, and the embedded state. Default: out.", "DIR")] = None
+    name: Annotated[str | None, _where("--name", "Which crawl. Default: default.", "CRAWL")] = None
+    config: Annotated[str | None, _where("--config", "Default: hostwise.toml.", "FILE")] = None
+    assignments: Annotated[list[str] | None, _where("--set", "Change a setting; repeatable.", "KEY=VALUE")] = None
+    allow_private: Annotated[bool, _where("--allow-private", "Allow private and loopback addresses.")] = False
+
+    def settings(self) -> Settings:
+        flags = {"redis": self.redis, "out": self.out, "allow_private": self.allow_private or None}
+        overrides = parse_assignments(self.assignments or ()) | {k: v for k, v in flags.items() if v is not None}
+        # Handlers and policies are imported from where the user is, or from beside the settings file.
+        folders = [os.getcwd(), *([str(Path(self.config).absolute().parent)] if self.config else ())]
+        sys.path += [folder for folder in folders if folder not in sys.path]
+        return load_settings(self.config, overrides)
+
+    def crawler(self, *, create: bool = False) -> Crawler:
+        return Crawler._of(Deployment(self.settings(), create=create))
+
+    @contextmanager
+    def crawl(self) -> Iterator[Crawl]:
+        with self.crawler() as crawler:
+            yield crawler._existing(self.name)
+
+
+@dataclass(frozen=True)
+class Seeds:
+    urls: Annotated[list[str] | None, Argument(metavar="[URL]...", show_default=False)] = None
+    files: Annotated[list[str] | None, _input("--from", "Text, CSV, TSV or JSON Lines; - is stdin.", "FILE")] = None
+    column: Annotated[str | None, _input("--column", "The URL column, by name or number.", "COLUMN")] = None
+    sitemap: Annotated[list[str] | None, _input("--sitemap", "A sitemap or a feed; repeatable.", "URL")] = None
+    priority: Annotated[int, _input("--priority", "Higher goes first on its host.", "N")] = 0
+    meta: Annotated[str | None, _input("--meta", "A JSON object to keep with each URL.", "JSON")] = None
+
+    def __bool__(self) -> bool:
+        return bool(self.urls or self.files or self.sitemap)
+
+    def entries(self) -> Iterator[Entry | Rejection]:
+        """Fails at once, before anything is started, on a bad flag or file."""
+        try:
+            meta = json.loads(self.meta) if self.meta else None
+        except ValueError as error:
+            raise UsageError(f"--meta is not JSON: {error}") from None
+        check_priority(self.priority)
+        encode_meta(meta)
+        return chain(
+            to_entries(self.urls or (), priority=self.priority, meta=meta),
+            to_entries(self.sitemap or (), priority=self.priority, role=Role.SITEMAP),
+            *[listed_entries(file, column=self.column, priority=self.priority, meta=meta) for file in self.files or ()],
+        )
+
+
+def _switch(name: str, help: str) -> Any:
+    return _scope(f"--{name}/--no-{name}", help)
+
+
+@dataclass(frozen=True)
+class Options:
+    depth: Annotated[int | None, _scope("--depth", "Links to follow from a seed. Default: 0.", "N")] = None
+    scope: Annotated[str | None, _scope("--scope", "host (default), domain, prefix or any.", "KIND")] = None
+    include: Annotated[list[str] | None, _scope("--include", "Follow only links that match.", "REGEX")] = None
+    exclude: Annotated[list[str] | None, _scope("--exclude", "Skip links that match.", "REGEX")] = None
+    max_pages: Annotated[int | None, _scope("--max-pages", "The crawl's page budget.", "N")] = None
+    max_pages_per_host: Annotated[int | None, _scope("--max-pages-per-host", "Each host's budget.", "N")] = None
+    max_query_variants: Annotated[int | None, _scope("--max-query-variants", "Of a path. Default: 1000.", "N")] = None
+    content_types: Annotated[list[str] | None, _scope("--content-type", "Store only these: image/*.", "GLOB")] = None
+    strip_params: Annotated[list[str] | None, _scope("--strip-param", "Drop this query parameter.", "GLOB")] = None
+    strip_tracking: Annotated[bool | None, _switch("strip-tracking", "Drop utm_*, fbclid and the like.")] = None
+    requisites: Annotated[bool | None, _switch("requisites", "Also fetch images, scripts and styles.")] = None
+    sitemaps: Annotated[bool | None, _switch("sitemaps", "Find and read the seeds' sitemaps.")] = None
+    check_links: Annotated[bool | None, _switch("check-links", "Fetch links that are not followed.")] = None
+    keep_links: Annotated[bool | None, _switch("keep-links", "Keep each page's links in its result.")] = None
+    recheck: Annotated[bool | None, _scope("--recheck", "Probe dead URLs again, in this run.")] = None
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in dataclasses.asdict(self).items() if value not in (None, [])}
+
+
+def command(group: Typer, name: str | None = None) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Register a command, and spread each of its dataclass parameters into flags."""
+
+    def register(function: Callable[..., None]) -> Callable[..., None]:
+        hints = get_type_hints(function, include_extras=True)
+        bundles = {
+            key: hint for key, hint in hints.items() if isinstance(hint, type) and dataclasses.is_dataclass(hint)
+        }
+        parameters = [
+            parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+            for own in inspect.signature(function).parameters.values()
+            for parameter in (
+                inspect.signature(bundles[own.name]).parameters.values() if own.name in bundles else [own]
+            )
+        ]
+
+        def call(**flags: Any) -> None:
+            for key, bundle in bundles.items():
+                flags[key] = bundle(**{field.name: flags.pop(field.name) for field in dataclasses.fields(bundle)})
+            function(**flags)
+
+        call.__dict__["__signature__"] = inspect.Signature(parameters)
+        call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        group.command(name or function.__name__, help=function.__doc__)(call)
+        return function
+
+    return register

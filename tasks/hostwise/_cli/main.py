@@ -1,0 +1,47 @@
+"""Gathers the commands, and turns errors into one line and an exit status."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from hostwise._cli import crawling, reading, steering
+from hostwise._cli.output import say, tell
+from hostwise._cli.running import Exit
+from hostwise._errors import HostwiseError, UsageError
+from hostwise._settings.model import SOFTWARE
+from hostwise_backoff._database import REDIS_ERRORS
+
+cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for module in (crawling, reading, steering):
+    cli.add_typer(module.commands)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        say(SOFTWARE.replace("/", " "))
+        raise typer.Exit
+
+
+@cli.callback()
+def _root(version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True)] = False) -> None:
+    """A crawler that treats each host as one well-mannered client would, and accounts for every URL."""
+
+
+def run() -> int:
+    try:
+        cli(prog_name="hostwise")
+    except HostwiseError as error:
+        tell(f"hostwise: {error}")
+        return Exit.USAGE if isinstance(error, UsageError) else Exit.FAILURE
+    except REDIS_ERRORS as error:
+        tell(f"hostwise: Redis failed: {error}")
+        return Exit.FAILURE
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        tell(f"hostwise: {error}")
+        return Exit.FAILURE
+    return Exit.DONE

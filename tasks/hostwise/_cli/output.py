@@ -1,0 +1,100 @@
+"""Printing. Whatever came from a server or a file is made printable here."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
+from itertools import chain, islice
+from typing import TypeVar
+
+from hostwise._api.exports import json_line
+from hostwise._api.reports import Host, Status
+from hostwise._api.why import clock_time
+from hostwise._settings.units import describe_duration
+from hostwise._stages.intake import Receipt
+from hostwise._terminal import printable
+
+_Item = TypeVar("_Item")
+
+_ROWS_MEASURED = 200
+_REJECTIONS_SHOWN = 20
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def tell(*lines: str) -> None:
+    """Progress and warnings, which must not mix with a command's output."""
+    for line in lines:
+        print(printable(line), file=sys.stderr, flush=True)
+
+
+def report(as_json: bool, value: object, *lines: str) -> None:
+    if as_json:
+        print(json_line(value).decode(), end="")
+    else:
+        say(*lines)
+
+
+def report_all(
+    as_json: bool, items: Iterable[_Item], headings: Sequence[str], cells: Callable[[_Item], Sequence[object]]
+) -> None:
+    """A JSON array or a table, streamed."""
+    if as_json:
+        print("[", end="")
+        for index, item in enumerate(items):
+            print(",\n" if index else "", json_line(item).decode().rstrip(), sep="", end="")
+        print("]")
+        return
+    rows = ([_cell(value) for value in cells(item)] for item in items)
+    head = [list(headings), *islice(rows, _ROWS_MEASURED)]
+    if len(head) == 1:
+        say("None.")
+        return
+    widths = [min(60, max(map(len, column))) for column in zip(*head, strict=True)]
+    for row in chain(head, rows):
+        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def outcomes_line(status: Status) -> str:
+    return ", ".join(f"{count:,} {outcome}" for outcome, count in status.outcomes.items()) or "no outcome yet"
+
+
+def pause_line(host: Host) -> str:
+    if host.paused_until is None:
+        return f"{host.host} is not paused"
+    left = describe_duration(max(0.0, round((host.paused_until - datetime.now(UTC)).total_seconds(), 1)))
+    return f"{host.host} is paused until {clock_time(host.paused_until)} ({left}): {host.pause_reason}"
+
+
+def halt_lines(status: Status) -> list[str]:
+    lines = [f"Stage {halt.stage} halted on {halt.url}: {halt.error}" for halt in status.halts]
+    return [*lines, "After the fix, `hostwise resume` goes on; with --skip, it drops that record."] if lines else []
+
+
+def rejection_lines(receipt: Receipt) -> list[str]:
+    """Bad input is always listed in full: unlike a dead URL, it has no result to be found in later."""
+    dead = set(receipt.error_urls[_REJECTIONS_SHOWN:])
+    lines = [f"rejected {url}: {reason}" for url, reason in receipt.rejected if url not in dead]
+    return [*lines, f"rejected {counted(len(dead), 'more dead URL')}"] if dead else lines
+
+
+def receipt_line(receipt: Receipt) -> str:
+    return (
+        f"{receipt.accepted:,} accepted, {counted(receipt.duplicates, 'duplicate')}, {len(receipt.rejected):,} rejected"
+    )
+
+
+def receipt_fields(receipt: Receipt) -> dict[str, object]:
+    rejected = [rejection._asdict() for rejection in receipt.rejected]
+    counts = {"accepted": receipt.accepted, "duplicates": receipt.duplicates}
+    return {**counts, "rejected": rejected, "error_urls": receipt.error_urls}
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else clock_time(value) if isinstance(value, datetime) else str(value)

@@ -1,0 +1,72 @@
+"""Live progress: redrawn in place on a terminal, plain lines elsewhere."""
+
+import sys
+import time
+from collections import deque
+from typing import Any, Self
+
+from hostwise._api.crawler import Crawler
+from hostwise._api.reports import Status
+from hostwise._cli.output import outcomes_line, pause_line, tell
+from hostwise._terminal import printable
+
+_PAUSES_SHOWN = 5
+_REDRAW_EVERY = 0.5
+_PLAIN_LINE_EVERY = 5.0
+_RATE_WINDOW = 10.0
+
+
+class Progress:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._samples: deque[tuple[float, int]] = deque()
+        self._redraw_at = 0.0
+        self._plain_line_at = time.monotonic() + 2
+        self._announced: set[tuple[str, object]] = set()
+        self._live: Any = None
+
+    def __enter__(self) -> Self:
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.live import Live
+
+            self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True)
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def show(self, status: Status) -> None:
+        now = time.monotonic()
+        if now < self._redraw_at:
+            return
+        self._redraw_at = now + _REDRAW_EVERY
+        headline = self._headline(status, now)
+        paused, count = self._crawler._host_page("", True, 0, _PAUSES_SHOWN)
+        more = [f"and {count - len(paused):,} more hosts are paused"] if count > len(paused) else []
+        if self._live:
+            from rich.text import Text
+
+            lines = "\n".join(printable(f"  {line}") for line in (*map(pause_line, paused), *more))
+            self._live.update(
+                Text.assemble((headline, "bold"), (f"\n{lines}" if lines else "", "yellow")), refresh=True
+            )
+            return
+        tell(*(pause_line(host) for host in paused if (host.host, host.paused_until) not in self._announced))
+        self._announced = {(host.host, host.paused_until) for host in paused}
+        if now >= self._plain_line_at:
+            self._plain_line_at = now + _PLAIN_LINE_EVERY
+            tell(headline, *more)
+
+    def _headline(self, status: Status, now: float) -> str:
+        self._samples.append((now, status.done))
+        while self._samples[0][0] < now - _RATE_WINDOW:
+            self._samples.popleft()
+        then, done_then = self._samples[0]
+        rate = max(0, status.done - done_then) / (now - then) if now > then else 0.0
+        handling = f", {status.handling:,} for handlers" if status.handling else ""
+        paused = " | paused; `hostwise resume` goes on" if status.state == "paused" else ""
+        counts = f"{status.done:,} done, {status.waiting:,} waiting{handling}"
+        return f"{counts} | {rate:,.1f} pages/s | {outcomes_line(status)}{paused}"

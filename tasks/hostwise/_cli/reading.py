@@ -1,0 +1,126 @@
+"""Commands that only look."""
+
+import sys
+from typing import Annotated, Literal
+
+import msgspec
+import typer
+from typer import Argument, Option
+
+from hostwise._cli.flags import AsJson, Common, HostFilter, OutcomeFilter, Stage, command
+from hostwise._cli.output import counted, halt_lines, outcomes_line, pause_line, report, report_all, say, tell
+from hostwise._settings.units import describe_duration
+
+commands = typer.Typer()
+
+Limit = Annotated[int, Option(min=1, metavar="N", help="The most rows.")]
+
+
+@command(commands)
+def status(common: Common, as_json: AsJson = False) -> None:
+    """Show a crawl's progress, halted stages, paused hosts and the fleet."""
+    with common.crawler() as crawler:
+        every = [crawl.status() for crawl in crawler.crawls()]
+        shown = [crawler._existing(common.name).status()] if common.name else every
+        paused, paused_count = crawler._host_page("", True, 0, 10)
+        workers, measures = crawler._state.fleet.roll_call()[0], crawler._state.fleet.measure()
+
+    lines = [] if shown else ["No crawl yet."]
+    for one in shown:
+        handling = f", {one.handling:,} for handlers" if one.handling else ""
+        lines += [f"Crawl {one.name} is {one.state}: {one.done:,} done, {one.waiting:,} waiting{handling}."]
+        lines += [f"  {line}" for line in (outcomes_line(one), *halt_lines(one))]
+        lines += [f"  {counted(one.failures, 'failure')} can be replayed"] if one.failures else []
+    lines += map(pause_line, paused)
+    lines += [f"{paused_count - len(paused):,} more hosts are paused"] if paused_count > len(paused) else []
+    lines += [f"{counted(len(workers), 'worker')}; {counted(measures.demand['fetch'], 'host')} due or being fetched."]
+
+    chosen = next((one for one in shown if len(shown) == 1 or one.name == "default"), None)
+    fleet = {
+        "crawls": every,
+        "paused_hosts": paused,
+        "paused_host_count": paused_count,
+        "demand": measures.demand,
+        "workers": [{"name": worker.name, "stages": worker.stages, "slots": worker.slots} for worker in workers],
+    }
+    report(as_json, (msgspec.to_builtins(chosen) or {}) | fleet, *lines)
+
+
+@command(commands)
+def export(
+    common: Common,
+    format: Annotated[Literal["jsonl", "csv", "files"], Option(help="`files` writes the pages.")] = "jsonl",
+    to: Annotated[str | None, Option(metavar="PATH", help="A file, or a folder for `files`. Default: stdout.")] = None,
+    outcome: OutcomeFilter = None,
+    host: HostFilter = None,
+    linked_from: Annotated[bool, Option("--linked-from", help="Add the pages that link to each URL.")] = False,
+) -> None:
+    """Write results as JSON Lines or CSV, or the pages as a folder of files."""
+    with common.crawl() as crawl:
+        count = crawl.export(
+            to or sys.stdout.buffer, format=format, outcome=outcome, host=host, linked_from=linked_from
+        )
+    if to:
+        tell(f"Wrote {counted(count, 'file' if format == 'files' else 'result')} to {to}.")
+
+
+@command(commands)
+def cat(url: Annotated[str, Argument(metavar="URL")], common: Common) -> None:
+    """Print a stored body."""
+    with common.crawl() as crawl:
+        body = crawl.body(url)
+    if sys.stdout.isatty():
+        say(*(line.expandtabs() for line in body.decode(errors="replace").splitlines()))
+    else:
+        sys.stdout.buffer.write(body)
+
+
+@command(commands)
+def why(url: Annotated[str, Argument(metavar="URL")], common: Common, as_json: AsJson = False) -> None:
+    """Tell what happened to a URL, or what it waits for."""
+    with common.crawl() as crawl:
+        explanation = crawl.why(url)
+    report(as_json, explanation, *explanation.lines)
+
+
+@command(commands)
+def hosts(
+    common: Common,
+    search: Annotated[str, Argument(metavar="[TEXT]", help="Part of a name.", show_default=False)] = "",
+    paused: Annotated[bool, Option("--paused", help="Only paused hosts.")] = False,
+    limit: Limit = 100,
+    as_json: AsJson = False,
+) -> None:
+    """List hosts with their backlog, pace and pauses."""
+    with common.crawler() as crawler:
+        page, matches = crawler._host_page(search, paused, 0, limit)
+    report_all(
+        as_json,
+        page,
+        ("HOST", "BACKLOG", "PACE", "FROM", "PAUSED UNTIL", "WHY"),
+        lambda h: (h.host, h.backlog, describe_duration(h.pace), h.pace_source, h.paused_until, h.pause_reason),
+    )
+    if matches > len(page):
+        tell(f"{len(page):,} of {matches:,} hosts; --limit shows more.")
+
+
+@command(commands)
+def incidents(
+    common: Common,
+    host: Annotated[str | None, Argument(metavar="[HOST]", show_default=False)] = None,
+    limit: Limit = 100,
+    as_json: AsJson = False,
+) -> None:
+    """List the incidents that blocked hosts, newest first."""
+    with common.crawler() as crawler:
+        found = crawler.incidents(host, limit=limit)
+    headings = ("HOST", "START", "END", "LEVEL", "FOLDED", "CAUSE")
+    report_all(as_json, found, headings, lambda i: (i.host, i.start, i.end, i.level, i.folded, i.cause))
+
+
+@command(commands)
+def failures(common: Common, stage: Stage = None, as_json: AsJson = False) -> None:
+    """List the records that a stage failed on and carried on past."""
+    with common.crawl() as crawl:
+        found = crawl.failures(stage=stage)
+        report_all(as_json, found, ("STAGE", "URL", "AT", "ERROR"), lambda f: (f.stage, f.url, f.at, f.error))

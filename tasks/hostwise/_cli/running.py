@@ -1,0 +1,122 @@
+"""Follows a crawl to its end, and says how it went."""
+
+import time
+from datetime import UTC, datetime, timedelta
+from enum import IntEnum
+
+from hostwise._api.crawl import Crawl
+from hostwise._api.crawler import Crawler
+from hostwise._api.reports import Status
+from hostwise._api.why import clock_time
+from hostwise._cli.output import counted, halt_lines, outcomes_line, say, tell
+from hostwise._cli.progress import Progress
+from hostwise._errors import StorageError
+from hostwise._settings.units import describe_duration
+from hostwise_backoff._database import REDIS_ERRORS
+
+_OUTAGE_PATIENCE = 60.0
+_RESULTS_READ_FOR_HINTS = 1000
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILURE = 1
+    USAGE = 2
+    TOO_FAR = 3
+    HALTED = 4
+    INTERRUPTED = 130
+
+
+def run_to_end(crawler: Crawler, crawl: Crawl, max_wait: float) -> Exit:
+    deployment, started = crawler._deployment, time.monotonic()
+    try:
+        with Progress(crawler) as progress:
+            exit, message = _Follower(crawler, crawl, max_wait).follow(progress)
+    except KeyboardInterrupt:
+        exit, message = Exit.INTERRUPTED, "Interrupted. The same command resumes."
+        tell("Stopping: finishing the requests in flight.")
+    deployment.stop_programs()
+
+    status, results = crawl.status(), deployment.out / "results.jsonl"
+    say(f"{counted(status.done, 'URL')} in {time.monotonic() - started:.1f}s: {outcomes_line(status)}.")
+    if status.waiting:
+        say(f"{counted(status.waiting, 'URL')} still waiting.")
+    if status.failures:
+        say(f"{counted(status.failures, 'failure')} can be replayed: see `hostwise failures`.")
+    say(*_hints(crawl, status))
+    tell(*halt_lines(status), *([message] if message else ()))
+    try:
+        crawl.export(results)
+    except StorageError as error:
+        if exit is not Exit.HALTED:
+            raise
+        tell(f"hostwise: {error}")  # a full disk is why `store` halted, and status 4 says what to do
+    else:
+        say(f"Results: {results}", f"WARC files: {deployment.state.roots.own.location}/warc")
+    return exit
+
+
+def _hints(crawl: Crawl, status: Status) -> list[str]:
+    """When little or nothing was fetched, the reason should be on the screen."""
+    if status.done > _RESULTS_READ_FOR_HINTS or status.outcomes.keys() <= {"fetched", "not_modified", "redirected"}:
+        return []
+    has_pages = "fetched" in status.outcomes or "not_modified" in status.outcomes
+    examples: dict[object, str] = {}
+    for result in crawl.results():
+        if result.reason and (not has_pages or "--allow-private" in result.reason):
+            examples.setdefault(result.outcome, f"  {result.url} {result.outcome}: {result.reason}")
+    return list(examples.values())
+
+
+class _Follower:
+    def __init__(self, crawler: Crawler, crawl: Crawl, max_wait: float) -> None:
+        self._state, self._crawl, self._max_wait = crawler._state, crawl, max_wait
+        self._is_embedded = crawler._deployment.server is not None
+        self._last_change = (time.monotonic(), -1, -1, "")
+        self._look_ahead_at = 0.0
+
+    def follow(self, progress: Progress) -> tuple[Exit, str]:
+        started = answered_at = time.monotonic()
+        while True:
+            try:
+                status = self._crawl._poll()
+                if status.state == "finished":
+                    return Exit.DONE, ""
+                if status.halts:
+                    return Exit.HALTED, ""
+                progress.show(status)
+                if message := self._too_far(status):
+                    return Exit.TOO_FAR, message
+                answered_at = time.monotonic()
+            except REDIS_ERRORS:
+                # A fleet's Redis may be restarting. Nothing will restart an embedded one.
+                if self._is_embedded or time.monotonic() > answered_at + _OUTAGE_PATIENCE:
+                    raise
+            time.sleep(0.05 if time.monotonic() < started + 3 else 0.25)
+
+    def _too_far(self, status: Status) -> str | None:
+        now = time.monotonic()
+        if self._last_change[1:] != (status.done, status.handling, status.state):
+            self._last_change = (now, status.done, status.handling, status.state)
+        still_for = now - self._last_change[0]
+        if still_for < 1 or now < self._look_ahead_at:
+            return None
+
+        id, state = self._crawl._id, self._state
+        closes_at = state.crawls.counts(id).closes_at
+        if status.waiting and closes_at and closes_at - state.now() <= self._max_wait:
+            return None
+        if status.state == "paused":
+            return "The crawl is paused; `hostwise resume` goes on." if still_for > self._max_wait else None
+        work, job = state.frontier.earliest_work(id, self._max_wait), state.jobs.earliest(id)
+        self._look_ahead_at = time.monotonic() + max(1.0, 20 * (time.monotonic() - now))
+        wait, what = min(
+            [*([work] if work else ()), *([(job, "a handler")] if job is not None else ())], default=(0, "")
+        )
+        if wait <= self._max_wait:
+            return None
+        when = clock_time(datetime.now(UTC) + timedelta(seconds=wait + 1))
+        return (
+            f"The next work, for {what}, is {describe_duration(wait)} away, beyond --max-wait. "
+            f"Resume with the same command after {when}."
+        )
