@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from hostwise._net.failures import FetchError
     from hostwise._stages.intake import Receipt
     from hostwise._stages.page import Page
+    from hostwise._tasks.polite_task import PoliteTask
 
 __all__ = [
     "Crawl",
@@ -18,6 +19,7 @@ __all__ = [
     "FetchError",
     "HostwiseError",
     "Page",
+    "PoliteTask",
     "Receipt",
     "Result",
     "StageHalted",
@@ -32,6 +34,7 @@ _HOMES = {
     "FetchError": "_net.failures",
     "HostwiseError": "_errors",
     "Page": "_stages.page",
+    "PoliteTask": "_tasks.polite_task",
     "Receipt": "_stages.intake",
     "Result": "_api.reports",
     "StageHalted": "_errors",

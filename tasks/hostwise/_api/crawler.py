@@ -3,8 +3,8 @@
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 from hostwise._api.arguments import DurationLike, normal_urls, seconds_of
 from hostwise._api.crawl import Crawl
@@ -16,6 +16,10 @@ from hostwise._runtime.workers import preflight, worker_programs
 from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._settings.per_host import PerHost, normalize_host
 from hostwise._settings.sources import load_settings, validate
+from hostwise._stages.intake import Receipt, to_entries
+
+if TYPE_CHECKING:
+    from hostwise._api.doctor import Finding
 
 Path = str | os.PathLike[str]
 
@@ -121,6 +125,27 @@ class Crawler:
     def release(self, urls: Iterable[str]) -> int:
         """Take URLs out of quarantine, and forget their failures. Return how many were in it."""
         return self._state.marks.forget(normal_urls(urls), "quarantine")
+
+    def send(
+        self,
+        peer: str,
+        urls: Iterable[str],
+        *,
+        crawl: str = DEFAULT_CRAWL,
+        token: str | None = None,
+        priority: int = 0,
+        meta: Mapping[str, Any] | None = None,
+    ) -> Receipt:
+        """Hand URLs to a crawl of another deployment. `peer` is a name under `peers` in the settings, or a URL."""
+        from hostwise._api.peers import send
+
+        return send(self._deployment, peer, to_entries(urls, priority=priority, meta=meta), crawl=crawl, token=token)
+
+    def doctor(self) -> "list[Finding]":
+        """Check Redis, the broker and the workers."""
+        from hostwise._api.doctor import examine
+
+        return examine(self._deployment.settings)
 
     @classmethod
     def _of(cls, deployment: Deployment) -> Self:

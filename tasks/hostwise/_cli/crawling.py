@@ -19,6 +19,7 @@ from hostwise._cli.running import run_to_end
 from hostwise._errors import UsageError
 from hostwise._runtime.deployment import Deployment
 from hostwise._runtime.embedded import state_folder
+from hostwise._runtime.supervisor import Program
 from hostwise._runtime.workers import preflight, worker_programs
 from hostwise._settings.model import Settings
 
@@ -35,6 +36,7 @@ class Run:
     max_wait: Annotated[str, Option(metavar="T", help="Exit with 3 if all work is further away.")] = "10m"
     processes: Processes = 1
     refresh: Annotated[bool, Option("--refresh", help="Fetch the crawl's URLs again, with validators.")] = False
+    flower: Annotated[bool, Option("--flower", help="Serve Flower while the crawl runs.")] = False
 
 
 @command(commands)
@@ -46,6 +48,7 @@ def crawl(seeds: Seeds, run: Run, options: Options, common: Common) -> None:
     given = checked_options(name, {"recheck": False} | options.given())
     entries = seeds.entries()
     _warn(settings)
+    flower = _flower_program(settings) if run.flower else []
     if not seeds and settings.redis is None and not state_folder(settings.out).is_dir():
         raise UsageError("nothing to crawl: give URLs, --from FILE or --sitemap URL")
 
@@ -70,8 +73,9 @@ def crawl(seeds: Seeds, run: Run, options: Options, common: Common) -> None:
         if time_limit is not None:
             current._limit_time(time_limit)
         if current.status().state in ("running", "paused"):
-            programs = worker_programs(settings, processes=run.processes, events=deployment.server is None)
-            deployment.supervise(programs, logs_to_file=True, grace=LOCAL_GRACE)
+            has_audience = run.flower or deployment.server is None
+            programs = worker_programs(settings, processes=run.processes, events=has_audience)
+            deployment.supervise([*programs, *flower], logs_to_file=True, grace=LOCAL_GRACE)
         deployment.out.mkdir(parents=True, exist_ok=True)
         raise typer.Exit(run_to_end(crawler, current, max_wait))
 
@@ -135,6 +139,13 @@ def worker(
 
 def _warn(settings: Settings) -> None:
     tell(*(f"warning: {warning}" for warning in preflight(settings)))
+
+
+def _flower_program(settings: Settings) -> list[Program]:
+    from hostwise._monitor.address import check_address
+
+    tell(f"Flower: {check_address(settings)}")
+    return [Program("Flower", "hostwise._monitor.main")]
 
 
 def _autoscale_limits(text: str) -> tuple[int, int]:

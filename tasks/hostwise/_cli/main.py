@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hostwise._cli import crawling, reading, steering
+from hostwise._cli import crawling, demo, doctor, monitoring, reading, steering
 from hostwise._cli.output import say, tell
 from hostwise._cli.running import Exit
 from hostwise._errors import HostwiseError, UsageError
@@ -14,7 +14,7 @@ from hostwise._settings.model import SOFTWARE
 from hostwise_backoff._database import REDIS_ERRORS
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (crawling, reading, steering):
+for module in (crawling, demo, reading, steering, monitoring, doctor):
     cli.add_typer(module.commands)
 
 
