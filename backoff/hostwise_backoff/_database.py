@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Sequence
 from typing import Any, cast
+from urllib.parse import quote
 
 from redis import BlockingConnectionPool, Redis, RedisCluster
 from redis.backoff import ExponentialBackoff
@@ -19,9 +20,13 @@ DEFAULT_PARTITIONS = 16
 # The one key without a version in its name, so that any release can find it.
 FORMAT_KEY = "hostwise:format"
 REDIS_ERRORS = (RedisError, RedisClusterException)
+# redis-py reports a bad URL, option or certificate file with built-in exceptions.
+CONNECT_ERRORS = (*REDIS_ERRORS, ValueError, TypeError, OSError)
 
 _CLAIM_FORMAT = load_script("claim_format")
-_PASSWORD = re.compile(r"(?<=://).*(?=@)|(?<=password=)[^&]*")
+_SECRET = re.compile(r"(?<=://)[^?]*(?=@)|(?<=password=)[^&]*")
+_SOUND_UP_TO_A_QUERY = re.compile(r"\w+://(?:[^/?#]*@)?(?:[\w.-]*|\[[\w:.]+\])(?::\d+)?(?:/[^?@#]*)?(?=\?\w+=)")
+_USERINFO = re.compile(r"(?<=://)([^/?#:\[]*):(.*)(?=@)")
 
 
 class StateError(Exception):
@@ -33,7 +38,14 @@ class PartitionMismatch(StateError):
 
 
 def hide_password(url: str) -> str:
-    return _PASSWORD.sub("***", url)
+    return _SECRET.sub("***", escape_password(url))
+
+
+def escape_password(url: str) -> str:
+    """A pasted password may hold / ? # or ;. A URL parser would take part of it for the port, and print it."""
+    sound = _SOUND_UP_TO_A_QUERY.match(url)
+    end = sound.end() if sound else len(url)
+    return _USERINFO.sub(lambda found: ":".join(quote(part, "%") for part in found.groups()), url[:end], 1) + url[end:]
 
 
 class Database:
@@ -44,11 +56,11 @@ class Database:
         self.clock = RedisClock()
         self.address = hide_password(url)
         try:
-            self.redis, self.is_cluster = _connect(url)
+            self.redis, self.is_cluster = connect(url)
             asked_at = time.monotonic()
             claim = _CLAIM_FORMAT(FORMAT_KEY, FORMAT_VERSION, partitions or DEFAULT_PARTITIONS)
             now, version, stored = _unwrap(self._execute([claim]))[0]
-        except (*REDIS_ERRORS, ValueError, TypeError, OSError) as error:
+        except CONNECT_ERRORS as error:
             raise StateError(f"cannot use Redis at {self.address}: {error}") from None
         self.clock.observe(now, asked_at)
         if version > FORMAT_VERSION:
@@ -109,7 +121,9 @@ def _unwrap(replies: list[Any]) -> list[Any]:
     return replies
 
 
-def _connect(url: str) -> tuple[Any, bool]:
+def connect(url: str) -> tuple[Any, bool]:
+    """Return a client, and whether it is a cluster's. Nothing is written."""
+    url = escape_password(url)
     options: dict[str, Any] = {"protocol": 2, "socket_timeout": 10, "socket_connect_timeout": 5}
     retry = Retry(ExponentialBackoff(cap=0.2, base=0.02), retries=2)
     single = Redis.from_pool(BlockingConnectionPool.from_url(url, max_connections=32, retry=retry, **options))

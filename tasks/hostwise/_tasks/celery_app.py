@@ -6,6 +6,7 @@ import ssl
 from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any, cast
+from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
 
 from celery import Celery, bootsteps, signals
 from celery.app.log import Logging
@@ -17,20 +18,40 @@ from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._tasks.logs import set_up_logging
 from hostwise._tasks.messages import FETCH_TASK, HANDLE_TASK
+from hostwise_backoff._database import escape_password, hide_password
 
 log = logging.getLogger("hostwise")
 
 
 def broker_url(settings: Settings) -> str:
+    """The broker's URL as kombu reads it, which is not quite as redis-py does."""
+    parts, options = _broker_parts(settings)
+    user, password = options.get("username"), options.get("password")
+    login = f"{quote(user or '', '')}:{quote(password, '')}@" if password and "@" not in parts.netloc else ""
+    path = parts.path
+    if parts.scheme == "unix":
+        query = f"?virtual_host={options['db']}" if "db" in options else ""
+        return f"redis+socket://{login}{parts.netloc}{path}{query}"
+    if parts.scheme.startswith("redis"):
+        path = f"/{options['db']}" if "db" in options else path
+        options = {name: value for name, value in options.items() if name.startswith("ssl_")}
+    if parts.scheme == "rediss":
+        options.setdefault("ssl_cert_reqs", "required")  # left alone, kombu would not verify the certificate
+    else:
+        options = {name: value for name, value in options.items() if not name.startswith(("ssl_", "user", "pass"))}
+    return f"{parts.scheme}://{login}{parts.netloc}{path}{'?' if options else ''}{urlencode(options)}"
+
+
+def _broker_parts(settings: Settings) -> tuple[SplitResult, dict[str, str]]:
     url = settings.broker or settings.redis
     if url is None:
         raise UsageError("no Redis is set: set HOSTWISE_REDIS, or `redis` in hostwise.toml")
-    if url.startswith("unix://"):
-        return "redis+socket://" + url.removeprefix("unix://").replace("db=", "virtual_host=")
-    if url.startswith("rediss://") and "ssl_cert_reqs=" not in url:
-        # Left alone, kombu would not verify the certificate.
-        return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
-    return url
+    try:
+        parts = urlsplit(escape_password(url))
+        _ = parts.port
+    except ValueError:
+        raise UsageError(f"bad setting broker: cannot read a host and a port in {hide_password(url)}") from None
+    return parts, dict(parse_qsl(parts.query))
 
 
 def create_app(load_settings: Callable[[], Settings]) -> Celery:
@@ -87,7 +108,9 @@ def _configuration(settings: Settings) -> dict[str, Any]:
         options = {"priority_steps": [0], "ack_emulation": False, "socket_keepalive": not url.startswith("redis+")}
         configuration["broker_transport_options"] = options
     elif url.startswith("amqps"):
-        configuration["broker_use_ssl"] = {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": None}
+        given = _broker_parts(settings)[1]
+        files = {name: given.get(f"ssl_{name}") for name in ("ca_certs", "certfile", "keyfile")}
+        configuration["broker_use_ssl"] = {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": None, **files}
     return configuration
 
 
