@@ -1,8 +1,10 @@
 """The private Redis server under `--out`. The first command to need it starts it, and it ends with the last."""
 
 import contextlib
+import errno
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,7 +12,9 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, cast
+from socket import AF_UNIX
+from socket import socket as Socket  # noqa: N812
+from typing import IO, Any, cast
 from urllib.parse import quote
 
 from redis import Redis
@@ -21,7 +25,8 @@ from redis.retry import Retry
 from hostwise._errors import HostwiseError, UsageError
 
 _SERVERS = ("redis-server", "valkey-server")
-_LONGEST_SOCKET_PATH = 100
+# A socket's path has about 100 bytes, and goes into the URLs of two libraries that unquote differently.
+_PLAIN_FOLDER = re.compile(r"[\w/.-]{1,70}", re.ASCII)
 _CRAWL_LOCK_PATIENCE = 2.0
 
 
@@ -110,11 +115,20 @@ class EmbeddedServer:
         except (OSError, RedisError):
             return None
 
+    def _remove_dead_socket(self) -> None:
+        """What a guardian that was killed has left behind."""
+        with contextlib.suppress(OSError), Socket(AF_UNIX) as probe:
+            path = Path((self.folder / "socket").read_text())
+            if path.is_socket() and probe.connect_ex(os.fspath(path)) == errno.ECONNREFUSED:
+                path.unlink()
+                path.parent.rmdir()
+
     def _start(self) -> str:
         server = find_server()
+        self._remove_dead_socket()
         # Not under `--out`, whose path may be too long for a socket.
-        is_short = len(tempfile.gettempdir()) < _LONGEST_SOCKET_PATH - 30
-        socket_folder = tempfile.mkdtemp(prefix="hostwise-", dir=None if is_short else "/tmp")
+        is_plain = _PLAIN_FOLDER.fullmatch(tempfile.gettempdir())
+        socket_folder = tempfile.mkdtemp(prefix="hostwise-", dir=None if is_plain else "/tmp")
         socket, log_file = f"{socket_folder}/redis.sock", self.folder / "redis.log"
         (self.folder / "socket").write_text(socket)
         options = {"port": 0, "unixsocket": socket, "unixsocketperm": 700, "dir": self.folder, "save": ""}
@@ -139,7 +153,8 @@ class EmbeddedServer:
 
 
 def _client(socket: str) -> Redis:
-    return Redis(unix_socket_path=socket, protocol=2, retry=Retry(NoBackoff(), 0), decode_responses=True)
+    text: dict[str, Any] = {"decode_responses": True, "encoding_errors": "surrogateescape"}  # for the folder's name
+    return Redis(unix_socket_path=socket, protocol=2, retry=Retry(NoBackoff(), 0), **text)
 
 
 def _await_loading(client: Redis) -> None:

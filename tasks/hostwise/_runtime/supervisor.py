@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hostwise._errors import HostwiseError
+from hostwise._runtime.lifeline import Lifeline
 from hostwise._settings.model import Settings
 from hostwise._settings.sources import INHERITED, to_inherited
 
@@ -35,8 +36,10 @@ class Program:
 class _Child:
     program: Program
     process: "subprocess.Popen[bytes]"
+    lifeline: Lifeline
     started_at: float
     early_exits: int = 0
+    has_been_ready: bool = False
 
 
 class Supervisor:
@@ -48,7 +51,7 @@ class Supervisor:
         self._log_file, self._keep_open = log_file, keep_open
         self._failure: str | None = None
         self._is_stopping = threading.Event()
-        self._children = [_Child(program, self._spawn(program), time.monotonic()) for program in programs]
+        self._children = [_Child(program, *self._spawn(program), time.monotonic()) for program in programs]
         self._watcher = threading.Thread(target=self._watch, name="hostwise supervisor", daemon=True)
         self._watcher.start()
 
@@ -63,7 +66,7 @@ class Supervisor:
         self._watcher.join()
         try:
             for child in self._children:
-                _cut_lifeline(child.process)
+                child.lifeline.cut()
             ends_at = None if grace is None else time.monotonic() + grace
             with contextlib.suppress(subprocess.TimeoutExpired):
                 for child in self._children:
@@ -71,20 +74,22 @@ class Supervisor:
         finally:
             for child in self._children:
                 if child.process.poll() is None:
-                    os.killpg(child.process.pid, signal.SIGKILL)
+                    _kill_group(child.process)
                     child.process.wait()
 
-    def _spawn(self, program: Program) -> "subprocess.Popen[bytes]":
-        with self._log_file.open("ab") if self._log_file else contextlib.nullcontext() as output:
-            return subprocess.Popen(
+    def _spawn(self, program: Program) -> "tuple[subprocess.Popen[bytes], Lifeline]":
+        lifeline = Lifeline()
+        with lifeline.childs_end, self._log_file.open("ab") if self._log_file else contextlib.nullcontext() as output:
+            process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", program.module, *program.arguments],
-                stdin=subprocess.PIPE,
+                stdin=lifeline.childs_end.fileno(),
                 stdout=output,
                 stderr=output,
                 env=self._environment,
                 pass_fds=self._keep_open,
                 start_new_session=True,  # Ctrl-C is for us: we stop the children in order
             )
+        return process, lifeline
 
     def _watch(self) -> None:
         while not self._is_stopping.wait(0.25) and not self._failure:
@@ -93,15 +98,25 @@ class Supervisor:
                     self._restart(child, status)
 
     def _restart(self, child: _Child, status: int) -> None:
-        _cut_lifeline(child.process)
+        _kill_group(child.process)
+        name, said = child.program.name, child.lifeline.cut()
+        # What has started once can start again: Redis may only be away for a while.
+        child.has_been_ready |= said.was_ready
+        if said.reason and not child.has_been_ready:
+            self._failure = f"{name} cannot start: {said.reason}"
+            return
         # A signal is an accident, however soon it comes. An error exit at start-up will only happen again.
-        is_early = status > 0 and time.monotonic() - child.started_at < _HEALTHY_AFTER
+        is_early = not child.has_been_ready and status > 0 and time.monotonic() - child.started_at < _HEALTHY_AFTER
         child.early_exits = child.early_exits + 1 if is_early else 0
         if child.early_exits >= _EARLY_EXITS_THAT_ARE_FATAL:
-            self._failure = f"{child.program.name} cannot start{self._last_words()}"
+            self._failure = f"{name} cannot start{self._last_words()}"
             return
-        log.warning("%s ended with status %d; starting it again", child.program.name, status)
-        child.process, child.started_at = self._spawn(child.program), time.monotonic()
+        log.warning("%s ended with %s; starting it again", name, said.reason or f"status {status}")
+        try:
+            child.process, child.lifeline = self._spawn(child.program)
+        except OSError as error:
+            self._failure = f"{name} cannot start: {error}"
+        child.started_at = time.monotonic()
 
     def _last_words(self) -> str:
         if self._log_file is None:
@@ -112,6 +127,7 @@ class Supervisor:
         return f": {last_line.removeprefix('hostwise: ')} (see {self._log_file})"
 
 
-def _cut_lifeline(process: "subprocess.Popen[bytes]") -> None:
-    if process.stdin:
-        process.stdin.close()
+def _kill_group(process: "subprocess.Popen[bytes]") -> None:
+    """Along with a handler worker's pool, and whatever its handlers have started."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)

@@ -3,6 +3,7 @@
 Its standard input is a lifeline: the worker stops when the supervisor closes it, or dies.
 """
 
+import atexit
 import json
 import os
 import sys
@@ -26,12 +27,28 @@ def main() -> None:
     # Celery's warning about root names a --uid option that we do not have.
     warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
 
+    from hostwise._runtime import lifeline
+
+    try:
+        worker = _build_worker(plan)
+    except (Exception, SystemExit) as error:
+        is_ours = isinstance(error, SystemExit)
+        lifeline.say_cannot_start(str(error).removeprefix("hostwise: ") if is_ours else repr(error))
+        sys.exit(1)
+    lifeline.say_ready()
+    (_watch_lifeline_in_greenlet if is_fetch else _watch_lifeline_on_alarm)(worker, plan["supervisor"])
+    worker.start()
+    sys.exit(worker.exitcode)
+
+
+def _build_worker(plan: dict[str, Any]) -> Any:
     from hostwise._settings.sources import worker_settings
     from hostwise._tasks.celery_app import create_app
 
     app: Any = create_app(worker_settings)
     app.set_current()
-    worker = app.Worker(
+    is_fetch = plan["stage"] == "fetch"
+    return app.Worker(
         hostname=plan["name"],
         pool_cls="gevent" if is_fetch else "prefork",
         queues=plan["queues"],
@@ -42,19 +59,17 @@ def main() -> None:
         without_mingle=True,
         quiet=True,
     )
-    (_watch_lifeline_in_greenlet if is_fetch else _watch_lifeline_on_timer)(worker)
-    worker.start()
-    sys.exit(worker.exitcode)
 
 
-def _watch_lifeline_in_greenlet(worker: Any) -> None:
+def _watch_lifeline_in_greenlet(worker: Any, supervisor: int) -> None:
     import gevent.socket
-
-    supervisor = os.getppid()
+    from celery.worker import state
 
     def watch() -> None:
         gevent.socket.wait_read(sys.stdin.fileno())
         cut_at = time.monotonic()
+        # Stop consuming: while a slow request ends, we would swallow wake-ups that other workers could use.
+        state.should_stop = 0  # type: ignore[attr-defined]
         worker.hostwise.stop(lambda: os.getppid() != supervisor and time.monotonic() > cut_at + _ORPHAN_GRACE)
         # Celery's own shutdown would idle for seconds to give back messages that the sweep sends again anyway.
         os._exit(0)
@@ -62,16 +77,27 @@ def _watch_lifeline_in_greenlet(worker: Any) -> None:
     gevent.spawn(watch)
 
 
-def _watch_lifeline_on_timer(worker: Any) -> None:
-    import select
+def _watch_lifeline_on_alarm(worker: Any, supervisor: int) -> None:
+    """Celery's timer stands still while the broker is away and during shutdown, and a thread is unsafe to fork."""
     import signal
 
-    def watch() -> None:
-        if select.select([sys.stdin], [], [], 0)[0]:
-            timer.cancel()
-            os.kill(os.getpid(), signal.SIGTERM)
+    from hostwise._runtime import lifeline
 
-    timer = worker.timer.call_repeatedly(0.2, watch)
+    cut_at: float | None = None
+
+    def watch(*_: object) -> None:
+        nonlocal cut_at
+        if cut_at is None and lifeline.is_cut():
+            cut_at = time.monotonic()
+            os.kill(os.getpid(), signal.SIGTERM)
+        elif cut_at is not None and os.getppid() != supervisor and time.monotonic() > cut_at + _ORPHAN_GRACE:
+            os.killpg(os.getpid(), signal.SIGKILL)
+
+    signal.signal(signal.SIGALRM, watch)
+    signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
+    # The pool's processes inherit no timer. Their handlers may want the signal for themselves.
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGALRM, signal.SIG_DFL))
+    atexit.register(signal.setitimer, signal.ITIMER_REAL, 0)
 
 
 def _raise_open_file_limit() -> None:

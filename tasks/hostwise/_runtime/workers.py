@@ -42,6 +42,7 @@ def worker_programs(
         for number in range((processes if stage == "fetch" else min(processes, 1)) if own else 0):
             name = f"{stage}-{os.getpid()}-{number + 1}@{socket.gethostname()}"
             plan = {"name": name, "stage": stage, "queues": own, "autoscale": limits, "events": events}
+            plan["supervisor"] = os.getpid()
             plan["path"] = [os.path.abspath(folder) for folder in sys.path]
             programs.append(Program(f"the {stage} worker", "hostwise._runtime.worker_main", (json.dumps(plan),)))
     if processes and not programs:

@@ -32,16 +32,19 @@ class Wakeups:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def sweep(self, partitions: Sequence[int], *, patience: float) -> tuple[list[Wakeup], dict[int, int]]:
+    def sweep(
+        self, partitions: Sequence[int], *, patience: float, spread: float = 0.0
+    ) -> tuple[list[Wakeup], dict[int, int]]:
         """Return the wake-ups to send, and each partition's demand.
 
         A queued wake-up looks like a lost one, so resends wait `patience` seconds longer while queues are slow.
+        Hosts whose worker has died under them again come back at random within `spread` seconds.
         """
         limits = (ETA_HORIZON_MS, _MOST_OVERDUE_PER_PARTITION, _MOST_ETAS_PER_PARTITION)
         resends = (_FIRST_RESEND_MS, _LONGEST_RESEND_MS, milliseconds(patience))
         asked_at, prefixes = time.monotonic(), self._database.prefixes
         replies = self._database.run_many(
-            [_SWEEP(prefixes[p], *limits, *resends, MOST_UNCOMMITTED) for p in partitions]
+            [_SWEEP(prefixes[p], *limits, *resends, MOST_UNCOMMITTED, milliseconds(spread)) for p in partitions]
         )
         wakeups, demands = [], {}
         for partition, (now, demand, flat) in zip(partitions, replies, strict=True):
@@ -54,6 +57,15 @@ class Wakeups:
     def leave_uncapped(self, wakeup: Wakeup) -> None:
         """A host with a queue of its own must not use up its partition's allowance while that queue is slow."""
         self._database.redis.zrem(f"{self._database.prefixes[wakeup.partition]}woken", wakeup.host)
+
+    def begin_trial(self, host: str, suspect: bytes) -> bool:
+        """Note that a worker tries this URL as its only suspect. Return whether the last such trial was fatal."""
+        key = f"{self._database.prefix_of(host)}host:{host}"
+        self._database.redis.hset(key, mapping={"on_trial": 1, "suspect": suspect})
+        return bool(self._database.redis.hdel(key, "guilty"))
+
+    def is_in_hand(self, host: str, suspect: bytes) -> bool:
+        return bool(self._database.redis.hget(f"{self._database.prefix_of(host)}host:{host}", "suspect") == suspect)
 
     def hasten_resends(self, *, is_all_lost: bool = False) -> None:
         self._database.run_many([_HASTEN_RESENDS(prefix, int(is_all_lost)) for prefix in self._database.prefixes])

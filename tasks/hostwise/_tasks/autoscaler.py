@@ -41,8 +41,12 @@ class DemandAutoscaler(Autoscaler):
     @property
     def qty(self) -> int:
         share = math.ceil(self.worker.hostwise.wanted_slots)
-        # Hosts on a queue of their own show up only as messages that wait for a slot.
-        return max(share, len(state.reserved_requests) if self.pool.is_green else len(state.active_requests))
+        if not self.pool.is_green:
+            return max(share, len(state.active_requests))
+        reserved = len(state.reserved_requests)
+        # Hosts on a queue of their own show up only as messages that wait for a slot, and a full pool reads just one.
+        is_falling_behind = reserved > self.processes and self.worker.hostwise.serves_named_queues
+        return max(share, 4 * reserved if is_falling_behind else reserved)
 
     def body(self) -> None:
         with self.mutex:

@@ -5,10 +5,11 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import gevent
+from celery import signals
 from gevent.event import Event
 from gevent.threadpool import ThreadPool
 
@@ -23,6 +24,7 @@ from hostwise._state.wakeups import Wakeup
 from hostwise._tasks.membership import ANNOUNCE_EVERY, Membership
 from hostwise._tasks.messages import FETCH_TASK
 from hostwise._tasks.shared_trips import SharedTripsDatabase
+from hostwise._tasks.suspects import Suspects
 from hostwise_backoff._database import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")
@@ -31,6 +33,7 @@ _SWEEP_EVERY = 0.25
 _BETWEEN_PROMPT_SWEEPS = 0.02
 _MOST_PATIENCE = 60.0
 _LOOKUP_THREADS = 64
+_HARMLESS_CLOCK_ERROR = 0.05
 
 
 class FetchService:
@@ -40,16 +43,20 @@ class FetchService:
         self._state = State(settings, SharedTripsDatabase)
         self._node = Node(settings, self._state, self._sweep_soon)
         self._membership = Membership(self._state, settings, ["fetch"], queues)
+        self._suspects = Suspects(self._state.wakeups)
+        self.serves_named_queues = not set(queues) <= set(settings.queues_of("fetch"))
         self._turns: set[Turn] = set()
         self._chores: list[gevent.Greenlet[..., None]] = []
         self._prompted, self._prompt = set[int](), Event()
         self._next_full_sweep = 0.0
         self._needs_hastening = True
         self._lateness = 0.0
+        self._running = 0
         self._disk_thread = ThreadPool(1)
 
     def start(self) -> None:
         gevent.get_hub().threadpool.maxsize = _LOOKUP_THREADS
+        signals.task_received.connect(self._put_eta_on_own_clock, weak=False)
         self._state.roots.register(self._state.roots.own)
         self._state.jobs.register_handlers(self._settings.handlers)
         chores = [
@@ -69,7 +76,7 @@ class FetchService:
     def stop(self, is_out_of_time: Callable[[], bool] = lambda: False) -> None:
         """Finish the requests in flight, and hand the leases back."""
         self.begin_stopping()
-        while self._turns and not is_out_of_time():
+        while self._running and not is_out_of_time():
             time.sleep(0.01)
         gevent.killall(self._chores, block=False)
         try:
@@ -84,18 +91,31 @@ class FetchService:
         if self._node.is_stopping:
             return "worker stopping"
         self._lateness = max(self._lateness, self._state.now() - due)
+        # Counted from before the lease is asked for, so that `stop` cannot leave one behind.
+        self._running += 1
         try:
             lease = Lease.acquire(self._state.database, host, generation, self._settings.turn.lease)
-            if isinstance(lease, str):
-                return lease
-            self._turns.add(turn := Turn(self._node, lease))
-            try:
-                return turn.run()
-            finally:
-                self._turns.discard(turn)
+            return lease if isinstance(lease, str) else self._take_turn(lease)
         except REDIS_ERRORS as error:
             self._needs_hastening = True
             return f"Redis failed: {self._node.scrub(str(error))}"
+        finally:
+            self._running -= 1
+
+    def _take_turn(self, lease: Lease) -> str:
+        if not self._suspects.admit(lease):
+            return "waiting while another URL is tried that may have killed a worker"
+        self._turns.add(turn := Turn(self._node, lease))
+        try:
+            return turn.run()
+        finally:
+            self._turns.discard(turn)
+            self._suspects.turn_ended(lease.host)
+
+    def _put_eta_on_own_clock(self, request: Any, **_: Any) -> None:
+        """An ETA is on Redis's clock, and Celery times it by this machine's. A slow one would sit on it."""
+        if request.eta and abs(error := time.time() - self._state.now()) > _HARMLESS_CLOCK_ERROR:
+            request._eta += timedelta(seconds=error)
 
     def _repeat(self, chore: Callable[[], object], pause: float) -> None:
         last_problem = None
@@ -131,7 +151,9 @@ class FetchService:
 
         has_no_slot = len(self._turns) >= self._worker.pool.num_processes
         patience = _MOST_PATIENCE if has_no_slot else min(2 * self._lateness, _MOST_PATIENCE)
-        wakeups, demands = self._state.wakeups.sweep(partitions, patience=patience)
+        wakeups, demands = self._state.wakeups.sweep(
+            partitions, patience=patience, spread=self._settings.turn.lease / 3
+        )
         if is_full:
             by_queue: Counter[str] = Counter()
             for partition, demand in demands.items():

@@ -1,10 +1,10 @@
 -- Starts a turn: trades a host's live wake-up for its lease.
 -- ARGV: host, generation, token, lease duration.
--- Returns 'stale', 'not due', or {the gate's fields, notes, id of a URL that a worker died on, site records}.
+-- Returns 'stale', 'not due', or {the gate's fields, notes, a URL that was in hand at two deaths, site records}.
 -- include: schedule
 local host, token = ARGV[1], ARGV[3]
 local key = P .. 'host:' .. host
-local state = call('HMGET', key, 'generation', 'eta', 'lease', 'notes', 'suspect')
+local state = call('HMGET', key, 'generation', 'eta', 'lease', 'notes', 'accused', 'deaths')
 
 -- Our own token means that the reply to an earlier try was lost.
 if state[3] ~= token then
@@ -25,6 +25,6 @@ if state[3] ~= token then
 end
 
 call('HSET', key, 'lease', token)
-call('HDEL', key, 'suspect')
 call('ZADD', P .. 'leases', now + ARGV[4], host)
-return {gate_fields(host), state[4], state[5], call('HGETALL', P .. 'site:' .. host)}
+local suspect = (tonumber(state[6]) or 0) >= 2 and state[5]
+return {gate_fields(host), state[4], suspect, call('HGETALL', P .. 'site:' .. host)}

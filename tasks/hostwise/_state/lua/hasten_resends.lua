@@ -2,11 +2,12 @@
 -- ARGV: '1' if no worker is alive, so that every lease and every held ETA is known to be lost.
 -- include: schedule
 local is_all_lost = ARGV[1] == '1'
-for _, host in ipairs(call('ZRANGE', P .. 'woken', '-inf', is_all_lost and '+inf' or now, 'BYSCORE')) do
+-- Not `woken`, which leaves out the hosts that have a queue of their own.
+for _, host in ipairs(call('ZRANGE', P .. 'resend', 0, -1)) do
   if is_all_lost then
     forget_wakeup(host)
     schedule(host)
-  else
+  elseif (tonumber(call('HGET', P .. 'host:' .. host, 'eta')) or 0) <= now then
     call('ZADD', P .. 'resend', 0, host)
     call('HDEL', P .. 'host:' .. host, 'resends')
   end

@@ -1,6 +1,7 @@
 -- Frees expired leases, and picks the hosts that need a wake-up.
 -- ARGV: ETA horizon, most overdue wake-ups outstanding, most ETAs outstanding, first resend delay,
---       longest resend delay, extra patience before a resend, URLs to fetch singly after a crash.
+--       longest resend delay, extra patience before a resend, URLs to fetch singly after a crash,
+--       time over which to spread the hosts that die again while fetching singly.
 -- Returns {now, hosts that could use a slot now, {host, generation, ETA, ...}}.
 -- include: schedule
 local horizon, most_overdue, most_etas = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
@@ -18,11 +19,28 @@ local function send(host, generation, eta, resends)
   wakeups[n + 1], wakeups[n + 2], wakeups[n + 3] = host, generation, eta
 end
 
+-- In host:<host>: `accused` was in hand at `deaths` deaths, `on_trial` marks a turn that tries it as its worker's
+-- only suspect, and `guilty` that such a turn died.
+local function accuse(host)
+  local key = P .. 'host:' .. host
+  local suspect, accused, on_trial = unpack(call('HMGET', key, 'suspect', 'accused', 'on_trial'))
+  call('HDEL', key, 'suspect', 'on_trial')
+  if suspect ~= accused and (suspect or on_trial) then call('HDEL', key, 'accused', 'deaths', 'guilty') end
+  if not suspect then return end
+  call('HSET', key, 'accused', suspect)
+  call('HINCRBY', key, 'deaths', 1)
+  if on_trial and suspect == accused then call('HSET', key, 'guilty', 1) end
+  -- Hosts that died together would wake together, and die together again.
+  local spread = tonumber(string.sub(redis.sha1hex(host .. now), 1, 6), 16) % (ARGV[8] + 1)
+  if gate_opens(host) < now + spread then set_next_start(host, now + spread, '') end
+end
+
 for _, host in ipairs(hosts_in('leases', '-inf', now, 500)) do
   call('ZREM', P .. 'leases', host)
   call('HDEL', P .. 'host:' .. host, 'lease')
   -- A page may have killed the worker. Fetching singly for a while shows which.
   call('HSET', P .. 'host:' .. host, 'solo', ARGV[7])
+  accuse(host)
   schedule(host)
 end
 
