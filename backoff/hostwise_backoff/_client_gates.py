@@ -1,0 +1,137 @@
+"""The gates as a client without a lease uses them: book a start, then report the answer."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from hostwise_backoff._curve import Block, Curve
+from hostwise_backoff._database import Database
+from hostwise_backoff._gate import Gate, Gates, milliseconds
+from hostwise_backoff._pace import Pacer
+from hostwise_backoff._refusals import HostBlocked, HostNotDue
+from hostwise_backoff._retry_after import parse_retry_after
+from hostwise_backoff._scripts import Call, load_script
+
+_HOLD_START = load_script("hold_start")
+# The crawler too starts a request within 100 ms of its check.
+_BOOKING_HOLDS_FOR = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Manners:
+    delay: float
+    learn: bool
+    status_codes: frozenset[int]
+    curve: Curve
+
+
+@dataclass(frozen=True, slots=True)
+class Booking:
+    """A start that has come. Times are on Redis's clock."""
+
+    host: str
+    start: float
+    gap: float
+
+
+class ClientGates:
+    def __init__(self, database: Database, manners: Manners) -> None:
+        self.database = database
+        self.now = database.clock.now
+        self._gates, self._manners = Gates(database), manners
+
+    def due_in(self, host: str) -> float:
+        gate = self._gates.read(host)
+        return _opens_at(gate) - gate.now
+
+    def gap(self, host: str) -> float:
+        return self._gap(self._gates.read(host))
+
+    def check_block(self, host: str) -> None:
+        _check_block(host, self._gates.read(host), patience=0)
+
+    def book(self, host: str, *, patience: float, block_patience: float, queue_up: bool = False) -> Booking:
+        """Sleep until a start of our own, or raise `HostNotDue` if there is none within `patience` seconds."""
+        gives_up_at = time.monotonic() + patience
+        gate = self._gates.read(host)
+        while True:
+            left = max(0.0, gives_up_at - time.monotonic())
+            _check_block(host, gate, patience=min(left, block_patience))
+            gap = self._gap(gate)
+            reservation = self._gates.reserve(host, gap=gap, patience=left, queue_up=queue_up)
+            start = self.now() + reservation.wait
+            if not reservation.granted:
+                self.check_block(host)
+                raise HostNotDue(host, reservation.wait, start)
+            if not reservation.wait:
+                return Booking(host, start, gap)
+            time.sleep(reservation.wait)
+            # Someone else may have drawn a 429 while we slept.
+            gate = self._gates.read(host)
+            if not self._is_shut(gate):
+                return Booking(host, start, gap)
+
+    def redeem(self, booking: Booking) -> bool:
+        """Return whether a request may still start on a booking that was made a while ago."""
+        gate = self._gates.read(booking.host)
+        is_prompt = gate.now <= booking.start + _BOOKING_HOLDS_FOR
+        is_last_booked = gate.next_start <= booking.start + booking.gap * 1.5
+        if self._is_shut(gate) or not (is_prompt or is_last_booked):
+            return False
+        self.database.run(self._hold(booking.host, gate.now + booking.gap))
+        return True
+
+    def report(self, host: str, status: int, headers: Mapping[str, str], latency: float) -> HostBlocked | None:
+        """Header names are in lower case. Return the block, if the answer is a throttle signal."""
+        curve, block, is_new = self._manners.curve, None, False
+        started = self.now() - latency
+        if status in self._manners.status_codes:
+            asked = parse_retry_after(headers.get("retry-after"), date=headers.get("date"), now=self.now())
+            cause = f"HTTP {status}" + (" with Retry-After" if asked else "")
+            block, is_new = self._gates.signal(host, cause=cause, retry_after=asked, curve=curve)
+        gate = self._gates.read(host)
+        if self._manners.learn:
+            pacer = self._pacer(gate)
+            if block:
+                pacer.throttled(started=started, now=gate.now, headers=headers, block=block, is_new=is_new)
+            else:
+                pacer.answered(started=started, now=gate.now, status=status, latency=latency, headers=headers)
+            if pace := pacer.snapshot():
+                # This answer may have widened the gap, or spent a quota, since the next start was set.
+                hold = self._hold(host, pace.last_start + pacer.gap(gate.now))
+                self.database.run_many([self._gates.pace_call(host, pace), hold])
+        if block:
+            return _blocked(host, block, gate.now)
+        if status < 500 and gate.block and gate.block.failing_since is not None:
+            self._gates.succeeded(host, curve)
+        return None
+
+    def _pacer(self, gate: Gate) -> Pacer:
+        floor = max(self._manners.delay, gate.crawl_delay)
+        return Pacer(gate.pace if self._manners.learn else None, floor=floor, curve=self._manners.curve)
+
+    def _gap(self, gate: Gate) -> float:
+        """What follows the next start. Asked for that moment, when a quota that is spent now is full again."""
+        return self._pacer(gate).gap(max(_opens_at(gate), self._quota_returns_at(gate)))
+
+    def _is_shut(self, gate: Gate) -> bool:
+        return gate.blocked_for > 0 or gate.now < min(self._quota_returns_at(gate), gate.next_start)
+
+    def _quota_returns_at(self, gate: Gate) -> float:
+        return gate.pace.stated.spent_until() if self._manners.learn and gate.pace and gate.pace.stated else 0.0
+
+    def _hold(self, host: str, until: float) -> Call:
+        return _HOLD_START(self.database.prefix_of(host), host, milliseconds(until))
+
+
+def _opens_at(gate: Gate) -> float:
+    return max(gate.now + gate.blocked_for, gate.next_start)
+
+
+def _check_block(host: str, gate: Gate, *, patience: float) -> None:
+    if gate.block and gate.blocked_for > patience:
+        raise _blocked(host, gate.block, gate.now)
+
+
+def _blocked(host: str, block: Block, now: float) -> HostBlocked:
+    return HostBlocked(host, max(0.0, block.until - now), block.until, block.cause)
