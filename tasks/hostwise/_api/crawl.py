@@ -258,6 +258,13 @@ class Crawl:
         if counts.closes_at:
             self._state.frontier.reschedule_crawl(self._id)
 
+    def _deepen(self, old_depth: int) -> None:
+        """Fetch again the pages at the old depth, since their links were never read."""
+        rules, admission = CrawlRules(self._spec()), Admission(self._state, self._deployment.settings)
+        # At depth 0 no scope was kept.
+        admission.widen_scope(rules, (entry.url for entry, _ in self._stored() if entry.role == Role.SEED))
+        self._requeue(requeue.for_deepening(self._stored(), old_depth))
+
     def _requeue(self, entries: Iterable[Entry]) -> int:
         if (closes_at := self._state.crawls.counts(self._id).closes_at) and closes_at <= self._state.now():
             self._state.frontier.expire(self._id)

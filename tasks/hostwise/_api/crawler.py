@@ -70,7 +70,7 @@ class Crawler:
         """
         limit = None if time_limit is None else seconds_of(time_limit, "time_limit")
         checked = checked_options(name, options)
-        crawl = Crawl(self._deployment, self._state.crawls.open(name, checked, renew=bool(checked.get("recheck"))))
+        crawl = self._open(name, checked, renew=bool(checked.get("recheck")))
         if limit is not None or checked.get("recheck"):
             crawl._begin_run()
         if limit is not None:
@@ -155,6 +155,13 @@ class Crawler:
 
     def _attach(self, deployment: Deployment) -> None:
         self._deployment, self._state, self._per_host = deployment, deployment.state, PerHost(deployment.settings)
+
+    def _open(self, name: str, options: dict[str, Any], *, renew: bool) -> Crawl:
+        old = self._state.crawls.find(name) if "depth" in options else None
+        crawl = Crawl(self._deployment, self._state.crawls.open(name, options, renew=renew))
+        if old and options["depth"] > (old_depth := old.crawl_options().depth):
+            crawl._deepen(old_depth)
+        return crawl
 
     def _existing(self, name: str | None) -> Crawl:
         """The named crawl; without a name, the default one or the only one."""

@@ -7,9 +7,10 @@ import msgspec
 
 from hostwise._settings.model import TURN_STAGES
 from hostwise._state.frontier import BATCH
-from hostwise._state.records import Entry, Verdict, stored_copy
+from hostwise._state.records import Entry, Role, Verdict, stored_copy
 from hostwise._state.results import Stored
 from hostwise._state.state import State
+from hostwise._web.charset import HTML_TYPES, media_type
 
 _ADDRESS_REFUSAL = "--allow-private"
 
@@ -45,6 +46,15 @@ def for_resumption(results: Iterable[Stored], *, recheck: bool, allows_private: 
         is_let_through = (recheck and verdict.outcome == "dead") or (allows_private and _is_address_refusal(verdict))
         if verdict.outcome == "expired" or is_let_through:
             yield _afresh(entry)
+
+
+def for_deepening(results: Iterable[Stored], old_depth: int) -> Iterator[Entry]:
+    """The pages whose links were not followed."""
+    for entry, verdict in results:
+        has_page = verdict.outcome in ("fetched", "not_modified")
+        is_html = media_type(verdict.content_type) in HTML_TYPES
+        if has_page and is_html and entry.role <= Role.LINK and entry.depth >= old_depth:
+            yield _afresh(entry, previous=None)
 
 
 def _is_address_refusal(verdict: Verdict) -> bool:

@@ -60,8 +60,7 @@ def crawl(seeds: Seeds, run: Run, options: Options, common: Common) -> None:
             _remember(deployment, common, run)
         if not seeds:
             name = crawler._existing(common.name).name
-        deployment.state.crawls.open(name, given, renew=True)
-        current = crawler.crawl(name)
+        current = crawler._open(name, given, renew=True)
         if run.refresh:
             tell(f"Refreshing {counted(current.refresh(), 'URL')}.")
         current._begin_run()

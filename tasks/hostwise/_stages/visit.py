@@ -24,12 +24,12 @@ from hostwise._state.frontier import DEAD_REASON, QUARANTINED_REASON, CrawlDelet
 from hostwise._state.leases import Change, Queued
 from hostwise._state.records import Entry, Mark, Outcome, Role, Verdict
 from hostwise._state.sites import Site
-from hostwise._web.charset import media_type
+from hostwise._web.charset import HTML_TYPES, media_type
 from hostwise._web.limits import MAX_SITEMAP_BYTES
 from hostwise._web.urls import origin_of, target_of
 from hostwise_backoff._database import REDIS_ERRORS
 
-_LINKING_TYPES = ("", "text/html", "application/xhtml+xml", "text/css")
+_LINKING_TYPES = (*HTML_TYPES, "text/css")
 _LONGEST_KEPT_HEADER = 1024
 
 

@@ -23,6 +23,9 @@ _CSS_CHARSET = re.compile(rb'@charset "([^"]{1,40})";')
 _WINDOWS_1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
 
 
+HTML_TYPES = ("text/html", "application/xhtml+xml", "")  # a page without a type is sniffed
+
+
 def media_type(content_type: str | None) -> str:
     """The lower-case `type/subtype` of a Content-Type header, or "" if there is none."""
     found = _MEDIA_TYPE.match(content_type.lstrip()) if content_type else None

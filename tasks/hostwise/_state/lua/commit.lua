@@ -30,13 +30,13 @@ end
 local ended, is_live = {}, {}
 for i = first, #ARGV, 6 do
   local lane, id, action, value, payload = ARGV[i], ARGV[i + 1], ARGV[i + 2], ARGV[i + 3], ARGV[i + 4]
-  local crawl, ready = crawl_of(lane), P .. 'ready:' .. lane .. ':' .. host
-  local urls = P .. 'urls:' .. crawl
+  local crawl, queue = crawl_of(lane), lane .. ':' .. host
+  local urls, ready, later = P .. 'urls:' .. crawl, P .. 'ready:' .. queue, P .. 'later:' .. queue
   is_live[crawl] = is_live[crawl] or crawl_state(crawl) ~= 'deleted'
-  if is_live[crawl] and call('LREM', ready, 1, id) == 1 then
+  if is_live[crawl] and (call('LREM', ready, 1, id) == 1 or (token == '' and call('ZREM', later, id) == 1)) then
     if action == 'later' then
       call('HSET', urls, id, 'W' .. payload)
-      call('ZADD', P .. 'later:' .. lane .. ':' .. host, now + value, id)
+      call('ZADD', later, now + value, id)
     elseif action == 'back' then
       call('HSET', urls, id, 'W' .. payload)
       call('RPUSH', ready, id)
