@@ -1,0 +1,63 @@
+"""Commands that serve Flower, and that talk to peers."""
+
+import os
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from hostwise._api.crawler import DEFAULT_CRAWL, checked_options
+from hostwise._cli.flags import AsJson, Common, Seeds, command
+from hostwise._cli.output import receipt_fields, receipt_line, rejection_lines, report, tell
+from hostwise._errors import UsageError
+from hostwise._runtime.deployment import Deployment
+from hostwise._settings.sources import with_overrides
+
+commands = typer.Typer()
+
+
+@command(commands)
+def flower(
+    common: Common,
+    address: Annotated[str | None, Option(metavar="IP", help="Default: 127.0.0.1. Others need flower.auth.")] = None,
+    port: Annotated[int | None, Option(metavar="N", help="Default: 5555.")] = None,
+) -> None:
+    """Serve Flower, with pages for crawls, hosts and failures, a JSON API and /metrics."""
+    from hostwise._monitor.address import check_address
+
+    flags = {key: value for key, value in (("address", address), ("port", port)) if value is not None}
+    settings = with_overrides(common.settings(), {"flower": flags})
+    url = check_address(settings)
+
+    from hostwise._monitor.server import serve
+
+    deployment = Deployment(settings, create=True)
+    try:
+        state = f"the embedded state in {deployment.out}" if deployment.server else deployment.state.database.address
+        serve(deployment, on_ready=lambda: tell(f"Flower is at {url}/crawls, showing {state}"))
+    finally:
+        deployment.close()
+    # Python would wait for Flower's threads, which retry a lost broker for ever.
+    os._exit(0)
+
+
+@command(commands)
+def send(
+    peer: Annotated[str, Argument(metavar="PEER", help="A name under `peers`, or a URL.", show_default=False)],
+    seeds: Seeds,
+    common: Common,
+    token: Annotated[str | None, Option(metavar="TEXT", help="Default: peers.<name>.token.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hand URLs to another deployment, and mark those that it knows to be dead. --name is the crawl there."""
+    from hostwise._api import peers
+    from hostwise._tasks.logs import set_up_logging
+
+    if not seeds:
+        raise UsageError("nothing to send: give URLs, --from FILE or --sitemap URL")
+    name, entries = common.name or DEFAULT_CRAWL, seeds.entries()
+    checked_options(name, {})
+    with common.crawler(create=True) as crawler:
+        set_up_logging(crawler._deployment.settings)
+        receipt = peers.send(crawler._deployment, peer, entries, crawl=name, token=token)
+    report(as_json, receipt_fields(receipt), *rejection_lines(receipt), receipt_line(receipt))

@@ -1,0 +1,1 @@
+"""Flower with our pages, the JSON API and the metrics."""

@@ -1,0 +1,111 @@
+"""All that relies on Flower's insides. tests/monitor/test_flower_hooks.py notices when a release moves them."""
+
+import base64
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+from celery import Celery
+from flower.app import Flower
+from flower.options import options
+from flower.urls import settings as stock_settings
+from tornado.httputil import HTTPMessageDelegate, HTTPServerRequest
+from tornado.ioloop import IOLoop, PeriodicCallback
+from tornado.template import Loader, Template
+from tornado.web import RequestHandler
+
+from hostwise_backoff._database import hide_password
+
+MOST_TASKS = 10_000
+MOST_WORKERS = 1_000
+MOST_PENDING_EVENTS = 10_000
+OFFLINE_WORKER_IS_KEPT = 300
+TASK_COLUMNS = "name,args,state,eta,result,received,runtime,worker,uuid"
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_FREE_TEXT_OF_EVENTS = ("kwargs", "result", "exception", "traceback")
+
+# The handler that answers in place of the route's own, and its arguments; None lets the request through.
+Gate = Callable[[HTTPServerRequest], tuple[type[RequestHandler], dict[str, Any]] | None]
+
+
+class ExtendedFlower(Flower):  # type: ignore[misc]
+    def __init__(self, app: Celery, routes: Sequence[Any], gate: Gate, scrub: Callable[[str], str]) -> None:
+        """`routes` go before Flower's own."""
+        # Without a password, Flower shuts its API and so its own buttons, or else opens it to every site (CORS *).
+        # So it gets one that only the gate knows.
+        credentials = f"gate:{secrets.token_urlsafe()}"
+        self._gate, self._pass = gate, f"Basic {base64.b64encode(credentials.encode()).decode()}"
+        options.basic_auth = [credentials]
+        options.max_tasks, options.max_workers = MOST_TASKS, MOST_WORKERS
+        options.purge_offline_workers = OFFLINE_WORKER_IS_KEPT
+        options.tasks_columns = TASK_COLUMNS
+        # The gate refuses cross-site writes, with or without a password.
+        own = {"template_loader": _Templates(stock_settings["template_path"]), "xsrf_cookies": False}
+        super().__init__(capp=app, options=options, io_loop=IOLoop.current(), **(stock_settings | own))
+        self.add_handlers(r".*", routes)
+        self.broker_uri: str = hide_password(self.broker_uri)
+        self._scrub, self._room = scrub, threading.Semaphore(MOST_PENDING_EVENTS)
+        self.events.on_event = self._on_event
+        self._store_inspection, self.inspector._on_update = self.inspector._on_update, self._on_inspection
+
+    def begin(self) -> None:
+        """Flower's `start`, for a loop that is already running."""
+        self.events.start()
+        self.update_workers()
+        PeriodicCallback(self.forget_departed_workers, 30_000).start()
+
+    def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> HTTPMessageDelegate:
+        """Tornado calls this when the head has arrived, before it reads the body."""
+        if stand_in := self._gate(request):
+            return cast(HTTPMessageDelegate, self.get_handler_delegate(request, *stand_in))
+        request.headers["Authorization"] = self._pass
+        return cast(HTTPMessageDelegate, super().find_handler(request, **kwargs))
+
+    def forget_departed_workers(self) -> None:
+        """Each restart brings a new name. Flower drops their metrics only when scraped, and the rest never."""
+        self.purge_offline_worker_metrics()
+        state = self.events.state
+        with_metrics = {labels[0] for metric in vars(state.metrics).values() for labels in metric._metrics}
+        for table in (state.counter, state.workers, state.tasks_by_worker, self.inspector.workers):
+            for name in set(table) - with_metrics:
+                del table[name]
+
+    def _on_event(self, event: dict[str, Any]) -> None:
+        """Runs in the receiver's thread. Events that the loop cannot keep up with are dropped, not queued."""
+        if self._room.acquire(blocking=False):
+            self.io_loop.add_callback(self._store_event, event)
+
+    def _store_event(self, event: dict[str, Any]) -> None:
+        self._room.release()
+        texts = {key: self._scrub(event[key]) for key in _FREE_TEXT_OF_EVENTS if isinstance(event.get(key), str)}
+        self.events.state.event(event | texts)
+
+    def _on_inspection(self, worker: str, method: str, reply: Any) -> None:
+        self._store_inspection(worker, method, self._without_secrets(reply) if method in ("conf", "stats") else reply)
+
+    def _without_secrets(self, value: Any) -> Any:
+        match value:
+            case str():
+                return hide_password(self._scrub(value))
+            case dict():
+                return {key: self._without_secrets(inner) for key, inner in value.items()}
+            case list():
+                return [self._without_secrets(inner) for inner in value]
+        return value
+
+
+class _Templates(Loader):
+    """Ours beside Flower's, and our tabs at the end of the first list in its navigation bar."""
+
+    def _create_template(self, name: str) -> Template:
+        if name == "navbar.html":
+            tabs = (_TEMPLATES / "tabs.html").read_text("utf-8")
+            source = Path(self.root, name).read_text("utf-8").replace("</ul>", f"{tabs}</ul>", 1)
+        elif (_TEMPLATES / name).is_file():
+            source = (_TEMPLATES / name).read_text("utf-8")
+        else:
+            return super()._create_template(name)
+        return Template(source, name=name, loader=self)

@@ -1,0 +1,154 @@
+"""Tornado's side of our routes. Whatever touches Redis runs in a thread, so the loop never waits for it."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import prometheus_client
+from tornado.web import HTTPError, RequestHandler, stream_request_body
+
+from hostwise._api.crawler import Crawler
+from hostwise._api.exports import json_line
+from hostwise._errors import HostwiseError, UsageError
+from hostwise._monitor import metrics, operations, pages, wording
+from hostwise._monitor.access import Refusal
+from hostwise._monitor.arguments import call_with
+from hostwise._monitor.throughput import Throughput
+from hostwise_backoff._database import REDIS_ERRORS
+
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True, slots=True)
+class Backend:
+    crawler: Crawler
+    threads: Executor
+    throughput: Throughput
+
+
+class _Failed(HTTPError):
+    def __init__(self, status: int, problem: str) -> None:
+        super().__init__(status)
+        self.problem = problem
+
+
+class _Json(RequestHandler):
+    def answer(self, value: object) -> None:
+        self.set_header("Content-Type", "application/json")
+        self.finish(json_line(value))
+
+    def write_error(self, status_code: int, **kwargs: Any) -> None:
+        error = kwargs.get("exc_info", (None, None))[1]
+        self.show_problem(error.problem if isinstance(error, _Failed) else self._reason)
+
+    def show_problem(self, problem: str) -> None:
+        self.answer({"error": problem})
+
+
+@stream_request_body
+class Refused(_Json):
+    """Keeps no byte of the body. One of a sane size is read to its end, or the client might miss the answer."""
+
+    def initialize(self, refusal: Refusal) -> None:
+        self._refusal = refusal
+
+    def prepare(self) -> None:
+        if self._refusal.status == 413:
+            self.set_header("Connection", "close")
+            self.get()
+
+    def data_received(self, chunk: bytes) -> None:
+        pass
+
+    def get(self, *_: str, **__: str) -> None:
+        self.set_status(self._refusal.status)
+        if self._refusal.challenge:
+            self.set_header("WWW-Authenticate", self._refusal.challenge)
+        self.show_problem(self._refusal.reason)
+
+    head = post = put = patch = delete = options = get
+
+
+class _Route(_Json):
+    def initialize(self, backend: Backend, **_: Any) -> None:
+        self.backend = backend
+
+    async def in_thread(self, work: Callable[[], _Value]) -> _Value:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self.backend.threads, work)
+        except operations.NoSuchCrawl as error:
+            raise _Failed(404, str(error)) from None
+        except (UsageError, UnicodeError) as error:
+            raise _Failed(400, str(error)[:500]) from None
+        except HostwiseError as error:
+            raise _Failed(409, self.backend.crawler._deployment.scrub(str(error))) from None
+        except REDIS_ERRORS as error:
+            raise _Failed(503, f"Redis failed: {self.backend.crawler._deployment.scrub(str(error))}") from None
+
+    def query(self) -> dict[str, str]:
+        arguments = self.request.query_arguments.items()
+        return {name: text for name, values in arguments if (text := values[-1].decode(errors="replace").strip())}
+
+    def body(self) -> dict[str, Any]:
+        try:
+            fields = json.loads(self.request.body or b"{}")
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"the body is not JSON: {error}") from None
+        if not isinstance(fields, dict):
+            raise UsageError("the body must be a JSON object")
+        return fields
+
+
+class Api(_Route):
+    def initialize(self, backend: Backend, **route: Any) -> None:
+        self.backend, self._methods = backend, route["methods"]
+
+    async def get(self, *path: str, **_: str) -> None:
+        if (operation := self._methods.get(self.request.method)) is None:
+            raise _Failed(405, f"this route takes {' and '.join(self._methods)}")
+        is_read = self.request.method == "GET"
+
+        def work() -> object:
+            fields = self.query() if is_read else self.body()
+            return call_with(operation, (self.backend.crawler, *path), fields, from_text=is_read)
+
+        self.answer(await self.in_thread(work))
+
+    post = delete = get
+
+
+class Peer(_Route):
+    async def post(self) -> None:
+        def work() -> object:
+            # A later release may send more fields.
+            fields = {key: value for key, value in self.body().items() if key in ("crawl", "urls")}
+            return call_with(operations.take_from_peer, (self.backend.crawler, self.request.remote_ip), fields)
+
+        self.answer(await self.in_thread(work))
+
+
+class Page(_Route):
+    def initialize(self, backend: Backend, **route: Any) -> None:
+        self.backend, self._name = backend, route["name"]
+
+    async def get(self) -> None:
+        leading, query = (self.backend.crawler, self.backend.throughput.rates()), self.query()
+        view = await self.in_thread(lambda: call_with(pages.PAGES[self._name], leading, query, from_text=True))
+        self.render(f"{self._name}.html", **view)
+
+    def get_template_namespace(self) -> dict[str, Any]:
+        own = {"url_prefix": "", "tab": self._name, "say": wording, "link": wording.linker(self._name, self.query())}
+        return super().get_template_namespace() | own
+
+    def show_problem(self, problem: str) -> None:
+        self.render("problem.html", problem=problem)
+
+
+class Metrics(_Route):
+    async def get(self) -> None:
+        ours = await self.in_thread(lambda: metrics.exposition(self.backend.crawler))
+        self.set_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+        self.finish(ours + prometheus_client.generate_latest())

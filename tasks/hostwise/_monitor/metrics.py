@@ -1,0 +1,89 @@
+"""The deployment's figures for Prometheus. No label names a host, a URL or a crawl, so the series stay few."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from hostwise._api.crawler import Crawler
+from hostwise._state.fleet import LATENCY_BUCKETS
+from hostwise._state.frontier import CrawlDeleted
+from hostwise._state.records import OUTCOME_CODES
+
+_COUNTERS = {
+    "responses": ("responses", "HTTP responses received."),
+    "bytes": ("bytes", "Bytes of response bodies, as they came over the wire."),
+    "incidents": ("incidents", "Blocks of hosts that began."),
+    "folded_failures": ("folded", "Failures folded into a block that was already in force."),
+    "peer_sent": ("peer:sent", "URLs sent to peers."),
+    "peer_withheld": ("peer:withheld", "Dead or exhausted URLs that were not sent to a peer."),
+    "peer_refused": ("peer:refused", "Sent URLs that a peer rejected."),
+    "peer_refused_dead": ("peer:refused_dead", "Sent URLs that a peer reported as dead."),
+    "peer_received": ("peer:received", "URLs that peers offered."),
+    "peer_rejected": ("peer:rejected", "Peers' URLs that were rejected here."),
+    "peer_rejected_dead": ("peer:rejected_dead", "Peers' URLs that were rejected here as dead."),
+}
+
+
+def exposition(crawler: Crawler) -> bytes:
+    registry = CollectorRegistry()
+    registry.register(_Deployment(crawler))
+    return generate_latest(registry)
+
+
+class _Deployment(Collector):
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+
+    def collect(self) -> Iterator[Metric]:
+        fleet = self._crawler._state.fleet
+        measures = fleet.measure()
+        totals = measures.totals
+        # A stage with nothing to do must read 0: an autoscaler takes a missing series for a fault.
+        demand = dict.fromkeys(self._crawler._deployment.settings.handlers, 0) | measures.demand
+        yield _gauges("demand", "Hosts, or a handler's pages, that could use a slot now.", "stage", demand)
+        yield from self._crawls()
+        for name, meaning, value in (
+            ("blocked_hosts", "Hosts under a block.", measures.blocked_hosts),
+            ("dead_urls", "URLs marked dead.", measures.dead_urls),
+            ("quarantined_urls", "URLs in quarantine.", measures.quarantined_urls),
+            ("workers", "Workers that are alive.", len(fleet.roll_call()[0])),
+        ):
+            yield GaugeMetricFamily(f"hostwise_{name}", meaning, value)
+
+        yield CounterMetricFamily(
+            "hostwise_pages", "Pages fetched and stored.", totals[f"n:{OUTCOME_CODES['fetched']}"]
+        )
+        outcomes = CounterMetricFamily("hostwise_outcomes", "URLs that ended.", labels=["outcome"])
+        for outcome, code in OUTCOME_CODES.items():
+            outcomes.add_metric([outcome], totals[f"n:{code}"])
+        yield outcomes
+        for name, (counter, meaning) in _COUNTERS.items():
+            yield CounterMetricFamily(f"hostwise_{name}", meaning, totals[counter])
+
+        bounds = [*map(str, LATENCY_BUCKETS), "+Inf"]
+        buckets = list(zip(bounds, accumulate(totals[f"latency:{i}"] for i in range(len(bounds))), strict=True))
+        yield HistogramMetricFamily(
+            "hostwise_latency_seconds", "Latency of responses.", buckets, totals["latency_us"] / 1e6
+        )
+
+    def _crawls(self) -> Iterator[Metric]:
+        states, backlog = Counter(running=0, paused=0, halted=0, finished=0), 0
+        for crawl in self._crawler.crawls():
+            with contextlib.suppress(CrawlDeleted):
+                status = crawl.status()
+                states[status.state] += 1
+                backlog += status.waiting
+        yield GaugeMetricFamily("hostwise_backlog", "URLs with no outcome yet, due or not.", backlog)
+        yield _gauges("crawls", "Crawls in each state.", "state", states)
+
+
+def _gauges(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
+    family = GaugeMetricFamily(f"hostwise_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

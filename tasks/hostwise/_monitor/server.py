@@ -1,0 +1,85 @@
+"""Puts Flower, our routes and the gate together, and serves them."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from tornado.httpserver import HTTPServer
+from tornado.httputil import HTTPHeaders, HTTPServerRequest
+from tornado.web import OutputTransform, RequestHandler, StaticFileHandler
+
+from hostwise._api.crawler import Crawler
+from hostwise._api.peers import PEER_ROUTE
+from hostwise._monitor import access, handlers, operations, pages
+from hostwise._monitor.address import listen
+from hostwise._monitor.flower_hooks import ExtendedFlower
+from hostwise._monitor.throughput import Throughput
+from hostwise._runtime.deployment import Deployment
+from hostwise._tasks.celery_app import create_app
+from hostwise._tasks.logs import set_up_logging
+
+_REDIS_THREADS = 8
+_CONTENT_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
+
+
+def serve(deployment: Deployment, on_ready: Callable[[], None] = lambda: None) -> None:
+    """Return at SIGTERM or Ctrl-C."""
+    set_up_logging(deployment.settings)
+    # The pages poll, and Flower warns whenever no worker answers, which is no fault.
+    logging.getLogger("tornado.access").setLevel(logging.WARNING)
+    logging.getLogger("flower.inspector").setLevel(logging.ERROR)
+    asyncio.new_event_loop().run_until_complete(_serve(deployment, on_ready))
+
+
+async def _serve(deployment: Deployment, on_ready: Callable[[], None]) -> None:
+    settings = deployment.settings
+
+    def gate(request: HTTPServerRequest) -> tuple[type[RequestHandler], dict[str, Any]] | None:
+        refusal = access.judge(settings.flower, request.method or "", request.path, request.headers)
+        return (handlers.Refused, {"refusal": refusal}) if refusal else None
+
+    # Not Flower's pool, whose threads wait on the broker for seconds.
+    backend = handlers.Backend(Crawler._of(deployment), ThreadPoolExecutor(_REDIS_THREADS), Throughput())
+    flower = ExtendedFlower(create_app(lambda: settings), _routes(backend), gate, deployment.scrub)
+    flower.add_transform(_BrowserRules)
+    listener = listen(settings)
+    listener.setblocking(False)
+    HTTPServer(flower, max_body_size=access.LARGEST_REQUEST, body_timeout=60, idle_connection_timeout=120).add_socket(
+        listener
+    )
+    flower.begin()
+    sampling = asyncio.create_task(backend.throughput.follow(deployment.state, backend.threads))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, sampling.cancel)
+    on_ready()
+    await asyncio.wait([sampling])
+    if not sampling.cancelled():
+        sampling.result()
+
+
+def _routes(backend: handlers.Backend) -> list[tuple[Any, ...]]:
+    shared = {"backend": backend}
+    return [
+        *((f"/{name}", handlers.Page, {**shared, "name": name}) for name in pages.PAGES),
+        *((path, handlers.Api, {**shared, "methods": methods}) for path, methods in operations.ROUTES.items()),
+        (PEER_ROUTE, handlers.Peer, shared),
+        (r"/api/hostwise/.*", handlers.Refused, {"refusal": access.Refusal(404, "no such route")}),
+        (r"/metrics", handlers.Metrics, shared),
+        (r"/static/hostwise/(.*)", StaticFileHandler, {"path": str(Path(__file__).with_name("static"))}),
+    ]
+
+
+class _BrowserRules(OutputTransform):
+    """No other site may frame a page and so borrow a click, and no page loads anything from elsewhere."""
+
+    def transform_first_chunk(
+        self, status_code: int, headers: HTTPHeaders, chunk: bytes, finishing: bool
+    ) -> tuple[int, HTTPHeaders, bytes]:
+        headers["Content-Security-Policy"] = _CONTENT_POLICY
+        headers["X-Content-Type-Options"] = "nosniff"
+        headers.setdefault("Cache-Control", "no-cache")
+        return status_code, headers, chunk
