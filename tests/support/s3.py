@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 import socket
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.processes import eventually, is_listening, running
+from tests.support.programs import require_program
 
-_TOOLS = Path(__file__).parents[2] / ".tools" / "bin"
 _GRPC_OFFSET = 10_000
 _KEY, _SECRET = "test-access-key", "test-secret-key"
 
@@ -26,10 +25,7 @@ class S3Server:
 
 @contextlib.contextmanager
 def s3_server(folder):
-    weed = shutil.which("weed") or shutil.which("weed", path=_TOOLS)
-    if weed is None:
-        missing = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        missing("weed is not installed: it is in conda-forge's seaweedfs")
+    weed = require_program("weed")
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     identity = {"name": "tests", "credentials": [{"accessKey": _KEY, "secretKey": _SECRET}], "actions": ["Admin"]}

@@ -1,5 +1,7 @@
 """Checks a deployment without changing it. Whatever is wrong becomes a finding that names the fix."""
 
+import json
+import re
 import socket
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +13,7 @@ from redis.exceptions import AuthenticationError, ResponseError
 
 from hostwise._errors import HostwiseError
 from hostwise._runtime.embedded import EmbeddedServer, find_server, state_folder
-from hostwise._settings.model import Settings
+from hostwise._settings.model import Settings, Stage
 from hostwise._settings.per_host import PerHost
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.sources import with_overrides
@@ -22,6 +24,9 @@ _OLDEST_REDIS = (6, 2)  # ZRANGE BYSCORE, SMISMEMBER
 _NEARLY_FULL = 0.9
 _BROKER_TIMEOUT = 5.0
 _NAMES_SHOWN = 4
+_UNSET = "not set"
+_STAGE_DEFAULTS = {key: json.dumps(value) for key, value in Stage().model_dump().items()}
+_LAST_KEYS_OF_A_TABLE = re.compile(r"(\.(http|politeness|backoff))?\.\w+$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,30 +237,23 @@ def _queues_named_by(worker: WorkerRecord) -> list[str]:
 
 
 def _compare(workers: Sequence[WorkerRecord]) -> Iterator[Finding]:
-    differences = []
+    differences = {}
     if len({worker.version for worker in workers}) > 1:
         message = f"workers run different releases: {_by_value({w.name: w.version for w in workers})}"
-        differences.append(Finding("settings", "warning", message, "finish the upgrade"))
-    reported = set()
+        differences["release"] = Finding("settings", "warning", message, "finish the upgrade")
     # How much a machine takes on is its own business.
     for key in sorted({key for worker in workers for key in worker.settings if not key.endswith(".concurrency")}):
-        values = {worker.name: worker.settings.get(key, "not set") for worker in workers}
+        absent = _STAGE_DEFAULTS.get(key.rpartition(".")[2], _UNSET) if key.startswith("stage.") else _UNSET
+        values = {worker.name: worker.settings.get(key, absent) for worker in workers}
         if len(set(values.values())) == 1:
             continue
-        if "not set" in values.values() and key.startswith("hosts."):
-            # A host's table lists every key. One finding for the table says as much as thirty.
-            key = _host_table(key)
-            values = {name: value if value == "not set" else "set" for name, value in values.items()}
-        if key not in reported:
-            reported.add(key)
-            fix = "give every worker the same settings, and restart those that differ"
-            differences.append(Finding("settings", "problem", f"{key} differs: {_by_value(values)}", fix))
-    yield from differences or [Finding("settings", "ok", "the workers agree")]
-
-
-def _host_table(key: str) -> str:
-    table = key.rpartition(".")[0]
-    return table if key.endswith(".queue") else table.rpartition(".")[0]
+        if _UNSET in values.values() and key.startswith(("hosts.", "policy.")):
+            # A table lists all its keys. One finding for the table says as much as thirty.
+            key = _LAST_KEYS_OF_A_TABLE.sub("", key)
+            values = {name: _UNSET if value == _UNSET else "set" for name, value in values.items()}
+        fix = "give every worker the same settings, and restart those that differ"
+        differences[key] = Finding("settings", "problem", f"{key} differs: {_by_value(values)}", fix)
+    yield from differences.values() or [Finding("settings", "ok", "the workers agree")]
 
 
 def _check_backoff(settings: Settings) -> list[Finding]:

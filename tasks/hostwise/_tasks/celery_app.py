@@ -94,7 +94,9 @@ def _configuration(settings: Settings) -> dict[str, Any]:
         "task_default_queue": queues[0],
         "task_default_delivery_mode": "transient",
         "task_ignore_result": True,
-        "task_publish_retry": False,  # the sweep sends again
+        # The sweep sends again, but only after seconds. Reconnect once first: a pooled connection may be stale,
+        # and each child that a handler pool forks shuts its parent's AMQP socket.
+        "task_publish_retry_policy": {"max_retries": 1, "interval_start": 0, "interval_step": 0},
         "control_exchange": "hostwise",
         "worker_autoscaler": "hostwise._tasks.autoscaler:DemandAutoscaler",
         "worker_send_task_events": True,
@@ -102,6 +104,8 @@ def _configuration(settings: Settings) -> dict[str, Any]:
         "worker_redirect_stdouts": False,
         "worker_cancel_long_running_tasks_on_connection_loss": False,
         "worker_lost_wait": 1.0,
+        # After a reconnect, Celery would cap the prefetch at the pool's size then, not at what it may grow to.
+        "worker_enable_prefetch_count_reduction": False,
     }
     if url.startswith("redis"):
         # Without ack emulation there is no record of unacknowledged messages for a dead worker to leave behind.

@@ -1,0 +1,14 @@
+# Built from the repository's root: docker build -f compose/Dockerfile .
+FROM python:3.11-slim AS build
+COPY . /source
+RUN python -m venv /opt/hostwise \
+    && /opt/hostwise/bin/pip install --no-cache-dir -c /source/constraints.txt "/source[s3]"
+
+FROM python:3.11-slim
+RUN useradd --uid 10001 --create-home hostwise && install -d -o hostwise -g hostwise /app /data
+COPY --from=build /opt/hostwise /opt/hostwise
+ENV PATH=/opt/hostwise/bin:$PATH HOSTWISE_OUT=/data
+# A number, so that Kubernetes can check runAsNonRoot.
+USER 10001
+WORKDIR /app
+CMD ["hostwise", "worker"]

@@ -1,0 +1,120 @@
+import os
+import signal
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from hostwise._api.doctor import examine
+from hostwise._settings.sources import load_settings
+from tests.deployment.certificates import issue
+from tests.deployment.compose import compose_services, is_healthy
+from tests.deployment.handlers import notes_in, noting_in
+from tests.deployment.relay import relay_to
+from tests.support.fleet import finish, fleet_of
+from tests.support.processes import eventually, free_port
+from tests.support.rabbitmq import rabbitmq_server
+from tests.support.web import Reply, page
+
+PASSWORD = "car/rot;9@Lettuce"
+
+
+@pytest.fixture(scope="module")
+def rabbit(tmp_path_factory):
+    """One node for all, as it is slow to start. It runs by the command and environment of the compose profile."""
+    folder, tls_port = tmp_path_factory.mktemp("rabbitmq"), free_port()
+    ca, certificate, key = issue(folder)
+    config = (
+        f"listeners.ssl.1 = 127.0.0.1:{tls_port}\nssl_options.certfile = {certificate}\nssl_options.keyfile = {key}\n"
+    )
+    services = compose_services("rabbitmq", RABBITMQ_PASSWORD=PASSWORD)
+    service = services["rabbitmq"]
+    with (
+        rabbitmq_server(folder, service["environment"], command=service["command"], config=config) as server,
+        relay_to(server.port) as relay,
+    ):
+        url = services["worker"]["environment"]["HOSTWISE_BROKER"].replace("rabbitmq:5672", f"127.0.0.1:{relay.port}")
+        yield SimpleNamespace(**vars(server), tls_port=tls_port, ca=ca, relay=relay, url=url, service=service)
+
+
+@pytest.fixture(scope="module")
+def fleet(rabbit, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fleet")
+    with fleet_of(folder, broker=rabbit.url, turn={"lease": 2}, **noting_in(folder)) as fleet:
+        fleet.await_workers(1, "note")
+        yield fleet
+
+
+def test_the_compose_health_check_passes(rabbit):
+    assert is_healthy(rabbit.service, env=rabbit.environment)
+
+
+def test_pages_reach_the_handler_and_no_message_goes_through_redis(fleet, site):
+    web = site({"/": page("/a", "/b"), "/a": Reply(body="first")})
+    assert [result.outcome for result in fleet.run([web.url()], depth=1).values()] == ["fetched"] * 3
+    assert notes_in(fleet.folder)[web.url("/a")] == "first"
+    assert not fleet.redis.client.keys("_kombu*")
+
+
+def test_a_handler_pool_that_forks_loses_no_message(fleet, site):
+    web, logged = site(), len(fleet.log.read_text())
+    [parent] = map(psutil.Process, fleet.worker_pids("note"))
+    children = parent.children()
+    for child in children:
+        child.kill()
+    eventually(lambda: set(parent.children()).difference(children))
+    for url in web.urls(2):
+        fleet.run([url])
+    assert notes_in(fleet.folder).keys() >= set(web.urls(2))
+    assert "(trying again)" not in fleet.log.read_text()[logged:]
+
+
+def test_a_long_pause_ends_by_its_eta(fleet, site):
+    web = site({"/": [Reply(429, headers={"Retry-After": 4}), Reply()]})
+    crawl = fleet.crawl()
+    crawl.enqueue([web.url()])
+    database = fleet.state.database
+    woken = f"{database.prefix_of(web.host)}woken"
+    eventually(lambda: web.hits() and (database.redis.zscore(woken, web.host) or 0) / 1000 > web.hits()[0].at + 4)
+    assert finish(crawl)[web.url()].outcome == "fetched"
+    assert web.hits()[1].at - web.hits()[0].at >= 4
+
+
+def test_a_killed_workers_host_is_taken_up_again(fleet, site):
+    web, crawl = site({"/2": [Reply(delay=5), Reply()]}), fleet.crawl()
+    [pid] = fleet.worker_pids()
+    crawl.enqueue(web.urls(5))
+    eventually(lambda: web.hits("/2"))
+    os.kill(pid, signal.SIGKILL)
+    assert [result.outcome for result in finish(crawl).values()] == ["fetched"] * 5
+    assert len(web.hits("/2")) == 2
+    assert notes_in(fleet.folder).keys() >= set(web.urls(5))
+
+
+def test_workers_outlast_a_broker_outage(fleet, rabbit, site):
+    web, crawl, logged = site(), fleet.crawl(), len(fleet.log.read_text())
+    rabbit.relay.is_cut = True
+    try:
+        eventually(lambda: fleet.log.read_text()[logged:].count("Connection to broker lost") >= 2)
+        crawl.enqueue(web.urls(3))
+        eventually(lambda: "(trying again)" in fleet.log.read_text()[logged:])
+    finally:
+        rabbit.relay.is_cut = False
+    assert [result.outcome for result in finish(crawl).values()] == ["fetched"] * 3
+    assert "Lettuce" not in fleet.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("url", "fix"),
+    [
+        ("amqp://hostwise:{password}@127.0.0.1:{rabbit.port}/", None),
+        ("amqp://hostwise:{password}!@127.0.0.1:{rabbit.port}/", "user and password"),
+        ("amqps://hostwise:{password}@127.0.0.1:{rabbit.tls_port}/?ssl_ca_certs={rabbit.ca}", None),
+        ("amqps://hostwise:{password}@127.0.0.1:{rabbit.tls_port}/", "ssl_ca_certs"),
+    ],
+)
+def test_the_password_and_the_certificate_are_checked(rabbit, redis, url, fix):
+    broker = url.format(rabbit=rabbit, password=PASSWORD)
+    [finding] = [f for f in examine(load_settings(None, {"redis": redis.url, "broker": broker})) if f.check == "broker"]
+    assert fix in finding.fix if fix else finding.level == "ok"
+    assert "Lettuce" not in finding.message
