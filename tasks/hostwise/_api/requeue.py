@@ -52,7 +52,7 @@ def for_deepening(results: Iterable[Stored], old_depth: int) -> Iterator[Entry]:
     """The pages whose links were not followed."""
     for entry, verdict in results:
         has_page = verdict.outcome in ("fetched", "not_modified")
-        is_html = media_type(verdict.content_type) in HTML_TYPES
+        is_html = media_type(verdict.content_type) in (*HTML_TYPES, "")
         if has_page and is_html and entry.role <= Role.LINK and entry.depth >= old_depth:
             yield _afresh(entry, previous=None)
 

@@ -29,7 +29,7 @@ from hostwise._web.limits import MAX_SITEMAP_BYTES
 from hostwise._web.urls import origin_of, target_of
 from hostwise_backoff._database import REDIS_ERRORS
 
-_LINKING_TYPES = (*HTML_TYPES, "text/css")
+_LINKING_TYPES = (*HTML_TYPES, "text/css", "")  # a page without a type is sniffed
 _LONGEST_KEPT_HEADER = 1024
 
 

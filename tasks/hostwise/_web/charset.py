@@ -23,7 +23,7 @@ _CSS_CHARSET = re.compile(rb'@charset "([^"]{1,40})";')
 _WINDOWS_1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
 
 
-HTML_TYPES = ("text/html", "application/xhtml+xml", "")  # a page without a type is sniffed
+HTML_TYPES = ("text/html", "application/xhtml+xml")
 
 
 def media_type(content_type: str | None) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from urllib.parse import quote_from_bytes
 
-from hostwise._web.charset import codec_for, decode_text, decode_with_encoding, media_type
+from hostwise._web.charset import HTML_TYPES, codec_for, decode_text, decode_with_encoding, media_type
 from hostwise._web.css import css_references
 from hostwise._web.limits import (
     MAX_LINK_BYTES_PER_PAGE,
@@ -21,7 +21,6 @@ from hostwise._web.limits import (
 from hostwise._web.markup import Attributes, start_tags
 from hostwise._web.urls import BadUrl, resolve
 
-_HTML_TYPES = frozenset({"text/html", "application/xhtml+xml"})
 _UNKNOWN_TYPES = frozenset({"unknown/unknown", "application/unknown", "*/*"})
 # MIME Sniffing §7.1, and the other tags that pages without a type start with.
 _HTML_START = re.compile(
@@ -72,7 +71,7 @@ def is_html(content_type: str | None, body: bytes) -> bool:
     """Whether a browser would show the body as HTML. The bytes decide only if the type is missing."""
     kind = media_type(content_type)
     if "/" in kind and kind not in _UNKNOWN_TYPES:
-        return kind in _HTML_TYPES
+        return kind in HTML_TYPES
     return _HTML_START.match(decode_text(body[:1024], "text/plain")) is not None
 
 
