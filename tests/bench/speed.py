@@ -1,0 +1,59 @@
+"""Workloads that run `hostwise crawl` to its end and count the CPU time."""
+
+from tests.bench import scrapy_settings
+from tests.bench.crawlers import Job
+from tests.bench.report import Figure
+from tests.bench.web import Web
+
+TIMES_SCRAPY = {"plain": 4, "https": 3, "links": 4, "wide": 1.5}
+ONE_URL = Job(Web(1, 1))
+
+
+def jobs(plan):
+    hosts = plan.scaled(200)
+    return {
+        "plain": Job(Web(hosts, 100)),
+        "https": Job(Web(hosts, 100, tls=True)),
+        "links": Job(Web(hosts, 100), follows_links=True),
+        "wide": Job(Web(plan.scaled(5000), 3, latency=0.1), delay=1, scrapy_settings=scrapy_settings.WIDE),
+        "startup": ONE_URL,
+    }
+
+
+def side_by_side(name, plan):
+    job, costs = jobs(plan)[name], {}
+    for crawler in plan.crawlers:
+        cost = costs[crawler] = plan.crawl(crawler, job)[0]
+        yield Figure(f"{crawler}: pages per CPU-second", job.web.size / cost.cpu)
+        yield Figure(f"{crawler}: wall time", cost.wall, "{:.1f} s")
+    if ours := costs.get("hostwise"):
+        yield Figure("Redis's CPU a page", ours.cpu_by_role["Redis"] / job.web.size * 1e6, "{:.0f} µs")
+    if len(costs) == 2:
+        ratio = costs["Scrapy"].cpu / costs["hostwise"].cpu
+        yield Figure("hostwise ÷ Scrapy", ratio, "{:.2f}×", at_least=TIMES_SCRAPY[name])
+
+
+def startup(plan):
+    cost, _ = plan.crawl("hostwise", ONE_URL)
+    yield Figure("one URL, embedded: wall time", cost.wall, "{:.2f} s", at_most=3)
+    yield Figure("one URL, embedded: CPU", cost.cpu, "{:.2f} s")
+
+
+def scaling(plan):
+    """Start-up is taken off: spread over more pages, it would hide a cost that grows."""
+    start_up = min(plan.crawl("hostwise", ONE_URL)[0].cpu for _ in range(2))
+
+    def per_page(web):
+        return (plan.crawl("hostwise", Job(web))[0].cpu - start_up) / web.size
+
+    hosts = plan.scaled(200)
+    base = per_page(Web(hosts, 50))
+    yield Figure(f"CPU a page without start-up, {hosts:,} hosts × 50 pages", base * 1000, "{:.2f} ms")
+    for what, web in (
+        ("ten times the URLs", Web(hosts, 500)),
+        ("ten times the hosts", Web(hosts * 10, 50)),
+        # Here a connection, a robots.txt and a turn are shared by 5 pages instead of 50.
+        ("the same URLs on ten times the hosts", Web(hosts * 10, 5)),
+    ):
+        change = per_page(web) / base - 1
+        yield Figure(f"{what} ({web.hosts:,} × {web.pages})", change, "{:+.0%}", at_most=0.2)
