@@ -120,14 +120,20 @@ def test_a_block_on_a_redirects_target_does_not_run_the_body_again_and_again(use
     assert len(target.log) == 1
 
 
-def test_many_tasks_for_one_host_keep_the_delay_and_do_not_stampede(user, site):
+def test_many_tasks_for_one_host_keep_the_delay(user, site):
     web, since = site(), time.time()
-    result = chord([user.hurry.s(url) for url in web.urls(25)], user.echo.s()).delay()
-    assert len(result.get(60)) == len(web.log) == 25
+    result = chord([user.hurry.s(url) for url in web.urls(15)], user.echo.s()).delay()
+    assert len(result.get(60)) == len(web.log) == 15
     assert keeps_delay(web.log, 0.1, since)
-    # If all came back for each start, there would be 325. A place up to 2.5 s away takes up to 6 ETAs here.
-    deliveries = noted(user, "deliveries")
-    assert sum(deliveries[one.id] for one in result.parent.results) < 200
+
+
+def test_waiting_tasks_do_not_stampede_but_each_keep_a_place_in_line(user, site):
+    web = site()
+    user.slow.wait(web.url())
+    results = [user.dawdle.delay({"link": url}) for url in web.urls(4)]
+    eventually(lambda: all(noted(user, "deliveries")[result.id] >= 4 for result in results))
+    assert sorted(round((result.info.until - time.time()) / 600) for result in results) == [1, 2, 3, 4]
+    user.app.control.revoke([result.id for result in results])
 
 
 def test_with_the_adapter_one_request_waits_once(user, site):
