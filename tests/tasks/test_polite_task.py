@@ -76,6 +76,10 @@ def user(tmp_path_factory):
             with names["app"]:
                 assert names["echo"].delay(1).get(60) == 1
                 yield SimpleNamespace(**names, crawler=crawler)
+                # A result that is collected later would unsubscribe, and keep trying to reach the stopped Redis.
+                consumer = names["app"].backend.result_consumer
+                consumer.stop()
+                consumer._pubsub = None
 
 
 def noted(user, what):
