@@ -34,6 +34,18 @@ def test_a_turn_and_a_client_together_keep_the_delay(fleet, site):
     assert statistics.median(gaps(web.log)[index] for index in ours[:-1]) > 0.9 * DELAY
 
 
+def test_a_busy_client_does_not_starve_the_crawler_and_learns_its_crawl_delay_in_mid_turn(fleet, site):
+    web = site({"/robots.txt": Reply(body="User-agent: *\nCrawl-delay: 0.3")})
+    session, crawl, since = polite_session(fleet.redis.url, delay=0.01), fleet.crawl(), time.time()
+    crawl.enqueue(web.urls(6))
+    eventually(web.hits)
+    for _ in range(30):
+        if crawl.status().state != "finished":
+            session.get(web.url("/ours"))
+    assert crawl.status().state == "finished"
+    assert keeps_delay(web.log, 0.3, since)
+
+
 def test_the_crawler_obeys_a_clients_block(fleet, site):
     web = site({"/ours": Reply(429, headers={"Retry-After": "1"})})
     polite_session(fleet.redis.url, delay=0).get(web.url("/ours"))

@@ -1,4 +1,4 @@
--- ARGV: host, pace ('' for none), Crawl-delay in seconds ('' to leave it), lifetime.
+-- ARGV: host, pace ('' for none), Crawl-delay in seconds ('' to leave it), lifetime.  Returns 1.
 -- include: gate
 local host, pace, crawl_delay = ARGV[1], ARGV[2], ARGV[3]
 local gate = P .. 'gate:' .. host
@@ -6,3 +6,4 @@ call('HSET', gate, 'pace', pace)
 if crawl_delay ~= '' then call('HSET', gate, 'crawl_delay', crawl_delay) end
 keep_until(gate, now + ARGV[4])
 list_until(P .. 'paced', host, now + call('PTTL', gate))
+return 1

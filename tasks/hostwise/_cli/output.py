@@ -1,5 +1,6 @@
 """Printing. Whatever came from a server or a file is made printable here."""
 
+import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
@@ -68,8 +69,9 @@ def outcomes_line(status: Status) -> str:
 def pause_line(host: Host) -> str:
     if host.paused_until is None:
         return f"{host.host} is not paused"
-    left = describe_duration(max(0.0, round((host.paused_until - datetime.now(UTC)).total_seconds(), 1)))
-    return f"{host.host} is paused until {clock_time(host.paused_until)} ({left}): {host.pause_reason}"
+    left = max(1, math.ceil((host.paused_until - datetime.now(UTC)).total_seconds()))
+    until = f"{host.paused_until:%H:%M:%S} UTC" if left < 3600 else clock_time(host.paused_until)
+    return f"{host.host} is paused until {until} ({describe_duration(left)}): {host.pause_reason}"
 
 
 def halt_lines(status: Status) -> list[str]:

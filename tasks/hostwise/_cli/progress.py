@@ -8,12 +8,14 @@ from typing import Any, Self
 from hostwise._api.crawler import Crawler
 from hostwise._api.reports import Status
 from hostwise._cli.output import outcomes_line, pause_line, tell
+from hostwise._state.records import Outcome
 from hostwise._terminal import printable
 
 _PAUSES_SHOWN = 5
 _REDRAW_EVERY = 0.5
 _PLAIN_LINE_EVERY = 5.0
 _RATE_WINDOW = 10.0
+_ANSWERED: tuple[Outcome, ...] = ("fetched", "not_modified", "redirected", "http_error")
 
 
 class Progress:
@@ -49,24 +51,26 @@ class Progress:
         if self._live:
             from rich.text import Text
 
-            lines = "\n".join(printable(f"  {line}") for line in (*map(pause_line, paused), *more))
-            self._live.update(
-                Text.assemble((headline, "bold"), (f"\n{lines}" if lines else "", "yellow")), refresh=True
-            )
+            # A line that wrapped would make the display jump.
+            text = Text(no_wrap=True, overflow="ellipsis").append(headline, "bold").append(f"\n{outcomes_line(status)}")
+            for line in (*map(pause_line, paused), *more):
+                text.append(f"\n{printable(line)}", "yellow")
+            self._live.update(text, refresh=True)
             return
         tell(*(pause_line(host) for host in paused if (host.host, host.paused_until) not in self._announced))
         self._announced = {(host.host, host.paused_until) for host in paused}
         if now >= self._plain_line_at:
             self._plain_line_at = now + _PLAIN_LINE_EVERY
-            tell(headline, *more)
+            tell(f"{headline} | {outcomes_line(status)}", *more)
 
     def _headline(self, status: Status, now: float) -> str:
-        self._samples.append((now, status.done))
+        pages = sum(status.outcomes.get(outcome, 0) for outcome in _ANSWERED)
+        self._samples.append((now, pages))
         while self._samples[0][0] < now - _RATE_WINDOW:
             self._samples.popleft()
-        then, done_then = self._samples[0]
-        rate = max(0, status.done - done_then) / (now - then) if now > then else 0.0
+        then, pages_then = self._samples[0]
+        rate = max(0, pages - pages_then) / (now - then) if now > then else 0.0
         handling = f", {status.handling:,} for handlers" if status.handling else ""
         paused = " | paused; `hostwise resume` goes on" if status.state == "paused" else ""
         counts = f"{status.done:,} done, {status.waiting:,} waiting{handling}"
-        return f"{counts} | {rate:,.1f} pages/s | {outcomes_line(status)}{paused}"
+        return f"{counts} | {rate:,.1f} pages/s{paused}"

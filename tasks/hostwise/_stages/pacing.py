@@ -9,7 +9,7 @@ from hostwise._settings.per_host import HostSettings
 from hostwise._stages.node import Node
 from hostwise._state.leases import Denial, Lease
 from hostwise_backoff._curve import Block
-from hostwise_backoff._pace import Pacer
+from hostwise_backoff._pace import Pace, Pacer
 from hostwise_backoff._scripts import Call
 
 # A request starts within 100 ms of the last check of lease and block. The rest is margin.
@@ -44,6 +44,7 @@ class Pacing:
         if seconds != self._crawl_delay:
             self._crawl_delay, self._floor = seconds, max(seconds, self._host.politeness.delay)
             self._pacer = Pacer(self._pacer.snapshot(), floor=self._floor, curve=self._host.curve)
+            self._node.patiently(lambda: self._node.state.database.run_many(self.saving(only_news=True)))
 
     def hold_off(self, seconds: float) -> None:
         self._not_before = max(self._not_before, time.monotonic() + seconds)
@@ -96,20 +97,25 @@ class Pacing:
         if self._learns:
             self._pacer.throttled(started=started, now=self._now(), headers=headers, block=block, is_new=is_new)
 
-    def saving(self) -> list[Call]:
-        """The call that shares what this turn has learned, if anything."""
+    def saving(self, *, only_news: bool = False) -> list[Call]:
+        """The call that shares what this turn has learned, if anything. News is what changes others' gaps."""
         gate = self._lease.gate
         pace = self._pacer.snapshot() if self._learns else gate.pace
-        if pace == gate.pace and self._crawl_delay == gate.crawl_delay:
+        is_same = _interval(pace) == _interval(gate.pace) if only_news else pace == gate.pace
+        if is_same and self._crawl_delay == gate.crawl_delay:
             return []
         return [self._node.state.gates.pace_call(self._lease.host, pace, self._crawl_delay)]
 
     def _check(self, crawl_id: str) -> None:
         gap = self.gap()
-        checked_at, wait = self._lease.clear(crawl_id, booked=gap and gap + 0.1)
+        checked_at, wait = self._lease.clear(crawl_id, booked=gap and gap + 0.1, patience=LONGEST_SLEEP)
         if isinstance(wait, Denial):
             self.end("blocked" if wait is Denial.BLOCKED else "crawl stopped")
         elif wait:
             self.hold_off(wait)
         else:
             self._checked_at, self._checked_crawl = checked_at, crawl_id
+
+
+def _interval(pace: Pace | None) -> float:
+    return pace.interval if pace else 0.0

@@ -77,7 +77,8 @@ class Turn:
         return f"{done}; {self._pacing.ended_because}"
 
     def renewals(self) -> list[Call]:
-        return [self._lease.renewal(), *([self._group.renewal()] if self._group else ())]
+        group = [self._group.renewal()] if self._group else []
+        return [self._lease.renewal(), *group, *self._pacing.saving(only_news=True)]
 
     def renewed(self, replies: Sequence[object]) -> None:
         if None in replies or [0, 0] in replies:

@@ -130,10 +130,10 @@ class Lease:
             for id, entry, mark in zip(ids, entries, marks.decode(), strict=True)
         ]
 
-    def clear(self, crawl_id: str, booked: float) -> tuple[float, float | Denial]:
+    def clear(self, crawl_id: str, booked: float, patience: float) -> tuple[float, float | Denial]:
         """Return when (monotonic) lease and block were checked, and how long to wait or why not to go on."""
-        asked_at = time.monotonic()
-        now, wait = self._database.run(_CLEAR(self._prefix, self.host, self.token, crawl_id, milliseconds(booked)))
+        asked_at, times = time.monotonic(), (milliseconds(booked), milliseconds(patience))
+        now, wait = self._database.run(_CLEAR(self._prefix, self.host, self.token, crawl_id, *times))
         if wait == -1:
             raise LeaseLost
         clock = self._database.clock

@@ -3,6 +3,7 @@
 --   blocked_until  no request before this time
 --   next_start     the earliest start that the pace allows
 --   paced_by       the lease token of the turn that set next_start
+--   turn_slot      the start that a turn has booked among other clients' bookings
 --   crawl_delay    seconds, from robots.txt
 
 local function keep_until(key, time)
