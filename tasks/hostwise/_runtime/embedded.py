@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from socket import AF_UNIX
 from socket import socket as Socket  # noqa: N812
-from typing import IO, Any, cast
+from typing import IO, cast
 from urllib.parse import quote
 
 from redis import Redis
@@ -153,8 +153,7 @@ class EmbeddedServer:
 
 
 def _client(socket: str) -> Redis:
-    text: dict[str, Any] = {"decode_responses": True, "encoding_errors": "surrogateescape"}  # for the folder's name
-    return Redis(unix_socket_path=socket, protocol=2, retry=Retry(NoBackoff(), 0), **text)
+    return Redis(unix_socket_path=socket, protocol=2, retry=Retry(NoBackoff(), 0), decode_responses=True)
 
 
 def _await_loading(client: Redis) -> None:

@@ -111,7 +111,8 @@ class Supervisor:
         if child.early_exits >= _EARLY_EXITS_THAT_ARE_FATAL:
             self._failure = f"{name} cannot start{self._last_words()}"
             return
-        log.warning("%s ended with %s; starting it again", name, said.reason or f"status {status}")
+        what = f"could not start: {said.reason}" if said.reason else f"ended with status {status}"
+        log.warning("%s %s; starting it again", name, what)
         try:
             child.process, child.lifeline = self._spawn(child.program)
         except OSError as error:

@@ -10,7 +10,7 @@ from celery.worker import state
 from celery.worker.autoscale import Autoscaler
 
 _LOOK_EVERY = 0.25
-_REMEMBER_PEAKS_FOR = 15.0
+_REMEMBER_PEAKS_FOR = 10.0
 
 
 class Peaks:

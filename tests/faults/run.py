@@ -1,0 +1,146 @@
+"""Three workers crawl through every kind of fault: python -m tests.faults.run --urls 50000 --seed 1"""
+
+import argparse
+import contextlib
+import gzip
+import random
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from warcio.archiveiterator import ArchiveIterator
+
+from hostwise import HostwiseError
+from hostwise._stages.page import read_stored
+from hostwise._web.urls import host_of
+from tests.faults import judge
+from tests.faults.injections import BROKER_DATABASE, CLOCK_ERRORS, Injector
+from tests.faults.web import DELAY, Web, read_log, serving
+from tests.support.fleet import fleet_of
+from tests.support.processes import eventually, free_port
+from tests.support.redis_server import redis_server
+
+_PATIENCE = 600
+
+
+def run(folder, *, urls, seed, lease=None):
+    """Return the violations, and the figures."""
+    web, log_file = Web.of_size(urls, free_port(), seed), folder / "requests.log"
+    with serving(web, log_file), redis_server(folder / "redis", "--appendonly", "yes") as server:
+        settings = {
+            "redis": server.url,
+            "broker": f"{server.url.removesuffix('0')}{BROKER_DATABASE}",
+            "politeness": {"delay": DELAY, "learn": False},
+            "backoff": {"base": "500ms", "max": "2s"},
+            "hosts": {host: {"politeness": {"delay": delay}} for host, delay in web.delays().items() if delay != DELAY},
+            "turn": {"lease": lease} if lease else {},
+        }
+        with fleet_of(folder, workers=0, **settings) as fleet:
+            injector = Injector(fleet, server, log_file, random.Random(seed))
+            crawl, started = fleet.crawl(depth=1, scope="any"), time.monotonic()
+            faults = _crawl_through_faults(crawl, web, injector.in_random_order())
+            seconds, results = time.monotonic() - started, list(crawl.results())
+            blocks = defaultdict(list)
+            for incident in fleet.crawler.incidents(limit=urls):
+                blocks[incident.host].append((incident.start.timestamp(), incident.end.timestamp()))
+            unreadable = list(_unreadable_records(fleet, crawl, web))
+        unreadable += damaged_files(fleet.out)
+
+    log = read_log(log_file)
+    requested = {web.url(request.host, request.path[1:]): request.at for request in log}
+    violations = [
+        *judge.wrong_outcomes(web.outcomes(), [(result.url, result.outcome) for result in results], requested),
+        *unreadable,
+        *judge.impolite_requests(log, web.delays(), blocks, faults),
+        *judge.stuck_hosts(log, faults),
+        *judge.too_many_repeats(log, faults),
+        *judge.missed_faults(log, blocks, faults),
+        *(
+            f"{result.url} is dated by a wrong clock"
+            for result in results
+            if result.fetched_at and abs(result.fetched_at.timestamp() - requested.get(result.url, 0)) > 300
+        ),
+        *(f"worker {name} fetched nothing" for name in CLOCK_ERRORS.keys() - {request.worker for request in log}),
+    ]
+    return violations, _figures(log, results, blocks, faults, seconds)
+
+
+def _crawl_through_faults(crawl, web, injections):
+    """Each fault gets a wave of fresh URLs, so it finds the fleet busy however slow the machine is."""
+    edges = [web.pages // 10 * number // len(injections) * 10 for number in range(len(injections) + 1)]
+    faults = []
+    for inject, first, end in zip(injections, edges, edges[1:], strict=False):
+        seeds = web.seeds(range(first, end))
+        faults.append(inject(lambda seeds=seeds: crawl.enqueue(seeds)))
+        eventually(lambda seeds=seeds: crawl.status().waiting <= len(seeds) // 8, timeout=_PATIENCE, step=0.2)
+    crawl.wait(timeout=_PATIENCE)
+    return faults
+
+
+def _unreadable_records(fleet, crawl, web):
+    numbers = {host: number for number, host in enumerate(web.hosts())}
+    for entry, verdict in crawl._stored("fetched"):
+        try:
+            body = read_stored(fleet.state.roots, verdict.warc)[1]
+        except HostwiseError as error:
+            yield f"{entry.url} has no readable record: {error}"
+        else:
+            if body != web.body(numbers[host_of(entry.url)], int(entry.url.rpartition("/")[2])):
+                yield f"{entry.url} has another page's record"
+
+
+def damaged_files(out):
+    """Reads every record of every WARC file with warcio, and checks its digests."""
+    damage = []
+    for path in (out / "warc").glob("*.warc.gz"):
+        try:
+            gzip.decompress(path.read_bytes())
+            with path.open("rb") as file:
+                for record in ArchiveIterator(file, check_digests="raise"):
+                    record.content_stream().read()
+        except Exception as error:
+            damage.append(f"{path.name} is damaged: {error!r}")
+    return damage
+
+
+def _figures(log, results, blocks, faults, seconds):
+    repeats = judge.fetched_twice(log, faults)
+    figures = {
+        "seconds": round(seconds),
+        "outcomes": dict(Counter(result.outcome for result in results)),
+        "requests by worker's clock": dict(Counter(request.worker for request in log)),
+        "blocks on record": sum(map(len, blocks.values())),
+    }
+    for fault in faults:
+        twice = [count for (kind, _), count in repeats.items() if kind == fault.kind]
+        figure = figures[fault.kind] = {"fetched twice": sum(twice), "most on one host": max(twice, default=0)}
+        if fault.worker:
+            waits = judge.standstills(log, fault).values()
+            figure |= {"worker": fault.worker, "hosts": len(waits), "moving after": round(max(waits, default=0), 1)}
+        if fault.messages is not None:
+            figure["messages or commands hit"] = fault.messages
+    return figures
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--urls", type=int, default=50_000, help="at least 2880; rounded up to fill every host")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--lease", type=float, help="turn.lease, in seconds")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder for the logs and WARC files")
+    given = parser.parse_args()
+    if given.urls < 2880:
+        parser.error("--urls must be at least 2880, so that every fault has URLs to disturb")
+    with contextlib.nullcontext(given.keep) if given.keep else tempfile.TemporaryDirectory() as folder:
+        Path(folder).mkdir(exist_ok=not given.keep)
+        violations, figures = run(Path(folder).absolute(), urls=given.urls, seed=given.seed, lease=given.lease)
+    for name, figure in figures.items():
+        print(f"{name}: {figure}")
+    print(*violations[:50], f"{len(violations)} violations", sep="\n")
+    return bool(violations)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,81 @@
+"""`hostwise worker`: restarts, shutdown, and blame for a worker's death."""
+
+import os
+import signal
+import threading
+import time
+
+import psutil
+
+from tests.support.fleet import finish
+from tests.support.processes import eventually
+from tests.support.web import Reply
+from tests.tasks.plain_celery import leases
+
+
+def test_sigterm_finishes_the_request_in_flight_hands_the_lease_back_and_takes_no_more_messages(new_fleet, site):
+    fleet, may_answer = new_fleet(workers=0), threading.Event()
+    web = site({"/0": lambda _: may_answer.wait(90) and Reply()})
+    supervisor, crawl = fleet.start_worker(), fleet.crawl()
+    crawl.enqueue(web.urls(5))
+    eventually(web.hits, timeout=90)
+    [worker] = psutil.Process(supervisor.pid).children()
+
+    supervisor.terminate()
+    eventually(lambda: fleet.redis.client.info("clients")["blocked_clients"] == 0 and not takes_a_message(fleet))
+    may_answer.set()
+    assert supervisor.wait(60) == 0
+    assert not worker.is_running()
+    assert [(result.url, result.outcome) for result in crawl.results()] == [(web.url("/0"), "fetched")]
+    assert (web.paths(), leases(fleet), fleet.worker_pids()) == (["/0"], 0, [])
+    assert "Traceback" not in fleet.log.read_text()
+
+
+def takes_a_message(fleet):
+    def reads():
+        return fleet.redis.client.info("commandstats")["cmdstat_brpop"]["calls"]
+
+    before = reads()
+    time.sleep(1.2)  # a consumer's read times out after a second, and it starts another
+    return reads() > before
+
+
+def test_a_worker_that_cannot_start_gives_one_line(new_fleet):
+    fleet = new_fleet(workers=0, dns={"resolver": "tests.runtime.broken_in_workers:resolve"})
+    [line] = fleet.cli("worker", expect=1).stderr.splitlines()
+    assert line.startswith("hostwise: the fetch worker cannot start: ")
+    assert "no gevent, please" in line
+
+
+def test_a_worker_that_dies_while_redis_is_away_is_started_until_redis_is_back(new_fleet, site):
+    fleet = new_fleet()
+    [pid] = fleet.worker_pids()
+    fleet.redis.client.save()
+    fleet.redis.stop()
+    os.kill(pid, signal.SIGKILL)
+    eventually(lambda: "could not start: cannot use Redis" in fleet.log.read_text(), timeout=90)
+    fleet.redis.start()
+    web = site()
+    assert fleet.run([web.url()])[web.url()].outcome == "fetched"
+
+
+def test_a_page_that_kills_its_worker_is_quarantined_and_pages_in_flight_beside_it_are_not(new_fleet, site):
+    fleet = new_fleet(workers=0, turn={"lease": 1}, quarantine={"failures": 1})
+    supervisor = psutil.Process(fleet.start_worker().pid)
+
+    def kill_the_worker(_):
+        time.sleep(0.5)  # until the neighbours' requests are under way
+        supervisor.children()[0].kill()
+        return Reply()
+
+    killer = site({"/1": kill_the_worker})
+    neighbours = [site({"/0": Reply(delay=1.2)}) for _ in range(2)]
+    crawl = fleet.crawl()
+    crawl.enqueue([*killer.urls(3), *(url for web in neighbours for url in web.urls(2))])
+    outcomes = {url: result.outcome for url, result in finish(crawl).items()}
+
+    assert outcomes.pop(killer.url("/1")) == "quarantined"
+    assert list(outcomes.values()) == ["fetched"] * 6
+    assert [marked.url for marked in fleet.crawler.quarantined()] == [killer.url("/1")]
+    assert max(len(web.hits("/0")) for web in neighbours) >= 3
+    assert fleet.redis.client.keys("*unacked*") == []
