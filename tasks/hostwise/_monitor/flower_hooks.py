@@ -1,6 +1,7 @@
 """All that relies on Flower's insides. tests/monitor/test_flower_hooks.py notices when a release moves them."""
 
 import base64
+import re
 import secrets
 import threading
 from collections.abc import Callable, Sequence
@@ -25,6 +26,8 @@ OFFLINE_WORKER_IS_KEPT = 300
 TASK_COLUMNS = "name,args,state,eta,result,received,runtime,worker,uuid"
 
 _TEMPLATES = Path(__file__).with_name("templates")
+# A megabyte of scripts for Flower's own tables, which our pages would only wait for.
+_TABLE_ASSETS = re.compile(r"^.*static_url\('(js/(jquery|datatables|moment|flower)|css/datatables).*$", re.MULTILINE)
 _FREE_TEXT_OF_EVENTS = ("kwargs", "result", "exception", "traceback")
 
 # The handler that answers in place of the route's own, and its arguments; None lets the request through.
@@ -104,6 +107,8 @@ class _Templates(Loader):
         if name == "navbar.html":
             tabs = (_TEMPLATES / "tabs.html").read_text("utf-8")
             source = Path(self.root, name).read_text("utf-8").replace("</ul>", f"{tabs}</ul>", 1)
+        elif name == "light_base.html":
+            source = _TABLE_ASSETS.sub("", Path(self.root, "base.html").read_text("utf-8"))
         elif (_TEMPLATES / name).is_file():
             source = (_TEMPLATES / name).read_text("utf-8")
         else:

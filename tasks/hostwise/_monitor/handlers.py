@@ -21,6 +21,9 @@ from hostwise_backoff._database import REDIS_ERRORS
 
 _Value = TypeVar("_Value")
 
+# Should markup ever slip into a page, it can neither run nor call elsewhere.
+_CONTENT_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:"
+
 
 @dataclass(frozen=True, slots=True)
 class Backend:
@@ -138,6 +141,9 @@ class Page(_Route):
         leading, query = (self.backend.crawler, self.backend.throughput.rates()), self.query()
         view = await self.in_thread(lambda: call_with(pages.PAGES[self._name], leading, query, from_text=True))
         self.render(f"{self._name}.html", **view)
+
+    def set_default_headers(self) -> None:
+        self.set_header("Content-Security-Policy", _CONTENT_POLICY)
 
     def get_template_namespace(self) -> dict[str, Any]:
         own = {"url_prefix": "", "tab": self._name, "say": wording, "link": wording.linker(self._name, self.query())}

@@ -23,7 +23,6 @@ from hostwise._tasks.celery_app import create_app
 from hostwise._tasks.logs import set_up_logging
 
 _REDIS_THREADS = 8
-_CONTENT_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
 
 
 def serve(deployment: Deployment, on_ready: Callable[[], None] = lambda: None) -> None:
@@ -74,12 +73,12 @@ def _routes(backend: handlers.Backend) -> list[tuple[Any, ...]]:
 
 
 class _BrowserRules(OutputTransform):
-    """No other site may frame a page and so borrow a click, and no page loads anything from elsewhere."""
+    """No other site may frame a page and so borrow a click."""
 
     def transform_first_chunk(
         self, status_code: int, headers: HTTPHeaders, chunk: bytes, finishing: bool
     ) -> tuple[int, HTTPHeaders, bytes]:
-        headers["Content-Security-Policy"] = _CONTENT_POLICY
+        headers.add("Content-Security-Policy", "frame-ancestors 'none'")
         headers["X-Content-Type-Options"] = "nosniff"
         headers.setdefault("Cache-Control", "no-cache")
         return status_code, headers, chunk

@@ -1,0 +1,71 @@
+"""A real `hostwise flower` on a free loopback port, and a real browser to look at it."""
+
+import contextlib
+import shutil
+
+import requests
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.fleet import ENVIRONMENT, HOSTWISE
+from tests.support.processes import eventually, free_port, is_listening, running
+
+_QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+_QUIET += ["--disable-background-networking", "--disable-component-update"]
+
+
+class Flower:
+    def __init__(self, port, auth=None):
+        self.port, self.url, self.auth = port, f"http://127.0.0.1:{port}", auth
+        self.process = self.log = None
+
+    def request(self, method, path, **options):
+        with requests.Session() as session:
+            session.trust_env = False
+            return session.request(method, self.url + path, **{"auth": self.auth, "timeout": 60, **options})
+
+    def get(self, path, **options):
+        return self.request("GET", path, **options)
+
+    def api(self, method, route, expect=200, **fields):
+        options = {"params" if method == "GET" else "json": fields}
+        response = self.request(method, f"/api/hostwise/{route}", **options)
+        assert response.status_code == expect, response.text
+        return response.json()
+
+    def metrics(self):
+        """By name, or by name and label values."""
+        families = text_string_to_metric_families(self.get("/metrics").text)
+        samples = (sample for family in families for sample in family.samples)
+        return {(s.name, *s.labels.values()) if s.labels else s.name: s.value for s in samples}
+
+    def tasks(self):
+        """The rows of the Tasks page."""
+        query = {"draw": 1, "start": 0, "length": 1000, "order[0][column]": 0, "columns[0][data]": "received"}
+        return self.get("/tasks/datatable", params=query).json()["data"]
+
+
+@contextlib.contextmanager
+def flower_in(folder, *arguments, auth=None, command=(*HOSTWISE, "flower")):
+    flower = Flower(free_port(), auth)
+    flower.log = folder / f"flower-{flower.port}.log"
+    command = [*command, "--address=127.0.0.1", f"--port={flower.port}", *arguments]
+    with flower.log.open("wb") as log, running(command, cwd=folder, env=ENVIRONMENT, stdout=log, stderr=log) as process:
+        flower.process = process
+        eventually(lambda: process.poll() is not None or (is_listening(flower.port) and _is_up(flower)), timeout=90)
+        assert process.poll() is None, flower.log.read_text()
+        yield flower
+
+
+def _is_up(flower):
+    with contextlib.suppress(requests.ConnectionError):
+        return flower.get("/healthcheck").ok
+
+
+@contextlib.contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    path = shutil.which("chromium")
+    assert path, "chromium is not on PATH"
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=path, args=_QUIET) as browser:
+        yield browser
