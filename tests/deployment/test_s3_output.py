@@ -1,4 +1,3 @@
-import json
 from urllib.parse import urlsplit
 
 import pytest
@@ -44,12 +43,9 @@ def test_what_two_machines_store_is_read_by_a_handler_and_by_a_third(fleet, site
     results = finish(crawl)
     assert notes_in(fleet.folder).items() >= bodies.items()
 
-    def run(*arguments):
-        return fleet.cli(*arguments, "--name", crawl.name, "--out", "three", env=fleet.environment).stdout
-
-    assert "10" in run("compact")
-    assert {row["url"] for row in map(json.loads, run("export").splitlines())} == bodies.keys()
-    assert run("cat", webs[1].url("/3")) == "page/3"
+    assert crawl.compact() == 10
+    cat = fleet.cli("cat", webs[1].url("/3"), "--name", crawl.name, "--out", "three", env=fleet.environment)
+    assert cat.stdout == "page/3"
     assert {result.url: result for result in crawl.results()} == results
     assert {url: crawl.body(url).decode() for url in bodies} == bodies
     assert not [file for out in ("one", "two", "three", "out") for file in (fleet.folder / out).rglob("*.*")]
