@@ -7,7 +7,7 @@ from tests.bench.web import BURST, rate_of
 
 _STYLES = {
     "hostwise, 1 worker": {"color": "#0072b2", "linewidth": 2.2},
-    "hostwise, 3 workers": {"color": "#56b4e9", "linewidth": 2.2},
+    "hostwise, 3 workers": {"color": "#56b4e9", "linewidth": 2.2, "linestyle": "--"},
     "Scrapy, no delay": {"color": "#d55e00"},
     "Scrapy, AutoThrottle": {"color": "#cc79a7"},
     "Scrapy, 1 s delay": {"color": "#e69f00"},
@@ -16,7 +16,7 @@ _MOST_POINTS = 150
 
 
 def draw(path, web, logs, ideal):
-    figure = Figure(figsize=(8, 3.4), layout="constrained")
+    figure = Figure(figsize=(8, 3.8), layout="constrained")
     pages, refusals = figure.subplots(1, 2, width_ratios=(5, 2))
 
     moments = [ideal * step / 60 for step in range(61)]
@@ -32,7 +32,7 @@ def draw(path, web, logs, ideal):
         )
     pages.set(xlabel="seconds", xlim=(0, None), ylim=(0, web.size * 1.05))
     pages.set_title(f"Pages fetched, of {web.size:,} on {web.hosts} rate-limited hosts", loc="left", fontsize=10)
-    pages.legend(loc="lower right", frameon=False, fontsize=8)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=8)
 
     rates = [100 * sum(status == 429 for _, _, status, _ in log) / web.size for log in logs.values()]
     bars = refusals.barh(list(logs), rates, color=[_STYLES[name]["color"] for name in logs], height=0.6)

@@ -21,6 +21,9 @@ class Figure:
     at_least: float | None = None
     at_most: float | None = None
 
+    def show(self, value):
+        return "unfinished" if value == float("inf") else self.form.format(value)
+
     @property
     def target(self):
         bounds = (("≥", self.at_least), ("≤", self.at_most))
@@ -40,9 +43,9 @@ def rows(workload, runs):
     """With several runs: the median and the range, and a target is met only if every run meets it."""
     for figures in zip(*runs, strict=True):
         first, values = figures[0], [figure.value for figure in figures]
-        measured = first.form.format(statistics.median(values))
+        measured = first.show(statistics.median(values))
         if min(values) != max(values):
-            measured += f" ({first.form.format(min(values))} to {first.form.format(max(values))})"
+            measured += f" ({first.show(min(values))} to {first.show(max(values))})"
         met = sum(figure.is_met for figure in figures)
         verdict = "yes" if met == len(figures) else f"**{met} of {len(figures)} runs**" if met else "**no**"
         yield f"| {workload} | {first.label} | {measured} | {first.target} | {first.target and verdict} |"
