@@ -65,14 +65,17 @@ class Bench:
 
 def main():
     web = Web(HOSTS, pages=1000, port=free_port(), seed=1)
-    with tempfile.TemporaryDirectory() as name, serving(web, Path(name) / "requests.log"):
-        with fleet_of(Path(name), workers=0, politeness={"delay": 1}) as fleet:
-            fleet.start_worker("--autoscale", f"{MOST},{FEWEST}")
-            fleet.await_workers(1)
-            bench = Bench(fleet, web)
-            for scenario in (bench.done, bench.trickle, bench.blocked):
-                growth, shrinking = scenario()
-                print(f"{FEWEST} to {MOST} slots in {growth:.1f} s; {scenario.__name__}: shrank in {shrinking:.1f} s")
+    with (
+        tempfile.TemporaryDirectory() as name,
+        serving(web, Path(name) / "requests.log"),
+        fleet_of(Path(name), workers=0, politeness={"delay": 1}) as fleet,
+    ):
+        fleet.start_worker("--autoscale", f"{MOST},{FEWEST}")
+        fleet.await_workers(1)
+        bench = Bench(fleet, web)
+        for scenario in (bench.done, bench.trickle, bench.blocked):
+            growth, shrinking = scenario()
+            print(f"{FEWEST} to {MOST} slots in {growth:.1f} s; {scenario.__name__}: shrank in {shrinking:.1f} s")
 
 
 if __name__ == "__main__":

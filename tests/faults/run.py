@@ -96,7 +96,9 @@ def damaged_files(out):
     damage = []
     for path in (out / "warc").glob("*.warc.gz"):
         try:
-            gzip.decompress(path.read_bytes())
+            with gzip.open(path) as members:  # warcio lets a torn last record pass
+                while members.read(2**20):
+                    pass
             with path.open("rb") as file:
                 for record in ArchiveIterator(file, check_digests="raise"):
                     record.content_stream().read()

@@ -69,7 +69,7 @@ def _watch_lifeline_in_greenlet(worker: Any, supervisor: int) -> None:
         gevent.socket.wait_read(sys.stdin.fileno())
         cut_at = time.monotonic()
         # Stop consuming: while a slow request ends, we would swallow wake-ups that other workers could use.
-        state.should_stop = 0  # type: ignore[attr-defined]
+        state.should_stop = 0  # type: ignore[assignment]
         worker.hostwise.stop(lambda: os.getppid() != supervisor and time.monotonic() > cut_at + _ORPHAN_GRACE)
         # Celery's own shutdown would idle for seconds to give back messages that the sweep sends again anyway.
         os._exit(0)
