@@ -9,7 +9,7 @@ from hashlib import sha1
 from typing import NamedTuple, cast
 from urllib.parse import quote
 
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 
 from hostwise._files.http_heads import stored_request_head, stored_response_head
 
@@ -113,7 +113,7 @@ def _member(fields: bytes, head: bytes, body: bytes, level: int) -> bytes:
     block = sha1(head, usedforsecurity=False)
     block.update(body)
     record = _RECORD % (fields, _base32(block.digest()), len(head) + len(body), head, body)
-    return isal_zlib.compress(record, level, GZIP)
+    return igzip_lib.compress(record, level, igzip_lib.COMP_GZIP, igzip_lib.MEM_LEVEL_SMALL)
 
 
 def _token(text: str) -> bytes:

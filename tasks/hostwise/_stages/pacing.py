@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 
+import gevent
 from gevent.lock import Semaphore
 
 from hostwise._settings.per_host import HostSettings
@@ -80,6 +81,8 @@ class Pacing:
                 now = time.monotonic()
                 if now - self._checked_at < _CHECK_HOLDS_FOR and crawl_id == self._checked_crawl:
                     self._last_start = now
+                    if self.gap():
+                        gevent.get_hub().loop.run_callback(self._written)
                     self.starts += 1
                     return self._now()
                 self._check(crawl_id)
@@ -105,6 +108,10 @@ class Pacing:
         if is_same and self._crawl_delay == gate.crawl_delay:
             return []
         return [self._node.state.gates.pace_call(self._lease.host, pace, self._crawl_delay)]
+
+    def _written(self) -> None:
+        """Count the gap from after the write: if we lost the CPU just before it, the host would see a short one."""
+        self._last_start = time.monotonic()
 
     def _check(self, crawl_id: str) -> None:
         gap = self.gap()

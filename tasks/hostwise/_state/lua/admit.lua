@@ -45,7 +45,7 @@ while ARGV[at] do
       call('HSET', urls, id, 'W' .. entry)
       ids[#ids + 1] = id
     elseif aside[letter] and not stored and (sender ~= 'peer' or letter == 'E') then
-      log_result(crawl, id, 'S', letter, entry, aside[letter])
+      log_results(crawl, 'S', {{id, letter, entry, aside[letter]}})
     end
     letters[#letters + 1] = letter
   end

@@ -27,34 +27,58 @@ local function apply_mark(id, mark)
   end
 end
 
-local ended, is_live = {}, {}
-for i = first, #ARGV, 6 do
-  local lane, id, action, value, payload = ARGV[i], ARGV[i + 1], ARGV[i + 2], ARGV[i + 3], ARGV[i + 4]
-  local crawl, queue = crawl_of(lane), lane .. ':' .. host
-  local urls, ready, later = P .. 'urls:' .. crawl, P .. 'ready:' .. queue, P .. 'later:' .. queue
-  is_live[crawl] = is_live[crawl] or crawl_state(crawl) ~= 'deleted'
-  if is_live[crawl] and (call('LREM', ready, 1, id) == 1 or (token == '' and call('ZREM', later, id) == 1)) then
+-- Takes the URLs from ARGV[from] to ARGV[to] out of their lane. Returns the places in ARGV of those that were in it.
+local function dequeue(queue, from, to)
+  local ready, places = P .. 'ready:' .. queue, {}
+  for i, id in ipairs(call('LRANGE', ready, 0, (to - from) / 6)) do
+    if id ~= ARGV[from + 6 * i - 5] then break end
+    places[i] = from + 6 * i - 6
+  end
+  -- Mostly they are the head of the queue, in order.
+  if #places > 0 then call('LTRIM', ready, #places, -1) end
+  for i = from + 6 * #places, to, 6 do
+    local id = ARGV[i + 1]
+    if call('LREM', ready, 1, id) == 1 or (token == '' and call('ZREM', P .. 'later:' .. queue, id) == 1) then
+      places[#places + 1] = i
+    end
+  end
+  return places
+end
+
+local function commit_lane(lane, from, to)
+  local crawl, queue, results = crawl_of(lane), lane .. ':' .. host, {}
+  if crawl_state(crawl) == 'deleted' then return end
+  for _, i in ipairs(dequeue(queue, from, to)) do
+    local id, action, value, payload = ARGV[i + 1], ARGV[i + 2], ARGV[i + 3], ARGV[i + 4]
     if action == 'later' then
-      call('HSET', urls, id, 'W' .. payload)
-      call('ZADD', later, now + value, id)
+      call('HSET', P .. 'urls:' .. crawl, id, 'W' .. payload)
+      call('ZADD', P .. 'later:' .. queue, now + value, id)
     elseif action == 'back' then
-      call('HSET', urls, id, 'W' .. payload)
-      call('RPUSH', ready, id)
+      call('HSET', P .. 'urls:' .. crawl, id, 'W' .. payload)
+      call('RPUSH', P .. 'ready:' .. queue, id)
     else
-      local position = log_result(crawl, id, 'F', value, string.sub(call('HGET', urls, id), 2), payload)
-      ended[crawl] = (ended[crawl] or 0) + 1
+      results[#results + 1] = {id, value, nil, payload, is_handled = action == 'handle'}
       apply_mark(id, ARGV[i + 5])
-      if action == 'handle' then
-        for handler in string.gmatch(ARGV[3], '[^,]+') do add_job(crawl, handler, position) end
-      end
+    end
+  end
+  if #results == 0 then return end
+  local position = finish(crawl, results)
+  shrink_backlog(host, #results)
+  for handler in string.gmatch(ARGV[3], '[^,]+') do
+    for i, result in ipairs(results) do
+      if result.is_handled then add_job(crawl, handler, position + i - 1) end
     end
   end
 end
-for crawl, n in pairs(ended) do
-  count(crawl, 'waiting', -n)
-  shrink_backlog(host, n)
+
+local from = first
+for i = first, #ARGV, 6 do
+  if ARGV[i + 6] ~= ARGV[i] then
+    commit_lane(ARGV[i], from, i)
+    from = i + 6
+  end
 end
--- After LREM, which Redis allows when it is out of memory, and with it the rest of the script.
+-- After the dequeuing, which Redis allows when it is out of memory, and with it the rest of the script.
 for i = 6, first - 1, 2 do call('HINCRBY', P .. 'totals', ARGV[i], ARGV[i + 1]) end
 
 local is_solo = state[2]

@@ -3,5 +3,5 @@
 -- include: ledger
 local crawl, id = ARGV[1], ARGV[2]
 if crawl_state(crawl) ~= 'deleted' and call('HEXISTS', P .. 'urls:' .. crawl, id) == 0 then
-  log_result(crawl, id, 'S', ARGV[4], ARGV[3], ARGV[5])
+  log_results(crawl, 'S', {{id, ARGV[4], ARGV[3], ARGV[5]}})
 end

@@ -9,11 +9,10 @@ local function drain(host, only_crawl, code, verdict, limit)
       local ids = call('LPOP', P .. 'ready:' .. lane .. ':' .. host, limit - ended) or {}
       local deferred = call('ZPOPMIN', P .. 'later:' .. lane .. ':' .. host, limit - ended - #ids)
       for i = 1, #deferred, 2 do ids[#ids + 1] = deferred[i] end
-      if crawl_state(crawl) ~= 'deleted' then
-        for _, id in ipairs(ids) do
-          log_result(crawl, id, 'F', code, string.sub(call('HGET', P .. 'urls:' .. crawl, id), 2), verdict)
-        end
-        count(crawl, 'waiting', -#ids)
+      if #ids > 0 and crawl_state(crawl) ~= 'deleted' then
+        local results = {}
+        for i, id in ipairs(ids) do results[i] = {id, code, nil, verdict} end
+        finish(crawl, results)
       end
       ended = ended + #ids
     end

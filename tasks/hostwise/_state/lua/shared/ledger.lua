@@ -19,11 +19,32 @@ local function count(crawl, counter, by)
   return call('HINCRBY', P .. 'crawl:' .. crawl, counter, by)
 end
 
-local function log_result(crawl, id, state, code, entry, verdict)
-  local position = count(crawl, 'logged', 1) - 1
-  call('RPUSH', P .. 'log:' .. crawl, '\146' .. entry .. verdict)
-  call('HSET', P .. 'urls:' .. crawl, id, state .. code .. position)
-  count(crawl, 'n:' .. code, 1)
-  call('HINCRBY', P .. 'totals', 'n:' .. code, 1)
-  return position
+-- Each result is {id, outcome code, entry, verdict}. Returns the position of the first.
+local function log_results(crawl, state, results)
+  local first = count(crawl, 'logged', #results) - #results
+  local records, pointers, by_code = {}, {}, {}
+  for i, result in ipairs(results) do
+    local code = result[2]
+    records[i] = '\146' .. result[3] .. result[4]
+    pointers[2 * i - 1], pointers[2 * i] = result[1], state .. code .. (first + i - 1)
+    by_code[code] = (by_code[code] or 0) + 1
+  end
+  call('RPUSH', P .. 'log:' .. crawl, unpack(records))
+  call('HSET', P .. 'urls:' .. crawl, unpack(pointers))
+  for code, n in pairs(by_code) do
+    count(crawl, 'n:' .. code, n)
+    call('HINCRBY', P .. 'totals', 'n:' .. code, n)
+  end
+  return first
+end
+
+-- Gives waiting URLs their results, each {id, outcome code, nil, verdict}. Returns the position of the first.
+local function finish(crawl, results)
+  local ids = {}
+  for i, result in ipairs(results) do ids[i] = result[1] end
+  for i, waiting in ipairs(call('HMGET', P .. 'urls:' .. crawl, unpack(ids))) do
+    results[i][3] = string.sub(waiting, 2)
+  end
+  count(crawl, 'waiting', -#results)
+  return log_results(crawl, 'F', results)
 end

@@ -8,6 +8,7 @@
 -- A host with work that can run is in exactly one of
 --   due     by the time when it may be fetched
 --   woken   by the ETA of its one live wake-up (and in `resend`, by when to send that again)
+--   woken_aside  the same, for a host with a queue of its own, which the cap on wake-ups does not count
 --   leases  by the end of its lease
 -- include: gate
 -- include: ledger
@@ -43,6 +44,7 @@ end
 local function forget_wakeup(host)
   call('HDEL', P .. 'host:' .. host, 'generation', 'eta', 'resends')
   call('ZREM', P .. 'woken', host)
+  call('ZREM', P .. 'woken_aside', host)
   call('ZREM', P .. 'resend', host)
 end
 
