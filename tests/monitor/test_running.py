@@ -23,6 +23,7 @@ def test_task_rows_show_the_host_the_eta_and_the_turn_in_stock_flower_too(fleet,
         finish(crawl)
         for server in (stock, flower):
             assert "2 fetched" in eventually(lambda server=server: turns(server))[0]["result"]
+        assert turns(flower)[0]["eta"] == turns(stock)[0]["eta"][11:19]
     assert all(f'data-column="{column}"' in flower.get("/tasks").text for column in ("args", "eta", "result"))
 
 

@@ -5,6 +5,7 @@ import re
 import secrets
 import threading
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, cast
 
@@ -23,7 +24,7 @@ MOST_TASKS = 10_000
 MOST_WORKERS = 1_000
 MOST_PENDING_EVENTS = 10_000
 OFFLINE_WORKER_IS_KEPT = 300
-TASK_COLUMNS = "name,args,state,eta,result,received,runtime,worker,uuid"
+TASK_COLUMNS = "name,args,state,eta,result,received,runtime,worker"
 
 _TEMPLATES = Path(__file__).with_name("templates")
 # A megabyte of scripts for Flower's own tables, which our pages would only wait for.
@@ -44,7 +45,7 @@ class ExtendedFlower(Flower):  # type: ignore[misc]
         options.basic_auth = [credentials]
         options.max_tasks, options.max_workers = MOST_TASKS, MOST_WORKERS
         options.purge_offline_workers = OFFLINE_WORKER_IS_KEPT
-        options.tasks_columns = TASK_COLUMNS
+        options.tasks_columns, options.format_task = TASK_COLUMNS, _with_short_eta
         # The gate refuses cross-site writes, with or without a password.
         own = {"template_loader": _Templates(stock_settings["template_path"]), "xsrf_cookies": False}
         super().__init__(capp=app, options=options, io_loop=IOLoop.current(), **(stock_settings | own))
@@ -98,6 +99,13 @@ class ExtendedFlower(Flower):  # type: ignore[misc]
             case list():
                 return [self._without_secrets(inner) for inner in value]
         return value
+
+
+def _with_short_eta(task: Any) -> Any:
+    """Flower hands over a copy. An ETA is at most minutes away, and in full it would take three lines."""
+    if task.eta:
+        task.eta = f"{datetime.fromisoformat(task.eta).astimezone(UTC):%H:%M:%S}"
+    return task
 
 
 class _Templates(Loader):
