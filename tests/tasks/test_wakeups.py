@@ -95,6 +95,16 @@ def test_outstanding_wakeups_are_capped_and_demand_is_not(schedule):
     assert schedule.demand() == 300
 
 
+def test_hosts_with_a_queue_of_their_own_are_demand_but_leave_the_cap_to_others(schedule):
+    schedule.add(*(f"h{number}.test" for number in range(200)))
+    for wakeup in schedule.sweep():
+        schedule.state.wakeups.leave_uncapped(wakeup)
+    assert len(schedule.sweep(patience=600)) == 200 - 128
+    assert schedule.demand() == 200
+    schedule.acquire(wakeup)
+    assert schedule.demand() == 200
+
+
 def test_a_big_backlog_on_a_blocked_host_is_no_demand(schedule):
     schedule.add(HOST, pages=5000)
     assert schedule.demand() == 1

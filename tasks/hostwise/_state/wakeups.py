@@ -11,6 +11,7 @@ from hostwise_backoff._gate import milliseconds
 
 _SWEEP = script("sweep")
 _HASTEN_RESENDS = script("hasten_resends")
+_LEAVE_UNCAPPED = script("leave_uncapped")
 
 # Celery holds an ETA in a worker's memory, so a longer wait stays in Redis.
 ETA_HORIZON_MS = 120_000
@@ -56,7 +57,7 @@ class Wakeups:
 
     def leave_uncapped(self, wakeup: Wakeup) -> None:
         """A host with a queue of its own must not use up its partition's allowance while that queue is slow."""
-        self._database.redis.zrem(f"{self._database.prefixes[wakeup.partition]}woken", wakeup.host)
+        self._database.run(_LEAVE_UNCAPPED(self._database.prefixes[wakeup.partition], wakeup.host))
 
     def begin_trial(self, host: str, suspect: bytes) -> bool:
         """Note that a worker tries this URL as its only suspect. Return whether the last such trial was fatal."""

@@ -44,7 +44,7 @@ class DemandAutoscaler(Autoscaler):
         if not self.pool.is_green:
             return max(share, len(state.active_requests))
         reserved = len(state.reserved_requests)
-        # Hosts on a queue of their own show up only as messages that wait for a slot, and a full pool reads just one.
+        # Demand is not split by named queue. All that shows of one is a message that waits: a full pool reads no more.
         is_falling_behind = reserved > self.processes and self.worker.hostwise.serves_named_queues
         return max(share, 4 * reserved if is_falling_behind else reserved)
 
