@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import Any, cast
 from urllib.parse import quote
 
+import hiredis
 from redis import BlockingConnectionPool, Redis, RedisCluster
 from redis.backoff import ExponentialBackoff
-from redis.exceptions import NoScriptError, RedisClusterException, RedisError
+from redis.exceptions import NoScriptError, RedisClusterException, RedisError, ResponseError
 from redis.retry import Retry
 
 from hostwise_backoff._clock import RedisClock
@@ -108,10 +109,35 @@ class Database:
         return replies
 
     def _pipeline(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
+        if not self.is_cluster:
+            return _round_trip(self.redis.connection_pool, commands)
         pipeline = self.redis.pipeline(transaction=False)
         for command in commands:
             pipeline.execute_command(*command)
         return cast(list[Any], pipeline.execute(raise_on_error=False))
+
+
+def _round_trip(pool: Any, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
+    """What redis-py's pipeline does, without its Python code for every argument, which cost more than the scripts."""
+    packed, connection = [b"".join(map(hiredis.pack_command, commands))], pool.get_connection()
+
+    def next_reply() -> Any:
+        try:
+            return connection.read_response()
+        except ResponseError as error:
+            return error
+
+    def exchange() -> list[Any]:
+        connection.send_packed_command(packed)
+        return [next_reply() for _ in commands]
+
+    try:
+        return cast(list[Any], connection.retry.call_with_retry(exchange, lambda _: connection.disconnect()))
+    except BaseException:
+        connection.disconnect()  # unread replies must not reach the next caller
+        raise
+    finally:
+        pool.release(connection)
 
 
 def _unwrap(replies: list[Any]) -> list[Any]:
