@@ -7,7 +7,7 @@ import pytest
 
 from hostwise import Crawler, HostwiseError, UsageError
 from tests.support.fleet import fleet_of
-from tests.support.processes import free_port
+from tests.support.processes import eventually, free_port
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +44,17 @@ def test_input_is_streamed_and_kept_when_its_source_fails(fleet):
         crawl.enqueue(source())
     assert seen_waiting[0] >= 8000
     assert crawl.status().waiting == 10_500
+
+
+def test_urls_do_not_wait_for_a_silent_source(fleet):
+    crawl = fleet.crawl()
+
+    def source():
+        yield from ("http://h.test/1", "http://h.test/2")
+        eventually(lambda: crawl.status().waiting == 2)
+        yield "http://h.test/3"
+
+    assert crawl.enqueue(source()).accepted == 3
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from warcio import ArchiveIterator
 from hostwise import Crawler, HostwiseError, UsageError
 from tests.support.fleet import finish, fleet_of
 from tests.support.processes import eventually
-from tests.support.web import Reply, page
+from tests.support.web import Reply, page, redirect
 
 SLOW = "127.0.207.1"
 MONDAY = "Mon, 05 Jan 2026 10:00:00 GMT"
@@ -56,6 +56,30 @@ def test_cancel_accounts_for_every_url(fleet, site):
     crawl.cancel()
     assert len(finish(crawl)) == 3000
     assert crawl.status().outcomes == {"fetched": len(web.hits()), "expired": 3000 - len(web.hits())}
+
+
+def test_cancel_does_not_wait_for_another_crawl_on_the_same_host(fleet, site):
+    web, cancelled, busy = site(address=SLOW), fleet.crawl(), fleet.crawl()
+    busy.enqueue(web.urls(2000), priority=1)
+    cancelled.enqueue(web.url(f"/cancelled/{n}") for n in range(1200))
+    eventually(web.hits)
+    cancelled.cancel()
+    assert cancelled.wait(20).outcomes == {"expired": 1200}
+    busy.delete()
+
+
+def test_a_refresh_after_a_finished_one_takes_everything_and_forgets_old_redirects(fleet, site):
+    web, crawl = site({"/a": redirect("/b")}), fleet.crawl()
+    crawl.enqueue([web.url("/a")])
+    finish(crawl)
+    crawl.refresh()
+    finish(crawl)
+    crawl.pause()
+    crawl.enqueue([web.url("/new")])
+    web.routes = {"/b": redirect("/a")}
+    assert crawl.refresh() == 2
+    crawl.resume()
+    assert [finish(crawl)[web.url(path)].outcome for path in ("/a", "/b")] == ["fetched", "redirected"]
 
 
 def test_delete_leaves_no_key_and_frees_the_name(fleet, site):

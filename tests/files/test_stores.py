@@ -89,16 +89,16 @@ def test_a_wrong_secret_is_named_and_fails_the_confirm(s3, server, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     writer = open_warc_writer(open_blobs(s3.location, endpoint=server.endpoint), rotate_bytes=10**9, software="test")
     with pytest.raises(StorageError, match="SignatureDoesNotMatch"):
-        writer.confirm([writer.append(capture())])
+        writer.confirm([writer.append([capture()])[0]])
 
 
 def test_a_confirmed_segment_is_a_whole_warc_file_on_s3(s3):
     writer = open_warc_writer(s3, rotate_bytes=10**9, software="test")
-    first, last = writer.append(capture(b"one")), writer.append(capture(b"two"))
+    first, last = writer.append([capture(b"one")])[0], writer.append([capture(b"two")])[0]
     writer.confirm([first])
     records = checked_records(s3.read(last.file, 0, last.offset + last.length))
     assert [record.type for record in records] == ["warcinfo", "request", "response", "request", "response"]
-    unconfirmed = writer.append(capture(b"three"))
+    unconfirmed = writer.append([capture(b"three")])[0]
     writer.close()
     assert read_response(s3, unconfirmed).raw_body == b"three"
 
@@ -108,7 +108,7 @@ def test_many_greenlets_share_few_uploads(s3, server):
         import gevent
         writer = open_warc_writer(open_blobs(sys.argv[1], endpoint=sys.argv[2]), rotate_bytes=10**9, software="test")
         def store(number):
-            at = writer.append(capture(b"%d" % number))
+            at = writer.append([capture(b"%d" % number)])[0]
             writer.confirm([at])
             return at
         for job in [gevent.spawn(store, number) for number in range(1000)]:
@@ -126,14 +126,14 @@ def test_a_failed_upload_fails_every_confirm_that_covers_it_and_no_other(tmp_pat
     monkeypatch.setattr(warc_segments, "LINGER", 0)
     writer = SegmentWarcWriter(FolderBlobs(tmp_path), 10**9, "test")
     (tmp_path / "warc").write_text("in the way")
-    lost = [writer.append(capture()) for _ in range(3)]
+    lost = [writer.append([capture()])[0] for _ in range(3)]
     for location in lost:
         with pytest.raises(StorageError, match="File exists"):
             writer.confirm([location])
     (tmp_path / "warc").unlink()
     kept = []
     for _ in range(4):  # until the first segments are forgotten
-        kept.append(writer.append(capture()))
+        kept.append(writer.append([capture()])[0])
         writer.confirm(kept)
         with pytest.raises(StorageError):
             writer.confirm([*kept, lost[0]])
@@ -153,7 +153,7 @@ def test_appends_wait_while_the_store_is_stalled(tmp_path):
     with ThreadPoolExecutor(20) as pool:
         try:
             for _ in range(40):
-                pool.submit(lambda: appended.append(writer.append(capture(body))))
+                pool.submit(lambda: appended.append(writer.append([capture(body)])[0]))
             eventually(lambda: len(uploading) >= MAX_UPLOADS)
             assert not resume.wait(0.1)
             assert len(uploading) == MAX_UPLOADS
@@ -179,7 +179,7 @@ def test_killing_the_uploader_fails_those_who_wait_for_it(tmp_path):
                 writer.confirm([at])
             except StorageError as error:
                 print(error)
-        jobs = [gevent.spawn(confirm, writer.append(capture())) for _ in range(3)]
+        jobs = [gevent.spawn(confirm, writer.append([capture()])[0]) for _ in range(3)]
         Stalled.uploader.get().kill()
         gevent.joinall(jobs)
     """

@@ -43,7 +43,7 @@ def test_no_file_is_made_before_the_first_append(writer, tmp_path):
     writer.close()
     assert list(tmp_path.iterdir()) == []
     with pytest.raises(StorageError, match="closed"):
-        writer.append(capture())
+        writer.append([capture()])
 
 
 def test_a_record_reads_back_while_its_file_is_open(writer, blobs):
@@ -51,7 +51,7 @@ def test_a_record_reads_back_while_its_file_is_open(writer, blobs):
     fields = (
         b"Content-Encoding: gzip\r\nBad Header: x\r\nX: caf\xe9\r\nx: two\r\n lines\r\nTransfer-Encoding: chunked\r\n"
     )
-    location = writer.append(capture(body, fields=fields))
+    location = writer.append([capture(body, fields=fields)])[0]
     writer.confirm([location])
     headers = {
         "content-encoding": "gzip",
@@ -64,13 +64,13 @@ def test_a_record_reads_back_while_its_file_is_open(writer, blobs):
 
 @pytest.mark.parametrize(("not_modified", "status"), [(True, 304), (False, 200)])
 def test_a_revisit_reads_back_without_a_body(writer, blobs, not_modified, status):
-    response = read_response(blobs, writer.append(capture(revisit=Revisit(not_modified, AT, capture().digest))))
+    response = read_response(blobs, writer.append([capture(revisit=Revisit(not_modified, AT, capture().digest))])[0])
     assert (response.status, response.raw_body) == (status, b"")
 
 
 @pytest.mark.parametrize(("offset", "length"), [(1, -1), (0, -1), (0, 1)])
 def test_a_wrong_location_is_a_storage_error(writer, blobs, offset, length):
-    at = writer.append(capture())
+    at = writer.append([capture()])[0]
     with pytest.raises(StorageError, match=at.file):
         read_response(blobs, at._replace(offset=at.offset + offset, length=at.length + length))
 
@@ -78,10 +78,10 @@ def test_a_wrong_location_is_a_storage_error(writer, blobs, offset, length):
 def test_rotated_files_each_start_with_warcinfo_and_pass_warcio_check(writer, blobs, tmp_path):
     bodies = [random.Random(seed).randbytes(seed * 100) for seed in range(100)]
     locations = [
-        writer.append(capture(body, fields=b"Transfer-Encoding: chunked\r\nX: caf\xe9\r\n")) for body in bodies
+        writer.append([capture(body, fields=b"Transfer-Encoding: chunked\r\nX: caf\xe9\r\n")])[0] for body in bodies
     ]
     for not_modified in (True, False):
-        writer.append(capture(revisit=Revisit(not_modified, AT, capture().digest)))
+        writer.append([capture(revisit=Revisit(not_modified, AT, capture().digest))])
     writer.close()
     files = warc_files(tmp_path)
     assert len(files) > 15
@@ -99,7 +99,7 @@ def test_a_full_disk_leaves_whole_records_and_writing_resumes(tmp_path):
             setrlimit(RLIMIT_FSIZE, (room, RLIM_INFINITY))
             body = os.urandom(5000)
             try:
-                print(read_response(open_blobs(sys.argv[1]), writer.append(capture(body))).raw_body == body)
+                print(read_response(open_blobs(sys.argv[1]), writer.append([capture(body)])[0]).raw_body == body)
             except StorageError as error:
                 print(str(error).rpartition(": ")[2])
         writer.close()
@@ -113,22 +113,22 @@ def test_records_in_a_file_that_failed_to_sync_are_not_confirmed(writer, monkeyp
     def failing_disk(descriptor):
         raise OSError(errno.EIO, "Input/output error")
 
-    doubtful = writer.append(capture())
+    doubtful = writer.append([capture()])[0]
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", failing_disk)
         with pytest.raises(StorageError, match="Input/output error"):
             writer.sync()
     with pytest.raises(StorageError, match="lost: Input/output error"):
         writer.confirm([doubtful])
-    assert writer.append(capture()).file != doubtful.file
+    assert writer.append([capture()])[0].file != doubtful.file
 
 
 def test_records_in_a_deleted_file_are_not_confirmed(writer, blobs, tmp_path):
-    gone = writer.append(capture())
+    gone = writer.append([capture()])[0]
     shutil.rmtree(tmp_path)
     with pytest.raises(StorageError, match="deleted"):
         writer.confirm([gone])
-    assert read_response(blobs, writer.append(capture())).status == 200
+    assert read_response(blobs, writer.append([capture()])[0]).status == 200
 
 
 def test_greenlets_append_and_rotate_while_a_native_thread_syncs(tmp_path):
@@ -138,7 +138,7 @@ def test_greenlets_append_and_rotate_while_a_native_thread_syncs(tmp_path):
         writer = open_warc_writer(blobs, rotate_bytes=30_000, software="test")
         def store(number):
             gevent.sleep(number / 5000)
-            at = writer.append(capture(b"%d" % number))
+            at = writer.append([capture(b"%d" % number)])[0]
             writer.confirm([at])
             return read_response(blobs, at).raw_body == b"%d" % number
         def keep_syncing():
@@ -159,9 +159,9 @@ def test_greenlets_append_and_rotate_while_a_native_thread_syncs(tmp_path):
 def test_repair_spares_a_frozen_writer_and_mends_a_killed_one(blobs, tmp_path):
     program = """
         writer = open_warc_writer(open_blobs(sys.argv[1]), rotate_bytes=10**9, software="test")
-        writer.append(capture())
+        writer.append([capture()])
         writer.sync()
-        print(writer.append(capture(os.urandom(100_000))).file, flush=True)
+        print(writer.append([capture(os.urandom(100_000))])[0].file, flush=True)
         sys.stdin.read()
     """
     with running(command(program, tmp_path), cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:

@@ -51,6 +51,41 @@ def test_raising_the_depth_goes_on_from_the_deepest_pages(fleet, site):
     assert web.paths() == ["/", "/", "/a", "/a"]
 
 
+def test_widened_options_catch_up_on_a_finished_crawl(fleet, site):
+    outside = site()
+    web = site({"/": Reply(body=f'<img src=i.png><a href=/a></a><a href=/b></a><a href="{outside.url()}"></a>')})
+    web.routes["/sitemap.xml"] = urlset(web.url("/listed"))
+    crawl = fleet.crawl(depth=1, max_pages=2)
+    crawl.enqueue([web.url()])
+    assert finish(crawl)[web.url("/b")].outcome == "refused"
+    assert crawl.retry(outcome="refused") == 0
+    for option, url in [
+        ({"max_pages": 9}, web.url("/b")),
+        ({"requisites": True}, web.url("/i.png")),
+        ({"sitemaps": True}, web.url("/listed")),
+        ({"check_links": True}, outside.url()),
+    ]:
+        assert finish(fleet.crawler.crawl(crawl.name, **option))[url].outcome == "fetched"
+
+
+def test_a_link_check_goes_deeper_when_its_depth_is_raised(fleet, site):
+    web = site({"*": lambda hit: Reply(body=f"<html><a href={hit.path}x></a>")})
+    crawl = fleet.crawl(depth=1, check_links=True)
+    crawl.enqueue([web.url()])
+    assert len(finish(crawl)) == 3
+    assert len(finish(fleet.crawler.crawl(crawl.name, depth=5))) == 7
+
+
+def test_a_page_that_a_missing_image_redirects_to_is_still_followed(fleet, site):
+    routes = {
+        "/": Reply(body="<img src=i.png>"),
+        "/i.png": redirect("/hub"),
+        "/hub": Reply(body="<html><a href=/deep>"),
+    }
+    web = site(routes)
+    assert web.url("/deep") in fleet.run([web.url()], depth=3, requisites=True)
+
+
 def test_a_seeds_redirect_widens_the_scope_and_a_links_does_not(fleet, site):
     outside = site()
     www = site({"/": page("/a", "/away"), "/away": redirect(outside.url()), "/a": redirect("/b")})

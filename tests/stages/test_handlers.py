@@ -121,6 +121,17 @@ def test_a_page_that_kills_or_hangs_its_process_is_quarantined_the_third_time_an
     assert {mark.url for mark in fleet.crawler.quarantined()} == set(poison)
 
 
+def test_a_failing_links_stage_keeps_the_page_and_carries_on(new_fleet, site):
+    fleet = new_fleet(dns={"resolver": "tests.stages.broken_links:getaddrinfo"})
+    web, crawl = site({"/": page("/a"), "/other": page("/b")}), fleet.crawl(depth=1)
+    crawl.enqueue([web.url(), web.url("/other")])
+    results = finish(crawl)
+    assert (results[web.url()].outcome, web.url("/a") in results, web.url("/b") in results) == ("fetched", False, True)
+    assert [(failure.stage, failure.url) for failure in crawl.failures()] == [("links", web.url())]
+    crawl.replay(stage="links")
+    assert web.url("/a") in finish(crawl)
+
+
 def test_fetch_can_be_made_to_halt_and_keeps_the_url(new_fleet, site):
     fleet = new_fleet(policy={"fetch": {"max_retries": 0, "continue_on_failure": False}})
     web, crawl = site({"/0": [Reply(500), Reply()], "/2": Reply(500)}), fleet.crawl()

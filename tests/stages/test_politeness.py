@@ -9,7 +9,7 @@ import pytest
 from tests.support.dns import RESOLVER, set_zone
 from tests.support.fleet import finish, fleet_of
 from tests.support.processes import eventually
-from tests.support.web import HANG_UP, Reply, gaps
+from tests.support.web import HANG_UP, Reply, gaps, redirect
 
 DELAY = 0.3
 # The server's own threads stamp the requests, and a busy machine can make one late.
@@ -144,6 +144,19 @@ def test_signals_on_parallel_connections_are_one_incident(fleet, site):
     fleet.run([web.url("/warm-up")])
     fleet.run(web.urls(3))
     assert [incident.folded for incident in fleet.crawler.incidents(web.host)] == [2]
+
+
+def test_pages_in_flight_together_all_get_through_a_cookie_redirect(fleet, site):
+    together = threading.Barrier(3)
+
+    def guarded(hit):
+        if hit.headers.get("Cookie"):
+            return Reply()
+        together.wait(20)
+        return redirect(hit.path, Set_Cookie="consent=yes")
+
+    web = site({"*": guarded}, address="127.0.202.3")
+    assert {result.outcome for result in fleet.run(web.urls(3)).values()} == {"fetched"}
 
 
 def test_a_url_that_always_draws_a_signal_has_a_budget_of_its_own(fleet, site):

@@ -84,6 +84,18 @@ def test_without_defer_the_urls_end_at_once_and_the_cache_expires(new_fleet, sit
     eventually(lambda: outcomes(fleet.run(changing.urls(1))) == ["fetched"])
 
 
+def test_an_origin_that_is_given_up_ends_all_its_urls_in_spite_of_its_block(new_fleet, site):
+    web = site({"/robots.txt": Reply(503, headers={"Retry-After": "3600"})})
+    assert outcomes(new_fleet(robots={"defer": False}).run(web.urls(300))) == ["gave_up"] * 300
+    assert len(web.log) == 1
+
+
+def test_a_cache_shorter_than_the_delay_still_lets_pages_through(new_fleet, site):
+    web = site({"/robots.txt": Reply(body="User-agent: *\nCrawl-delay: 3.2")})
+    assert outcomes(new_fleet(robots={"cache": "1s"}).run(web.urls(1))) == ["fetched"]
+    assert len(web.log) == 2
+
+
 def test_robots_txt_can_be_ignored_and_still_names_sitemaps(new_fleet, site):
     web = site({"/robots.txt": Reply(body="User-agent: *\nDisallow: /\nSitemap: /map.txt")})
     web.routes["/map.txt"] = Reply(body=web.url("/listed"))

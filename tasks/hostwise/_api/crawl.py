@@ -13,9 +13,11 @@ from hostwise._api.exports import Row, replacing, with_linking_pages, write_rows
 from hostwise._api.listed import listed_entries
 from hostwise._api.reports import Explanation, Failure, Result, Status, to_failure, to_result
 from hostwise._api.why import explain
+from hostwise._api.widening import catch_up
 from hostwise._errors import HostwiseError, StageHalted, StorageError, UsageError
 from hostwise._files.exports import FolderExport
 from hostwise._runtime.deployment import Deployment
+from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._settings.per_host import PerHost, normalize_host
 from hostwise._stages.admission import Admission
 from hostwise._stages.intake import Receipt, Rejection, take_in, to_entries
@@ -131,7 +133,7 @@ class Crawl:
         if format == "files":
             if not isinstance(to, str | os.PathLike):
                 raise UsageError("the format `files` needs a folder to write to (--to)")
-            return self._export_files(Path(to), self._stored(outcome or ("fetched", "not_modified"), host))
+            return self._export_files(Path(to), self._stored(outcome or requeue.WITH_PAGE, host))
         results = self.results(outcome=outcome, host=host)
         rows: Iterable[Row] = with_linking_pages(results, self.results()) if linked_from else results
         with replacing(Path(to)) if isinstance(to, str | os.PathLike) else contextlib.nullcontext(to) as stream:
@@ -175,7 +177,10 @@ class Crawl:
                     blobs.delete(name)
 
     def retry(self, *, outcome: Outcomes = None, host: str | None = None, urls: Iterable[str] = ()) -> int:
-        """Queue finished URLs again: those that match all the given filters. Return how many."""
+        """Queue finished URLs again: those that match all the given filters. Return how many.
+
+        A URL that the crawl's scope, budgets or trap rules kept out is queued only if it is named.
+        """
         wanted, outcomes = normal_urls(urls), outcomes_of(outcome)
         if not (wanted or outcomes or host):
             raise UsageError("say what to retry: an outcome, a host, or URLs")
@@ -184,15 +189,15 @@ class Crawl:
             found = (self._state.results.find(self._id, url) for url in wanted if name in (None, host_of(url)))
             results: Iterable[Stored] = (r for r in found if r and (not outcomes or r[1].outcome in outcomes))
         else:
-            results = self._stored(outcomes, host)
+            results = (r for r in self._stored(outcomes, host) if not requeue.is_barred(r[1]))
         return self._requeue(requeue.for_retry(results))
 
     def refresh(self) -> int:
         """Queue the crawl's URLs again, with validators, or go on with a refresh cut short. Return how many."""
-        counts = self._state.crawls.counts(self._id)
-        is_unfinished = bool(counts.waiting or counts.outcomes.get("expired"))
-        began = self._state.crawls.refresh_began(self._id, is_unfinished=is_unfinished)
-        return self._requeue(requeue.for_refresh(self._stored(), began))
+        self._reopen_if_closed()
+        self._state.crawls.open(self._spec().name, {}, renew=True)
+        began = self._state.crawls.begin_refresh(self._id)
+        return requeue.requeue(self._state, self._id, requeue.for_refresh(self._stored(), began))
 
     def failures(self, *, stage: str | None = None) -> Iterator[Failure]:
         """The records that a stage failed on and carried on past."""
@@ -229,6 +234,7 @@ class Crawl:
         return url if cleaned == url or self._state.frontier.has_queued(self._id, [Entry(url)])[0] else cleaned
 
     def _take_in(self, items: Iterable[Entry | Rejection], sender: Sender = "caller") -> Receipt:
+        self._note_end_of_refresh()
         return take_in(Admission(self._state, self._deployment.settings), CrawlRules(self._spec()), items, sender)
 
     def _stored(self, outcome: Outcomes = None, host: str | None = None) -> Iterator[Stored]:
@@ -258,17 +264,25 @@ class Crawl:
         if counts.closes_at:
             self._state.frontier.reschedule_crawl(self._id)
 
-    def _deepen(self, old_depth: int) -> None:
-        """Fetch again the pages at the old depth, since their links were never read."""
-        rules, admission = CrawlRules(self._spec()), Admission(self._state, self._deployment.settings)
-        # At depth 0 no scope was kept.
-        admission.widen_scope(rules, (entry.url for entry, _ in self._stored() if entry.role == Role.SEED))
-        self._requeue(requeue.for_deepening(self._stored(), old_depth))
+    def _catch_up(self, old: CrawlOptions) -> None:
+        self._reopen_if_closed()
+        catch_up(self._state, Admission(self._state, self._deployment.settings), CrawlRules(self._spec()), old)
 
-    def _requeue(self, entries: Iterable[Entry]) -> int:
+    def _note_end_of_refresh(self) -> None:
+        """Before work is added: afterwards, a refresh that had finished would look cut short."""
+        if self._state.crawls.is_refreshing(self._id):
+            counts = self._state.crawls.counts(self._id)
+            if not counts.waiting and "expired" not in counts.outcomes:
+                self._state.crawls.end_refresh(self._id)
+
+    def _reopen_if_closed(self) -> None:
+        self._note_end_of_refresh()
         if (closes_at := self._state.crawls.counts(self._id).closes_at) and closes_at <= self._state.now():
             self._state.frontier.expire(self._id)
             self._state.crawls.reopen(self._id)
+
+    def _requeue(self, entries: Iterable[Entry]) -> int:
+        self._reopen_if_closed()
         self._spec()
         self._state.crawls.open(self.name, {}, renew=True)
         return requeue.requeue(self._state, self._id, entries)

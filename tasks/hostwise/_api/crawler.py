@@ -157,10 +157,10 @@ class Crawler:
         self._deployment, self._state, self._per_host = deployment, deployment.state, PerHost(deployment.settings)
 
     def _open(self, name: str, options: dict[str, Any], *, renew: bool) -> Crawl:
-        old = self._state.crawls.find(name) if "depth" in options else None
-        crawl = Crawl(self._deployment, self._state.crawls.open(name, options, renew=renew))
-        if old and options["depth"] > (old_depth := old.crawl_options().depth):
-            crawl._deepen(old_depth)
+        old, spec = self._state.crawls.find(name), self._state.crawls.open(name, options, renew=renew)
+        crawl = Crawl(self._deployment, spec)
+        if old and old.crawl_options() != spec.crawl_options():
+            crawl._catch_up(old.crawl_options())
         return crawl
 
     def _existing(self, name: str | None) -> Crawl:

@@ -7,11 +7,11 @@ import msgspec
 
 from hostwise._settings.model import TURN_STAGES
 from hostwise._state.frontier import BATCH
-from hostwise._state.records import Entry, Role, Verdict, stored_copy
+from hostwise._state.records import Entry, Verdict, stored_copy
 from hostwise._state.results import Stored
 from hostwise._state.state import State
-from hostwise._web.charset import HTML_TYPES, media_type
 
+WITH_PAGE = ("fetched", "not_modified")
 _ADDRESS_REFUSAL = "--allow-private"
 
 
@@ -27,17 +27,16 @@ def requeue(state: State, crawl_id: str, entries: Iterable[Entry]) -> int:
 def for_retry(results: Iterable[Stored]) -> Iterator[Entry]:
     """Whoever asks for a page that they already have wants it fetched in full."""
     for entry, verdict in results:
-        has_page = verdict.outcome in ("fetched", "not_modified")
-        yield _afresh(entry, recheck=True, previous=None if has_page else entry.previous)
+        has_page = verdict.outcome in WITH_PAGE
+        yield afresh(entry, recheck=True, previous=None if has_page else entry.previous)
 
 
 def for_refresh(results: Iterable[Stored], began: float) -> Iterator[Entry]:
     for entry, verdict in results:
-        is_barred = verdict.outcome == "refused" and verdict.status is None and not _is_address_refusal(verdict)
-        if (verdict.at or 0) < began and not is_barred:
-            has_page = verdict.outcome in ("fetched", "not_modified")
+        if (verdict.at or 0) < began and not is_barred(verdict):
+            has_page = verdict.outcome in WITH_PAGE
             links = verdict.links if has_page else entry.previous_links
-            yield _afresh(entry, recheck=True, previous=stored_copy(entry, verdict), previous_links=links)
+            yield afresh(entry, recheck=True, previous=stored_copy(entry, verdict), previous_links=links)
 
 
 def for_resumption(results: Iterable[Stored], *, recheck: bool, allows_private: bool) -> Iterator[Entry]:
@@ -45,21 +44,19 @@ def for_resumption(results: Iterable[Stored], *, recheck: bool, allows_private: 
     for entry, verdict in results:
         is_let_through = (recheck and verdict.outcome == "dead") or (allows_private and _is_address_refusal(verdict))
         if verdict.outcome == "expired" or is_let_through:
-            yield _afresh(entry)
+            yield afresh(entry)
 
 
-def for_deepening(results: Iterable[Stored], old_depth: int) -> Iterator[Entry]:
-    """The pages whose links were not followed."""
-    for entry, verdict in results:
-        has_page = verdict.outcome in ("fetched", "not_modified")
-        is_html = media_type(verdict.content_type) in (*HTML_TYPES, "")
-        if has_page and is_html and entry.role <= Role.LINK and entry.depth >= old_depth:
-            yield _afresh(entry, previous=None)
+def is_barred(verdict: Verdict) -> bool:
+    """Kept out by the crawl's own rules: its scope, its budgets, or a trap."""
+    return verdict.outcome == "refused" and verdict.status is None and not _is_address_refusal(verdict)
 
 
 def _is_address_refusal(verdict: Verdict) -> bool:
     return verdict.outcome == "refused" and _ADDRESS_REFUSAL in (verdict.reason or "")
 
 
-def _afresh(entry: Entry, **changes: object) -> Entry:
-    return msgspec.structs.replace(entry, attempts=0, throttles=0, retry=None, last_failure=None, **changes)
+def afresh(entry: Entry, **changes: object) -> Entry:
+    """The site may have changed, so the old chain of redirects says nothing about loops now."""
+    history = {"attempts": 0, "throttles": 0, "retry": None, "last_failure": None, "redirects": (), "got_cookie": False}
+    return msgspec.structs.replace(entry, **history, **changes)

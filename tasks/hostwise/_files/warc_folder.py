@@ -3,8 +3,9 @@
 import contextlib
 import os
 from _thread import RLock
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from io import FileIO
+from itertools import accumulate
 from pathlib import Path
 
 from hostwise._errors import StorageError
@@ -85,18 +86,20 @@ class FolderWarcWriter:
         self._state_lock = RLock()
         self._sync_lock = RLock()
 
-    def append(self, capture: Capture) -> WarcLocation:
-        request, response = encode_capture(capture)
+    def append(self, captures: Sequence[Capture]) -> list[WarcLocation]:
+        if not (members := [member for capture in captures for member in encode_capture(capture)]):
+            return []
         if len(self._retired) >= _MAX_RETIRED:
             self.sync()
         with self._state_lock:
             if self._closed:
                 raise StorageError("the WARC writer is closed")
             try:
-                file = self._write(request + response)
+                file = self._write(records := b"".join(members))
             except OSError as error:
                 raise StorageError(f"cannot write a WARC file in {self._root}: {error.strerror or error}") from error
-            return WarcLocation(file.name, file.size - len(response), len(response))
+            offsets = list(accumulate(map(len, members), initial=file.size - len(records)))
+        return [WarcLocation(file.name, offsets[i], len(members[i])) for i in range(1, len(members), 2)]
 
     def confirm(self, locations: Iterable[WarcLocation]) -> None:
         with self._state_lock, storage_errors(f"check the WARC file in {self._root}"):

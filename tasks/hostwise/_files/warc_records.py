@@ -2,6 +2,7 @@
 
 import functools
 import os
+import random
 import string
 import time
 from dataclasses import dataclass
@@ -64,6 +65,8 @@ _WARCINFO = (
     b"Content-Type: application/warc-fields\r\n"
 )
 _VISIBLE = (string.ascii_letters + string.digits + string.punctuation).encode()
+_random = random.Random()
+os.register_at_fork(after_in_child=_random.seed)
 
 
 def payload_digest(raw_body: bytes) -> str:
@@ -123,9 +126,9 @@ def _token(text: str) -> bytes:
 
 
 def _record_id() -> bytes:
-    """A version 4 UUID (RFC 9562 §5.4), at half the cost of the uuid module's."""
-    digits = os.urandom(15).hex()
-    return f"<urn:uuid:{digits[:8]}-{digits[8:12]}-4{digits[12:15]}-a{digits[15:18]}-{digits[18:]}>".encode()
+    """A version 4 UUID (RFC 9562 §5.4), without the uuid module's system call."""
+    digits = b"%030x" % _random.getrandbits(120)
+    return b"<urn:uuid:%b-%b-4%b-a%b-%b>" % (digits[:8], digits[8:12], digits[12:15], digits[15:18], digits[18:])
 
 
 @functools.lru_cache(maxsize=64)

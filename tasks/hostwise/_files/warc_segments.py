@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from hostwise._errors import StorageError
@@ -44,8 +44,10 @@ class SegmentWarcWriter:
         self._lock = threading.Lock()
         self._upload_slots = threading.Semaphore(MAX_UPLOADS)
 
-    def append(self, capture: Capture) -> WarcLocation:
-        request, response = encode_capture(capture)
+    def append(self, captures: Sequence[Capture]) -> list[WarcLocation]:
+        return [self._add(*encode_capture(capture)) for capture in captures]
+
+    def _add(self, request: bytes, response: bytes) -> WarcLocation:
         while True:
             with self._lock:
                 if self._closed:

@@ -1,6 +1,6 @@
 """Where a worker's captures go: growing files in a folder, or small segments in an object store."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from hostwise._files.blobs import Blobs, FolderBlobs
@@ -15,8 +15,8 @@ __all__ = ["WarcLocation", "WarcWriter", "open_warc_writer", "repair_abandoned"]
 class WarcWriter(Protocol):
     """One writer serves all the greenlets or threads of a process. Every failure is a `StorageError`."""
 
-    def append(self, capture: Capture) -> WarcLocation:
-        """Add the capture's records, and return where its response or revisit is."""
+    def append(self, captures: Sequence[Capture]) -> list[WarcLocation]:
+        """Add the captures' records, and return where each one's response or revisit is."""
 
     def confirm(self, locations: Iterable[WarcLocation]) -> None:
         """Return once another process can read these records. Raise if any of them was lost."""

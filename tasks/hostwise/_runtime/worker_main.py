@@ -4,6 +4,7 @@ Its standard input is a lifeline: the worker stops when the supervisor closes it
 """
 
 import atexit
+import gc
 import json
 import os
 import sys
@@ -15,6 +16,7 @@ _ORPHAN_GRACE = 5.0
 
 
 def main() -> None:
+    gc.disable()  # start-up makes many objects and no garbage
     plan = json.loads(sys.argv[1])
     is_fetch = plan["stage"] == "fetch"
     if is_fetch:
@@ -35,6 +37,7 @@ def main() -> None:
         is_ours = isinstance(error, SystemExit)
         lifeline.say_cannot_start(str(error).removeprefix("hostwise: ") if is_ours else repr(error))
         sys.exit(1)
+    gc.enable()
     lifeline.say_ready()
     (_watch_lifeline_in_greenlet if is_fetch else _watch_lifeline_on_alarm)(worker, plan["supervisor"])
     worker.start()

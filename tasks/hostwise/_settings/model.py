@@ -104,6 +104,9 @@ class Stage(Section):
     timeout: PositiveDuration = _MINUTE
 
 
+_UNSET_STAGE = Stage()
+
+
 class HostOverride(Section):
     politeness: Politeness = Politeness()
     backoff: Backoff = Backoff()
@@ -193,13 +196,13 @@ class Settings(Section):
         return Policy.model_validate(given(default) | _SHIPPED_POLICIES.get(stage, {}) | given(own))
 
     def concurrency_of(self, stage: str) -> int:
-        return self.stage.get(stage, Stage()).concurrency or (1000 if stage == "fetch" else 2)
+        return self.stage.get(stage, _UNSET_STAGE).concurrency or (1000 if stage == "fetch" else 2)
 
     def timeout_of(self, stage: str) -> float:
-        return self.stage.get(stage, Stage()).timeout
+        return self.stage.get(stage, _UNSET_STAGE).timeout
 
     def queue_of(self, stage: str, partition: int) -> str:
-        count = self.stage.get(stage, Stage()).partitions or (self.partitions if stage == "fetch" else 1)
+        count = self.stage.get(stage, _UNSET_STAGE).partitions or (self.partitions if stage == "fetch" else 1)
         return f"hostwise.{stage if stage == 'fetch' else 'handler.' + stage}.{partition % count}"
 
     def queues_of(self, stage: str) -> list[str]:

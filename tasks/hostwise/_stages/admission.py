@@ -21,6 +21,7 @@ _REFUSALS = {
     "X": Verdict("refused", "ran out of retries here not long ago (dead.retry_after)"),
     "E": Verdict("expired", "the crawl is past its time limit, or cancelled"),
 }
+BUDGET_REASONS = (_REFUSALS["C"].reason, _REFUSALS["H"].reason)
 _STATIC_QUARANTINE = Verdict("quarantined", "matches quarantine.patterns")
 
 
@@ -50,6 +51,9 @@ class Admission:
 
     def widen_scope(self, rules: CrawlRules, seeds: Iterable[str]) -> None:
         self._state.crawls.widen_scope(rules.id, {rules.scope_key(seed) for seed in seeds})
+
+    def is_inside(self, rules: CrawlRules, url: str) -> bool:
+        return rules.matches_patterns(url) and self.within_scope(rules, [url])[0]
 
     def within_scope(self, rules: CrawlRules, urls: Sequence[str], home: str | None = None) -> list[bool]:
         """`home` is a host that is known to be in scope, which spares most links a look-up."""

@@ -1,206 +1,109 @@
-"""The links stage: the URLs that a page, a redirect or a sitemap leads to."""
+"""The links stage: which of the URLs that a page names belong to its crawl."""
 
-import time
-from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import islice
+import contextlib
+import re
+from functools import partial
 
-import msgspec
-
-from hostwise._net.exchange import Exchange
 from hostwise._settings.per_host import HostSettings
+from hostwise._stages import sitemaps
 from hostwise._stages.node import Node
 from hostwise._stages.rules import CrawlRules
-from hostwise._state.frontier import BATCH
-from hostwise._state.records import Entry, Role, Verdict, url_id
-from hostwise._web.limits import MAX_SITEMAP_NESTING
+from hostwise._stages.steps import Answer
+from hostwise._state.frontier import CrawlDeleted
+from hostwise._state.records import Entry, Role, Verdict
 from hostwise._web.links import extract_links, has_links
 from hostwise._web.robots import Robots
-from hostwise._web.sitemaps import BadSitemap, SitemapEntry, read_sitemap
-from hostwise._web.urls import BadUrl, host_of, origin_of, resolve, resolve_location, target_of
+from hostwise._web.urls import host_of, origin_of
 
 _MOST_REMEMBERED = 20_000
 _MOST_REQUISITE_NESTING = 5
-_MOST_VISITS_IN_A_CHAIN = 2
-
-
-@dataclass(frozen=True, slots=True)
-class Found:
-    entries: list[Entry]
-    links: tuple[str, ...] = ()
-    remark: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Redirect:
-    target: str | None
-    problem: str | None = None
-    again: Entry | None = None  # the URL redirects to itself, and now there is a cookie to send
-
-
-NOTHING = Found([])
+_HTML_DOCUMENT = re.compile(rb"<(!doctype\s+)?html", re.IGNORECASE)
 
 
 class Discovery:
     def __init__(self, node: Node, host: HostSettings) -> None:
-        self._node, self._host, self._admission = node, host, node.admission
+        self._node, self._token, self._admission = node, host.token, node.admission
+        self._found: dict[CrawlRules, list[Entry]] = {}
         # A site's pages share most of their links. Offering each once a turn spares Redis the rest.
-        self._offered: dict[tuple[str, int, int], set[str]] = {}
+        self._offered: dict[tuple[str, int, bool], set[str]] = {}
         self._outages = node.outages
         self._searched: set[tuple[str, str]] = set()
 
     def reads_body(self, entry: Entry, crawl: CrawlRules) -> bool:
-        options = crawl.options
         if entry.role <= Role.LINK:
-            return entry.depth < options.depth or options.requisites or crawl.keeps_links
+            return entry.depth < crawl.options.depth or crawl.options.requisites or crawl.keeps_links
         return entry.role == Role.SITEMAP or (entry.role == Role.REQUISITE and entry.nesting < _MOST_REQUISITE_NESTING)
 
-    def from_page(self, entry: Entry, exchange: Exchange, crawl: CrawlRules) -> Found:
+    def read(self, answer: Answer, verdict: Verdict) -> None:
+        """Gather the page's URLs for `admit_found`, and note its links and any cut in the verdict."""
+        entry, exchange, crawl = answer.queued.entry, answer.exchange, answer.crawl
+        if entry.role > Role.LINK and self._is_page_after_all(entry, exchange.body, crawl):
+            entry.role = Role.LINK
         if not self.reads_body(entry, crawl):
-            return NOTHING
-        if entry.role == Role.SITEMAP:
-            return self._from_sitemap(entry, exchange, crawl)
+            return
         content_type, wants_requisites = exchange.headers.get("content-type"), crawl.options.requisites
-        if not has_links(content_type, exchange.body, requisites=wants_requisites):
-            return NOTHING
-        links = extract_links(
-            entry.url,
-            exchange.body,
-            content_type,
-            robots_header=exchange.headers.get("x-robots-tag"),
-            token=self._host.token,
-            requisites=wants_requisites,
-        )
-        pages = [crawl.clean(url) for url in links.pages] if entry.role <= Role.LINK else []
-        requisites = [crawl.clean(url) for url in links.requisites]
-        entries = self._follow(entry, self._not_yet_offered(crawl, Role.LINK, entry.depth, pages), crawl)
-        for url in self._not_yet_offered(crawl, Role.REQUISITE, 0, requisites):
-            if not (crawl.is_excluded and crawl.is_excluded(url)):
-                entries.append(
-                    Entry(url, Role.REQUISITE, entry.depth, entry.url, entry.priority, nesting=entry.nesting + 1)
-                )
-        remark = "links past the limit for one page were not read" if links.overflowed else None
-        return Found(entries, (*pages, *requisites) if crawl.keeps_links else (), remark)
+        if entry.role == Role.SITEMAP:
+            verdict.reason = sitemaps.offer_listed(self._admission, crawl, entry, exchange.body)
+        elif has_links(content_type, exchange.body, requisites=wants_requisites):
+            links = extract_links(
+                entry.url,
+                exchange.body,
+                content_type,
+                robots_header=exchange.headers.get("x-robots-tag"),
+                token=self._token,
+                requisites=wants_requisites,
+            )
+            pages = crawl.clean_all(links.pages) if entry.role <= Role.LINK else []
+            requisites = crawl.clean_all(links.requisites)
+            self._found.setdefault(crawl, []).extend(self._to_follow(entry, pages, crawl))
+            self._found[crawl].extend(self._to_load(entry, requisites, crawl))
+            if crawl.keeps_links:
+                verdict.links = (*pages, *requisites)
+            if links.overflowed:
+                verdict.reason = "links past the limit for one page were not read"
 
-    def from_redirect(self, entry: Entry, exchange: Exchange, crawl: CrawlRules, *, set_cookie: bool) -> Redirect:
-        """Queue the target at the front: a signed URL may expire, and other pages may need a consent page's cookie."""
-        if not (location := exchange.headers.get("location")):
-            return Redirect(None, "a redirect without a Location")
-        try:
-            target = resolve_location(entry.url, location)
-        except BadUrl as error:
-            return Redirect(None, f"bad Location: {error}")
+    def admit_found(self) -> None:
+        while self._found:
+            crawl, entries = self._found.popitem()
+            with contextlib.suppress(CrawlDeleted):
+                self._node.patiently(partial(self._admission.offer, crawl, entries, "page"))
 
-        chain, got_cookie = (*entry.redirects, url_id(entry.url)), entry.got_cookie or set_cookie
-        visits = chain.count(url_id(target))
-        if visits and not (got_cookie and visits <= _MOST_VISITS_IN_A_CHAIN):
-            return Redirect(target, "redirect loop")
-        if len(chain) > self._host.http.max_redirects:
-            return Redirect(target, f"more than {self._host.http.max_redirects} redirects (http.max_redirects)")
-        if target == entry.url:
-            return Redirect(target, again=msgspec.structs.replace(entry, redirects=chain, got_cookie=False))
+    def find_sitemaps(self, seed: Entry, robots: Robots | None, crawl: CrawlRules) -> None:
+        if (key := (crawl.id, origin_of(seed.url))) not in self._searched:
+            sitemaps.offer_sitemaps_of(self._admission, crawl, seed, robots)
+            self._searched.add(key)
 
-        onward = Entry(target, entry.role, entry.depth, entry.url, entry.priority, entry.meta, nesting=entry.nesting)
-        onward.redirects, onward.got_cookie, onward.recheck = chain, got_cookie and not visits, entry.recheck
-        if visits:
-            first_visit = self._node.state.results.find(crawl.id, target)
-            onward.parent = first_visit[0].parent if first_visit else onward.parent
-            self._admission.offer(crawl, [onward], "again", to_front=True)
-        else:
-            self._offer_target(onward, crawl)
-        return Redirect(target)
+    def _is_page_after_all(self, entry: Entry, body: bytes, crawl: CrawlRules) -> bool:
+        """A missing image or sitemap often redirects to a page. Links to that page will be duplicates now."""
+        is_html = entry.depth < crawl.options.depth and _HTML_DOCUMENT.search(body, 0, 1024)
+        return bool(is_html) and self._admission.is_inside(crawl, entry.url)
 
-    def sitemaps_of(self, seed: Entry, robots: Robots | None, crawl: CrawlRules) -> None:
-        """`robots` is None if robots.txt is not obeyed, and so has not been read."""
-        origin = origin_of(seed.url)
-        if (crawl.id, origin) not in self._searched:
-            urls = _sitemaps_in(origin, robots) if robots else [f"{origin}/robots.txt"]
-            found = [Entry(url, Role.SITEMAP, 0, seed.url, seed.priority, nesting=1) for url in urls]
-            self._admission.offer(crawl, found, "page")
-            self._searched.add((crawl.id, origin))
+    def _to_follow(self, page: Entry, urls: list[str], crawl: CrawlRules) -> list[Entry]:
+        is_within_depth, checks = page.depth < crawl.options.depth, crawl.options.check_links
+        if not (is_within_depth or checks) or not (urls := self._unoffered(crawl, Role.LINK, is_within_depth, urls)):
+            return []
+        in_scope = self._admission.within_scope(crawl, urls, home=host_of(page.url))
+        entries = []
+        for url, is_inside in zip(urls, in_scope, strict=True):
+            if is_inside and is_within_depth and crawl.matches_patterns(url):
+                entries.append(Entry(url, Role.LINK, page.depth + 1, page.url, page.priority))
+            elif checks and not crawl.excludes(url):
+                entries.append(Entry(url, Role.CHECKED, page.depth + 1, page.url, page.priority))
+        return entries
 
-    def _not_yet_offered(self, crawl: CrawlRules, role: int, depth: int, urls: list[str]) -> list[str]:
+    def _to_load(self, page: Entry, urls: list[str], crawl: CrawlRules) -> list[Entry]:
+        return [
+            Entry(url, Role.REQUISITE, page.depth, page.url, page.priority, nesting=page.nesting + 1)
+            for url in (self._unoffered(crawl, Role.REQUISITE, True, urls) if urls else ())
+            if not crawl.excludes(url)
+        ]
+
+    def _unoffered(self, crawl: CrawlRules, role: int, is_within_depth: bool, urls: list[str]) -> list[str]:
         if self._outages != self._node.outages:
             self._outages, self._offered = self._node.outages, {}
-        offered = self._offered.setdefault((crawl.id, role, depth < crawl.options.depth), set())
+        offered = self._offered.setdefault((crawl.id, role, is_within_depth), set())
         if len(offered) > _MOST_REMEMBERED:
             offered.clear()
         new = [url for url in urls if url not in offered]
         offered.update(new)
         return new
-
-    def _follow(self, page: Entry, urls: list[str], crawl: CrawlRules) -> list[Entry]:
-        is_within_depth, checks = page.depth < crawl.options.depth, crawl.options.check_links
-        if not urls or not (is_within_depth or checks):
-            return []
-        in_scope = self._admission.within_scope(crawl, urls, home=host_of(page.url))
-        entries = []
-        for url, is_inside in zip(urls, in_scope, strict=True):
-            if is_inside and is_within_depth and (not crawl.has_patterns or crawl.matches_patterns(url)):
-                entries.append(Entry(url, Role.LINK, page.depth + 1, page.url, page.priority))
-            elif checks and not (crawl.is_excluded and crawl.is_excluded(url)):
-                entries.append(Entry(url, Role.CHECKED, page.depth + 1, page.url, page.priority))
-        return entries
-
-    def _offer_target(self, target: Entry, crawl: CrawlRules) -> None:
-        is_excluded = target.role != Role.SEED and bool(crawl.is_excluded and crawl.is_excluded(target.url))
-        is_named_sitemap = target.role == Role.SITEMAP and not target.nesting
-        if is_named_sitemap or (target.role == Role.SEED and crawl.needs_scope):
-            self._admission.widen_scope(crawl, [target.url])
-        elif target.role == Role.LINK and not self._is_inside(target.url, crawl):
-            is_excluded, target.role = is_excluded or not crawl.options.check_links, Role.CHECKED
-        if is_excluded:
-            refusal = Verdict("refused", "a redirect leads here, out of the crawl's scope")
-            self._node.state.frontier.set_aside(crawl.id, [(target, refusal)])
-        else:
-            self._admission.offer(crawl, [target], "page", to_front=True)
-
-    def _is_inside(self, url: str, crawl: CrawlRules) -> bool:
-        return crawl.matches_patterns(url) and self._admission.within_scope(crawl, [url])[0]
-
-    def _from_sitemap(self, entry: Entry, exchange: Exchange, crawl: CrawlRules) -> Found:
-        """Offer as we read: a sitemap can list a million URLs."""
-        if target_of(entry.url) == "/robots.txt":
-            robots = Robots.parse(exchange.body, self._host.token)
-            listed = iter([SitemapEntry(url, True) for url in _sitemaps_in(origin_of(entry.url), robots)])
-        else:
-            listed = read_sitemap(entry.url, exchange.body)
-        remark = None
-        while True:
-            batch: list[SitemapEntry] = []
-            try:
-                batch.extend(islice(listed, BATCH))
-            except BadSitemap as error:
-                remark = f"sitemap: {error}"
-            if entry.nesting > MAX_SITEMAP_NESTING and any(item.is_sitemap for item in batch):
-                remark = f"sitemap: indexes are nested more than {MAX_SITEMAP_NESTING} deep"
-                batch = [item for item in batch if not item.is_sitemap]
-            elif not batch:
-                return Found([], remark=remark)
-            self._admission.offer(crawl, self._sitemap_entries(entry, batch, crawl), "page")
-            time.sleep(0)  # lets other hosts' turns run
-
-    def _sitemap_entries(self, sitemap: Entry, listed: list[SitemapEntry], crawl: CrawlRules) -> list[Entry]:
-        parent, priority = sitemap.url, sitemap.priority
-        pages = [url for item in listed if not item.is_sitemap and crawl.matches_patterns(url := crawl.clean(item.url))]
-        in_scope = self._admission.within_scope(crawl, pages)
-        return [
-            *(Entry(url, Role.LINK, 0, parent, priority) for url, is_in in zip(pages, in_scope, strict=True) if is_in),
-            *(
-                Entry(i.url, Role.SITEMAP, 0, parent, priority, nesting=sitemap.nesting + 1)
-                for i in listed
-                if i.is_sitemap
-            ),
-        ]
-
-
-def _sitemaps_in(origin: str, robots: Robots) -> list[str]:
-    return list(_resolved(f"{origin}/robots.txt", robots.sitemaps)) or [f"{origin}/sitemap.xml"]
-
-
-def _resolved(base: str, references: Iterable[str]) -> Iterable[str]:
-    for reference in references:
-        try:
-            yield resolve(base, reference)
-        except BadUrl:
-            continue

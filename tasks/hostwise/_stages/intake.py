@@ -1,17 +1,20 @@
 """Turns what callers hand over into entries, streams them to admission, and writes the receipt."""
 
 import json
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from hostwise._errors import UsageError
+from hostwise._errors import HostwiseError, UsageError
 from hostwise._stages.admission import Admission
 from hostwise._stages.rules import CrawlRules
 from hostwise._state.frontier import BATCH, Sender
 from hostwise._state.records import MAX_META_BYTES, MAX_PRIORITY, Entry, Outcome, Role
 from hostwise._web.urls import BadUrl, normalize, redact
+from hostwise_backoff._database import REDIS_ERRORS
 
 # URLs from a slow source should not wait for a batch to fill.
 _LONGEST_HOLD = 0.25
@@ -79,30 +82,57 @@ def to_entries(
 
 
 def take_in(admission: Admission, rules: CrawlRules, items: Iterable[Entry | Rejection], sender: Sender) -> Receipt:
-    receipt = Receipt()
-    batch: list[Entry] = []
-
-    def flush() -> None:
-        entries, batch[:] = batch[:], ()
-        admission.widen_scope(rules, (e.url for e in entries if rules.needs_scope or e.role == Role.SITEMAP))
-        admitted = admission.offer(rules, entries, sender)
-        receipt.accepted += admitted.accepted
-        receipt.duplicates += admitted.duplicates
-        for entry, verdict in admitted.refused:
-            receipt._reject(entry.url, verdict.outcome, verdict.reason)
-
-    flush_at = time.monotonic() + _LONGEST_HOLD
-    try:
+    intake = _Intake(admission, rules, sender)
+    with intake.flushing():
         for item in items:
-            if isinstance(item, Rejection):
-                receipt.rejected.append(item)
-                continue
-            item.url = rules.clean(item.url)
-            batch.append(item)
-            if len(batch) >= BATCH or time.monotonic() > flush_at:
-                flush()
-                flush_at = time.monotonic() + _LONGEST_HOLD
-    finally:
-        # Also when the caller's iterable raises: what it gave before is kept.
-        flush()
-    return receipt
+            intake.add(item)
+    return intake.receipt
+
+
+class _Intake:
+    def __init__(self, admission: Admission, rules: CrawlRules, sender: Sender) -> None:
+        self.receipt = Receipt()
+        self._admission, self._rules, self._sender = admission, rules, sender
+        self._batch: list[Entry] = []
+        self._lock = threading.Lock()
+        self._flushed_at = time.monotonic()
+
+    def add(self, item: Entry | Rejection) -> None:
+        if isinstance(item, Rejection):
+            self.receipt.rejected.append(item)
+            return
+        item.url = self._rules.clean(item.url)
+        self._batch.append(item)
+        if len(self._batch) >= BATCH:
+            self._flush()
+
+    @contextmanager
+    def flushing(self) -> Iterator[None]:
+        """Flush while the source is silent, and at the end, also if the source raises: what it gave is kept."""
+        is_done = threading.Event()
+
+        def flush_when_idle() -> None:
+            while not is_done.wait(_LONGEST_HOLD):
+                if time.monotonic() > self._flushed_at + _LONGEST_HOLD:
+                    # The batch stays, so the caller's own flush meets the same error and raises it.
+                    with suppress(HostwiseError, *REDIS_ERRORS):
+                        self._flush()
+
+        threading.Thread(target=flush_when_idle, name="hostwise intake", daemon=True).start()
+        try:
+            yield
+        finally:
+            is_done.set()
+            self._flush()
+
+    def _flush(self) -> None:
+        with self._lock:
+            entries, rules = self._batch[:], self._rules
+            self._admission.widen_scope(rules, (e.url for e in entries if rules.needs_scope or e.role == Role.SITEMAP))
+            admitted = self._admission.offer(rules, entries, self._sender)
+            del self._batch[: len(entries)]
+            self._flushed_at = time.monotonic()
+            self.receipt.accepted += admitted.accepted
+            self.receipt.duplicates += admitted.duplicates
+            for entry, verdict in admitted.refused:
+                self.receipt._reject(entry.url, verdict.outcome, verdict.reason)

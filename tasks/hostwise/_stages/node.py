@@ -16,6 +16,7 @@ from hostwise._stages.names import Witnesses
 from hostwise._stages.policy import StagePolicy
 from hostwise._stages.robots_cache import RobotsCache
 from hostwise._stages.rules import CrawlRules
+from hostwise._stages.traffic import Traffic
 from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.state import State
 from hostwise_backoff._database import REDIS_ERRORS
@@ -29,6 +30,7 @@ class Node:
         self.is_stopping = False
         self.outages = 0  # Redis may have lost its last second at each
         self.touched_crawls: set[str] = set()
+        self.traffic = Traffic(state.fleet)
         self.per_host = PerHost(settings)
         self.scrub = Scrubber(settings)
         self.admission = Admission(state, settings, on_due)

@@ -1,8 +1,6 @@
 """A turn's requests: paced, with cookies, and reported to the host's shared backoff."""
 
 import logging
-from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable, Mapping
 
 from hostwise._net.client import HostClient
@@ -12,8 +10,7 @@ from hostwise._net.failures import AddressRefused, FetchError
 from hostwise._settings.per_host import HostSettings
 from hostwise._settings.units import describe_duration
 from hostwise._stages.node import Node
-from hostwise._stages.pacing import Pacing
-from hostwise._state.fleet import LATENCY_BUCKETS
+from hostwise._stages.pacing import BLOCKED, Pacing
 from hostwise._state.leases import Lease
 from hostwise._state.records import Verdict
 from hostwise._web.urls import registered_domain
@@ -24,12 +21,10 @@ log = logging.getLogger("hostwise")
 
 FAILURES_THAT_BLOCK = 5
 _ID_SIZE = 12
-_LATENCY_COUNTERS = [f"latency:{index}" for index in range(len(LATENCY_BUCKETS) + 1)]
 
 
 class Requester:
     def __init__(self, node: Node, lease: Lease, host: HostSettings, pacing: Pacing) -> None:
-        self.counters: Counter[str] = Counter()
         self.given_up: Verdict | None = None
         self._node, self._name, self._host, self._pacing = node, lease.host, host, pacing
         self._client = HostClient(host.options, node.resolver)
@@ -55,8 +50,6 @@ class Requester:
             started = self._pacing.start(crawl_id)
 
         self._pacing.approach()
-        if not is_robots_txt and (cookie := self._cookie_header(url)):
-            headers = {**(headers or {}), "Cookie": cookie}
         try:
             exchange = self._client.get(
                 url,
@@ -73,28 +66,28 @@ class Requester:
                 self._throttled(started, error.status, error.headers, is_robots_txt)
             raise
 
-        counters = self.counters
-        counters["responses"] += 1
-        counters["bytes"] += len(exchange.raw_body)
-        counters["latency_us"] += int(exchange.latency * 1e6)
-        counters[_LATENCY_COUNTERS[bisect_left(LATENCY_BUCKETS, exchange.latency)]] += 1
+        self._node.traffic.note(len(exchange.raw_body), exchange.latency)
         if exchange.status in self._host.backoff.status_codes:
             self._throttled(started, exchange.status, exchange.headers, is_robots_txt)
         else:
             self._pacing.answered(started, exchange.status, exchange.latency, exchange.headers)
         return exchange
 
-    def keep_cookies(self, exchange: Exchange) -> bool:
-        """Return whether the response changed the jar."""
+    def cookie_for(self, url: str, *, reload: bool = False) -> str | None:
+        if not self._host.http.cookies:
+            return None
+        if self._jar is None or reload:
+            self._jar = CookieJar(self._node.state.sites.cookies(registered_domain(self._name)))
+        return self._jar.header(url, self._node.state.now())
+
+    def keep_cookies(self, exchange: Exchange, *, sent: str | None) -> bool:
+        """Return whether there is now a cookie that the request did not have."""
         if self._jar is None:
             return False
         if changes := self._jar.update(exchange.url, exchange.set_cookies, self._node.state.now()):
             self._node.patiently(lambda: self._node.state.sites.save_cookies(registered_domain(self._name), changes))
-        return bool(changes)
-
-    def reload_cookies(self) -> None:
-        """Another host of the domain, on another worker, may have set one since this turn began."""
-        self._jar = None
+        # Another connection may have been given the same cookie a moment earlier.
+        return bool(changes) or self.cookie_for(exchange.url) != sent
 
     def succeeded(self) -> None:
         self._failed_in_a_row.clear()
@@ -111,7 +104,7 @@ class Requester:
 
     def block(self, cause: str, retry_after: float | None = None) -> tuple[Block, bool]:
         # First, so that the turn's other connections stop before Redis has answered.
-        self._pacing.end(f"blocked: {cause}")
+        self._pacing.end(f"{BLOCKED}: {cause}")
         self._is_failing = True
         gates, curve = self._node.state.gates, self._host.curve
         block, is_new = self._node.patiently(
@@ -143,13 +136,6 @@ class Requester:
         else:
             block, is_new = self.block(f"HTTP {status}" + (" with Retry-After" if asked else ""), asked)
             self._pacing.throttled(started, headers, block, is_new=is_new)
-
-    def _cookie_header(self, url: str) -> str | None:
-        if not self._host.http.cookies:
-            return None
-        if self._jar is None:
-            self._jar = CookieJar(self._node.state.sites.cookies(registered_domain(self._name)))
-        return self._jar.header(url, self._node.state.now())
 
 
 def retry_after(headers: Mapping[str, str], now: float) -> float | None:

@@ -37,7 +37,8 @@ def after_failure(previous: Site | None, reason: str, retry_after: float | None,
     reason = f"robots.txt is unreachable: {reason}"
     if rules.defer and failures <= rules.defer_retries:
         return Site("suspended", now, now + max(rules.defer_delay, retry_after or 0), reason=reason, failures=failures)
-    until = now + max(rules.defer_delay, retry_after or 0, _SHORTEST_GIVING_UP)
+    # It must outlast the host's block, jitter and all, or the URLs behind it would start another round.
+    until = now + max(rules.defer_delay, _SHORTEST_GIVING_UP) + 2 * (retry_after or 0)
     return Site("gave_up", now, until, reason=f"{reason} ({failures} attempt{'s' * (failures > 1)})")
 
 

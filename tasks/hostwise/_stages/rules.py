@@ -24,14 +24,19 @@ class CrawlRules:
         self.keeps_links = options.keep_links or options.check_links
         self.needs_scope = options.scope != "any" and bool(options.depth or options.sitemaps or options.check_links)
         self._stripped = (*options.strip_params, *(TRACKING_PARAMS if options.strip_tracking else ()))
-        self._included, self.is_excluded = any_of(options.include), any_of(options.exclude)
-        self.has_patterns = bool(options.include or options.exclude)
+        self._included, self._excluded = any_of(options.include), any_of(options.exclude)
 
     def clean(self, url: str) -> str:
         return strip_params(url, self._stripped) if self._stripped and "?" in url else url
 
+    def clean_all(self, urls: list[str]) -> list[str]:
+        return [self.clean(url) for url in urls] if self._stripped else urls
+
+    def excludes(self, url: str) -> bool:
+        return self._excluded is not None and self._excluded(url)
+
     def matches_patterns(self, url: str) -> bool:
-        return not (self.is_excluded and self.is_excluded(url)) and (not self._included or self._included(url))
+        return not self.excludes(url) and (not self._included or self._included(url))
 
     def accepts_type(self, content_type: str | None) -> bool:
         wanted = self.options.content_types

@@ -38,6 +38,7 @@ class SiteCheck:
         self._node, self._name, self._host, self._pacing, self._requester = node, lease.host, host, pacing, requester
         self._rules, self._now = node.settings.robots, node.state.now
         self._sites = {field.decode(): decode_site(record) for field, record in lease.sites.items()}
+        self.has_given_up = False
         self._robots: dict[str, Robots] = {}
         self._one_at_a_time = Semaphore()
         self._obey_crawl_delay()
@@ -120,6 +121,10 @@ class SiteCheck:
             self._learn(origin, site)
 
     def _learn(self, origin: str, site: Site, robots: Robots = ALLOW_ALL, body: bytes = b"") -> None:
+        if site.state == "known":
+            # Rules that went stale before the next request may start would be fetched for ever.
+            gap = max(self._pacing.gap, min(site.crawl_delay, self._rules.max_crawl_delay))
+            site = msgspec.structs.replace(site, until=max(site.until, site.at + 3 * gap))
         self._save(origin, site, body)
         if site.state == "known":
             self._robots[origin] = robots
@@ -130,6 +135,7 @@ class SiteCheck:
         asked = min(retry_after(headers, now) or 0, self._host.backoff.max_retry_after)
         site = robots_states.after_failure(self._sites.get(origin), reason, asked, now, self._rules)
         log.info("%s: %s", origin, site.reason)
+        self.has_given_up |= site.state == "gave_up"
         self._save(origin, site)
 
     def _judge_name(self, error: FetchError) -> Site:

@@ -1,12 +1,13 @@
-"""What a visit did with a URL, and the ways a failing stage can end it."""
+"""What a visit brings back, and what follows when a stage fails on it."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import msgspec
 
-from hostwise._files.warc_records import WarcLocation
+from hostwise._net.exchange import Exchange
 from hostwise._net.failures import FetchError
+from hostwise._stages.meaning import Meaning
 from hostwise._stages.node import Node
 from hostwise._stages.pacing import Pacing
 from hostwise._stages.policy import CarryOn, Halt, Retry
@@ -14,22 +15,21 @@ from hostwise._stages.rules import CrawlRules
 from hostwise._state import leases
 from hostwise._state.failures import StageFailure
 from hostwise._state.leases import Change, Queued
-from hostwise._state.records import Entry, Verdict
+from hostwise._state.records import Verdict
 
 log = logging.getLogger("hostwise")
 
 
 @dataclass(slots=True)
-class Step:
-    """Held by the turn until its next commit. Until then Redis knows nothing of it."""
+class Answer:
+    """A final response, held by the turn until its next commit. Until then Redis knows nothing of it."""
 
     queued: Queued
-    change: Change
-    was_requested: bool = False
-    record: WarcLocation | None = None
-    crawl: CrawlRules | None = None
-    found: list[Entry] = field(default_factory=list)
-    is_urgent: bool = False  # commit before the next request
+    crawl: CrawlRules
+    exchange: Exchange
+    means: Meaning
+    at: float
+    has_new_cookie: bool
 
 
 def after_stage_failure(

@@ -1,28 +1,29 @@
 """One turn on one host: take its lease, visit its URLs, commit in small batches, and hand back."""
 
-import contextlib
 import logging
 import random
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import gevent
 from gevent.event import Event
 from gevent.lock import Semaphore
 
-from hostwise._errors import StorageError
 from hostwise._net.failures import FetchError
+from hostwise._stages.discovery import Discovery
+from hostwise._stages.meaning import Meaning
 from hostwise._stages.node import Node
-from hostwise._stages.pacing import HandBack, Pacing
+from hostwise._stages.pacing import BLOCKED, HandBack, Pacing
+from hostwise._stages.recording import Recorder
 from hostwise._stages.requester import Requester
-from hostwise._stages.rules import CrawlRules
 from hostwise._stages.site import SiteCheck
-from hostwise._stages.steps import Step, after_stage_failure
+from hostwise._stages.steps import Answer, after_stage_failure
 from hostwise._stages.visit import Visitor
 from hostwise._state.frontier import CrawlDeleted
-from hostwise._state.leases import MOST_UNCOMMITTED, GroupLease, Lease, LeaseLost, Queued
-from hostwise._state.records import OUTCOME_CODES, Entry, Verdict
+from hostwise._state.leases import MOST_UNCOMMITTED, Change, GroupLease, Lease, LeaseLost, Queued
+from hostwise._state.records import OUTCOME_CODES, Verdict
 from hostwise._web.urls import registered_domain
 from hostwise_backoff._database import REDIS_ERRORS
 from hostwise_backoff._scripts import Call
@@ -32,9 +33,12 @@ log = logging.getLogger("hostwise")
 # With a gap this long, each page is committed on its own: there is time, and its links are wanted.
 _SLOW_GAP = 0.25
 _OLDEST_UNCOMMITTED = 1.0
+_LARGEST_BODY_HELD = 128 * 1024
+_PAUSE_AFTER_A_FAULT = 60.0
 # URLs that need no request, such as disallowed ones, go through in bulk.
 _BULK = 200
-_OUTCOMES = {code: outcome for outcome, code in OUTCOME_CODES.items()}
+_NEVER = float("inf")
+_OUTCOMES: dict[object, str] = {code: outcome for outcome, code in OUTCOME_CODES.items()}
 
 
 class Turn:
@@ -43,16 +47,17 @@ class Turn:
         self._host = host = node.per_host(lease.host)
         self._pacing = Pacing(node, lease, host)
         self._requester = Requester(node, lease, host, self._pacing)
-        site = SiteCheck(node, lease, host, self._pacing, self._requester)
-        self._visitor = Visitor(node, host, self._pacing, self._requester, site)
+        self._site, discovery = SiteCheck(node, lease, host, self._pacing, self._requester), Discovery(node, host)
+        self._visitor = Visitor(node, host, self._pacing, self._requester, self._site, discovery)
+        self._recorder = Recorder(node, host, self._pacing, discovery)
         self._group: GroupLease | None = None
         self._most_uncommitted = max(MOST_UNCOMMITTED, host.politeness.connections)
 
         self._batch: deque[Queued] = deque()
         self._flying: set[bytes] = set()
-        self._steps: list[Step] = []
+        self._visited: dict[bytes, Answer | Change] = {}
         self._uncommitted = 0
-        self._commit_by = float("inf")
+        self._commit_by = _NEVER
         self._committing = Semaphore()
         self._landed = Event()
         self._done: Counter[str] = Counter()
@@ -65,7 +70,9 @@ class Turn:
                 others = [gevent.spawn(self._work) for _ in range(self._host.politeness.connections - 1)]
                 self._work()
                 gevent.joinall(others)
-            self._commit(refill=False)
+            self._guarded(lambda: self._commit(refill=False))
+            if self._lease.has_closed_crawl:
+                self._lease.expire_closed()
             if self._requester.given_up:
                 self._lease.give_up(self._requester.given_up)
         except LeaseLost:
@@ -96,15 +103,25 @@ class Turn:
         while queued := self._next():
             self._flying.add(queued.id)
             try:
-                step = self._visit(queued)
+                visited = self._visited[queued.id] = self._visit(queued)
             finally:
                 self._flying.discard(queued.id)
                 self._landed.set()
-            self._steps.append(step)
-            self._uncommitted += step.was_requested
-            self._commit_by = 0.0 if step.is_urgent else min(self._commit_by, time.monotonic() + _OLDEST_UNCOMMITTED)
+            # Only a URL that needed no request is free: a crash would not make us ask for it twice.
+            self._uncommitted += queued.was_requested
+            if self._is_urgent(queued, visited):
+                self._commit_by = 0.0
+            elif self._commit_by == _NEVER:
+                self._commit_by = time.monotonic() + _OLDEST_UNCOMMITTED
 
-    def _visit(self, queued: Queued) -> Step:
+    def _is_urgent(self, queued: Queued, visited: Answer | Change) -> bool:
+        if queued.was_requested and self._pacing.gap >= _SLOW_GAP:
+            return True
+        if not isinstance(visited, Answer):
+            return False
+        return visited.means is Meaning.REDIRECT or len(visited.exchange.body) > _LARGEST_BODY_HELD
+
+    def _visit(self, queued: Queued) -> Answer | Change:
         try:
             return self._visitor.visit(queued)
         except (HandBack, LeaseLost, CrawlDeleted, *REDIS_ERRORS):
@@ -113,9 +130,10 @@ class Turn:
             # A fault of ours, or of a user's adapter, must not keep this URL at the head of the queue for ever.
             log.exception("fetching %s raised", queued.entry.url)
             ending = Verdict("gave_up", attempts=queued.entry.attempts + 1)
-            return Step(queued, after_stage_failure(self._node, self._pacing, "fetch", queued, error, ending), True)
+            return after_stage_failure(self._node, self._pacing, "fetch", queued, error, ending)
 
     def _guarded(self, action: Callable[[], None]) -> None:
+        """Whatever goes wrong ends the turn. What it has not committed stays queued."""
         try:
             action()
         except HandBack:
@@ -127,62 +145,56 @@ class Turn:
         except REDIS_ERRORS as error:
             self._node.outages += 1
             self._pacing.end(f"Redis failed: {self._node.scrub(str(error))}")
+        except Exception as error:
+            log.exception("the turn on %s raised", self._lease.host)
+            self._pacing.end(self._node.scrub.describe(error))
+            self._pacing.hold_off(_PAUSE_AFTER_A_FAULT)
 
     def _next(self) -> Queued | None:
-        while not self._pacing.is_over():
+        while not self._pacing.is_over() or self._is_clearing_out():
             has_room = self._uncommitted + len(self._flying) < self._most_uncommitted
             if self._batch and has_room and time.monotonic() < self._commit_by:
                 return self._batch.popleft()
             self._landed.clear()
             self._commit(refill=True)
-            if self._batch or self._steps:
+            if self._batch or self._visited:
                 continue
-            if self._flying:
-                self._landed.wait()
-            else:
-                self._pacing.end("no URL is ready")
+            if not self._flying:
+                self._pacing.end("a crawl closed" if self._lease.has_closed_crawl else "no URL is ready")
+                break
+            self._landed.wait()
         return None
 
+    def _is_clearing_out(self) -> bool:
+        """The URLs of an origin that was just given up need no request, so they need not wait out its block."""
+        is_blocked = (self._pacing.ended_because or "").startswith(BLOCKED)
+        return self._site.has_given_up and is_blocked
+
     def _commit(self, *, refill: bool) -> None:
-        """Make the records readable, then admit the links, then commit: a crash in between only repeats work."""
         with self._committing:
-            if refill and self._batch and not self._steps:
+            if refill and self._batch and not self._visited:
                 return  # another connection has just done it
-            steps, self._steps, self._commit_by = self._steps, [], float("inf")
-            counters, self._requester.counters = self._requester.counters, Counter()
-            requested = sum(step.was_requested for step in steps)
-            self._confirm_records(steps)
-            self._node.patiently(lambda: self._admit_links(steps))
-
-            is_slow = self._pacing.gap() >= _SLOW_GAP
-            wanted = _BULK if steps and not requested else len(self._flying) + 1 if is_slow else self._most_uncommitted
-            changes, handlers = [step.change for step in steps], self._node.handlers
-            ahead = self._node.patiently(
-                lambda: self._lease.commit(changes, counters, handlers, then_peek=wanted if refill else 0)
-            )
-            self._uncommitted -= requested
-            self._node.touched_crawls.update(step.queued.crawl_id for step in steps)
-            self._done.update(_OUTCOMES.get(str(change[3]), "put back") for change in changes)
+            visited, self._visited, self._commit_by = list(self._visited.values()), {}, _NEVER
+            requested = self._uncommitted
+            answers = [answer for answer in visited if isinstance(answer, Answer)]
+            changes = [change for change in visited if not isinstance(change, Answer)]
+            try:
+                changes += self._recorder.record(answers) if answers else ()
+                wanted = self._batch_size(is_bulk=bool(visited) and not requested) if refill else 0
+                commit = partial(self._lease.commit, changes, self._node.handlers, then_peek=wanted)
+                ahead = self._node.patiently(commit)
+            finally:
+                self._uncommitted -= requested
+            for lane, _, _, code, *_ in changes:
+                self._done[_OUTCOMES.get(code, "put back")] += 1
+                self._node.touched_crawls.add(lane.partition("/")[0])
             if refill:
-                in_hand = self._flying.union(step.queued.id for step in self._steps)
-                self._batch = deque(queued for queued in ahead if queued.id not in in_hand)
+                self._batch = deque(q for q in ahead if q.id not in self._flying and q.id not in self._visited)
 
-    def _confirm_records(self, steps: list[Step]) -> None:
-        try:
-            self._node.warc.confirm([step.record for step in steps if step.record])
-        except StorageError as error:
-            for step in steps:
-                if step.record:
-                    step.change = self._visitor.store_failed(step.queued, error)
-
-    def _admit_links(self, steps: list[Step]) -> None:
-        by_crawl: dict[CrawlRules, list[Entry]] = {}
-        for step in steps:
-            if step.found and step.crawl:
-                by_crawl.setdefault(step.crawl, []).extend(step.found)
-        for crawl, entries in by_crawl.items():
-            with contextlib.suppress(CrawlDeleted):
-                self._node.admission.offer(crawl, entries, "page")
+    def _batch_size(self, *, is_bulk: bool) -> int:
+        if is_bulk:
+            return _BULK
+        return len(self._flying) + 1 if self._pacing.gap >= _SLOW_GAP else self._most_uncommitted
 
     def _blame_suspect(self) -> None:
         """The last turn died while it had only this URL in hand."""
@@ -195,7 +207,7 @@ class Turn:
     def _join_group(self) -> bool:
         if (name := self._group_name()) is None:
             return True
-        settings, gap = self._node.settings.turn, self._pacing.gap()
+        settings, gap = self._node.settings.turn, self._pacing.gap
         group = GroupLease(self._node.state.database, name, self._lease.token, settings.lease, gap)
         is_ours, number = group.acquire()
         if is_ours:

@@ -111,12 +111,16 @@ class Crawls:
         """Spare the sweep a closed crawl that has nothing left to expire."""
         self._redis.hdel(f"{self._meta}closing", crawl_id)
 
-    def refresh_began(self, crawl_id: str, *, is_unfinished: bool) -> float:
-        """When the refresh under way began. Starts one unless an earlier one was cut short."""
-        stored = self._redis.hget(f"{self._meta}refreshing", crawl_id) if is_unfinished else None
-        began = float(stored or self._database.clock.now())
-        self._redis.hset(f"{self._meta}refreshing", crawl_id, began)
-        return began
+    def begin_refresh(self, crawl_id: str) -> float:
+        """Return when the refresh began: now, unless an earlier one was cut short."""
+        self._redis.hsetnx(f"{self._meta}refreshing", crawl_id, self._database.clock.now())
+        return float(self._redis.hget(f"{self._meta}refreshing", crawl_id))
+
+    def is_refreshing(self, crawl_id: str) -> bool:
+        return bool(self._redis.hexists(f"{self._meta}refreshing", crawl_id))
+
+    def end_refresh(self, crawl_id: str) -> None:
+        self._redis.hdel(f"{self._meta}refreshing", crawl_id)
 
     def counts(self, crawl_id: str) -> Counts:
         replies = self._database.run_many([_READ_HASH(p, f"crawl:{crawl_id}") for p in self._database.prefixes])

@@ -1,6 +1,7 @@
 """The workers that are alive, and the deployment's gauges and counters."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -8,6 +9,7 @@ import msgspec
 from hostwise._state.scripts import pairs, script
 from hostwise_backoff._database import Database
 
+_COUNT = script("count")
 _MEASURE = script("measure")
 
 # Seconds. The counter latency:<i> counts responses in bucket i, and one more counts those above the last.
@@ -55,6 +57,10 @@ class Fleet:
 
     def count(self, counter: str, by: int) -> None:
         self._redis.hincrby(f"{self._database.prefixes[0]}totals", counter, by)
+
+    def count_all(self, increments: Mapping[str, int]) -> None:
+        flat = [word for pair in increments.items() for word in pair]
+        self._database.run(_COUNT(self._database.prefixes[0], *flat))
 
     def measure(self) -> Measures:
         replies = self._database.run_many([_MEASURE(prefix) for prefix in self._database.prefixes])

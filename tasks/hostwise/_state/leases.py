@@ -2,9 +2,10 @@
 
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import chain
 from typing import Any, Literal
 
 from hostwise._state.records import OUTCOME_CODES, Entry, Mark, Verdict, decode_entry, encode, url_id
@@ -20,6 +21,7 @@ _COMMIT = script("commit")
 _RENEW = script("renew")
 _RELEASE = script("release")
 _GIVE_UP = script("give_up")
+_EXPIRE_OWN = script("expire_own")
 _GROUP_LEASE = script("group_lease")
 _GROUP_RELEASE = script("group_release")
 
@@ -46,10 +48,10 @@ class Queued:
     crawl_id: str
     revision: int
     mark: str  # D dead, Q quarantined, - neither
+    was_requested: bool = False
 
 
 Change = tuple[str, bytes, str, Argument, bytes, bytes]  # one URL's arguments to commit.lua
-NO_CHANGE: Change = ("", b"", "", "", b"", b"")
 ALIVE = b"A"
 
 
@@ -84,7 +86,7 @@ def end_without_lease(database: Database, crawl_id: str, entry: Entry, verdict: 
     """For an operator who skips the URL that halted a crawl."""
     host = host_of(entry.url)
     queued = Queued(url_id(entry.url), entry, f"{crawl_id}/{entry.priority}", crawl_id, 0, "-")
-    database.run(_COMMIT(database.prefix_of(host), host, "", "", 0, 0, *end(queued, verdict)))
+    database.run(_COMMIT(database.prefix_of(host), host, "", "", 0, *end(queued, verdict)))
 
 
 class Lease:
@@ -94,6 +96,7 @@ class Lease:
         self._database, self._prefix, self._duration = database, database.prefix_of(host), milliseconds(duration)
         self.host, self.token = host, token
         self.gate = decode_gate(reply[0])
+        self.has_closed_crawl = False
         self.notes: bytes = reply[1] or b""
         self.suspect: bytes | None = reply[2]
         self.sites: dict[bytes, bytes] = pairs(reply[3])
@@ -108,19 +111,16 @@ class Lease:
             return "stale" if reply == b"stale" else "not due"
         return cls(database, host, token, duration, reply)
 
-    def commit(
-        self, changes: Sequence[Change], counters: Mapping[str, int], handlers: str, *, then_peek: int
-    ) -> list[Queued]:
+    def commit(self, changes: Sequence[Change], handlers: str, *, then_peek: int) -> list[Queued]:
         """Record the changes and return the next URLs."""
-        if not (changes or counters or then_peek):
+        if not (changes or then_peek):
             return []
-        flat = [word for group in (*counters.items(), *changes) for word in group]
-        reply = self._database.run(
-            _COMMIT(self._prefix, self.host, self.token, handlers, then_peek, len(counters), *flat)
-        )
+        flat = chain.from_iterable(changes)
+        reply = self._database.run(_COMMIT(self._prefix, self.host, self.token, handlers, then_peek, *flat))
         if reply is None:
             raise LeaseLost
-        if not reply:
+        self.has_closed_crawl |= reply == b"closed"
+        if not reply or self.has_closed_crawl:
             return []
         lane, revision, ids, entries, marks = reply
         lane, revision = lane.decode(), int(revision)
@@ -147,6 +147,11 @@ class Lease:
         """End all of the host's waiting URLs."""
         call = _GIVE_UP(self._prefix, self.host, self.token, OUTCOME_CODES[verdict.outcome], encode(verdict), 500)
         while self._database.run(call):
+            pass
+
+    def expire_closed(self) -> None:
+        """End the host's URLs in closed crawls. No request may be in flight."""
+        while self._database.run(_EXPIRE_OWN(self._prefix, self.host, self.token, 500)):
             pass
 
     def release(self, wait: float, notes: bytes, along_with: Sequence[Call] = ()) -> bool:

@@ -94,6 +94,7 @@ def _configuration(settings: Settings) -> dict[str, Any]:
         "task_default_queue": queues[0],
         "task_default_delivery_mode": "transient",
         "task_ignore_result": True,
+        "result_backend_thread_safe": True,  # there is none, yet each greenlet would build its own
         # The sweep sends again, but only after seconds. Reconnect once first: a pooled connection may be stale,
         # and each child that a handler pool forks shuts its parent's AMQP socket.
         "task_publish_retry_policy": {"max_retries": 1, "interval_start": 0, "interval_step": 0},

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import time
+import uuid
 from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -83,6 +84,7 @@ class FetchService:
             self._node.warc.close()
             self._membership.leave()
             self._node.witnesses.publish()
+            self._node.traffic.publish()
             self._state.wakeups.hasten_resends()
         except (StorageError, *REDIS_ERRORS) as error:
             log.warning("while stopping: %s", error)
@@ -160,22 +162,27 @@ class FetchService:
                 by_queue[self._settings.queue_of("fetch", partition)] += demand
             self.wanted_slots = self._membership.share_of(by_queue)
         if wakeups:
-            with self._worker.app.producer_or_acquire() as producer:
+            with self._worker.app.producer_or_acquire() as producer, producer.batch():
                 for wakeup in sorted(wakeups, key=lambda wakeup: wakeup.due):
                     self._send(wakeup, producer)
 
     def _send(self, wakeup: Wakeup, producer: Any) -> None:
+        """`send_task` would cost twice as much, on routing and a result that these messages do not have."""
         if own_queue := self._node.per_host(wakeup.host).queue:
             self._state.wakeups.leave_uncapped(wakeup)
-        self._worker.app.send_task(
+        amqp = self._worker.app.amqp
+        message = amqp.as_task_v2(
+            str(uuid.uuid4()),
             FETCH_TASK,
             (wakeup.host, wakeup.generation, wakeup.due),
             eta=datetime.fromtimestamp(wakeup.due, UTC) if wakeup.is_ahead else None,
-            queue=own_queue or self._settings.queue_of("fetch", wakeup.partition),
             argsrepr=wakeup.host,
+            kwargsrepr="{}",
+            origin=self._worker.hostname,
             ignore_result=True,
-            producer=producer,
         )
+        queue = own_queue or self._settings.queue_of("fetch", wakeup.partition)
+        amqp.send_task_message(producer, FETCH_TASK, message, queue=queue)
 
     def _renew_leases(self) -> None:
         renewals = [(turn, turn.renewals()) for turn in self._turns]
@@ -188,6 +195,7 @@ class FetchService:
     def _announce(self) -> None:
         self._membership.announce(self._worker.pool.num_processes)
         self._node.witnesses.publish()
+        self._node.traffic.publish()
 
     def _expire_closed_crawls(self) -> None:
         for crawl_id in self._state.crawls.closed():

@@ -9,6 +9,9 @@ from gevent.event import AsyncResult
 from hostwise_backoff._database import Database
 from hostwise_backoff._scripts import Call
 
+# In a crowd, waiting a moment fills the trip, and turns that come back together do the same work on warm caches.
+_CROWD, _LINGER = 8, 0.01
+
 
 class SharedTripsDatabase(Database):
     """Calls made while one pipeline is under way leave together in the next."""
@@ -16,7 +19,7 @@ class SharedTripsDatabase(Database):
     def __init__(self, url: str, partitions: int | None = None) -> None:
         super().__init__(url, partitions)
         self._waiting: list[tuple[Sequence[Call], AsyncResult[list[Any]]]] = []
-        self._is_flushing = False
+        self._is_flushing = self._is_crowded = False
 
     def submit(self, calls: Sequence[Call]) -> list[Any]:
         result: AsyncResult[list[Any]] = AsyncResult()
@@ -28,7 +31,10 @@ class SharedTripsDatabase(Database):
 
     def _flush(self) -> None:
         while self._waiting:
+            if self._is_crowded:
+                gevent.sleep(_LINGER)
             waiting, self._waiting = self._waiting, []
+            self._is_crowded = len(waiting) >= _CROWD
             calls = [call for own, _ in waiting for call in own]
             try:
                 replies = self._execute(calls)

@@ -19,7 +19,7 @@ from hostwise._web.limits import (
     MAX_URL_LENGTH,
 )
 from hostwise._web.markup import Attributes, start_tags
-from hostwise._web.urls import BadUrl, resolve
+from hostwise._web.urls import BadUrl, is_plain_target, origin_of, resolve
 
 _UNKNOWN_TYPES = frozenset({"unknown/unknown", "application/unknown", "*/*"})
 # MIME Sniffing §7.1, and the other tags that pages without a type start with.
@@ -133,11 +133,17 @@ class _References:
                 self.add(reference)
 
     def resolve(self, base: str, encoding: str) -> list[str]:
+        if not self._found:
+            return []
         urls: dict[str, None] = {}
         budget = MAX_LINK_BYTES_PER_PAGE
+        origin = origin_of(base)
         for reference in self._found:
             try:
-                url = resolve(base, reference if reference.isascii() else _encode_query(reference, encoding))
+                if is_plain_target(reference) and len(origin) + len(reference) <= MAX_URL_LENGTH:
+                    url = origin + reference
+                else:
+                    url = resolve(base, reference if reference.isascii() else _encode_query(reference, encoding))
             except BadUrl:
                 budget -= len(base)
             else:

@@ -6,6 +6,7 @@ reads their attributes from short, flat batches.
 """
 
 import re
+import string
 from collections.abc import Iterator
 from functools import cache
 
@@ -23,37 +24,45 @@ _VALUE = rf"""=[{_SPACE}]*+(?:"[^"]*+"?+|'[^']*+'?+|[^{_SPACE}>]*+)"""
 _LEADING_ATTRIBUTES = re.compile(
     rf"(?:[{_SPACE}/]*+[^{_SPACE}/][^{_SPACE}/=]*+(?:[{_SPACE}]*+{_VALUE})?){{0,{MAX_ATTRIBUTES_PER_TAG}}}"
 )
+# A target that needs no decoding, and so no parser.
+_plain_href = re.compile(repeated(' (?!href=)[a-z-]++="[^"]*+"') + r' href="([^"&\0\r]++)"').match
 _RAW_TEXT_TAGS = "style|title|textarea|xmp|iframe|noembed"
 
 
 def start_tags(html: str, names: frozenset[str], *, styled: bool) -> Iterator[tuple[str, Attributes, str]]:
     """Name, attributes and raw text of the tags with these names, and if `styled`, of those that set a style too.
 
+    Of an <a>, only `href` may be given.
     Unlike a browser, this looks inside <noframes> and <template>, and takes `<script/>` as closed, as XHTML does.
     """
-    batch: list[tuple[str, str, str]] = []
+    batch: list[tuple[str, Attributes, str]] = []
+    unread: list[tuple[Attributes, str]] = []
     size = 0
     for found in _scanner(names, styled).finditer(html):
-        name, _, _, attributes, closed, text = found.groups()
+        name, _, _, source, closed, text = found.groups()
         if not closed:
             break
-        name = name.lower()
-        if styled or name in names:
-            if len(attributes) > 2 * MAX_ATTRIBUTES_PER_TAG and (leading := _LEADING_ATTRIBUTES.match(attributes)):
-                attributes = leading[0]
+        if name == "a" and not styled and (href := _plain_href(source)):
+            batch.append((name, {"href": href[1]}, ""))
+        elif (name := name.lower()) in names or styled:
+            if len(source) > 2 * MAX_ATTRIBUTES_PER_TAG and (leading := _LEADING_ATTRIBUTES.match(source)):
+                source = leading[0]
+            attributes: Attributes = {}
             batch.append((name, attributes, text or ""))
-            size += len(attributes) + 16
-            if size > _BATCH_CHARACTERS:
-                yield from _with_attributes(batch)
-                batch, size = [], 0
-    yield from _with_attributes(batch)
+            unread.append((attributes, source))
+        if (size := size + len(source) + 16) > _BATCH_CHARACTERS:
+            _fill_in(unread)
+            yield from batch
+            batch, unread, size = [], [], 0
+    _fill_in(unread)
+    yield from batch
 
 
-def _with_attributes(batch: list[tuple[str, str, str]]) -> list[tuple[str, Attributes, str]]:
-    if not batch:
-        return []
-    nodes = LexborHTMLParser("".join([f"<wbr{attributes}>" for _, attributes, _ in batch])).tags("wbr")
-    return [(name, node.attributes, text) for (name, _, text), node in zip(batch, nodes, strict=False)]
+def _fill_in(unread: list[tuple[Attributes, str]]) -> None:
+    if unread:
+        nodes = LexborHTMLParser("".join([f"<wbr{source}>" for _, source in unread])).tags("wbr")
+        for (attributes, _), node in zip(unread, nodes, strict=False):
+            attributes.update(node.attributes)
 
 
 def _attributes(stop_at: str = "") -> str:
@@ -74,7 +83,13 @@ def _scanner(names: frozenset[str], styled: bool) -> re.Pattern[str]:
     """Skips to the next tag of interest. It cannot fail, because each failure would scan the same text again."""
     wanted = "|".join(sorted(names))
     name = rf"[a-z][^{_SPACE}/>]*+"
+    # Most tags are lower-case with double-quoted values, and a pattern for just those is quicker.
+    initials = {tag[0] for tag in (*names, "script", *_RAW_TEXT_TAGS.split("|"))}
+    others = "".join(sorted(set(string.ascii_lowercase) - initials))
+    plain_name = rf"(?:[{others}]|(?!(?:{wanted}|script|{_RAW_TEXT_TAGS}){_NAME_END})[a-z])[a-z0-9]*+"
+    plain_attributes = repeated(rf' {"(?!style|background)" * styled}[a-z-]++="[^"]*+"')
     skipped = repeated(
+        rf"(?-i:<(?:/[a-z][a-z0-9]*+>|{plain_name}(?:>|{plain_attributes}>))[^<]*+)",
         rf"</{name}(?:>|{_attributes()}>?+)[^<]*+",
         rf"<(?!(?:{wanted}|script|{_RAW_TEXT_TAGS}){_NAME_END}){name}"
         rf"(?:>|{_attributes('style|background' if styled else '')}>)[^<]*+",

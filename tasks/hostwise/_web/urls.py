@@ -34,6 +34,7 @@ _PLAIN_SEGMENT = r"(?!\.|%2[eE])[A-Za-z0-9!$%&'()*+,.:;=@_~-]*+"
 _PLAIN_QUERY = r"(?:\?[A-Za-z0-9!$%&()*+,./:;=?@\[\]_~-]*+)?"
 _PLAIN_TARGET = rf"(?:/{_PLAIN_SEGMENT})+{_PLAIN_QUERY}"
 _is_normal = re.compile(_PLAIN_ORIGIN + _PLAIN_TARGET).fullmatch
+is_plain_target = re.compile(rf"(?!//){_PLAIN_TARGET}").fullmatch  # such a link is its page's origin, plus itself
 _plain_reference = re.compile(
     rf"(?:(?P<absolute>{_PLAIN_ORIGIN}{_PLAIN_TARGET})"
     rf"|(?P<rooted>(?!//){_PLAIN_TARGET})"

@@ -1,5 +1,5 @@
 -- Records what a turn did with some URLs, and shows it the next ones. Running it twice changes nothing more.
--- ARGV: host, token ('' for an operator), handlers (comma-separated), URLs to show, n, n times (counter, increment),
+-- ARGV: host, token ('' for an operator), handlers (comma-separated), URLs to show,
 --       then for each URL: lane, id, action, value, payload, mark.
 --   action 'end' or 'handle' (end, and queue the handlers): outcome code, verdict
 --   action 'later': wait, new entry.   action 'back' (of the queue): '', new entry
@@ -11,7 +11,7 @@ local host, token = ARGV[1], ARGV[2]
 local state = call('HMGET', P .. 'host:' .. host, 'lease', 'solo')
 if token ~= '' and state[1] ~= token then return nil end
 
-local first = 6 + 2 * ARGV[5]
+local first = 5
 local has_marks = call('EXISTS', P .. 'dead', P .. 'exhausted') > 0
 
 local function apply_mark(id, mark)
@@ -34,7 +34,8 @@ local function dequeue(queue, from, to)
     if id ~= ARGV[from + 6 * i - 5] then break end
     places[i] = from + 6 * i - 6
   end
-  -- Mostly they are the head of the queue, in order.
+  -- Mostly they are the head of the queue, in order. Redis allows a removal when it is out of memory, and then
+  -- the rest of the script.
   if #places > 0 then call('LTRIM', ready, #places, -1) end
   for i = from + 6 * #places, to, 6 do
     local id = ARGV[i + 1]
@@ -78,8 +79,6 @@ for i = first, #ARGV, 6 do
     from = i + 6
   end
 end
--- After the dequeuing, which Redis allows when it is out of memory, and with it the rest of the script.
-for i = 6, first - 1, 2 do call('HINCRBY', P .. 'totals', ARGV[i], ARGV[i + 1]) end
 
 local is_solo = state[2]
 if is_solo and #ARGV >= first then

@@ -7,8 +7,10 @@
 --                  S<code><position>  set aside at admission, so a later offer is judged afresh
 -- log:<crawl>    list of results, each the MessagePack pair [entry, verdict]. Its head moves to files.
 
+local flags_of = {}
 local function crawl_state(crawl)
-  local flags = call('HMGET', P .. 'crawl:' .. crawl, 'revision', 'paused', 'halted', 'closes_at')
+  local flags = flags_of[crawl] or call('HMGET', P .. 'crawl:' .. crawl, 'revision', 'paused', 'halted', 'closes_at')
+  flags_of[crawl] = flags
   if not flags[1] then return 'deleted' end
   if flags[4] and tonumber(flags[4]) <= now then return 'closed' end
   if flags[2] or flags[3] then return 'held' end

@@ -11,9 +11,13 @@ local function marks_of(ids)
 end
 
 -- Shows a turn the host's next URLs, all of one lane, and leaves them queued. Returns {} if none is ready,
+-- 'closed' if the turn should stop to expire a closed crawl's URLs,
 -- else {lane, the crawl's revision, ids, entries, one letter a URL: D dead, Q quarantined, - neither}.
 local function peek(host, wanted, is_solo)
   local lanes = call('ZRANGE', P .. 'lanes:' .. host, 0, -1)
+  for _, lane in ipairs(#lanes > 1 and lanes or {}) do
+    if crawl_state(crawl_of(lane)) == 'closed' and lane_due(lane, host) then return 'closed' end
+  end
   for _, lane in ipairs(lanes) do
     local crawl = crawl_of(lane)
     local state, revision = crawl_state(crawl)
