@@ -7,7 +7,6 @@ if TYPE_CHECKING:
     from hostwise_backoff._adapter import PoliteAdapter
     from hostwise_backoff._database import StateError
     from hostwise_backoff._refusals import HostBlocked, HostNotDue
-    from hostwise_backoff._retry_after import parse_retry_after
     from hostwise_backoff._shared import SharedHosts
     from hostwise_backoff._wait import wait_for_host
 
@@ -17,7 +16,6 @@ __all__ = [
     "PoliteAdapter",
     "SharedHosts",
     "StateError",
-    "parse_retry_after",
     "wait_for_host",
 ]
 
@@ -28,7 +26,6 @@ _HOMES = {
     "PoliteAdapter": "_adapter",
     "SharedHosts": "_shared",
     "StateError": "_database",
-    "parse_retry_after": "_retry_after",
     "wait_for_host": "_wait",
 }
 

@@ -99,16 +99,15 @@ class Gates:
 
         self._update(host, extend, curve)
 
-    def lift(self, host: str, curve: Curve) -> bool:
-        """End the block now and forgive the level. Return whether there was a block."""
+    def lift(self, host: str, curve: Curve) -> None:
+        """End the block now and forgive the level."""
 
         def end(previous: Block | None, now: float) -> Block | None:
             if previous is None:
                 return None
             return Block(previous.started, min(now, previous.until), 0, previous.cause, previous.folded, None)
 
-        previous, block = self._update(host, end, curve)
-        return previous is not None and block is not None and block.until < previous.until
+        self._update(host, end, curve)
 
     def reserve(self, host: str, *, gap: float, patience: float, queue_up: bool = False) -> Reservation:
         """Book the host's next start, if it is at most `patience` seconds away.

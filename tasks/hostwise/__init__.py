@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from hostwise._api.crawl import Crawl
     from hostwise._api.crawler import Crawler
     from hostwise._api.reports import Result, Status
-    from hostwise._errors import HostwiseError, StageHalted, UsageError
+    from hostwise._errors import HostwiseError, StageHalted, StorageError, UsageError
     from hostwise._net.failures import FetchError
     from hostwise._stages.intake import Receipt
     from hostwise._stages.page import Page
@@ -24,6 +24,7 @@ __all__ = [
     "Result",
     "StageHalted",
     "Status",
+    "StorageError",
     "UsageError",
 ]
 
@@ -39,6 +40,7 @@ _HOMES = {
     "Result": "_api.reports",
     "StageHalted": "_errors",
     "Status": "_api.reports",
+    "StorageError": "_errors",
     "UsageError": "_errors",
 }
 

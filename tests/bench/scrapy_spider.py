@@ -30,7 +30,7 @@ class LinkSpider(ListSpider):
     """Follows links with the libraries that hostwise uses, and drops known ones before they become requests.
 
     frostwork was as fast as selectolax. lxml's XPath and urllib's `urljoin` made the crawl cost about 1.4 times as
-    much, and the stock `LinkExtractor` with the stock duplicate filter about 8 times.
+    much.
     """
 
     name = "links"
@@ -51,9 +51,29 @@ class LinkSpider(ListSpider):
         return [request(url) for url in found]
 
 
+class StockLinkSpider(ListSpider):
+    """Follows links as Scrapy's manual does: with its `LinkExtractor`, and its duplicate filter."""
+
+    name = "stock"
+
+    def __init__(self, **arguments):
+        from scrapy.linkextractors import LinkExtractor
+
+        super().__init__(**arguments)
+        self._extractor = LinkExtractor()
+
+    async def start(self):
+        for url in self.seeds:
+            yield scrapy.Request(url)
+
+    def parse(self, response):
+        super().parse(response)
+        return [scrapy.Request(link.url) for link in self._extractor.extract_links(response)]
+
+
 def main(url_file, mode, settings):
     process = AsyncCrawlerProcess(json.loads(settings))
-    crawler = process.create_crawler(LinkSpider if mode == "follow" else ListSpider)
+    crawler = process.create_crawler({"list": ListSpider, "follow": LinkSpider, "stock": StockLinkSpider}[mode])
     process.crawl(crawler, seeds=Path(url_file).read_text().split())
     # hostwise's workers tune the collector, so Scrapy gets the same help.
     gc.freeze()

@@ -5,7 +5,7 @@ from tests.bench.crawlers import Job
 from tests.bench.report import Figure
 from tests.bench.web import Web
 
-TIMES_SCRAPY = {"plain": 4, "https": 3, "links": 4, "wide": 1.5}
+TIMES_SCRAPY = {"plain": 4, "https": 3, "links": 4, "links-stock": 4, "wide": 1.5}
 ONE_URL = Job(Web(1, 1))
 
 
@@ -15,6 +15,7 @@ def jobs(plan):
         "plain": Job(Web(hosts, 100)),
         "https": Job(Web(hosts, 100, tls=True)),
         "links": Job(Web(hosts, 100), follows_links=True),
+        "links-stock": Job(Web(hosts, 100), follows_links=True, spider="stock"),
         "wide": Job(Web(plan.scaled(5000), 3, latency=0.1), delay=1, scrapy_settings=scrapy_settings.WIDE),
         "startup": ONE_URL,
     }

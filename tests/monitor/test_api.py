@@ -75,6 +75,7 @@ def test_a_blocked_hosts_backlog_is_no_demand(fleet, flower, site):
     assert flower.api("POST", "hosts/unblock", host=web.host)["paused_until"] is None
     finish(crawl)
     assert growth("hostwise_pages_total", ("hostwise_outcomes_total", "fetched"), "hostwise_backlog") == [5, 5, 0]
+    eventually(lambda: growth("hostwise_bytes_total")[0] >= 500)  # workers report their traffic every 2 s
     responses, timed, size = growth(
         "hostwise_responses_total", "hostwise_latency_seconds_count", "hostwise_bytes_total"
     )

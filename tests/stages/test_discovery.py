@@ -68,6 +68,14 @@ def test_widened_options_catch_up_on_a_finished_crawl(fleet, site):
         assert finish(fleet.crawler.crawl(crawl.name, **option))[url].outcome == "fetched"
 
 
+def test_a_seed_that_waited_while_the_depth_was_raised_is_in_scope(fleet, site):
+    web, crawl = site({"/docs/": page("a", "/b")}), fleet.crawl(scope="prefix")
+    crawl.pause()
+    crawl.enqueue([web.url("/docs/")])
+    fleet.crawler.crawl(crawl.name, depth=1).resume()
+    assert set(finish(crawl)) == {web.url("/docs/"), web.url("/docs/a")}
+
+
 def test_a_link_check_goes_deeper_when_its_depth_is_raised(fleet, site):
     web = site({"*": lambda hit: Reply(body=f"<html><a href={hit.path}x></a>")})
     crawl = fleet.crawl(depth=1, check_links=True)

@@ -12,19 +12,18 @@ from hostwise._api.arguments import DurationLike, normal_url, normal_urls, outco
 from hostwise._api.exports import Row, replacing, with_linking_pages, write_rows
 from hostwise._api.listed import listed_entries
 from hostwise._api.reports import Explanation, Failure, Result, Status, to_failure, to_result
+from hostwise._api.runs import Runs
 from hostwise._api.why import explain
-from hostwise._api.widening import catch_up
 from hostwise._errors import HostwiseError, StageHalted, StorageError, UsageError
 from hostwise._files.exports import FolderExport
 from hostwise._runtime.deployment import Deployment
-from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._settings.per_host import PerHost, normalize_host
 from hostwise._stages.admission import Admission
 from hostwise._stages.intake import Receipt, Rejection, take_in, to_entries
 from hostwise._stages.page import read_stored
 from hostwise._stages.rules import CrawlRules
 from hostwise._state.crawls import Spec
-from hostwise._state.frontier import CrawlDeleted, Sender
+from hostwise._state.frontier import Sender
 from hostwise._state.leases import end_without_lease
 from hostwise._state.records import Entry, Location, Role, Verdict, stored_copy, url_id
 from hostwise._state.results import Stored
@@ -39,6 +38,7 @@ class Crawl:
     def __init__(self, deployment: Deployment, spec: Spec) -> None:
         self.name = spec.name
         self._deployment, self._state, self._id = deployment, deployment.state, spec.id
+        self._runs = Runs(deployment, spec.id)
 
     def __repr__(self) -> str:
         return f"<Crawl {self.name}>"
@@ -84,7 +84,7 @@ class Crawl:
             # Partitions are read one after another, and a link may have moved to one that was already read.
             logged, counts = counts.logged, crawls.counts(self._id)
             is_finished = not counts.waiting and not counts.jobs and counts.logged == logged
-            self._spec()
+            self._runs.spec()
         halts = [to_failure(halt) for halt in failures.halts(self._id)]
         return Status(
             name=self.name,
@@ -116,7 +116,7 @@ class Crawl:
         return read_stored(self._state.roots, location)[1]
 
     def why(self, url: str) -> Explanation:
-        return explain(self._state, PerHost(self._deployment.settings), self._spec(), self._as_stored(url))
+        return explain(self._state, PerHost(self._deployment.settings), self._runs.spec(), self._as_stored(url))
 
     def export(
         self,
@@ -155,8 +155,8 @@ class Crawl:
                     end_without_lease(state.database, self._id, entry, verdict)
             state.failures.lift_halt(self._id, halt.stage)
         state.crawls.set_flags(self._id, {"paused": ""})
-        if (closes_at := state.crawls.counts(self._id).closes_at) and closes_at <= state.now():
-            self._begin_run()
+        if self._runs.is_closed():
+            self._runs.begin()
         state.frontier.reschedule_crawl(self._id)
 
     def cancel(self) -> None:
@@ -166,7 +166,7 @@ class Crawl:
 
     def delete(self) -> None:
         """Forget the crawl and its results. WARC files, dead marks and what was learned of hosts stay."""
-        state, spec = self._state, self._spec()
+        state, spec = self._state, self._runs.spec()
         files = state.results.files(self._id)
         state.crawls.disown(spec)
         state.frontier.expire(self._id)
@@ -190,14 +190,11 @@ class Crawl:
             results: Iterable[Stored] = (r for r in found if r and (not outcomes or r[1].outcome in outcomes))
         else:
             results = (r for r in self._stored(outcomes, host) if not requeue.is_barred(r[1]))
-        return self._requeue(requeue.for_retry(results))
+        return self._runs.requeue(requeue.for_retry(results))
 
     def refresh(self) -> int:
         """Queue the crawl's URLs again, with validators, or go on with a refresh cut short. Return how many."""
-        self._reopen_if_closed()
-        self._state.crawls.open(self._spec().name, {}, renew=True)
-        began = self._state.crawls.begin_refresh(self._id)
-        return requeue.requeue(self._state, self._id, requeue.for_refresh(self._stored(), began))
+        return self._runs.refresh()
 
     def failures(self, *, stage: str | None = None) -> Iterator[Failure]:
         """The records that a stage failed on and carried on past."""
@@ -222,20 +219,15 @@ class Crawl:
             moved += count
         return moved
 
-    def _spec(self) -> Spec:
-        if (spec := self._state.crawls.by_id(self._id)) is None:
-            raise CrawlDeleted
-        return spec
-
     def _as_stored(self, url: str) -> str:
         url = normal_url(url)
-        cleaned = CrawlRules(self._spec()).clean(url)
+        cleaned = CrawlRules(self._runs.spec()).clean(url)
         # A redirect's target keeps its parameters.
         return url if cleaned == url or self._state.frontier.has_queued(self._id, [Entry(url)])[0] else cleaned
 
     def _take_in(self, items: Iterable[Entry | Rejection], sender: Sender = "caller") -> Receipt:
-        self._note_end_of_refresh()
-        return take_in(Admission(self._state, self._deployment.settings), CrawlRules(self._spec()), items, sender)
+        self._runs.note_end_of_refresh()
+        return take_in(Admission(self._state, self._deployment.settings), CrawlRules(self._runs.spec()), items, sender)
 
     def _stored(self, outcome: Outcomes = None, host: str | None = None) -> Iterator[Stored]:
         outcomes = outcomes_of(outcome)
@@ -248,44 +240,6 @@ class Crawl:
         if self._id in self._state.crawls.closed():
             self._state.frontier.expire(self._id)
         return self.status()
-
-    def _limit_time(self, seconds: float) -> None:
-        self._state.crawls.close_after(self._id, seconds, "the crawl's time limit was reached")
-
-    def _begin_run(self) -> None:
-        """Lift an old time limit, and queue again what this run may get further with."""
-        counts, options = self._state.crawls.counts(self._id), self._spec().crawl_options()
-        self._state.crawls.reopen(self._id)
-        allows_private = bool(self._deployment.settings.allow_private) and "refused" in counts.outcomes
-        if "expired" in counts.outcomes or allows_private or (options.recheck and "dead" in counts.outcomes):
-            self._requeue(
-                requeue.for_resumption(self._stored(), recheck=options.recheck, allows_private=allows_private)
-            )
-        if counts.closes_at:
-            self._state.frontier.reschedule_crawl(self._id)
-
-    def _catch_up(self, old: CrawlOptions) -> None:
-        self._reopen_if_closed()
-        catch_up(self._state, Admission(self._state, self._deployment.settings), CrawlRules(self._spec()), old)
-
-    def _note_end_of_refresh(self) -> None:
-        """Before work is added: afterwards, a refresh that had finished would look cut short."""
-        if self._state.crawls.is_refreshing(self._id):
-            counts = self._state.crawls.counts(self._id)
-            if not counts.waiting and "expired" not in counts.outcomes:
-                self._state.crawls.end_refresh(self._id)
-
-    def _reopen_if_closed(self) -> None:
-        self._note_end_of_refresh()
-        if (closes_at := self._state.crawls.counts(self._id).closes_at) and closes_at <= self._state.now():
-            self._state.frontier.expire(self._id)
-            self._state.crawls.reopen(self._id)
-
-    def _requeue(self, entries: Iterable[Entry]) -> int:
-        self._reopen_if_closed()
-        self._spec()
-        self._state.crawls.open(self.name, {}, renew=True)
-        return requeue.requeue(self._state, self._id, entries)
 
     def _export_files(self, folder: Path, results: Iterable[Stored]) -> int:
         export, written = FolderExport(folder), 0

@@ -72,9 +72,9 @@ class Crawler:
         checked = checked_options(name, options)
         crawl = self._open(name, checked, renew=bool(checked.get("recheck")))
         if limit is not None or checked.get("recheck"):
-            crawl._begin_run()
+            crawl._runs.begin()
         if limit is not None:
-            crawl._limit_time(limit)
+            crawl._runs.limit_time(limit)
         return crawl
 
     def crawls(self) -> list[Crawl]:
@@ -105,9 +105,10 @@ class Crawler:
         marks = self._state.marks.dead(host and normalize_host(host))
         return (MarkedUrl(mark.url, mark.reason, moment(mark.at), mark.status) for mark in marks)
 
-    def forget_dead(self, urls: Iterable[str]) -> int:
-        """Return how many of the URLs had a mark."""
-        return self._state.marks.forget(normal_urls(urls), "dead")
+    def forget_dead(self, urls: Iterable[str] = (), *, host: str | None = None) -> int:
+        """Clear the marks of URLs, or of a whole host. Return how many there were."""
+        of_host = [mark.url for mark in self.dead(host)] if host else []
+        return self._state.marks.forget(normal_urls(urls) + of_host, "dead")
 
     def quarantined(self, host: str | None = None) -> Iterator[MarkedUrl]:
         marks = self._state.marks.quarantined(host and normalize_host(host))
@@ -145,7 +146,8 @@ class Crawler:
         """Check Redis, the broker and the workers."""
         from hostwise._api.doctor import examine
 
-        return examine(self._deployment.settings)
+        settings = self._deployment.settings
+        return examine(settings.model_copy(update={"redis": None}) if self._deployment.server else settings)
 
     @classmethod
     def _of(cls, deployment: Deployment) -> Self:
@@ -157,10 +159,8 @@ class Crawler:
         self._deployment, self._state, self._per_host = deployment, deployment.state, PerHost(deployment.settings)
 
     def _open(self, name: str, options: dict[str, Any], *, renew: bool) -> Crawl:
-        old, spec = self._state.crawls.find(name), self._state.crawls.open(name, options, renew=renew)
-        crawl = Crawl(self._deployment, spec)
-        if old and old.crawl_options() != spec.crawl_options():
-            crawl._catch_up(old.crawl_options())
+        crawl = Crawl(self._deployment, spec := self._state.crawls.open(name, options, renew=renew))
+        crawl._runs.catch_up(spec)
         return crawl
 
     def _existing(self, name: str | None) -> Crawl:

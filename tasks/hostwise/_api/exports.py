@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import json
+import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -33,8 +34,10 @@ def write_rows(rows: Iterable[Row], stream: IO[bytes], format: str, *, has_linki
     if format == "csv":
         text = io.TextIOWrapper(stream, "utf-8", errors="backslashreplace", newline="")
         columns = [*_COLUMNS, "linked_from"] if has_linking_pages else _COLUMNS
-        write_csv(map(msgspec.to_builtins, counted()), columns, text)
-        text.detach()
+        try:
+            write_csv(map(msgspec.to_builtins, counted()), columns, text)
+        finally:
+            text.detach()  # the stream is the caller's to close
     else:
         stream.writelines(map(json_line, counted()))
     return written
@@ -55,7 +58,10 @@ def with_linking_pages(wanted: Iterable[Result], everything: Iterable[Result]) -
     """Add `linked_from`. Edges are inverted in a temporary database on disk, so any size of crawl fits."""
     with closing(sqlite3.connect("")) as index:
         index.execute("CREATE TABLE edges (target, source, is_redirect, PRIMARY KEY (target, source)) WITHOUT ROWID")
-        insert = "INSERT INTO edges VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET is_redirect = max(is_redirect, ?3)"
+        insert = """
+            INSERT INTO edges VALUES (?, ?, ?)
+            ON CONFLICT (target, source) DO UPDATE SET is_redirect = max(is_redirect, excluded.is_redirect)
+        """
         index.executemany(insert, _edges(everything))
         # The page to mend is the one that links to the start of a chain of redirects.
         query = """
@@ -81,8 +87,8 @@ def _edges(results: Iterable[Result]) -> Iterator[tuple[str, str, bool]]:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Readers see the old file or the new one, never half of it."""
-    is_special = path.exists() and not path.is_file()
-    draft = path if is_special else path.with_name(f".{path.name}.partial")
+    is_special = path.is_symlink() or (path.exists() and not path.is_file())  # such as /dev/stdout
+    draft = path if is_special else path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         with draft.open("wb") as stream:
             yield stream

@@ -251,9 +251,7 @@ def _listed(value: object) -> list[Any]:
 
 
 def _count(deployment: Deployment, **counts: int) -> None:
-    for name, count in counts.items():
-        if count:
-            deployment.state.fleet.count(f"peer:{name}", count)
+    deployment.state.fleet.count({f"peer:{name}": count for name, count in counts.items()})
 
 
 def _some(urls: list[str]) -> str:

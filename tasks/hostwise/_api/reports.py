@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from hostwise._stages.intake import Receipt
 from hostwise._state.failures import StageFailure
 from hostwise._state.records import Entry, Outcome, Verdict
 
@@ -78,7 +79,7 @@ def to_failure(stored: StageFailure) -> Failure:
     return Failure(stored.stage, stored.url, stored.error, moment(stored.at))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Status:
     name: str
     state: Literal["running", "paused", "halted", "finished"]
@@ -132,3 +133,9 @@ class Explanation:
 
     def __str__(self) -> str:
         return "\n".join(self.lines)
+
+
+def receipt_fields(receipt: Receipt) -> dict[str, object]:
+    rejected = [rejection._asdict() for rejection in receipt.rejected]
+    counts = {"accepted": receipt.accepted, "duplicates": receipt.duplicates}
+    return {**counts, "rejected": rejected, "error_urls": receipt.error_urls}

@@ -12,7 +12,6 @@ from hostwise._state.results import Stored
 from hostwise._state.state import State
 
 WITH_PAGE = ("fetched", "not_modified")
-_ADDRESS_REFUSAL = "--allow-private"
 
 
 def requeue(state: State, crawl_id: str, entries: Iterable[Entry]) -> int:
@@ -42,18 +41,14 @@ def for_refresh(results: Iterable[Stored], began: float) -> Iterator[Entry]:
 def for_resumption(results: Iterable[Stored], *, recheck: bool, allows_private: bool) -> Iterator[Entry]:
     """What a new run may get further with: expired URLs, and those that its flags now let through."""
     for entry, verdict in results:
-        is_let_through = (recheck and verdict.outcome == "dead") or (allows_private and _is_address_refusal(verdict))
+        is_let_through = (recheck and verdict.outcome == "dead") or (allows_private and verdict.barrier == "address")
         if verdict.outcome == "expired" or is_let_through:
             yield afresh(entry)
 
 
 def is_barred(verdict: Verdict) -> bool:
     """Kept out by the crawl's own rules: its scope, its budgets, or a trap."""
-    return verdict.outcome == "refused" and verdict.status is None and not _is_address_refusal(verdict)
-
-
-def _is_address_refusal(verdict: Verdict) -> bool:
-    return verdict.outcome == "refused" and _ADDRESS_REFUSAL in (verdict.reason or "")
+    return verdict.barrier in ("scope", "budget", "trap")
 
 
 def afresh(entry: Entry, **changes: object) -> Entry:

@@ -1,11 +1,12 @@
 """When a crawl's options are widened, what it has already done is looked at again. Otherwise nothing would happen."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 
 from hostwise._api import requeue
 from hostwise._settings.crawl_options import CrawlOptions
-from hostwise._stages.admission import BUDGET_REASONS, Admission
+from hostwise._stages.admission import Admission
 from hostwise._stages.rules import CrawlRules
 from hostwise._state.frontier import BATCH
 from hostwise._state.records import Entry, Role
@@ -15,29 +16,24 @@ from hostwise._web.charset import HTML_TYPES, media_type
 from hostwise._web.urls import origin_of
 
 
+def is_wider(new: CrawlOptions, old: CrawlOptions) -> bool:
+    is_farther = new.depth > old.depth or new.scope != old.scope or (new.sitemaps and not old.sitemaps)
+    return is_farther or _reads_more(new, old) or _allows_more(new, old)
+
+
 def catch_up(state: State, admission: Admission, crawl: CrawlRules, old: CrawlOptions) -> None:
-    new = crawl.options
-
-    def results() -> Iterator[Stored]:
-        return state.results.stream(crawl.id)
-
-    def is_switched_on(*names: str) -> bool:
-        return any(getattr(new, name) and not getattr(old, name) for name in names)
-
-    reads_more = is_switched_on("requisites", "check_links", "keep_links")
-    if crawl.needs_scope and (
-        new.depth > old.depth or new.scope != old.scope or is_switched_on("check_links", "sitemaps")
-    ):
+    new, results = crawl.options, partial(state.results.stream, crawl.id)
+    if crawl.needs_scope:
         admission.widen_scope(crawl, (entry.url for entry, _ in results() if entry.role == Role.SEED))
-    if reads_more or new.depth > old.depth:
+    if _reads_more(new, old) or new.depth > old.depth:
         # Links are read only as a page is fetched, so these pages are fetched again.
-        pages = _pages(results(), from_depth=0 if reads_more else old.depth)
+        pages = _pages(results(), from_depth=0 if _reads_more(new, old) else old.depth)
         requeue.requeue(state, crawl.id, (e for e in pages if e.role <= Role.LINK or admission.is_inside(crawl, e.url)))
-    if is_switched_on("sitemaps"):
+    if new.sitemaps and not old.sitemaps:
         seeds = {origin_of(entry.url): entry for entry, _ in results() if entry.role == Role.SEED}
         requeue.requeue(state, crawl.id, map(requeue.afresh, seeds.values()))
-    if _is_raised(old.max_pages, new.max_pages) or _is_raised(old.max_pages_per_host, new.max_pages_per_host):
-        refused = (entry for entry, verdict in results() if verdict.reason in BUDGET_REASONS)
+    if _allows_more(new, old):
+        refused = (entry for entry, verdict in results() if verdict.barrier == "budget")
         while batch := list(islice(refused, BATCH)):
             admission.offer(crawl, batch, "caller")
 
@@ -49,5 +45,10 @@ def _pages(results: Iterable[Stored], from_depth: int) -> Iterator[Entry]:
             yield requeue.afresh(entry, previous=None)
 
 
-def _is_raised(old: int | None, new: int | None) -> bool:
-    return old is not None and (new is None or new > old)
+def _reads_more(new: CrawlOptions, old: CrawlOptions) -> bool:
+    return new.requisites > old.requisites or new.check_links > old.check_links or new.keep_links > old.keep_links
+
+
+def _allows_more(new: CrawlOptions, old: CrawlOptions) -> bool:
+    budgets = ((new.max_pages, old.max_pages), (new.max_pages_per_host, old.max_pages_per_host))
+    return any(before is not None and (now is None or now > before) for now, before in budgets)

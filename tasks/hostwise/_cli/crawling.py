@@ -13,8 +13,9 @@ from typer import Option
 
 from hostwise._api.arguments import seconds_of
 from hostwise._api.crawler import DEFAULT_CRAWL, LOCAL_GRACE, Crawler, checked_options
+from hostwise._api.reports import receipt_fields
 from hostwise._cli.flags import AsJson, Common, Options, Seeds, command
-from hostwise._cli.output import counted, receipt_fields, receipt_line, rejection_lines, report, tell
+from hostwise._cli.output import counted, receipt_line, rejection_lines, report, tell
 from hostwise._cli.running import run_to_end
 from hostwise._errors import UsageError
 from hostwise._runtime.deployment import Deployment
@@ -63,14 +64,14 @@ def crawl(seeds: Seeds, run: Run, options: Options, common: Common) -> None:
         current = crawler._open(name, given, renew=True)
         if run.refresh:
             tell(f"Refreshing {counted(current.refresh(), 'URL')}.")
-        current._begin_run()
+        current._runs.begin()
         if seeds:
             receipt = current._take_in(entries)
             tell(*rejection_lines(receipt), f"Enqueued: {receipt_line(receipt)}.")
             if receipt.rejected and not (status := current.status()).done and not status.waiting:
                 raise UsageError("nothing to crawl: every URL was rejected")
         if time_limit is not None:
-            current._limit_time(time_limit)
+            current._runs.limit_time(time_limit)
         if current.status().state in ("running", "paused"):
             has_audience = run.flower or deployment.server is None
             programs = worker_programs(settings, processes=run.processes, events=has_audience)

@@ -7,8 +7,9 @@ import typer
 from typer import Argument, Option
 
 from hostwise._api.crawler import DEFAULT_CRAWL, checked_options
+from hostwise._api.reports import receipt_fields
 from hostwise._cli.flags import AsJson, Common, Seeds, command
-from hostwise._cli.output import receipt_fields, receipt_line, rejection_lines, report, tell
+from hostwise._cli.output import receipt_line, rejection_lines, report, tell
 from hostwise._errors import UsageError
 from hostwise._runtime.deployment import Deployment
 from hostwise._settings.sources import with_overrides

@@ -92,11 +92,5 @@ def receipt_line(receipt: Receipt) -> str:
     )
 
 
-def receipt_fields(receipt: Receipt) -> dict[str, object]:
-    rejected = [rejection._asdict() for rejection in receipt.rejected]
-    counts = {"accepted": receipt.accepted, "duplicates": receipt.duplicates}
-    return {**counts, "rejected": rejected, "error_urls": receipt.error_urls}
-
-
 def _cell(value: object) -> str:
     return "" if value is None else clock_time(value) if isinstance(value, datetime) else str(value)

@@ -63,7 +63,7 @@ def _hints(crawl: Crawl, status: Status) -> list[str]:
     has_pages = "fetched" in status.outcomes or "not_modified" in status.outcomes
     examples: dict[object, str] = {}
     for result in crawl.results():
-        if result.reason and (not has_pages or "--allow-private" in result.reason):
+        if result.reason and (not has_pages or result.outcome == "refused"):
             examples.setdefault(result.outcome, f"  {result.url} {result.outcome}: {result.reason}")
     return list(examples.values())
 

@@ -110,7 +110,7 @@ def forget(common: Common, urls: OptionalUrls = None, host: HostFilter = None, a
     if not (urls or host):
         raise UsageError("say what to forget: URLs, or --host")
     with common.crawler() as crawler:
-        count = crawler.forget_dead([*(urls or ()), *(mark.url for mark in (crawler.dead(host) if host else ()))])
+        count = crawler.forget_dead(urls or (), host=host)
     report(as_json, {"forgotten": count}, f"Cleared {counted(count, 'mark')}.")
 
 

@@ -8,10 +8,10 @@ from hostwise._api import peers
 from hostwise._api.arguments import normal_urls
 from hostwise._api.crawl import Crawl
 from hostwise._api.crawler import DEFAULT_CRAWL, Crawler, checked_options
-from hostwise._api.reports import moment
+from hostwise._api.reports import moment, receipt_fields
 from hostwise._errors import UsageError
 from hostwise._monitor.arguments import Limit, Offset
-from hostwise._stages.intake import Receipt, check_priority, encode_meta
+from hostwise._stages.intake import check_priority, encode_meta
 
 Operation = Callable[..., object]
 
@@ -60,7 +60,7 @@ def enqueue(
     encode_meta(meta)
     common = {"priority": priority, "meta": meta}
     entries = (peers.from_wire(common | (item if isinstance(item, dict) else {"url": item})) for item in urls)
-    return _receipt(crawler.crawl(name, **checked_options(name, options or {}))._take_in(entries))
+    return receipt_fields(crawler.crawl(name, **checked_options(name, options or {}))._take_in(entries))
 
 
 @_route("POST", "/crawls/NAME/pause")
@@ -160,7 +160,7 @@ def dead(crawler: Crawler, *, host: str | None = None, offset: Offset = 0, limit
 def forget_dead(crawler: Crawler, *, urls: Sequence[str] = (), host: str | None = None) -> object:
     if not (urls or host):
         raise UsageError("say what to forget: urls, or a host")
-    return {"forgotten": crawler.forget_dead([*urls, *(mark.url for mark in (crawler.dead(host) if host else ()))])}
+    return {"forgotten": crawler.forget_dead(urls, host=host)}
 
 
 @_route("POST", "/dead/retry")
@@ -197,7 +197,7 @@ def failing(crawler: Crawler, *, limit: Limit = 100) -> object:
 
 
 def take_from_peer(crawler: Crawler, origin: str, *, urls: list[Any], crawl: str = DEFAULT_CRAWL) -> object:
-    return _receipt(peers.receive(crawler.crawl(crawl), urls, origin=origin))
+    return receipt_fields(peers.receive(crawler.crawl(crawl), urls, origin=origin))
 
 
 def _crawl(crawler: Crawler, name: str) -> Crawl:
@@ -208,8 +208,3 @@ def _crawl(crawler: Crawler, name: str) -> Crawl:
 
 def _slice(items: Iterable[Any], offset: int, limit: int) -> list[Any]:
     return list(islice(items, offset, offset + limit))
-
-
-def _receipt(receipt: Receipt) -> object:
-    counts = {"accepted": receipt.accepted, "duplicates": receipt.duplicates}
-    return {**counts, "rejected": [each._asdict() for each in receipt.rejected], "error_urls": receipt.error_urls}

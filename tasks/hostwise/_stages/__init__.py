@@ -1,1 +1,1 @@
-"""What happens to a URL: intake and admission, then a turn's visit (robots, request, links, store), then handlers."""
+"""What happens to a URL: intake and admission; in a turn, its visit and then its record and links; then handlers."""

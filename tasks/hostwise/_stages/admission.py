@@ -12,16 +12,16 @@ from hostwise._web.traps import trap_reason
 from hostwise._web.urls import host_of
 
 _SCOPE_KEYS_CACHED = 100_000
+# By the letters of spend_budget.lua and admit.lua.
 _REFUSALS = {
-    "C": Verdict("refused", "over the crawl's page budget (--max-pages)"),
-    "H": Verdict("refused", "over the host's page budget (--max-pages-per-host)"),
-    "V": Verdict("refused", "trap: too many query variants of one path (--max-query-variants)"),
+    "C": Verdict("refused", "over the crawl's page budget (--max-pages)", barrier="budget"),
+    "H": Verdict("refused", "over the host's page budget (--max-pages-per-host)", barrier="budget"),
+    "V": Verdict("refused", "trap: too many query variants of one path (--max-query-variants)", barrier="trap"),
     "D": Verdict("dead", DEAD_REASON),
     "Q": Verdict("quarantined", QUARANTINED_REASON),
     "X": Verdict("refused", "ran out of retries here not long ago (dead.retry_after)"),
     "E": Verdict("expired", "the crawl is past its time limit, or cancelled"),
 }
-BUDGET_REASONS = (_REFUSALS["C"].reason, _REFUSALS["H"].reason)
 _STATIC_QUARANTINE = Verdict("quarantined", "matches quarantine.patterns")
 
 
@@ -52,6 +52,12 @@ class Admission:
     def widen_scope(self, rules: CrawlRules, seeds: Iterable[str]) -> None:
         self._state.crawls.widen_scope(rules.id, {rules.scope_key(seed) for seed in seeds})
 
+    def keep_in_scope(self, rules: CrawlRules, seed: str) -> None:
+        """A seed that was enqueued when its crawl followed no links was not added to the scope then."""
+        if (known := (rules.id, rules.scope_key(seed))) not in self._in_scope:
+            self.widen_scope(rules, [seed])
+            self._remember([known])
+
     def is_inside(self, rules: CrawlRules, url: str) -> bool:
         return rules.matches_patterns(url) and self.within_scope(rules, [url])[0]
 
@@ -69,10 +75,13 @@ class Admission:
         found = {key for key in asked if (rules.id, key) in self._in_scope}
         open_questions = {key for own in keys if own and found.isdisjoint(own) for key in own}
         found.update(self._state.crawls.within_scope(rules.id, list(open_questions)))
+        self._remember((rules.id, key) for key in found)
+        return [own is None or not found.isdisjoint(own) for own in keys]
+
+    def _remember(self, crawls_and_keys: Iterable[tuple[str, str]]) -> None:
         if len(self._in_scope) > _SCOPE_KEYS_CACHED:
             self._in_scope.clear()
-        self._in_scope.update((rules.id, key) for key in found)
-        return [own is None or not found.isdisjoint(own) for own in keys]
+        self._in_scope.update(crawls_and_keys)
 
     def _offer_batch(
         self, rules: CrawlRules, entries: Sequence[Entry], sender: Sender, to_front: bool, admitted: Admitted
@@ -106,7 +115,7 @@ class Admission:
             if verdict := self.static_quarantine(entry.url):
                 refused.append((entry, verdict))
             elif sender == "page" and not entry.redirects and (trap := trap_reason(entry.url)):
-                refused.append((entry, Verdict("refused", f"trap: {trap}")))
+                refused.append((entry, Verdict("refused", f"trap: {trap}", barrier="trap")))
             else:
                 passed.append(entry)
         return passed

@@ -6,9 +6,9 @@ from functools import partial
 
 from hostwise._settings.per_host import HostSettings
 from hostwise._stages import sitemaps
+from hostwise._stages.answers import Answer
 from hostwise._stages.node import Node
 from hostwise._stages.rules import CrawlRules
-from hostwise._stages.steps import Answer
 from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.records import Entry, Role, Verdict
 from hostwise._web.links import extract_links, has_links
@@ -38,7 +38,9 @@ class Discovery:
         """Gather the page's URLs for `admit_found`, and note its links and any cut in the verdict."""
         entry, exchange, crawl = answer.queued.entry, answer.exchange, answer.crawl
         if entry.role > Role.LINK and self._is_page_after_all(entry, exchange.body, crawl):
-            entry.role = Role.LINK
+            entry.role = Role.LINK  # from here on, for handlers too
+        elif entry.role == Role.SEED and crawl.needs_scope:
+            self._admission.keep_in_scope(crawl, entry.url)
         if not self.reads_body(entry, crawl):
             return
         content_type, wants_requisites = exchange.headers.get("content-type"), crawl.options.requisites

@@ -25,7 +25,7 @@ class Rejection(NamedTuple):
     reason: str
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class Receipt:
     """`error_urls` are those of the rejected URLs that are known to be dead."""
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeVar
 
+from hostwise._errors import StorageError
 from hostwise._files.warc_writer import open_warc_writer
 from hostwise._net.resolver import Resolver
 from hostwise._settings.model import SOFTWARE, TURN_STAGES, Settings
@@ -30,6 +31,7 @@ class Node:
         self.is_stopping = False
         self.outages = 0  # Redis may have lost its last second at each
         self.touched_crawls: set[str] = set()
+        self._sync_failure: StorageError | None = None
         self.traffic = Traffic(state.fleet)
         self.per_host = PerHost(settings)
         self.scrub = Scrubber(settings)
@@ -55,6 +57,19 @@ class Node:
                 if time.monotonic() > gives_up_at:
                     raise
                 time.sleep(0.5)
+
+    def sync_records(self) -> None:
+        """Runs in a native thread. A disk that fails to flush must not go on taking pages in silence."""
+        try:
+            self.warc.sync()
+        except StorageError as error:
+            self._sync_failure = error
+
+    def raise_sync_failure(self) -> None:
+        """Once for each failure, which so becomes one of the store stage."""
+        failure, self._sync_failure = self._sync_failure, None
+        if failure:
+            raise StorageError(f"{failure}; the last records in that file may be lost")
 
     def _load_rules(self, crawl_id: str, revision: int) -> CrawlRules:
         """`revision` is only there to key the cache."""

@@ -20,7 +20,6 @@ log = logging.getLogger("hostwise")
 _CHECK_HOLDS_FOR = 0.09
 # A sleeping greenlet is cheaper than a message, up to about here.
 LONGEST_SLEEP = 3.0
-BLOCKED = "blocked"
 _STALE_CHECKS_THAT_WARN = 20
 
 
@@ -31,6 +30,7 @@ class HandBack(Exception):
 class Pacing:
     def __init__(self, node: Node, lease: Lease, host: HostSettings) -> None:
         self.ended_because: str | None = None
+        self.is_blocked = False  # by a signal in this turn
         self._node, self._lease, self._host = node, lease, host
         self._now = node.state.now
         self._learns = host.politeness.learn
@@ -45,6 +45,10 @@ class Pacing:
 
     def end(self, reason: str) -> None:
         self.ended_because = self.ended_because or reason
+
+    def end_by_block(self, cause: str) -> None:
+        self.is_blocked = True
+        self.end(f"blocked: {cause}")
 
     def obey_crawl_delay(self, seconds: float) -> None:
         if seconds != self._crawl_delay:
@@ -126,7 +130,7 @@ class Pacing:
         gap = self.gap
         checked_at, wait = self._lease.clear(crawl_id, booked=gap and gap + 0.1, patience=LONGEST_SLEEP)
         if isinstance(wait, Denial):
-            self.end(BLOCKED if wait is Denial.BLOCKED else "crawl stopped")
+            self.end("blocked" if wait is Denial.BLOCKED else "crawl stopped")
         elif wait:
             self.hold_off(wait)
         else:

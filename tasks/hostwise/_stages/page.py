@@ -19,7 +19,7 @@ from hostwise._web.urls import BadUrl, resolve
 _LARGEST_BODY = 2**40
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Page:
     """A fetched page. `headers` ignores case, and `body` is decompressed."""
 
@@ -40,7 +40,7 @@ class Page:
         return decode_text(self.body, self.headers.get("content-type"))
 
     def enqueue(self, urls: Iterable[str], *, priority: int = 0, meta: Mapping[str, Any] | None = None) -> Receipt:
-        """Add URLs to this page's crawl, one level deeper. They may be relative, and the scope does not limit them."""
+        """Add URLs to this page's crawl, one level deeper. They may be relative, and count as seeds."""
         if self._take_in is None:
             raise RuntimeError("this page belongs to no crawl")
         absolute = map(self._absolute, [urls] if isinstance(urls, str) else urls)

@@ -6,12 +6,12 @@ CPU's caches warm, and they share one write.
 
 from hostwise._files.warc_records import Capture, Revisit, payload_digest
 from hostwise._settings.per_host import HostSettings
+from hostwise._stages.answers import Answer, after_stage_failure
 from hostwise._stages.discovery import Discovery
 from hostwise._stages.meaning import Meaning
 from hostwise._stages.node import Node
 from hostwise._stages.pacing import Pacing
 from hostwise._stages.redirects import Redirects
-from hostwise._stages.steps import Answer, after_stage_failure
 from hostwise._state import leases
 from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.leases import Change
@@ -38,6 +38,7 @@ class Recorder:
         return changes
 
     def _store(self, wanted: list[tuple[Answer, Verdict]]) -> None:
+        self._node.raise_sync_failure()
         locations = self._node.warc.append([_capture(answer, verdict) for answer, verdict in wanted])
         self._node.warc.confirm(locations)
         for (_, verdict), location in zip(wanted, locations, strict=True):
@@ -51,15 +52,16 @@ class Recorder:
             return leases.end(queued, verdict)
         try:
             if answer.means is Meaning.REDIRECT:
-                return self._redirects.follow(answer, verdict)
+                return self._node.patiently(lambda: self._redirects.follow(answer, verdict))
             if answer.means is Meaning.PAGE:
-                self._discovery.read(answer, verdict)
-        except (*REDIS_ERRORS, CrawlDeleted):
+                self._node.patiently(lambda: self._discovery.read(answer, verdict))
+        except CrawlDeleted:
+            pass  # its commit will change nothing, and other crawls' pages in the batch still count
+        except REDIS_ERRORS:
             raise
         except Exception as error:
             return self._failed("links", answer, error, verdict)
-        is_handled = verdict.outcome == "fetched" and queued.entry.role <= Role.REQUISITE
-        return leases.end(queued, verdict, leases.ALIVE, handle=is_handled)
+        return leases.end(queued, verdict, leases.ALIVE)
 
     def _failed(self, stage: str, answer: Answer, error: Exception, ending: Verdict) -> Change:
         ending.attempts = answer.queued.entry.attempts + 1

@@ -3,9 +3,9 @@
 import msgspec
 
 from hostwise._settings.per_host import HostSettings
+from hostwise._stages.answers import Answer
 from hostwise._stages.node import Node
 from hostwise._stages.rules import CrawlRules
-from hostwise._stages.steps import Answer
 from hostwise._state import leases
 from hostwise._state.leases import Change
 from hostwise._state.records import Entry, Role, Verdict, url_id
@@ -65,7 +65,7 @@ class Redirects:
         elif target.role == Role.LINK and not self._admission.is_inside(crawl, target.url):
             is_excluded, target.role = is_excluded or not crawl.options.check_links, Role.CHECKED
         if is_excluded:
-            refusal = Verdict("refused", "a redirect leads here, out of the crawl's scope")
+            refusal = Verdict("refused", "a redirect leads here, out of the crawl's scope", barrier="scope")
             self._state.frontier.set_aside(crawl.id, [(target, refusal)])
         else:
             self._admission.offer(crawl, [target], "page", to_front=True)

@@ -10,7 +10,7 @@ from hostwise._net.failures import AddressRefused, FetchError
 from hostwise._settings.per_host import HostSettings
 from hostwise._settings.units import describe_duration
 from hostwise._stages.node import Node
-from hostwise._stages.pacing import BLOCKED, Pacing
+from hostwise._stages.pacing import Pacing
 from hostwise._state.leases import Lease
 from hostwise._state.records import Verdict
 from hostwise._web.urls import registered_domain
@@ -104,7 +104,7 @@ class Requester:
 
     def block(self, cause: str, retry_after: float | None = None) -> tuple[Block, bool]:
         # First, so that the turn's other connections stop before Redis has answered.
-        self._pacing.end(f"{BLOCKED}: {cause}")
+        self._pacing.end_by_block(cause)
         self._is_failing = True
         gates, curve = self._node.state.gates, self._host.curve
         block, is_new = self._node.patiently(

@@ -21,4 +21,4 @@ class Traffic:
         if sizes:
             buckets = Counter(bisect_left(LATENCY_BUCKETS, latency) for latency in latencies)
             totals = {"responses": len(sizes), "bytes": sum(sizes), "latency_us": int(sum(latencies) * 1e6)}
-            self._fleet.count_all(totals | {f"latency:{bucket}": count for bucket, count in buckets.items()})
+            self._fleet.count(totals | {f"latency:{bucket}": count for bucket, count in buckets.items()})

@@ -1,7 +1,6 @@
 """One turn on one host: take its lease, visit its URLs, commit in small batches, and hand back."""
 
 import logging
-import random
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
@@ -11,20 +10,19 @@ import gevent
 from gevent.event import Event
 from gevent.lock import Semaphore
 
-from hostwise._net.failures import FetchError
+from hostwise._stages.answers import Answer, after_stage_failure
 from hostwise._stages.discovery import Discovery
+from hostwise._stages.groups import join_group
 from hostwise._stages.meaning import Meaning
 from hostwise._stages.node import Node
-from hostwise._stages.pacing import BLOCKED, HandBack, Pacing
+from hostwise._stages.pacing import HandBack, Pacing
 from hostwise._stages.recording import Recorder
 from hostwise._stages.requester import Requester
 from hostwise._stages.site import SiteCheck
-from hostwise._stages.steps import Answer, after_stage_failure
 from hostwise._stages.visit import Visitor
 from hostwise._state.frontier import CrawlDeleted
-from hostwise._state.leases import MOST_UNCOMMITTED, Change, GroupLease, Lease, LeaseLost, Queued
-from hostwise._state.records import OUTCOME_CODES, Verdict
-from hostwise._web.urls import registered_domain
+from hostwise._state.leases import MOST_UNCOMMITTED, Change, GroupLease, Lease, LeaseLost, Queued, is_any_lost
+from hostwise._state.records import Verdict
 from hostwise_backoff._database import REDIS_ERRORS
 from hostwise_backoff._scripts import Call
 
@@ -38,7 +36,6 @@ _PAUSE_AFTER_A_FAULT = 60.0
 # URLs that need no request, such as disallowed ones, go through in bulk.
 _BULK = 200
 _NEVER = float("inf")
-_OUTCOMES: dict[object, str] = {code: outcome for outcome, code in OUTCOME_CODES.items()}
 
 
 class Turn:
@@ -66,10 +63,10 @@ class Turn:
         """Return what the turn did, in words."""
         try:
             self._blame_suspect()
-            if self._join_group():
-                others = [gevent.spawn(self._work) for _ in range(self._host.politeness.connections - 1)]
-                self._work()
-                gevent.joinall(others)
+            self._group = join_group(self._node, self._lease, self._host, self._pacing)
+            others = [gevent.spawn(self._work) for _ in range(self._host.politeness.connections - 1)]
+            self._work()
+            gevent.joinall(others)
             self._guarded(lambda: self._commit(refill=False))
             if self._lease.has_closed_crawl:
                 self._lease.expire_closed()
@@ -88,7 +85,7 @@ class Turn:
         return [self._lease.renewal(), *group, *self._pacing.saving(only_news=True)]
 
     def renewed(self, replies: Sequence[object]) -> None:
-        if None in replies or [0, 0] in replies:
+        if is_any_lost(replies):
             self._pacing.end("lease lost")
         elif time.monotonic() > self._commit_by and not self._committing.locked():
             # A slow request must not keep finished pages waiting.
@@ -167,8 +164,7 @@ class Turn:
 
     def _is_clearing_out(self) -> bool:
         """The URLs of an origin that was just given up need no request, so they need not wait out its block."""
-        is_blocked = (self._pacing.ended_because or "").startswith(BLOCKED)
-        return self._site.has_given_up and is_blocked
+        return self._site.has_given_up and self._pacing.is_blocked
 
     def _commit(self, *, refill: bool) -> None:
         with self._committing:
@@ -185,9 +181,9 @@ class Turn:
                 ahead = self._node.patiently(commit)
             finally:
                 self._uncommitted -= requested
-            for lane, _, _, code, *_ in changes:
-                self._done[_OUTCOMES.get(code, "put back")] += 1
-                self._node.touched_crawls.add(lane.partition("/")[0])
+            for change in changes:
+                self._done[change.outcome or "put back"] += 1
+                self._node.touched_crawls.add(change.queued.crawl_id)
             if refill:
                 self._batch = deque(q for q in ahead if q.id not in self._flying and q.id not in self._visited)
 
@@ -203,33 +199,6 @@ class Turn:
             state = self._node.state
             if entry := state.frontier.waiting_entry(crawl_id.decode(), self._lease.host, id):
                 state.marks.strike(entry.url, "a worker died while fetching it", self._node.settings.quarantine)
-
-    def _join_group(self) -> bool:
-        if (name := self._group_name()) is None:
-            return True
-        settings, gap = self._node.settings.turn, self._pacing.gap
-        group = GroupLease(self._node.state.database, name, self._lease.token, settings.lease, gap)
-        is_ours, number = group.acquire()
-        if is_ours:
-            self._group = group
-            self._pacing.hold_off(number / 1000)
-        else:
-            # Spread out, so that one of those in line is back soon after the group is free.
-            self._pacing.hold_off(random.uniform(0.2, 0.2 + min(number * max(gap, 0.2), settings.slice)))
-            self._pacing.end(f"waiting for {name}")
-        return is_ours
-
-    def _group_name(self) -> str | None:
-        match self._host.politeness.group_by:
-            case "domain":
-                return registered_domain(self._lease.host)
-            case "ip":
-                try:
-                    return min(self._node.resolver.resolve(self._lease.host, timeout=self._host.http.timeout))
-                except FetchError:
-                    return None  # the visit will find out what is wrong
-            case _:
-                return None
 
     def _release(self) -> None:
         def release() -> bool:

@@ -9,6 +9,7 @@ from hostwise._settings.model import DNS_FAILURE
 from hostwise._settings.per_host import HostSettings
 from hostwise._settings.units import describe_duration
 from hostwise._stages import meaning
+from hostwise._stages.answers import Answer, after_stage_failure
 from hostwise._stages.discovery import Discovery
 from hostwise._stages.meaning import Meaning
 from hostwise._stages.node import Node
@@ -16,7 +17,6 @@ from hostwise._stages.pacing import Pacing
 from hostwise._stages.requester import Requester
 from hostwise._stages.rules import CrawlRules
 from hostwise._stages.site import SiteCheck
-from hostwise._stages.steps import Answer, after_stage_failure
 from hostwise._state import leases
 from hostwise._state.frontier import DEAD_REASON, QUARANTINED_REASON
 from hostwise._state.leases import Change, Queued
@@ -85,7 +85,7 @@ class Visitor:
         try:
             robots = self._site.consult(origin_of(entry.url), crawl)
         except AddressRefused as error:
-            return leases.end(queued, Verdict("refused", str(error)))
+            return leases.end(queued, Verdict("refused", str(error), barrier="address"))
         if isinstance(robots, Site):
             return self._obstructed(queued, robots)
         if crawl.options.sitemaps and entry.role == Role.SEED:
@@ -112,7 +112,7 @@ class Visitor:
         exhausted = leases.exhausted(self._settings.dead.retry_after)
         match means:
             case Meaning.REFUSED:
-                ending.outcome = "refused"
+                ending.outcome, ending.barrier = "refused", "address" if isinstance(error, AddressRefused) else None
                 return leases.end(queued, ending)
             case Meaning.NAME_FAULT:
                 return self._obstructed(queued, self._site.name_failed(error, crawl))

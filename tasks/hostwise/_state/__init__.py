@@ -1,1 +1,1 @@
-"""The truth, in Redis. Each change is one atomic script in lua/; docs/storage.md describes the keys."""
+"""The truth, in Redis. What must be atomic is one script in lua/; docs/storage.md describes the keys."""

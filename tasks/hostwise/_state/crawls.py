@@ -30,10 +30,10 @@ class Spec(msgspec.Struct, frozen=True):
 
     id: str
     name: str
-    created_at: float
     renewed_at: float  # what a worker concluded about a failing host before this time is checked again
     revision: int = 1
     options: dict[str, Any] = {}
+    caught_up_with: dict[str, Any] = {}  # the options under which the results so far are complete
 
     def crawl_options(self) -> CrawlOptions:
         return CrawlOptions.model_validate(self.options)
@@ -70,13 +70,26 @@ class Crawls:
         specs = (msgspec.json.decode(stored, type=Spec) for stored in self._redis.hvals(f"{self._meta}crawls"))
         return sorted(specs, key=lambda spec: spec.name)
 
-    def open(self, name: str, options: Mapping[str, Any], *, renew: bool = False) -> Spec:
+    def open(
+        self,
+        name: str,
+        options: Mapping[str, Any],
+        *,
+        renew: bool = False,
+        caught_up_with: Mapping[str, Any] | None = None,
+    ) -> Spec:
         """Create the crawl, or change the given options of the existing one."""
         while True:
             stored, now = self._redis.hget(f"{self._meta}crawls", name), self._database.clock.now()
-            old = msgspec.json.decode(stored, type=Spec) if stored else Spec(secrets.token_hex(5), name, now, now)
+            if stored:
+                old = msgspec.json.decode(stored, type=Spec)
+            else:
+                old = Spec(secrets.token_hex(5), name, renewed_at=now, caught_up_with=dict(options))
             spec = msgspec.structs.replace(
-                old, options={**old.options, **options}, renewed_at=now if renew else old.renewed_at
+                old,
+                options={**old.options, **options},
+                renewed_at=now if renew else old.renewed_at,
+                caught_up_with=old.caught_up_with if caught_up_with is None else dict(caught_up_with),
             )
             if stored and spec == old:
                 break

@@ -55,10 +55,7 @@ class Fleet:
         records = [msgspec.json.decode(stored, type=WorkerRecord) for stored in self._redis.hvals(self._key)]
         return [r for r in records if r.seen_at >= since], [r for r in records if r.seen_at < since]
 
-    def count(self, counter: str, by: int) -> None:
-        self._redis.hincrby(f"{self._database.prefixes[0]}totals", counter, by)
-
-    def count_all(self, increments: Mapping[str, int]) -> None:
+    def count(self, increments: Mapping[str, int]) -> None:
         flat = [word for pair in increments.items() for word in pair]
         self._database.run(_COUNT(self._database.prefixes[0], *flat))
 

@@ -37,7 +37,6 @@ class CrawlDeleted(HostwiseError):
 class Place:
     not_before: float | None
     ahead: int | None
-    is_host_active: bool
 
 
 class Frontier:
@@ -127,8 +126,8 @@ class Frontier:
 
     def locate(self, crawl_id: str, entry: Entry) -> Place:
         call = _LOCATE(self._prefix(entry.url), host_of(entry.url), f"{crawl_id}/{entry.priority}", url_id(entry.url))
-        not_before, ahead, is_leased = self._database.run(call)
-        return Place(float(not_before) / 1000 if not_before else None, ahead, bool(is_leased))
+        not_before, ahead = self._database.run(call)
+        return Place(float(not_before) / 1000 if not_before else None, ahead)
 
     def _prefix(self, url: str) -> str:
         return self._database.prefix_of(host_of(url))

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from hostwise._state.records import OUTCOME_CODES, Entry, Mark, Verdict, decode_entry, encode, url_id
+from hostwise._state.records import OUTCOME_CODES, Entry, Mark, Outcome, Role, Verdict, decode_entry, encode, url_id
 from hostwise._state.scripts import pairs, script
 from hostwise._web.urls import host_of
 from hostwise_backoff._database import Database
@@ -51,7 +51,17 @@ class Queued:
     was_requested: bool = False
 
 
-Change = tuple[str, bytes, str, Argument, bytes, bytes]  # one URL's arguments to commit.lua
+class Change(NamedTuple):
+    """What becomes of a queued URL at the next commit."""
+
+    queued: Queued
+    outcome: Outcome | None  # None: it stays queued
+    arguments: tuple[str, Argument, bytes, bytes]  # action, value, payload and mark, for commit.lua
+
+    def for_script(self) -> tuple[Argument, ...]:
+        return (self.queued.lane, self.queued.id, *self.arguments)
+
+
 ALIVE = b"A"
 
 
@@ -63,30 +73,30 @@ def exhausted(seconds: float) -> bytes:
     return b"X%d" % milliseconds(seconds)
 
 
-def end(queued: Queued, verdict: Verdict, mark: bytes = b"", *, handle: bool = False) -> Change:
-    return (
-        queued.lane,
-        queued.id,
-        "handle" if handle else "end",
-        OUTCOME_CODES[verdict.outcome],
-        encode(verdict),
-        mark,
-    )
+def end(queued: Queued, verdict: Verdict, mark: bytes = b"") -> Change:
+    is_for_handlers = verdict.outcome == "fetched" and queued.entry.role not in (Role.CHECKED, Role.SITEMAP)
+    action = "handle" if is_for_handlers else "end"
+    return Change(queued, verdict.outcome, (action, OUTCOME_CODES[verdict.outcome], encode(verdict), mark))
 
 
 def defer(queued: Queued, entry: Entry, seconds: float) -> Change:
-    return (queued.lane, queued.id, "later", milliseconds(seconds), encode(entry), b"")
+    return Change(queued, None, ("later", milliseconds(seconds), encode(entry), b""))
 
 
 def move_to_back(queued: Queued, entry: Entry) -> Change:
-    return (queued.lane, queued.id, "back", "", encode(entry), b"")
+    return Change(queued, None, ("back", "", encode(entry), b""))
+
+
+def is_any_lost(renewal_replies: Sequence[object]) -> bool:
+    """A host's renewal answers nil, and a group's {0, 0}."""
+    return None in renewal_replies or [0, 0] in renewal_replies
 
 
 def end_without_lease(database: Database, crawl_id: str, entry: Entry, verdict: Verdict) -> None:
     """For an operator who skips the URL that halted a crawl."""
     host = host_of(entry.url)
     queued = Queued(url_id(entry.url), entry, f"{crawl_id}/{entry.priority}", crawl_id, 0, "-")
-    database.run(_COMMIT(database.prefix_of(host), host, "", "", 0, *end(queued, verdict)))
+    database.run(_COMMIT(database.prefix_of(host), host, "", "", 0, *end(queued, verdict).for_script()))
 
 
 class Lease:
@@ -115,7 +125,7 @@ class Lease:
         """Record the changes and return the next URLs."""
         if not (changes or then_peek):
             return []
-        flat = chain.from_iterable(changes)
+        flat = chain.from_iterable(map(Change.for_script, changes))
         reply = self._database.run(_COMMIT(self._prefix, self.host, self.token, handlers, then_peek, *flat))
         if reply is None:
             raise LeaseLost

@@ -102,6 +102,7 @@ class Verdict(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     last_modified: str | None = None
     redirect_to: str | None = None
     links: tuple[str, ...] = ()
+    barrier: Literal["address", "budget", "scope", "trap"] | None = None  # which of our rules refused it
 
 
 class Mark(msgspec.Struct, array_like=True, frozen=True):

@@ -1,6 +1,5 @@
 """A fetch worker's service: runs turns, sweeps for hosts that are due, and keeps leases alive."""
 
-import contextlib
 import logging
 import time
 import uuid
@@ -65,7 +64,7 @@ class FetchService:
             (self._renew_leases, min(self._settings.turn.lease / 4, 2.0)),
             (self._announce, ANNOUNCE_EVERY),
             (self._expire_closed_crawls, 1.0),
-            (lambda: self._disk_thread.apply(self._sync_quietly), 1.0),
+            (lambda: self._disk_thread.apply(self._node.sync_records), 1.0),
             (self._archive_results, 10.0),
             (lambda: repair_abandoned(self._state.roots.own), 30.0),
         ]
@@ -126,8 +125,9 @@ class FetchService:
                 chore()
                 last_problem = None
             except Exception as error:
-                self._needs_hastening = True
-                self._node.outages += 1
+                if not isinstance(error, StorageError):  # then it is Redis or the broker, and wake-ups may be lost
+                    self._needs_hastening = True
+                    self._node.outages += 1
                 if (problem := f"{type(error).__name__}: {error}") != last_problem:
                     log.warning("%s (trying again)", last_problem := problem)
                 time.sleep(0.5)
@@ -202,11 +202,6 @@ class FetchService:
             self._state.frontier.expire(crawl_id)
             if not self._state.crawls.counts(crawl_id).waiting:
                 self._state.crawls.mark_drained(crawl_id)
-
-    def _sync_quietly(self) -> None:
-        # The turns that wait for these records hear of the failure from `confirm`.
-        with contextlib.suppress(StorageError):
-            self._node.warc.sync()
 
     def _archive_results(self) -> None:
         """Only where every machine can read the files."""

@@ -47,7 +47,7 @@ def after_stage_failure(
         case CarryOn():
             node.patiently(lambda: node.state.failures.add(queued.crawl_id, failure))
             ending.reason = reason if stage == "fetch" else f"{stage} failed: {reason}"
-            return leases.end(queued, ending, mark, handle=ending.outcome == "fetched")
+            return leases.end(queued, ending, mark)
         case Halt():
             log.error("%s halts on %s: %s", stage, entry.url, reason)
             pacing.end(f"{stage} halted")
