@@ -103,6 +103,7 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(tmp_path, encoding):
         ('out = "C:\\Users"', "single quotes"),
         ("a = 10s", "in quotes"),
         ("a = True", "lower"),
+        ("```toml", "Markdown"),
     ],
 )
 def test_broken_toml_names_the_line_and_the_fix(tmp_path, line, hint):

@@ -109,6 +109,8 @@ def _from_file(config: str | os.PathLike[str] | None) -> Tree:
 def _toml_hint(text: str, error: str) -> str:
     found = re.search(r"line (\d+)", error)
     line = text.split("\n")[int(found[1]) - 1] if found else text
+    if line.lstrip().startswith("```"):
+        return "; remove the ``` lines, which are Markdown"
     if re.search("[“”‘’]", line):
         return "; use straight quotes"
     if "\N{NO-BREAK SPACE}" in line:
