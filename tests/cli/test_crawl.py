@@ -112,6 +112,10 @@ def test_enqueue_reads_stdin_and_a_later_crawl_runs_it(run, site, tmp_path):
     assert list(read_results(tmp_path / "out")) == [web.url()]
 
 
+def test_an_empty_list_is_a_mistake(run):
+    assert "holds no URL" in run("crawl", "--from", "-", input="# nothing yet\n", expect=2).stderr
+
+
 def test_work_beyond_max_wait_exits_3_and_a_time_limit_expires_it(run, site, tmp_path):
     web, other = site({"/": [Reply(429, headers={"Retry-After": "7200"}), Reply()]}), site()
     done = run("crawl", web.url(), other.url(), expect=3)

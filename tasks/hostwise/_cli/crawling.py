@@ -68,8 +68,9 @@ def crawl(seeds: Seeds, run: Run, options: Options, common: Common) -> None:
         if seeds:
             receipt = current._take_in(entries)
             tell(*rejection_lines(receipt), f"Enqueued: {receipt_line(receipt)}.")
-            if receipt.rejected and not (status := current.status()).done and not status.waiting:
-                raise UsageError("nothing to crawl: every URL was rejected")
+            if not (status := current.status()).done and not status.waiting:
+                problem = "every URL was rejected" if receipt.rejected else "the input holds no URL"
+                raise UsageError(f"nothing to crawl: {problem}")
         if time_limit is not None:
             current._runs.limit_time(time_limit)
         if current.status().state in ("running", "paused"):

@@ -1,7 +1,6 @@
 """Flags that several commands share. A dataclass of them becomes one parameter of a command."""
 
 import dataclasses
-import functools
 import inspect
 import json
 import os
@@ -31,23 +30,18 @@ OutcomeFilter = Annotated[list[str] | None, Option("--outcome", metavar="OUTCOME
 Stage = Annotated[str | None, Option("--stage", metavar="NAME", help="Only this stage.")]
 
 
-def _option(panel: str, name: str, help: str, metavar: str | None = None) -> Any:
-    return Option(name, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
-
-
-_where = functools.partial(_option, "Deployment")
-_input = functools.partial(_option, "URLs")
-_scope = functools.partial(_option, "Crawl options, stored with the crawl")
+def _option(name: str, help: str, metavar: str | None = None) -> Any:
+    return Option(name, help=help, metavar=metavar, show_default=False)
 
 
 @dataclass(frozen=True)
 class Common:
-    redis: Annotated[str | None, _where("--redis", "A fleet's Redis. Default: an embedded one.", "URL")] = None
-    out: Annotated[str | None, _where("--out", "Output, and the embedded state. Default: out.", "DIR")] = None
-    name: Annotated[str | None, _where("--name", "Which crawl. Default: default.", "CRAWL")] = None
-    config: Annotated[str | None, _where("--config", "Default: hostwise.toml.", "FILE")] = None
-    assignments: Annotated[list[str] | None, _where("--set", "Change a setting; repeatable.", "KEY=VALUE")] = None
-    allow_private: Annotated[bool, _where("--allow-private", "Allow private and loopback addresses.")] = False
+    redis: Annotated[str | None, _option("--redis", "A fleet's Redis. Default: an embedded one.", "URL")] = None
+    out: Annotated[str | None, _option("--out", "Output, and the embedded state. Default: out.", "DIR")] = None
+    name: Annotated[str | None, _option("--name", "Which crawl. Default: default.", "CRAWL")] = None
+    config: Annotated[str | None, _option("--config", "Default: hostwise.toml.", "FILE")] = None
+    assignments: Annotated[list[str] | None, _option("--set", "Change a setting; repeatable.", "KEY=VALUE")] = None
+    allow_private: Annotated[bool, _option("--allow-private", "Allow private and loopback addresses.")] = False
 
     def settings(self) -> Settings:
         flags = {"redis": self.redis, "out": self.out, "allow_private": self.allow_private or None}
@@ -68,12 +62,12 @@ class Common:
 
 @dataclass(frozen=True)
 class Seeds:
-    urls: Annotated[list[str] | None, Argument(metavar="[URL]...", show_default=False)] = None
-    files: Annotated[list[str] | None, _input("--from", "Text, CSV, TSV or JSON Lines; - is stdin.", "FILE")] = None
-    column: Annotated[str | None, _input("--column", "The URL column, by name or number.", "COLUMN")] = None
-    sitemap: Annotated[list[str] | None, _input("--sitemap", "A sitemap or a feed; repeatable.", "URL")] = None
-    priority: Annotated[int, _input("--priority", "Higher goes first on its host.", "N")] = 0
-    meta: Annotated[str | None, _input("--meta", "A JSON object to keep with each URL.", "JSON")] = None
+    urls: Annotated[list[str] | None, Argument(metavar="URL", show_default=False)] = None
+    files: Annotated[list[str] | None, _option("--from", "Text, CSV, TSV or JSON Lines; - is stdin.", "FILE")] = None
+    column: Annotated[str | None, _option("--column", "The URL column, by name or number.", "COLUMN")] = None
+    sitemap: Annotated[list[str] | None, _option("--sitemap", "A sitemap or a feed; repeatable.", "URL")] = None
+    priority: Annotated[int, _option("--priority", "Higher goes first on its host.", "N")] = 0
+    meta: Annotated[str | None, _option("--meta", "A JSON object to keep with each URL.", "JSON")] = None
 
     def __bool__(self) -> bool:
         return bool(self.urls or self.files or self.sitemap)
@@ -94,26 +88,26 @@ class Seeds:
 
 
 def _switch(name: str, help: str) -> Any:
-    return _scope(f"--{name}/--no-{name}", help)
+    return _option(f"--{name}/--no-{name}", help)
 
 
 @dataclass(frozen=True)
 class Options:
-    depth: Annotated[int | None, _scope("--depth", "Links to follow from a seed. Default: 0.", "N")] = None
-    scope: Annotated[str | None, _scope("--scope", "host (default), domain, prefix or any.", "KIND")] = None
-    include: Annotated[list[str] | None, _scope("--include", "Follow only links that match.", "REGEX")] = None
-    exclude: Annotated[list[str] | None, _scope("--exclude", "Skip links that match.", "REGEX")] = None
-    max_pages: Annotated[int | None, _scope("--max-pages", "The crawl's page budget.", "N")] = None
-    max_pages_per_host: Annotated[int | None, _scope("--max-pages-per-host", "Each host's budget.", "N")] = None
-    max_query_variants: Annotated[int | None, _scope("--max-query-variants", "Of a path. Default: 1000.", "N")] = None
-    content_types: Annotated[list[str] | None, _scope("--content-type", "Store only these: image/*.", "GLOB")] = None
-    strip_params: Annotated[list[str] | None, _scope("--strip-param", "Drop this query parameter.", "GLOB")] = None
+    depth: Annotated[int | None, _option("--depth", "Links to follow from a seed. Default: 0.", "N")] = None
+    scope: Annotated[str | None, _option("--scope", "host (default), domain, prefix or any.", "KIND")] = None
+    include: Annotated[list[str] | None, _option("--include", "Follow only links that match.", "REGEX")] = None
+    exclude: Annotated[list[str] | None, _option("--exclude", "Skip links that match.", "REGEX")] = None
+    max_pages: Annotated[int | None, _option("--max-pages", "The crawl's page budget.", "N")] = None
+    max_pages_per_host: Annotated[int | None, _option("--max-pages-per-host", "Each host's budget.", "N")] = None
+    max_query_variants: Annotated[int | None, _option("--max-query-variants", "Of a path. Default: 1000.", "N")] = None
+    content_types: Annotated[list[str] | None, _option("--content-type", "Store only these: image/*.", "GLOB")] = None
+    strip_params: Annotated[list[str] | None, _option("--strip-param", "Drop this query parameter.", "GLOB")] = None
     strip_tracking: Annotated[bool | None, _switch("strip-tracking", "Drop utm_*, fbclid and the like.")] = None
     requisites: Annotated[bool | None, _switch("requisites", "Also fetch images, scripts and styles.")] = None
     sitemaps: Annotated[bool | None, _switch("sitemaps", "Find and read the seeds' sitemaps.")] = None
     check_links: Annotated[bool | None, _switch("check-links", "Fetch links that are not followed.")] = None
     keep_links: Annotated[bool | None, _switch("keep-links", "Keep each page's links in its result.")] = None
-    recheck: Annotated[bool | None, _scope("--recheck", "Probe dead URLs again, in this run.")] = None
+    recheck: Annotated[bool | None, _option("--recheck", "Probe dead URLs again, in this run.")] = None
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in dataclasses.asdict(self).items() if value not in (None, [])}

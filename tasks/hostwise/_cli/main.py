@@ -13,7 +13,7 @@ from hostwise._errors import HostwiseError, UsageError
 from hostwise._settings.model import SOFTWARE
 from hostwise_backoff._database import REDIS_ERRORS
 
-cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for module in (crawling, demo, reading, steering, monitoring, doctor):
     cli.add_typer(module.commands)
 
@@ -25,7 +25,9 @@ def _show_version(is_asked: bool) -> None:
 
 
 @cli.callback()
-def _root(version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True)] = False) -> None:
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
     """A crawler that treats each host as one well-mannered client would, and accounts for every URL."""
 
 

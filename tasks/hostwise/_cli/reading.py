@@ -86,7 +86,7 @@ def why(url: Annotated[str, Argument(metavar="URL")], common: Common, as_json: A
 @command(commands)
 def hosts(
     common: Common,
-    search: Annotated[str, Argument(metavar="[TEXT]", help="Part of a name.", show_default=False)] = "",
+    search: Annotated[str, Argument(metavar="TEXT", help="Part of a name.", show_default=False)] = "",
     paused: Annotated[bool, Option("--paused", help="Only paused hosts.")] = False,
     limit: Limit = 100,
     as_json: AsJson = False,
@@ -107,7 +107,7 @@ def hosts(
 @command(commands)
 def incidents(
     common: Common,
-    host: Annotated[str | None, Argument(metavar="[HOST]", show_default=False)] = None,
+    host: Annotated[str | None, Argument(metavar="HOST", show_default=False)] = None,
     limit: Limit = 100,
     as_json: AsJson = False,
 ) -> None:

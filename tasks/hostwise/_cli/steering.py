@@ -16,8 +16,8 @@ commands.add_typer(dead, name="dead")
 commands.add_typer(quarantine, name="quarantine")
 
 HostName = Annotated[str, Argument(metavar="HOST", show_default=False)]
-Urls = Annotated[list[str], Argument(metavar="URL...", show_default=False)]
-OptionalUrls = Annotated[list[str] | None, Argument(metavar="[URL]...", show_default=False)]
+Urls = Annotated[list[str], Argument(metavar="URL", show_default=False)]
+OptionalUrls = Annotated[list[str] | None, Argument(metavar="URL", show_default=False)]
 
 
 @command(commands)
@@ -39,7 +39,7 @@ def unblock(host: HostName, common: Common, as_json: AsJson = False) -> None:
     """End a host's block, and forgive its level."""
     with common.crawler() as crawler:
         freed = crawler.unblock(host)
-    report(as_json, freed, pause_line(freed))
+    report(as_json, freed, pause_line(freed) if freed.paused_until else f"{freed.host} may be fetched now")
 
 
 @command(commands)
@@ -77,7 +77,7 @@ def retry(
     """Queue finished URLs again, by outcome, host or URL."""
     with common.crawl() as crawl:
         count = crawl.retry(outcome=outcome, host=host, urls=urls or ())
-    report(as_json, {"queued": count}, f"Queued {counted(count, 'URL')} again.")
+    report(as_json, {"queued": count}, f"Queued {counted(count, 'URL')} again, for a worker or the next `crawl`.")
 
 
 @command(commands)
