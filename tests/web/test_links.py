@@ -165,6 +165,7 @@ def test_endless_repeats_are_cut_and_reported():
 SOUP = [
     *["<area", "<area href=", "<AREA id=1>", "<p", "</p", "<p style=", "<!--", "-->", "--!>", "<!", "<?", "</", "&amp"],
     *["<script>", "</script>", "</script", "<style>", "</style>", "<title>", "</title>", "<textarea>", "</textarea>"],
+    *["<a", "<A", "<a href=", "<area", ' href="1"', ' href="2"', ' href=""', ' id="3"', ' id="&lt;"', ' style="4"'],
     *"<>>\"'= \n/-x",
 ]
 
@@ -177,3 +178,14 @@ def test_the_scanner_finds_the_tags_that_a_full_parser_finds(soup, styled):
         attributes for name, attributes, _ in start_tags(html, frozenset({"area"}), styled=styled) if name == "area"
     ]
     assert found == [node.attributes for node in LexborHTMLParser(html).tags("area")]
+
+
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from(SOUP), max_size=20).map("".join), st.booleans())
+def test_the_shortcut_for_plain_links_finds_what_a_full_parser_finds(soup, styled):
+    html = soup + '<a href="last">'
+    tags = start_tags(html, frozenset({"a"}), styled=styled)
+    found = {
+        tag if isinstance(tag, str) else tag[1].get("href") for tag in tags if isinstance(tag, str) or tag[0] == "a"
+    }
+    assert found == {node.attributes.get("href") for node in LexborHTMLParser(html).tags("a")}

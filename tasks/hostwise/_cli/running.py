@@ -92,7 +92,8 @@ class _Follower:
                 # A fleet's Redis may be restarting. Nothing will restart an embedded one.
                 if self._is_embedded or time.monotonic() > answered_at + _OUTAGE_PATIENCE:
                     raise
-            time.sleep(0.05 if time.monotonic() < started + 3 else 0.25)
+            # A short crawl should end promptly, and a long one should not pay for being watched.
+            time.sleep(min(0.05 + (time.monotonic() - started) / 20, 0.25))
 
     def _too_far(self, status: Status) -> str | None:
         now = time.monotonic()

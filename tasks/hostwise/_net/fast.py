@@ -1,5 +1,6 @@
 """The default adapter: GET over one kept-alive connection, with nothing built that the crawl does not read."""
 
+from time import monotonic
 from typing import Any
 
 from requests import PreparedRequest, Response
@@ -8,6 +9,9 @@ from requests.adapters import BaseAdapter
 from hostwise._net.attempt import Attempt
 from hostwise._net.connection import Connection, open_connection
 from hostwise._net.reader import ResponseReader
+
+# A gate that took longer has slept, and the server may have closed the connection meanwhile.
+_NO_WAIT = 0.0001
 
 
 class FastRequest(PreparedRequest):
@@ -46,8 +50,9 @@ class FastAdapter(BaseAdapter):
         connection = self._connection = self._connection or open_connection(attempt)
         attempt.address = connection.address
         head, attempt.request_head = attempt.headers.render(attempt.origin, attempt.target)
+        reached_gate_at = monotonic()
         attempt.pass_gate()
-        if attempt.reused and not connection.is_quiet():  # the gate may have slept
+        if attempt.reused and attempt.sent_at - reached_gate_at > _NO_WAIT and not connection.is_quiet():
             raise attempt.failure_before_response(None)
         try:
             connection.send(head, attempt)

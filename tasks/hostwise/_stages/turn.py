@@ -50,7 +50,7 @@ class Turn:
         self._group: GroupLease | None = None
         self._most_uncommitted = max(MOST_UNCOMMITTED, host.politeness.connections)
 
-        self._batch: deque[Queued] = deque()
+        self._batch = deque(lease.first_urls)
         self._flying: set[bytes] = set()
         self._visited: dict[bytes, Answer | Change] = {}
         self._uncommitted = 0

@@ -110,6 +110,7 @@ class Lease:
         self.notes: bytes = reply[1] or b""
         self.suspect: bytes | None = reply[2]
         self.sites: dict[bytes, bytes] = pairs(reply[3])
+        self.first_urls = self._shown(reply[4])
 
     @classmethod
     def acquire(
@@ -129,16 +130,7 @@ class Lease:
         reply = self._database.run(_COMMIT(self._prefix, self.host, self.token, handlers, then_peek, *flat))
         if reply is None:
             raise LeaseLost
-        self.has_closed_crawl |= reply == b"closed"
-        if not reply or self.has_closed_crawl:
-            return []
-        lane, revision, ids, entries, marks = reply
-        lane, revision = lane.decode(), int(revision)
-        crawl_id = lane.partition("/")[0]
-        return [
-            Queued(id, decode_entry(entry[1:]), lane, crawl_id, revision, mark)
-            for id, entry, mark in zip(ids, entries, marks.decode(), strict=True)
-        ]
+        return self._shown(reply)
 
     def clear(self, crawl_id: str, booked: float, patience: float) -> tuple[float, float | Denial]:
         """Return when (monotonic) lease and block were checked, and how long to wait or why not to go on."""
@@ -168,6 +160,19 @@ class Lease:
         """Return whether the host needs a wake-up."""
         release = _RELEASE(self._prefix, self.host, self.token, milliseconds(wait), notes)
         return bool(self._database.run_many([*along_with, release])[-1])
+
+    def _shown(self, peeked: Any) -> list[Queued]:
+        """Read what `peek` in shared/peek.lua returns."""
+        self.has_closed_crawl |= peeked == b"closed"
+        if not peeked or self.has_closed_crawl:
+            return []
+        lane, revision, ids, entries, marks = peeked
+        lane, revision = lane.decode(), int(revision)
+        crawl_id = lane.partition("/")[0]
+        return [
+            Queued(id, decode_entry(entry[1:]), lane, crawl_id, revision, mark)
+            for id, entry, mark in zip(ids, entries, marks.decode(), strict=True)
+        ]
 
 
 class GroupLease:

@@ -182,7 +182,9 @@ class FetchService:
             ignore_result=True,
         )
         queue = own_queue or self._settings.queue_of("fetch", wakeup.partition)
-        amqp.send_task_message(producer, FETCH_TASK, message, queue=queue)
+        # A Redis list needs no declaring, and kombu takes as long to find that out as to send.
+        declare: list[Any] | None = [] if producer.connection.transport.driver_type == "redis" else None
+        amqp.send_task_message(producer, FETCH_TASK, message, queue=queue, declare=declare)
 
     def _renew_leases(self) -> None:
         renewals = [(turn, turn.renewals()) for turn in self._turns]

@@ -171,7 +171,11 @@ class _Page:
             html = html[: html.replace("<", " ", MAX_TAGS_PER_PAGE).index("<")]
             self.cut = True
         tags = start_tags(html, _ALL_TAGS if requisites else _PAGE_TAGS, styled=requisites)
-        for name, attributes, text in islice(tags, MAX_MENTIONS_PER_PAGE):
+        for tag in islice(tags, MAX_MENTIONS_PER_PAGE):
+            if isinstance(tag, str):
+                self.pages.add(tag)
+                continue
+            name, attributes, text = tag
             match name:
                 case "a" | "area":
                     self.pages.add(attributes.get("href") or attributes.get("xlink:href"))

@@ -16,6 +16,7 @@ from hostwise._web.limits import MAX_ATTRIBUTES_PER_TAG
 from hostwise._web.patterns import repeated
 
 Attributes = dict[str, str | None]
+Tag = tuple[str, Attributes, str]  # the name, the attributes and any raw text
 
 _BATCH_CHARACTERS = 8192
 _SPACE = r"\t\n\f\r\x20"
@@ -24,33 +25,37 @@ _VALUE = rf"""=[{_SPACE}]*+(?:"[^"]*+"?+|'[^']*+'?+|[^{_SPACE}>]*+)"""
 _LEADING_ATTRIBUTES = re.compile(
     rf"(?:[{_SPACE}/]*+[^{_SPACE}/][^{_SPACE}/=]*+(?:[{_SPACE}]*+{_VALUE})?){{0,{MAX_ATTRIBUTES_PER_TAG}}}"
 )
-# A target that needs no decoding, and so no parser.
-_plain_href = re.compile(repeated(' (?!href=)[a-z-]++="[^"]*+"') + r' href="([^"&\0\r]++)"').match
+# A value that needs no decoding, and so no parser.
+_PLAIN_VALUE = r'[^"&\0\r]++'
+_PLAIN_ATTRIBUTE = re.compile(f' ([a-z-]++)="({_PLAIN_VALUE})"')
+_is_plain = re.compile(repeated(f' [a-z-]++="{_PLAIN_VALUE}"') + " ?/?").fullmatch
 _RAW_TEXT_TAGS = "style|title|textarea|xmp|iframe|noembed"
 
 
-def start_tags(html: str, names: frozenset[str], *, styled: bool) -> Iterator[tuple[str, Attributes, str]]:
-    """Name, attributes and raw text of the tags with these names, and if `styled`, of those that set a style too.
+def start_tags(html: str, names: frozenset[str], *, styled: bool) -> Iterator[Tag | str]:
+    """The tags with these names, and if `styled`, those that set a style too. A plain <a> is given as its `href`.
 
-    Of an <a>, only `href` may be given.
     Unlike a browser, this looks inside <noframes> and <template>, and takes `<script/>` as closed, as XHTML does.
     """
-    batch: list[tuple[str, Attributes, str]] = []
+    batch: list[Tag | str] = []
     unread: list[tuple[Attributes, str]] = []
     size = 0
     for found in _scanner(names, styled).finditer(html):
-        name, _, _, source, closed, text = found.groups()
-        if not closed:
+        if href := found[1]:
+            batch.append(href)
+        elif not found["closed"]:
             break
-        if name == "a" and not styled and (href := _plain_href(source)):
-            batch.append((name, {"href": href[1]}, ""))
-        elif (name := name.lower()) in names or styled:
+        elif (name := found["name"].lower()) in names or styled:
+            source = found["attributes"]
             if len(source) > 2 * MAX_ATTRIBUTES_PER_TAG and (leading := _LEADING_ATTRIBUTES.match(source)):
                 source = leading[0]
-            attributes: Attributes = {}
-            batch.append((name, attributes, text or ""))
-            unread.append((attributes, source))
-        if (size := size + len(source) + 16) > _BATCH_CHARACTERS:
+            # Of two attributes with one name, the first counts.
+            attributes: Attributes = dict(_PLAIN_ATTRIBUTE.findall(source)[::-1]) if _is_plain(source) else {}
+            batch.append((name, attributes, found["text"] or ""))
+            if not attributes:
+                unread.append((attributes, source))
+                size += len(source)
+        if (size := size + 16) > _BATCH_CHARACTERS:
             _fill_in(unread)
             yield from batch
             batch, unread, size = [], [], 0
@@ -87,7 +92,9 @@ def _scanner(names: frozenset[str], styled: bool) -> re.Pattern[str]:
     initials = {tag[0] for tag in (*names, "script", *_RAW_TEXT_TAGS.split("|"))}
     others = "".join(sorted(set(string.ascii_lowercase) - initials))
     plain_name = rf"(?:[{others}]|(?!(?:{wanted}|script|{_RAW_TEXT_TAGS}){_NAME_END})[a-z])[a-z0-9]*+"
-    plain_attributes = repeated(rf' {"(?!style|background)" * styled}[a-z-]++="[^"]*+"')
+    plain_attribute = rf'{"(?!style|background|srcset|imagesrcset)" * styled}[a-z-]++="[^"]*+"'
+    plain_attributes = repeated(f" {plain_attribute}")
+    plain_link = rf'(?-i:<a{repeated(f" (?!href=){plain_attribute}")} href="({_PLAIN_VALUE})"{plain_attributes}>)'
     skipped = repeated(
         rf"(?-i:<(?:/[a-z][a-z0-9]*+>|{plain_name}(?:>|{plain_attributes}>))[^<]*+)",
         rf"</{name}(?:>|{_attributes()}>?+)[^<]*+",
@@ -100,7 +107,8 @@ def _scanner(names: frozenset[str], styled: bool) -> re.Pattern[str]:
     )
     raw_text = repeated("[^<]++", rf"<(?!/(?P=raw){_NAME_END})")
     return re.compile(
-        rf"{skipped}(?:<(?P<name>(?P<script>script){_NAME_END}|(?P<raw>{_RAW_TEXT_TAGS}){_NAME_END}|{name})"
+        rf"{skipped}(?:{plain_link}"
+        rf"|<(?P<name>(?P<script>script){_NAME_END}|(?P<raw>{_RAW_TEXT_TAGS}){_NAME_END}|{name})"
         rf"(?P<attributes>{_attributes()})(?P<closed>>)?"
         rf"""(?:(?<=["'{_SPACE}]/>)|(?<=<title/>)|(?<=<style/>)|(?<=<script/>)"""
         rf"|(?(script){_script_text()}|(?(raw)(?P<text>{raw_text}))))|\Z)",

@@ -1,10 +1,11 @@
 -- Starts a turn: trades a host's live wake-up for its lease.
 -- ARGV: host, generation, token, lease duration.
--- Returns 'stale', 'not due', or {the gate's fields, notes, a URL that was in hand at two deaths, site records}.
--- include: schedule
+-- Returns 'stale', 'not due', or {the gate's fields, notes, a URL that was in hand at two deaths, site records,
+-- what `peek` returns for one URL}.
+-- include: peek
 local host, token = ARGV[1], ARGV[3]
 local key = P .. 'host:' .. host
-local state = call('HMGET', key, 'generation', 'eta', 'lease', 'notes', 'accused', 'deaths')
+local state = call('HMGET', key, 'generation', 'eta', 'lease', 'notes', 'accused', 'deaths', 'solo')
 
 -- Our own token means that the reply to an earlier try was lost.
 if state[3] ~= token then
@@ -27,4 +28,6 @@ end
 call('HSET', key, 'lease', token)
 call('ZADD', P .. 'leases', now + ARGV[4], host)
 local suspect = (tonumber(state[6]) or 0) >= 2 and state[5]
-return {gate_fields(host), state[4], suspect, call('HGETALL', P .. 'site:' .. host)}
+-- After a crash, a URL that is shown counts as in hand, and the turn may yet be told to wait.
+local first = (suspect or state[7]) and {} or peek(host, 1)
+return {gate_fields(host), state[4], suspect, call('HGETALL', P .. 'site:' .. host), first}
