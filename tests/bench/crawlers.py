@@ -19,7 +19,7 @@ class Job:
     web: Web
     delay: float = 0
     follows_links: bool = False
-    spider: str = "follow"  # how Scrapy follows links
+    is_scrapy_tuned: bool = True
     hostwise_flags: tuple[str, ...] = ()
     scrapy_settings: dict = field(default_factory=dict)
 
@@ -41,8 +41,10 @@ def run_hostwise(job, server, folder):
 
 
 def run_scrapy(job, server, folder):
-    settings = scrapy_settings.BEST | {"DOWNLOAD_DELAY": job.delay} | job.scrapy_settings
-    arguments = [_write_seeds(job, server, folder), job.spider if job.follows_links else "list", json.dumps(settings)]
+    settings = scrapy_settings.BEST if job.is_scrapy_tuned else scrapy_settings.STOCK
+    settings = settings | {"DOWNLOAD_DELAY": job.delay} | job.scrapy_settings
+    spider = ("links" if job.follows_links else "list") + ("" if job.is_scrapy_tuned else "-stock")
+    arguments = [_write_seeds(job, server, folder), spider, json.dumps(settings)]
     environment = {"SSL_CERT_FILE": str(server.ca_file)} if job.web.tls else {}
     cost = measure([sys.executable, "-m", "tests.bench.scrapy_spider", *arguments], folder, environment=environment)
     output, served = (folder / "output.txt").read_text(), server.seen().pages

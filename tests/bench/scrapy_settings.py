@@ -10,12 +10,21 @@ Tried, on a few thousand pages, where runs differed by up to 25%:
 _AIOHTTP = "scrapy.core.downloader.handlers._aiohttp.AiohttpDownloadHandler"
 _ROBOTS = {"scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": 100}
 
-BEST = {
-    # The terms of the comparison.
+_TERMS = {
     "ROBOTSTXT_OBEY": True,
     "CONCURRENT_REQUESTS_PER_DOMAIN": 1,
     "DOWNLOAD_DELAY_JITTER": 0,
     "DOWNLOAD_VERIFY_CERTIFICATES": True,
+    "TELNETCONSOLE_ENABLED": False,
+    "REMOTE_CONTROL_ENABLED": False,
+    "LOG_ENABLED": False,
+    "LOG_LEVEL": "CRITICAL",
+}
+
+# Its default engine and middleware, with room for many hosts at once.
+STOCK = _TERMS | {"CONCURRENT_REQUESTS": 100}
+
+BEST = _TERMS | {
     # The fastest parts.
     "TWISTED_REACTOR_ENABLED": False,
     "ASYNCIO_EVENT_LOOP": "uvloop.Loop",
@@ -24,13 +33,10 @@ BEST = {
     "CONCURRENT_ITEMS": 1,
     "SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue",
     "SCHEDULER_MEMORY_QUEUE": "scrapy.squeues.FifoMemoryQueue",
-    # Whatever these webs do not need is off: retries, redirects, cookies, statistics, logs.
+    # Whatever these webs do not need is off: retries, redirects, cookies, statistics.
     "DOWNLOADER_MIDDLEWARES_BASE": _ROBOTS,
     "SPIDER_MIDDLEWARES_BASE": {},
     "EXTENSIONS_BASE": {},
-    "TELNETCONSOLE_ENABLED": False,
-    "LOG_ENABLED": False,
-    "LOG_LEVEL": "CRITICAL",
     "STATS_CLASS": "scrapy.statscollectors.DummyStatsCollector",
     "WARN_ON_GENERATOR_RETURN_VALUE": False,
 }

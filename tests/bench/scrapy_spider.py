@@ -51,10 +51,18 @@ class LinkSpider(ListSpider):
         return [request(url) for url in found]
 
 
-class StockLinkSpider(ListSpider):
+class StockListSpider(ListSpider):
+    name = "list-stock"
+
+    async def start(self):
+        for url in self.seeds:
+            yield scrapy.Request(url)
+
+
+class StockLinkSpider(StockListSpider):
     """Follows links as Scrapy's manual does: with its `LinkExtractor`, and its duplicate filter."""
 
-    name = "stock"
+    name = "links-stock"
 
     def __init__(self, **arguments):
         from scrapy.linkextractors import LinkExtractor
@@ -62,18 +70,15 @@ class StockLinkSpider(ListSpider):
         super().__init__(**arguments)
         self._extractor = LinkExtractor()
 
-    async def start(self):
-        for url in self.seeds:
-            yield scrapy.Request(url)
-
     def parse(self, response):
         super().parse(response)
         return [scrapy.Request(link.url) for link in self._extractor.extract_links(response)]
 
 
-def main(url_file, mode, settings):
+def main(url_file, spider_name, settings):
     process = AsyncCrawlerProcess(json.loads(settings))
-    crawler = process.create_crawler({"list": ListSpider, "follow": LinkSpider, "stock": StockLinkSpider}[mode])
+    spiders = {spider.name: spider for spider in (ListSpider, LinkSpider, StockListSpider, StockLinkSpider)}
+    crawler = process.create_crawler(spiders[spider_name])
     process.crawl(crawler, seeds=Path(url_file).read_text().split())
     # hostwise's workers tune the collector, so Scrapy gets the same help.
     gc.freeze()

@@ -5,7 +5,8 @@ from tests.bench.crawlers import Job
 from tests.bench.report import Figure
 from tests.bench.web import Web
 
-TIMES_SCRAPY = {"plain": 4, "https": 3, "links": 4, "links-stock": 4, "wide": 1.5}
+# The targets are against Scrapy at its best. As it ships, it is only there for scale.
+TIMES_SCRAPY = {"plain": 4, "https": 3, "links": 4, "wide": 1.5, "plain-stock": None, "links-stock": None}
 ONE_URL = Job(Web(1, 1))
 
 
@@ -15,8 +16,9 @@ def jobs(plan):
         "plain": Job(Web(hosts, 100)),
         "https": Job(Web(hosts, 100, tls=True)),
         "links": Job(Web(hosts, 100), follows_links=True),
-        "links-stock": Job(Web(hosts, 100), follows_links=True, spider="stock"),
         "wide": Job(Web(plan.scaled(5000), 3, latency=0.1), delay=1, scrapy_settings=scrapy_settings.WIDE),
+        "plain-stock": Job(Web(hosts, 100), is_scrapy_tuned=False),
+        "links-stock": Job(Web(hosts, 100), follows_links=True, is_scrapy_tuned=False),
         "startup": ONE_URL,
     }
 

@@ -74,6 +74,19 @@ def test_a_wait_within_the_horizon_is_an_eta_and_a_longer_one_stays_in_redis(sch
     assert schedule.sweep() == []
 
 
+def test_a_commit_counts_as_a_check_of_the_gate_only_while_it_is_open(schedule):
+    schedule.add(HOST, pages=2)
+    lease = schedule.acquire(*schedule.sweep())
+    assert [queued.entry.url for queued in lease.first_urls] == [f"http://{HOST}/0"]
+    opened_at, crawl_id = lease.seen_open
+    assert crawl_id == schedule.crawl._id
+    assert 0 < opened_at <= time.monotonic()
+
+    schedule.fleet.crawler.block(HOST, 100)
+    assert len(lease.commit([], "", then_peek=2)) == 2
+    assert lease.seen_open[0] < opened_at
+
+
 def test_lifting_a_block_replaces_the_eta(schedule):
     schedule.fleet.crawler.block(HOST, 100)
     schedule.add(HOST)

@@ -49,7 +49,7 @@ BadGzip = cast(type[Exception], isal_zlib.error)  # isal's stub declares an inst
 _PAGE_LEVEL = 1
 _SMALL_LEVEL = 0
 
-_RECORD = b"WARC/1.1\r\n%bWARC-Block-Digest: sha1:%b\r\nContent-Length: %d\r\n\r\n%b%b\r\n\r\n"
+_RECORD = b"WARC/1.1\r\n%bContent-Length: %d\r\n\r\n%b%b\r\n\r\n"
 _REQUEST = (
     b"WARC-Type: request\r\nWARC-Record-ID: %b\r\n%bWARC-Concurrent-To: %b\r\n"
     b"Content-Type: application/http; msgtype=request\r\n"
@@ -84,7 +84,7 @@ def encode_warcinfo(file_name: str, software: str) -> bytes:
         f"software: {' '.join(software.split())}\r\nformat: WARC File Format 1.1\r\n"
         "conformsTo: http://iipc.github.io/warc-specifications/specifications/warc-format/warc-1.1/\r\n"
     )
-    return _member(fields, block.encode(), b"", _SMALL_LEVEL)
+    return _small_member(fields, block.encode())
 
 
 def encode_capture(capture: Capture) -> tuple[bytes, bytes]:
@@ -95,9 +95,10 @@ def encode_capture(capture: Capture) -> tuple[bytes, bytes]:
         shared += b"WARC-IP-Address: %b\r\n" % _token(capture.address)
     response_id = _record_id()
     fields = _REQUEST % (_record_id(), shared, response_id)
-    request = _member(fields, stored_request_head(capture.request_head), b"", _SMALL_LEVEL)
+    request = _small_member(fields, stored_request_head(capture.request_head))
 
     if revisit is None:
+        # A block digest would hash the body a second time. The head has gzip's checksum.
         fields = _RESPONSE % (b"response", response_id, shared, _token(capture.digest)) + _HOLDS_HTTP
         return request, _member(fields, stored_response_head(capture.response_head, len(body)), body, _PAGE_LEVEL)
 
@@ -107,15 +108,18 @@ def encode_capture(capture: Capture) -> tuple[bytes, bytes]:
     fields += _REVISIT % (profile, url, _date(int(revisit.original_at)))
     if revisit.not_modified:
         # The block stays empty. Given the 304's own head, pywb replays an empty 304 in place of the page.
-        return request, _member(fields, b"", b"", _SMALL_LEVEL)
+        return request, _small_member(fields, b"")
     head = stored_response_head(capture.response_head, len(body) or None)
-    return request, _member(fields + _HOLDS_HTTP, head, b"", _SMALL_LEVEL)
+    return request, _small_member(fields + _HOLDS_HTTP, head)
+
+
+def _small_member(fields: bytes, block: bytes) -> bytes:
+    digest = _base32(sha1(block, usedforsecurity=False).digest())
+    return _member(b"%bWARC-Block-Digest: sha1:%b\r\n" % (fields, digest), block, b"", _SMALL_LEVEL)
 
 
 def _member(fields: bytes, head: bytes, body: bytes, level: int) -> bytes:
-    block = sha1(head, usedforsecurity=False)
-    block.update(body)
-    record = _RECORD % (fields, _base32(block.digest()), len(head) + len(body), head, body)
+    record = _RECORD % (fields, len(head) + len(body), head, body)
     return igzip_lib.compress(record, level, igzip_lib.COMP_GZIP, igzip_lib.MEM_LEVEL_SMALL)
 
 
@@ -146,7 +150,7 @@ _BASE32 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567" * 8
 
 
 def _base32(digest: bytes) -> bytes:
-    """`base64.b32encode` for 20 bytes. That one loops in Python, and a page needs three digests."""
+    """`base64.b32encode` for 20 bytes. That one loops in Python, and a page needs two digests."""
     bits = int.from_bytes(digest)
     for upper_halves, shift in _SPREAD:
         upper = bits & upper_halves

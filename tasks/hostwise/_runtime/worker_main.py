@@ -20,10 +20,7 @@ def main() -> None:
     plan = json.loads(sys.argv[1])
     is_fetch = plan["stage"] == "fetch"
     if is_fetch:
-        from gevent import config, monkey
-
-        config.track_greenlet_tree = False
-        monkey.patch_all()
+        _patch_for_gevent()
     sys.path += [folder for folder in plan["path"] if folder not in sys.path]
     _raise_open_file_limit()
     # Celery's warning about root names a --uid option that we do not have.
@@ -42,6 +39,22 @@ def main() -> None:
     (_watch_lifeline_in_greenlet if is_fetch else _watch_lifeline_on_alarm)(worker, plan["supervisor"])
     worker.start()
     sys.exit(worker.exitcode)
+
+
+def _patch_for_gevent() -> None:
+    from functools import cache
+    from importlib import metadata
+
+    from gevent import config, monkey
+
+    config.track_greenlet_tree = False
+    # gevent looks for plug-ins twice for each module that it patches, and each look reads every installed package.
+    entry_points = metadata.entry_points
+    metadata.entry_points = cache(entry_points)  # type: ignore[assignment]
+    try:
+        monkey.patch_all()
+    finally:
+        metadata.entry_points = entry_points
 
 
 def _build_worker(plan: dict[str, Any]) -> Any:

@@ -38,9 +38,9 @@ class Pacing:
         self._pacer = Pacer(lease.gate.pace, floor=self._floor, curve=host.curve)
         self.gap = self._gap_now()
         self._slice_ends = time.monotonic() + node.settings.turn.slice
-        self._last_start = self._checked_at = float("-inf")
+        self._last_start = float("-inf")
         self._not_before = 0.0
-        self._checked_crawl = ""
+        self._cleared = (float("-inf"), "")  # when, and for which crawl
         self._one_at_a_time = Semaphore()
 
     def end(self, reason: str) -> None:
@@ -87,12 +87,14 @@ class Pacing:
             while True:
                 self.approach()
                 now = time.monotonic()
-                if now - self._checked_at < _CHECK_HOLDS_FOR and crawl_id == self._checked_crawl:
+                # Without a gap there is no start to book, so a commit that saw the gate open is a check too.
+                checked_at, checked_crawl = self._cleared if self.gap else max(self._cleared, self._lease.seen_open)
+                if now - checked_at < _CHECK_HOLDS_FOR and crawl_id == checked_crawl:
                     self._last_start = now
                     if self.gap:
                         gevent.get_hub().loop.run_callback(self._written)
                     return self._now()
-                if (checks := checks + 1) == _STALE_CHECKS_THAT_WARN and self._checked_at > self._not_before:
+                if (checks := checks + 1) == _STALE_CHECKS_THAT_WARN and checked_at > self._not_before:
                     log.warning("%s waits: Redis's answers must arrive within 90 ms, and do not", self._lease.host)
                 self._check(crawl_id)
 
@@ -134,7 +136,7 @@ class Pacing:
         elif wait:
             self.hold_off(wait)
         else:
-            self._checked_at, self._checked_crawl = checked_at, crawl_id
+            self._cleared = (checked_at, crawl_id)
 
 
 def _interval(pace: Pace | None) -> float:

@@ -110,6 +110,8 @@ class Lease:
         self.notes: bytes = reply[1] or b""
         self.suspect: bytes | None = reply[2]
         self.sites: dict[bytes, bytes] = pairs(reply[3])
+        # When (monotonic) the last URLs were shown with the lease held and the gate open, and their crawl.
+        self.seen_open = (float("-inf"), "")
         self.first_urls = self._shown(reply[4])
 
     @classmethod
@@ -166,9 +168,10 @@ class Lease:
         self.has_closed_crawl |= peeked == b"closed"
         if not peeked or self.has_closed_crawl:
             return []
-        lane, revision, ids, entries, marks = peeked
+        lane, revision, ids, entries, marks, open_at = peeked
         lane, revision = lane.decode(), int(revision)
         crawl_id = lane.partition("/")[0]
+        self.seen_open = (min(self._database.clock.to_monotonic(open_at), time.monotonic()), crawl_id)
         return [
             Queued(id, decode_entry(entry[1:]), lane, crawl_id, revision, mark)
             for id, entry, mark in zip(ids, entries, marks.decode(), strict=True)

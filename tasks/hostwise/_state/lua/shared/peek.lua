@@ -12,7 +12,8 @@ end
 
 -- Shows a turn the host's next URLs, all of one lane, and leaves them queued. Returns {} if none is ready,
 -- 'closed' if the turn should stop to expire a closed crawl's URLs,
--- else {lane, the crawl's revision, ids, entries, one letter a URL: D dead, Q quarantined, - neither}.
+-- else {lane, the crawl's revision, ids, entries, one letter a URL: D dead, Q quarantined, - neither,
+-- now if the host's gate is open, else 0}.
 local function peek(host, wanted, is_solo)
   local lanes = call('ZRANGE', P .. 'lanes:' .. host, 0, -1)
   for _, lane in ipairs(#lanes > 1 and lanes or {}) do
@@ -33,7 +34,8 @@ local function peek(host, wanted, is_solo)
       if #ids > 0 then
         if #lanes > 1 then call('ZADD', P .. 'lanes:' .. host, lane_rank(lane), lane) end
         if is_solo then call('HSET', P .. 'host:' .. host, 'suspect', crawl .. ':' .. ids[1]) end
-        return {lane, revision, ids, call('HMGET', P .. 'urls:' .. crawl, unpack(ids)), marks_of(ids)}
+        local entries = call('HMGET', P .. 'urls:' .. crawl, unpack(ids))
+        return {lane, revision, ids, entries, marks_of(ids), gate_opens(host) <= now and now or 0}
       end
     end
   end
