@@ -126,7 +126,7 @@ def after_round(limit: Limit, *, now: float, accepted: int, floor: float, latenc
 
 def _first_guess(cause: str, accepted: int, span: float, pause: float) -> Limit:
     """Burst and rate cannot be told apart yet, so suppose that the run is earned back during the block."""
-    is_rate_limit = "429" in cause
+    is_rate_limit = cause.startswith("HTTP 429")
     earning = min(pause, _FIRST_PAUSE_AFTER_429 if is_rate_limit else _FIRST_PAUSE_OTHERWISE)
     interval = min(max((span + earning) / accepted, _SHORTEST_INTERVAL), LONGEST_INTERVAL)
     length = accepted if is_rate_limit else min(accepted, int(_LONGEST_DOUBTFUL_ROUND / interval))

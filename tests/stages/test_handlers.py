@@ -148,6 +148,20 @@ def test_fetch_can_be_made_to_halt_and_keeps_the_url(new_fleet, site):
     assert [results[url].outcome for url in web.urls(4)] == ["fetched", "fetched", "gave_up", "fetched"]
 
 
+def test_a_disk_that_fails_to_flush_halts_store(new_fleet, site):
+    fleet = new_fleet(dns={"resolver": "tests.stages.broken_flush:getaddrinfo"}, politeness={"delay": "100ms"})
+    web, crawl = site({"*": page()}), fleet.crawl()
+    crawl.enqueue(web.urls(40))
+    with pytest.raises(StageHalted, match=r"cannot flush .*Input/output error; the last records in that file"):
+        crawl.wait(60)
+    assert crawl.status().waiting > 0
+
+    crawl.resume()
+    results = finish(crawl).values()
+    assert {result.outcome for result in results} == {"fetched"}
+    assert len({result.warc.file for result in results}) == 2
+
+
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
 def test_a_full_disk_halts_store_and_loses_nothing(new_fleet, site):
     fleet, web = new_fleet(), site({"*": page(*range(300))})

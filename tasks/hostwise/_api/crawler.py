@@ -138,7 +138,7 @@ class Crawler:
         meta: Mapping[str, Any] | None = None,
     ) -> Receipt:
         """Hand URLs to a crawl of another deployment. `peer` is a name under `peers` in the settings, or a URL."""
-        from hostwise._api.peers import send
+        from hostwise._api.peers.sending import send
 
         return send(self._deployment, peer, to_entries(urls, priority=priority, meta=meta), crawl=crawl, token=token)
 

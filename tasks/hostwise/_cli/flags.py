@@ -62,7 +62,9 @@ class Common:
 
 @dataclass(frozen=True)
 class Seeds:
-    urls: Annotated[list[str] | None, Argument(metavar="URL", show_default=False)] = None
+    urls: Annotated[
+        list[str] | None, Argument(metavar="URL", help="Where to start.", show_default=False)
+    ] = None
     files: Annotated[list[str] | None, _option("--from", "Text, CSV, TSV or JSON Lines; - is stdin.", "FILE")] = None
     column: Annotated[str | None, _option("--column", "The URL column, by name or number.", "COLUMN")] = None
     sitemap: Annotated[list[str] | None, _option("--sitemap", "A sitemap or a feed; repeatable.", "URL")] = None

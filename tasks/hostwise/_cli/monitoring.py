@@ -51,7 +51,7 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Hand URLs to another deployment, and mark those that it knows to be dead. --name is the crawl there."""
-    from hostwise._api import peers
+    from hostwise._api.peers import sending
     from hostwise._tasks.logs import set_up_logging
 
     if not seeds:
@@ -60,5 +60,5 @@ def send(
     checked_options(name, {})
     with common.crawler(create=True) as crawler:
         set_up_logging(crawler._deployment.settings)
-        receipt = peers.send(crawler._deployment, peer, entries, crawl=name, token=token)
+        receipt = sending.send(crawler._deployment, peer, entries, crawl=name, token=token)
     report(as_json, receipt_fields(receipt), *rejection_lines(receipt), receipt_line(receipt))

@@ -5,7 +5,7 @@ import hmac
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from hostwise._api.peers import PEER_ROUTE
+from hostwise._api.peers.wire import PEER_ROUTE
 from hostwise._monitor.address import is_loopback
 from hostwise._settings.model import Flower
 

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from hostwise._api import peers
 from hostwise._api.arguments import normal_urls
 from hostwise._api.crawl import Crawl
 from hostwise._api.crawler import DEFAULT_CRAWL, Crawler, checked_options
+from hostwise._api.peers.receiving import receive
+from hostwise._api.peers.wire import from_wire
 from hostwise._api.reports import moment, receipt_fields
 from hostwise._errors import UsageError
 from hostwise._monitor.arguments import Limit, Offset
@@ -59,7 +60,7 @@ def enqueue(
     check_priority(priority)
     encode_meta(meta)
     common = {"priority": priority, "meta": meta}
-    entries = (peers.from_wire(common | (item if isinstance(item, dict) else {"url": item})) for item in urls)
+    entries = (from_wire(common | (item if isinstance(item, dict) else {"url": item})) for item in urls)
     return receipt_fields(crawler.crawl(name, **checked_options(name, options or {}))._take_in(entries))
 
 
@@ -197,7 +198,7 @@ def failing(crawler: Crawler, *, limit: Limit = 100) -> object:
 
 
 def take_from_peer(crawler: Crawler, origin: str, *, urls: list[Any], crawl: str = DEFAULT_CRAWL) -> object:
-    return receipt_fields(peers.receive(crawler.crawl(crawl), urls, origin=origin))
+    return receipt_fields(receive(crawler.crawl(crawl), urls, origin=origin))
 
 
 def _crawl(crawler: Crawler, name: str) -> Crawl:

@@ -13,7 +13,7 @@ from tornado.httputil import HTTPHeaders, HTTPServerRequest
 from tornado.web import OutputTransform, RequestHandler, StaticFileHandler
 
 from hostwise._api.crawler import Crawler
-from hostwise._api.peers import PEER_ROUTE
+from hostwise._api.peers.wire import PEER_ROUTE
 from hostwise._monitor import access, handlers, operations, pages
 from hostwise._monitor.address import listen
 from hostwise._monitor.flower_hooks import ExtendedFlower

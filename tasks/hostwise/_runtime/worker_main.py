@@ -10,14 +10,26 @@ import os
 import sys
 import time
 import warnings
-from typing import Any
+from typing import Any, TypedDict
 
 _ORPHAN_GRACE = 5.0
 
 
+class Plan(TypedDict):
+    """The one argument, as JSON."""
+
+    name: str
+    stage: str
+    queues: list[str]
+    autoscale: list[int]  # most and fewest slots
+    events: bool
+    supervisor: int  # its process id
+    path: list[str]  # its `sys.path`
+
+
 def main() -> None:
     gc.disable()  # start-up makes many objects and no garbage
-    plan = json.loads(sys.argv[1])
+    plan: Plan = json.loads(sys.argv[1])
     is_fetch = plan["stage"] == "fetch"
     if is_fetch:
         _patch_for_gevent()
@@ -57,7 +69,7 @@ def _patch_for_gevent() -> None:
         metadata.entry_points = entry_points
 
 
-def _build_worker(plan: dict[str, Any]) -> Any:
+def _build_worker(plan: Plan) -> Any:
     from hostwise._settings.sources import worker_settings
     from hostwise._tasks.celery_app import create_app
 

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 
 from hostwise._errors import UsageError
 from hostwise._runtime.supervisor import Program
+from hostwise._runtime.worker_main import Plan
 from hostwise._settings.model import TURN_STAGES, Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._settings.values import import_object
@@ -40,10 +41,15 @@ def worker_programs(
         most = settings.concurrency_of(stage)
         limits = autoscale if autoscale and is_scaled_as_given else (most, min(most, _FEWEST_SLOTS.get(stage, 1)))
         for number in range((processes if stage == "fetch" else min(processes, 1)) if own else 0):
-            name = f"{stage}-{os.getpid()}-{number + 1}@{socket.gethostname()}"
-            plan = {"name": name, "stage": stage, "queues": own, "autoscale": limits, "events": events}
-            plan["supervisor"] = os.getpid()
-            plan["path"] = [os.path.abspath(folder) for folder in sys.path]
+            plan = Plan(
+                name=f"{stage}-{os.getpid()}-{number + 1}@{socket.gethostname()}",
+                stage=stage,
+                queues=own,
+                autoscale=list(limits),
+                events=events,
+                supervisor=os.getpid(),
+                path=[os.path.abspath(folder) for folder in sys.path],
+            )
             programs.append(Program(f"the {stage} worker", "hostwise._runtime.worker_main", (json.dumps(plan),)))
     if processes and not programs:
         raise UsageError(f"no queue matches {', '.join(queues)}")
