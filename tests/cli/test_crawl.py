@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import ssl
 
 import pytest
@@ -160,3 +161,31 @@ def test_a_mistake_gives_one_clear_line_and_starts_nothing(run, tmp_path, argume
     (line,) = run(*arguments, expect=status).stderr.splitlines()
     assert named in line
     assert not (tmp_path / "out").exists()
+
+
+def test_a_refresh_probes_a_new_url_that_is_known_to_be_dead(run, site, tmp_path):
+    web = site({"/gone": [Reply(404), Reply()]})
+    run("crawl", web.url("/gone"), "--name", "first")
+    run("crawl", web.url("/gone"), "--name", "second", "--refresh")
+    assert read_results(tmp_path / "out")[web.url("/gone")]["outcome"] == "fetched"
+
+
+def test_a_ca_bundle_that_is_not_pem_is_a_bad_setting(run, site, tmp_path):
+    (tmp_path / "ca.der").write_bytes(b"0\x82\x01\x0a")
+    assert (
+        "no certificate in PEM format" in run("crawl", site().url(), "--set", "http.ca_bundle=ca.der", expect=2).stderr
+    )
+
+
+def test_pages_that_wait_for_a_removed_handler_are_named_and_can_be_skipped(run, site):
+    web = site()
+    urls = [web.url(f"/{number}/raises") for number in range(3)]
+    policy = ("--set", "policy.old.max_retries=1", "--set", "policy.old.delay=1h", "--set", "policy.old.max_delay=1h")
+    run("crawl", *urls, "--set", "handlers.old=tests.stages.user_code:troubled", *policy, expect=3)
+    assert re.search(r"It waits for handler old until .* UTC; attempt 1 failed", run("why", urls[0]).stdout)
+    # Without the handler in its own settings, but the last worker had it.
+    assert json.loads(run("resume", "--skip", "--json").stdout)["handling"] == 3
+
+    assert "handler old, which the settings no longer have" in run("crawl", "--max-wait", "2h", expect=2).stderr
+    status = json.loads(run("resume", "--skip", "--json").stdout)
+    assert (status["state"], status["failures"]) == ("finished", 3)

@@ -248,3 +248,7 @@ def test_any_text_gives_entries_in_order_or_a_usage_error(entries, pieces, colum
     with contextlib.suppress(UsageError):
         lines = [entry.line for entry in entries("".join(pieces), column=column)]
         assert lines == sorted(set(lines))
+
+
+def test_a_spreadsheet_error_in_the_first_cell_is_no_comment(read):
+    assert read(f"rank,url\n#N/A,{A}\n#DIV/0!,{B}") == [(A, {"rank": "#N/A"}), (B, {"rank": "#DIV/0!"})]

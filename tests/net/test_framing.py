@@ -85,6 +85,17 @@ def test_each_url_gets_its_own_body(client, serve, case):
     assert server.accepted == (1 if case in KEEPS_THE_CONNECTION else 2)
 
 
+@pytest.mark.parametrize("given", [b"Content-Range: bytes 0-4/5000", b"Content-Range: bytes 5-9/10", b"Server: s"])
+def test_a_part_that_nobody_asked_for_is_no_page(client, serve, given):
+    with pytest.raises(BrokenResponse, match="only a part"):
+        client.get(serve(response(b"hello", given, status=b"206")).url(), max_body=CAP)
+    asked = client.get(
+        serve(response(b"hello", given, status=b"206")).url(), max_body=CAP, headers={"Range": "bytes=0-4"}
+    )
+    whole = client.get(serve(response(b"hello", b"Content-Range: bytes 0-4/5", status=b"206")).url(), max_body=CAP)
+    assert asked.body == whole.body == b"hello"
+
+
 @pytest.mark.parametrize("case", BROKEN_HEADS)
 def test_a_broken_head_fails_only_its_url(client, serve, case):
     server = serve(BROKEN_HEADS[case])

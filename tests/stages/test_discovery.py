@@ -6,6 +6,7 @@ import json
 
 import pytest
 
+from hostwise import HostwiseError
 from tests.support.dns import RESOLVER, set_zone
 from tests.support.fleet import finish, fleet_of
 from tests.support.web import Reply, page, redirect
@@ -250,3 +251,77 @@ def test_a_link_check_reports_broken_links_with_every_linking_page(fleet, site):
     assert rows[outside.url("/gone")] == [web.url(), web.url("/a")]
     assert rows[web.url("/broken")] == [web.url(), web.url("/a")]
     assert len(rows) == 2
+
+
+@pytest.mark.parametrize("first", ["/posts.xml", "/filler"], ids=["in hand", "waiting"])
+def test_a_sitemap_that_a_page_links_to_is_still_read(fleet, site, first):
+    web = site({"/sitemap.xml": Reply(body="<sitemapindex><sitemap><loc>/posts.xml</loc></sitemap></sitemapindex>")})
+    web.routes |= {"/": page(*(f"{first}?{n}" for n in range(20 * (first == "/filler"))), "/posts.xml")}
+    web.routes["/posts.xml"] = urlset(web.url("/orphan"))
+    results = fleet.run([web.url()], depth=5, sitemaps=True)
+    assert results[web.url("/orphan")].outcome == "fetched"
+    assert (results[web.url("/posts.xml")].parent, len(web.hits("/posts.xml"))) == (web.url(), 2)
+
+
+def test_a_finished_seed_can_be_named_as_a_sitemap_once(fleet, site):
+    web, crawl = site({"/feed": redirect("/feed.xml")}), fleet.crawl()
+    web.routes["/feed.xml"] = Reply(body=web.url("/post"), headers={"Content-Type": "text/plain"})
+    crawl.enqueue([web.url("/feed")], meta={"kept": 1})
+    assert web.url("/post") not in finish(crawl)
+    assert crawl.enqueue_sitemaps([web.url("/feed")]).accepted == 1
+    results = finish(crawl)
+    assert (results[web.url("/post")].outcome, results[web.url("/feed")].meta) == ("fetched", {"kept": 1})
+    assert crawl.enqueue_sitemaps([web.url("/feed")]).duplicates == 1
+
+
+def test_a_missing_sitemap_that_redirects_home_does_not_fetch_home_again(fleet, site):
+    web, crawl = site({"/sitemap.xml": redirect("/home")}), fleet.crawl(sitemaps=True)
+    crawl.enqueue([web.url("/home")])
+    finish(crawl)
+    crawl.refresh()
+    assert finish(crawl)[web.url("/home")].outcome == "not_modified"
+    assert len(web.hits("/home")) == 2
+
+
+def test_a_sitemap_says_how_many_of_its_pages_are_out_of_scope(fleet, site):
+    web, crawl = site({"/map": urlset(*site().urls(2))}), fleet.crawl()
+    crawl.enqueue_sitemaps([web.url("/map")])
+    assert finish(crawl)[web.url("/map")].reason == "sitemap: 2 of its pages are out of scope (--scope)"
+
+
+def test_a_mended_page_leaves_the_broken_link_report(fleet, site):
+    web = site({"/": [page("/gone", "/old", "/b"), page("/old", "/b")], "/b": page("/lost"), "*": Reply(404)})
+    web.routes["/old"] = [redirect("/lost"), redirect("/b")]
+    crawl = fleet.crawl(depth=5, check_links=True)
+    crawl.enqueue([web.url()])
+    finish(crawl)
+    crawl.refresh()
+    finish(crawl)
+    crawl.export(report := io.BytesIO(), outcome="dead", linked_from=True)
+    rows = {row["url"]: row["linked_from"] for row in map(json.loads, report.getvalue().splitlines())}
+    assert rows == {web.url("/gone"): [], web.url("/lost"): [web.url("/b")]}
+
+
+def test_a_link_check_names_malformed_links(fleet, site):
+    web = site({"/": page("http://[bad", "mailto:me@example.org", "http://me:secret@a..test/")})
+    result = fleet.run([web.url()], check_links=True)[web.url()]
+    assert (result.outcome, result.reason) == ("fetched", "malformed links: http://[bad, http://***@a..test/")
+
+
+def test_pages_get_through_a_consent_host_with_a_cookie_that_another_page_earned(fleet, site):
+    consent = site(address=NAMED, name="consent.shop.test")
+    web = site(address=NAMED, name="www.shop.test")
+    web.routes["*"] = lambda hit: page() if hit.headers.get("Cookie") else redirect(consent.url(hit.path))
+    consent.routes["*"] = lambda hit: redirect(web.url(hit.path), Set_Cookie="ok=1; Domain=shop.test; Path=/")
+    consent.routes["/robots.txt"] = Reply(404, delay=0.5)  # meanwhile every page is sent there
+    results = fleet.run(web.urls(4))
+    assert len(consent.hits()) == 4
+    assert {results[url].outcome for url in web.urls(4)} == {"fetched"}
+
+
+def test_seeds_that_redirect_to_each_other_have_no_body(fleet, site):
+    web, crawl = site({"/0": redirect("/1"), "/1": redirect("/0")}), fleet.crawl()
+    crawl.enqueue(web.urls(2))
+    finish(crawl)
+    with pytest.raises(HostwiseError, match="redirects in a loop"):
+        crawl.body(web.url("/0"))

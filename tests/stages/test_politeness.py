@@ -98,6 +98,19 @@ def test_grouped_hosts_share_one_pace(fleet, site, names):
     assert min(gaps(log)) >= DELAY - SLACK
 
 
+def test_a_long_crawl_delay_does_not_starve_the_rest_of_a_group(fleet, site):
+    robots = {"/robots.txt": Reply(body="User-agent: *\nCrawl-delay: 60")}
+    slow = site(robots, address="127.0.204.1", name="slow.one-domain.test")
+    quick, waiting = site(address="127.0.204.1", name="quick.one-domain.test"), fleet.crawl()
+    waiting.enqueue(slow.urls(3))
+    eventually(lambda: slow.log)
+    fleet.run(quick.urls(2))
+    assert not slow.hits()
+    assert min(gaps([*slow.log, *quick.log])) >= DELAY - SLACK
+    assert "It takes turns with the other hosts of its domain." in waiting.why(slow.url("/0")).lines
+    waiting.cancel()
+
+
 def test_a_429_blocks_the_host_and_sends_its_url_to_the_back(fleet, site):
     web = site({"/0": [Reply(429), Reply(503), Reply()]})
     results = fleet.run(web.urls(4))

@@ -8,7 +8,7 @@ from hostwise._tasks.celery_app import create_app
 from tests.support.fleet import ENVIRONMENT
 from tests.support.processes import running
 
-CELERY = [sys.executable, "-m", "celery", "-A", "hostwise.app"]
+CELERY = [sys.executable, "-P", "-m", "celery", "-A", "hostwise.app"]
 
 
 def start_plain_worker(fleet, *arguments, environment=None):

@@ -105,3 +105,10 @@ def test_another_pool_is_refused_in_one_line(fleet):
     assert done.returncode != 0
     assert done.stderr.splitlines()[-1] == "hostwise: fetching needs the gevent pool: add -P gevent"
     assert "Traceback" not in done.stderr
+
+
+def test_users_code_is_imported_from_the_working_folder(new_fleet, site):
+    fleet = new_fleet(workers=0)
+    (fleet.folder / "mine.py").write_text("from socket import getaddrinfo\n")
+    start_plain_worker(fleet, environment={"HOSTWISE_DNS__RESOLVER": "mine:getaddrinfo"})
+    assert [result.outcome for result in fleet.run([site().url()]).values()] == ["fetched"]

@@ -11,6 +11,7 @@ from hostwise._api import requeue
 from hostwise._api.arguments import DurationLike, normal_url, normal_urls, outcomes_of, seconds_of
 from hostwise._api.exports import Row, replacing, with_linking_pages, write_rows
 from hostwise._api.listed import listed_entries
+from hostwise._api.removed_handlers import removed_handlers, skip_pages_of
 from hostwise._api.reports import Explanation, Failure, Result, Status, to_failure, to_result
 from hostwise._api.runs import Runs
 from hostwise._api.why import explain
@@ -111,6 +112,8 @@ class Crawl:
         while (stored := self._state.results.find(self._id, url)) and stored[1].redirect_to and url not in seen:
             seen.add(url)
             url = stored[1].redirect_to
+        if url in seen:
+            raise HostwiseError(f"no body is stored: {url} redirects in a loop")
         if stored is None or (location := _body_location(*stored)) is None:
             raise HostwiseError(f"no body is stored: {self.why(url).lines[0]}")
         return read_stored(self._state.roots, location)[1]
@@ -135,7 +138,9 @@ class Crawl:
                 raise UsageError("the format `files` needs a folder to write to (--to)")
             return self._export_files(Path(to), self._stored(outcome or requeue.WITH_PAGE, host))
         results = self.results(outcome=outcome, host=host)
-        rows: Iterable[Row] = with_linking_pages(results, self.results()) if linked_from else results
+        rows: Iterable[Row] = results
+        if linked_from:
+            rows = with_linking_pages(results, self._stored(), has_all_links=CrawlRules(self._runs.spec()).keeps_links)
         with replacing(Path(to)) if isinstance(to, str | os.PathLike) else contextlib.nullcontext(to) as stream:
             return write_rows(rows, stream, format, has_linking_pages=linked_from)
 
@@ -143,8 +148,13 @@ class Crawl:
         self._state.crawls.set_flags(self._id, {"paused": 1})
 
     def resume(self, *, skip: bool = False) -> None:
-        """Go on after a pause, a halt, a time limit or a cancellation. `skip` drops the records that halted stages."""
+        """Go on after a pause, a halt, a time limit or a cancellation.
+
+        `skip` moves the records that halted stages to the failures, and so the pages that wait for a removed handler.
+        """
         state = self._state
+        for handler in removed_handlers(self._deployment, self._id) if skip else ():
+            skip_pages_of(state, self._id, handler)
         for halt in state.failures.halts(self._id):
             if skip:
                 state.failures.add(self._id, halt)

@@ -184,6 +184,9 @@ class Crawler:
 
     def _rescheduled(self, host: str) -> Host:
         self._state.frontier.reschedule_host(host)
+        return self._described(host)
+
+    def _described(self, host: str) -> Host:
         return describe_host(self._state.hosts.read([host])[0], self._per_host(host))
 
 

@@ -216,7 +216,7 @@ def _check_workers(settings: Settings, workers: Sequence[WorkerRecord]) -> Itera
         if (missing := [queue for queue in queues if queue not in served])
     ]
     # A worker may send work to a handler or a queue that the settings on this machine do not have.
-    for name in sorted({name for worker in workers for name in _handlers_of(worker)}.difference(settings.handlers)):
+    for name in sorted({name for worker in workers for name in worker.handlers}.difference(settings.handlers)):
         if not any(name in worker.stages for worker in workers):
             fix = f"run `hostwise worker --stage {name}` with the workers' settings"
             gaps.append(Finding("workers", "problem", f"no worker serves the handler {name}", fix))
@@ -225,10 +225,6 @@ def _check_workers(settings: Settings, workers: Sequence[WorkerRecord]) -> Itera
         gaps.append(Finding("workers", "problem", f"no worker serves the named queue: {queue}", fix))
     yield from gaps or [Finding("workers", "ok", f"{len(workers)} running, and every queue is served")]
     yield from _compare(workers)
-
-
-def _handlers_of(worker: WorkerRecord) -> list[str]:
-    return [key.removeprefix("handlers.") for key in worker.settings if key.startswith("handlers.")]
 
 
 def _queues_named_by(worker: WorkerRecord) -> list[str]:

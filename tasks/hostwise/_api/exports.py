@@ -15,9 +15,12 @@ import msgspec
 from hostwise._api.reports import Result
 from hostwise._errors import StorageError
 from hostwise._files.exports import write_csv
+from hostwise._state.records import Verdict
+from hostwise._state.results import Stored
 
 _COLUMNS = [field.name for field in dataclasses.fields(Result) if field.name != "links"]
 _MOST_LINKING_PAGES = 1000
+_READ_OR_GONE = ("fetched", "not_modified", "dead")
 
 Row = Result | dict[str, Any]
 
@@ -54,7 +57,9 @@ def json_line(value: object) -> bytes:
     return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode() + b"\n"
 
 
-def with_linking_pages(wanted: Iterable[Result], everything: Iterable[Result]) -> Iterator[dict[str, Any]]:
+def with_linking_pages(
+    wanted: Iterable[Result], everything: Iterable[Stored], *, has_all_links: bool
+) -> Iterator[dict[str, Any]]:
     """Add `linked_from`. Edges are inverted in a temporary database on disk, so any size of crawl fits."""
     with closing(sqlite3.connect("")) as index:
         index.execute("CREATE TABLE edges (target, source, is_redirect, PRIMARY KEY (target, source)) WITHOUT ROWID")
@@ -62,7 +67,16 @@ def with_linking_pages(wanted: Iterable[Result], everything: Iterable[Result]) -
             INSERT INTO edges VALUES (?, ?, ?)
             ON CONFLICT (target, source) DO UPDATE SET is_redirect = max(is_redirect, excluded.is_redirect)
         """
-        index.executemany(insert, _edges(everything))
+        index.execute("CREATE TABLE parents (target, source)")
+        index.execute("CREATE TABLE complete (source PRIMARY KEY) WITHOUT ROWID")
+        for entry, verdict in everything:
+            index.executemany(insert, _edges(entry.url, verdict))
+            if entry.parent:
+                index.execute("INSERT INTO parents VALUES (?, ?)", (entry.url, entry.parent))
+            if verdict.redirect_to or (has_all_links and verdict.outcome in _READ_OR_GONE and not entry.is_sitemap):
+                index.execute("INSERT OR IGNORE INTO complete VALUES (?)", (entry.url,))
+        # A parent once led here. Where its present links are known, they say whether it still does.
+        index.execute("INSERT OR IGNORE INTO edges SELECT target, source, 0 FROM parents WHERE source NOT IN complete")
         # The page to mend is the one that links to the start of a chain of redirects.
         query = """
             WITH RECURSIVE aliases(url) AS (
@@ -75,13 +89,10 @@ def with_linking_pages(wanted: Iterable[Result], everything: Iterable[Result]) -
             yield msgspec.to_builtins(result) | {"linked_from": sources}
 
 
-def _edges(results: Iterable[Result]) -> Iterator[tuple[str, str, bool]]:
-    for result in results:
-        yield from ((link, result.url, False) for link in result.links)
-        if result.parent:
-            yield result.url, result.parent, False
-        if result.redirect_to:
-            yield result.redirect_to, result.url, True
+def _edges(url: str, verdict: Verdict) -> Iterator[tuple[str, str, bool]]:
+    yield from ((link, url, False) for link in verdict.links)
+    if verdict.redirect_to:
+        yield verdict.redirect_to, url, True
 
 
 @contextmanager

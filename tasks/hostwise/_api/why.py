@@ -45,12 +45,16 @@ def explain(state: State, per_host: PerHost, crawl: Spec, url: str) -> Explanati
         if host.pace
         else f"{name} has no delay between requests.",
     ]
+    if (group_by := per_host(name).politeness.group_by) != "host":
+        background.append(f"It takes turns with the other hosts of its {'address' if group_by == 'ip' else group_by}.")
     if entry := state.frontier.waiting_entry(crawl.id, name, url_id(url)):
         until, lines = _about_waiting(state, crawl, entry, host, host_state)
         return Explanation(url, "waiting", until, [f"{url} is waiting.", *lines, *background])
     if stored := state.results.find(crawl.id, url):
         result = to_result(*stored)
-        return Explanation(url, result.outcome, None, [*_about_result(result), *background])
+        return Explanation(
+            url, result.outcome, None, [*_about_result(result), *_about_handlers(state, crawl, url), *background]
+        )
     unknown = f"{url} is not in crawl {crawl.name}: it was not enqueued, and no link within depth and scope led to it."
     return Explanation(url, "unknown", None, [unknown, *background])
 
@@ -65,6 +69,15 @@ def _about_result(result: Result) -> list[str]:
         lines.append(f"It was found on {result.parent}, and has depth {result.depth}.")
     if result.warc:
         lines.append(f"Its record is in {result.warc.file} at byte {result.warc.offset}.")
+    return lines
+
+
+def _about_handlers(state: State, crawl: Spec, url: str) -> list[str]:
+    lines, position = [], state.results.position_of(crawl.id, url)
+    for handler, due, retry in state.jobs.pending(crawl.id, host_of(url), position) if position is not None else ():
+        when = f" until {clock_time(moment(due))}" if due > state.now() else ""
+        failed = f"; attempt {retry.failures} failed" if retry else ""
+        lines.append(f"It waits for handler {handler}{when}{failed}.")
     return lines
 
 
@@ -105,7 +118,7 @@ def _about_marks(marks: UrlMarks) -> list[str]:
         until = clock_time(moment(marks.quarantined_until))
         lines.append(f"It is in quarantine until {until} ({marks.quarantine.reason}).")
     elif marks.recent_failures:
-        lines.append(f"{marks.recent_failures} recent failures count towards its quarantine.")
+        lines.append(f"Recent failures that count towards its quarantine: {marks.recent_failures}.")
     if marks.exhausted_until:
         lines.append(
             f"It ran out of retries, so peers do not get it until {clock_time(moment(marks.exhausted_until))}."

@@ -46,7 +46,7 @@ def crawl(seeds: Seeds, run: Run, options: Options, common: Common) -> None:
     settings, name = common.settings(), common.name or DEFAULT_CRAWL
     max_wait = seconds_of(run.max_wait, "--max-wait")
     time_limit = None if run.time_limit is None else seconds_of(run.time_limit, "--time-limit")
-    given = checked_options(name, {"recheck": False} | options.given())
+    given = checked_options(name, {"recheck": run.refresh} | options.given())
     entries = seeds.entries()
     _warn(settings)
     flower = _flower_program(settings) if run.flower else []
@@ -96,7 +96,7 @@ def enqueue(seeds: Seeds, options: Options, common: Common, as_json: AsJson = Fa
 @command(commands)
 def resume(
     common: Common,
-    skip: Annotated[bool, Option("--skip", help="Drop the records that halted a stage.")] = False,
+    skip: Annotated[bool, Option("--skip", help="Move the records that hold up a stage to the failures.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Go on after a pause, a halt or a cancellation. An embedded crawl that had stopped runs to its end."""

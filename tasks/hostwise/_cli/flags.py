@@ -3,13 +3,10 @@
 import dataclasses
 import inspect
 import json
-import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
 from typer import Argument, Option, Typer
@@ -20,7 +17,7 @@ from hostwise._api.listed import listed_entries
 from hostwise._errors import UsageError
 from hostwise._runtime.deployment import Deployment
 from hostwise._settings.model import Settings
-from hostwise._settings.sources import load_settings, parse_assignments
+from hostwise._settings.sources import allow_imports, load_settings, parse_assignments
 from hostwise._stages.intake import Rejection, check_priority, encode_meta, to_entries
 from hostwise._state.records import Entry, Role
 
@@ -46,9 +43,7 @@ class Common:
     def settings(self) -> Settings:
         flags = {"redis": self.redis, "out": self.out, "allow_private": self.allow_private or None}
         overrides = parse_assignments(self.assignments or ()) | {k: v for k, v in flags.items() if v is not None}
-        # Handlers and policies are imported from where the user is, or from beside the settings file.
-        folders = [os.getcwd(), *([str(Path(self.config).absolute().parent)] if self.config else ())]
-        sys.path += [folder for folder in folders if folder not in sys.path]
+        allow_imports(self.config)
         return load_settings(self.config, overrides)
 
     def crawler(self, *, create: bool = False) -> Crawler:
@@ -62,9 +57,7 @@ class Common:
 
 @dataclass(frozen=True)
 class Seeds:
-    urls: Annotated[
-        list[str] | None, Argument(metavar="URL", help="Where to start.", show_default=False)
-    ] = None
+    urls: Annotated[list[str] | None, Argument(metavar="URL", help="Where to start.", show_default=False)] = None
     files: Annotated[list[str] | None, _option("--from", "Text, CSV, TSV or JSON Lines; - is stdin.", "FILE")] = None
     column: Annotated[str | None, _option("--column", "The URL column, by name or number.", "COLUMN")] = None
     sitemap: Annotated[list[str] | None, _option("--sitemap", "A sitemap or a feed; repeatable.", "URL")] = None

@@ -76,7 +76,11 @@ def pause_line(host: Host) -> str:
 
 def halt_lines(status: Status) -> list[str]:
     lines = [f"Stage {halt.stage} halted on {halt.url}: {halt.error}" for halt in status.halts]
-    return [*lines, "After the fix, `hostwise resume` goes on; with --skip, it drops that record."] if lines else []
+    return (
+        [*lines, "After the fix, `hostwise resume` goes on; with --skip, it moves that record to the failures."]
+        if lines
+        else []
+    )
 
 
 def rejection_lines(receipt: Receipt) -> list[str]:

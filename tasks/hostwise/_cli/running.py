@@ -6,6 +6,7 @@ from enum import IntEnum
 
 from hostwise._api.crawl import Crawl
 from hostwise._api.crawler import Crawler
+from hostwise._api.removed_handlers import removed_handlers
 from hostwise._api.reports import Status
 from hostwise._api.why import clock_time
 from hostwise._cli.output import counted, halt_lines, outcomes_line, say, tell
@@ -38,6 +39,8 @@ def run_to_end(crawler: Crawler, crawl: Crawl, max_wait: float) -> Exit:
     deployment.stop_programs()
 
     status, results = crawl.status(), deployment.out / "results.jsonl"
+    if exit is Exit.INTERRUPTED and status.state == "paused":
+        message = "Interrupted. The crawl is paused; `hostwise resume` goes on."
     say(f"{counted(status.done, 'URL')} in {time.monotonic() - started:.1f}s: {outcomes_line(status)}.")
     if status.waiting:
         say(f"{counted(status.waiting, 'URL')} still waiting.")
@@ -57,20 +60,20 @@ def run_to_end(crawler: Crawler, crawl: Crawl, max_wait: float) -> Exit:
 
 
 def _hints(crawl: Crawl, status: Status) -> list[str]:
-    """When little or nothing was fetched, the reason should be on the screen."""
-    if status.done > _RESULTS_READ_FOR_HINTS or status.outcomes.keys() <= {"fetched", "not_modified", "redirected"}:
+    """When little or nothing was fetched, or a page was not read in full, the reason should be on the screen."""
+    if status.done > _RESULTS_READ_FOR_HINTS:
         return []
     has_pages = "fetched" in status.outcomes or "not_modified" in status.outcomes
     examples: dict[object, str] = {}
     for result in crawl.results():
-        if result.reason and (not has_pages or result.outcome == "refused"):
+        if result.reason and (not has_pages or result.outcome in ("refused", "fetched")):
             examples.setdefault(result.outcome, f"  {result.url} {result.outcome}: {result.reason}")
     return list(examples.values())
 
 
 class _Follower:
     def __init__(self, crawler: Crawler, crawl: Crawl, max_wait: float) -> None:
-        self._state, self._crawl, self._max_wait = crawler._state, crawl, max_wait
+        self._crawler, self._state, self._crawl, self._max_wait = crawler, crawler._state, crawl, max_wait
         self._is_embedded = crawler._deployment.server is not None
         self._last_change = (time.monotonic(), -1, -1, "")
         self._look_ahead_at = 0.0
@@ -87,6 +90,8 @@ class _Follower:
                 progress.show(status)
                 if message := self._too_far(status):
                     return Exit.TOO_FAR, message
+                if message := self._lacks_a_handler(status):
+                    return Exit.USAGE, message
                 answered_at = time.monotonic()
             except REDIS_ERRORS:
                 # A fleet's Redis may be restarting. Nothing will restart an embedded one.
@@ -94,6 +99,15 @@ class _Follower:
                     raise
             # A short crawl should end promptly, and a long one should not pay for being watched.
             time.sleep(min(0.05 + (time.monotonic() - started) / 20, 0.25))
+
+    def _lacks_a_handler(self, status: Status) -> str | None:
+        is_stuck = status.handling and not status.waiting and time.monotonic() > self._last_change[0] + 1
+        if is_stuck and (removed := removed_handlers(self._crawler._deployment, self._crawl._id)):
+            return (
+                f"Pages wait for handler {removed[0]}, which the settings no longer have. "
+                "Put it back, or move them to the failures with `hostwise resume --skip`."
+            )
+        return None
 
     def _too_far(self, status: Status) -> str | None:
         now = time.monotonic()
@@ -117,6 +131,8 @@ class _Follower:
         if wait <= self._max_wait:
             return None
         when = clock_time(datetime.now(UTC) + timedelta(seconds=wait + 1))
+        cause = self._crawler._described(what).pause_reason if work and what == work[1] else None
+        what += f" ({cause})" if cause else ""
         return (
             f"The next work, for {what}, is {describe_duration(wait)} away, beyond --max-wait. "
             f"Resume with the same command after {when}."

@@ -1,6 +1,7 @@
 """Split lines into rows of cells, so that a stray quote spoils no line but its own."""
 
 import csv
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from hostwise._files.list_lines import MAX_LINE_LENGTH, Line
 
 _MAX_LINES_IN_A_ROW = 1000
 _NEVER_DATA = ("# ", "// ", "```")  # the last is the fence around a list that was pasted from Markdown
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|[A-Z/0]{2,8}[!?])[,;\t|]")  # a first cell such as #REF! or #DIV/0!
 
 
 class Row(NamedTuple):
@@ -21,7 +23,7 @@ class Row(NamedTuple):
 
 
 def is_comment(text: str) -> bool:
-    return text.lstrip().startswith(("#", *_NEVER_DATA))
+    return text.lstrip().startswith(("#", *_NEVER_DATA)) and not _SPREADSHEET_ERROR.match(text)
 
 
 def is_surely_comment(text: str) -> bool:

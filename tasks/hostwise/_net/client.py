@@ -56,6 +56,8 @@ class HostClient:
                 source = lane.send(url, attempt)
             head = attempt.head = source.head
             try:
+                if head.status == 206 and "range" not in fields:
+                    head.require_whole_range()
                 if wants_body is None or wants_body(head.status, head.headers):
                     raw_body, body, truncated = read_body(source, max_body, truncate)
                 else:

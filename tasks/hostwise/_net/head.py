@@ -13,6 +13,7 @@ from hostwise._net.limits import MAX_HEADER_COUNT
 _STATUS_LINE = re.compile(rb"HTTP/(\d(?:\.\d)?)[ \t]+([1-9]\d\d)(?!\d)", re.IGNORECASE)
 # RFC 9112 §5.1: whitespace before the colon of a response's field is removed.
 _FIELD_LINE = re.compile(rb"([!#$%&'*+.^_`|~0-9A-Za-z-]+)[ \t]*:(.*)", re.DOTALL)
+_RANGE_FROM_START = re.compile(r"bytes[ =]0-([0-9]{1,19})/([0-9]{1,19})", re.IGNORECASE)
 _BLANKED = bytes.maketrans(b"\r\0", b"  ")  # RFC 9110 §5.5
 _FIRST_WINS = frozenset({"location", "content-type", "retry-after", "etag", "last-modified", "date"})
 
@@ -60,6 +61,12 @@ class Head:
         """RFC 9112 §9.3"""
         connection = self.headers.get("connection", "").lower()
         return "close" not in connection and (self.is_http11 or "keep-alive" in connection)
+
+    def require_whole_range(self) -> None:
+        """RFC 9110 §14.4. Some caches answer a plain GET with a part that another client asked for."""
+        found = _RANGE_FROM_START.fullmatch(self.headers.get("content-range", ""))
+        if not found or int(found[1]) + 1 != int(found[2]):
+            raise BrokenResponse("the server sent only a part of the page, unasked (HTTP 206)")
 
 
 def strict_fields(raw: bytes) -> Fields | None:

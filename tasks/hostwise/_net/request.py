@@ -66,6 +66,9 @@ class RequestHeaders:
         self._sent = sent
         self._shown = sent if shown == sent else shown
 
+    def __contains__(self, lower_case_name: str) -> bool:
+        return lower_case_name in self._fields
+
     def plus(self, headers: Mapping[str, str]) -> "RequestHeaders":
         """Add one request's own headers. They replace standing ones, except that cookies add up."""
         fields = self._fields.copy()

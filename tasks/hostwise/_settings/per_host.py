@@ -79,8 +79,8 @@ class PerHost:
 
 
 def _http_options(http: Http, settings: Settings) -> HttpOptions:
-    if http.ca_bundle and not Path(http.ca_bundle).exists():
-        raise UsageError(f"bad setting http.ca_bundle: {http.ca_bundle} does not exist")
+    if http.ca_bundle:
+        _check_ca_bundle(http.ca_bundle)
     user, _, password = (http.auth or "").partition(":")
     return HttpOptions(
         user_agent=http.user_agent,
@@ -93,6 +93,16 @@ def _http_options(http: Http, settings: Settings) -> HttpOptions:
         adapter=import_object(http.adapter, "http.adapter") if ":" in http.adapter else http.adapter,
         allow_private=settings.allow_private,
     )
+
+
+def _check_ca_bundle(path: str) -> None:
+    if not Path(path).exists():
+        raise UsageError(f"bad setting http.ca_bundle: {path} does not exist")
+    try:
+        if Path(path).is_file() and b"CERTIFICATE-----" not in Path(path).read_bytes():
+            raise UsageError(f"bad setting http.ca_bundle: {path} holds no certificate in PEM format")
+    except OSError as error:
+        raise UsageError(f"bad setting http.ca_bundle: cannot read {path}: {error.strerror}") from None
 
 
 def _inert_backoff(backoff: Backoff) -> list[str]:

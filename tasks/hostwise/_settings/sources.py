@@ -4,6 +4,7 @@ import difflib
 import json
 import os
 import re
+import sys
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -40,7 +41,17 @@ def load_settings(config: str | os.PathLike[str] | None = None, overrides: Mappi
 
 def worker_settings() -> Settings:
     inherited = os.environ.get(INHERITED)
-    return validate(Settings, json.loads(inherited)) if inherited else load_settings()
+    if inherited:
+        return validate(Settings, json.loads(inherited))
+    allow_imports(None)
+    return load_settings()
+
+
+def allow_imports(config: str | None) -> None:
+    """Handlers and policies are imported from where the user is, or from beside the settings file."""
+    config = config or os.environ.get(_CONFIG_VARIABLE)
+    folders = [os.getcwd(), *([str(Path(config).absolute().parent)] if config else ())]
+    sys.path += [folder for folder in folders if folder not in sys.path]
 
 
 def to_inherited(settings: Settings) -> str:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from hostwise._settings.model import Settings
 from hostwise._stages.rules import CrawlRules, any_of
 from hostwise._state.frontier import BATCH, DEAD_REASON, QUARANTINED_REASON, Sender
-from hostwise._state.records import Entry, Role, Verdict
+from hostwise._state.records import Entry, Role, Verdict, stored_copy, url_id
 from hostwise._state.state import State
+from hostwise._web.charset import HTML_TYPES, media_type
 from hostwise._web.traps import trap_reason
-from hostwise._web.urls import host_of
+from hostwise._web.urls import host_of, target_of
 
 _SCOPE_KEYS_CACHED = 100_000
 # By the letters of spend_budget.lua and admit.lua.
@@ -101,11 +102,27 @@ class Admission:
         frontier.set_aside(rules.id, refused)
         refused += [(entry, _REFUSALS[letter]) for entry, letter in declined if letter not in "V="]
 
-        admitted.accepted += len(entries) - len(declined)
-        admitted.duplicates += sum(letter == "=" for _, letter in declined)
+        duplicates = [entry for entry, letter in declined if letter == "="]
+        sitemaps = (self._unread_sitemap(rules, entry) for entry in duplicates if entry.is_sitemap)
+        if unread := list(filter(None, sitemaps)):
+            due |= frontier.admit(rules.id, unread, "once more")[1]
+        admitted.accepted += len(entries) - len(declined) + len(unread)
+        admitted.duplicates += len(duplicates) - len(unread)
         admitted.refused += refused
         if due and self._on_due:
             self._on_due(due)
+
+    def _unread_sitemap(self, rules: CrawlRules, sitemap: Entry) -> Entry | None:
+        """A sitemap that came in as a seed or a link is fetched once more, to be read."""
+        known = self._state.frontier.waiting_entry(rules.id, host_of(sitemap.url), url_id(sitemap.url))
+        copy = known and known.previous
+        if known is None and (stored := self._state.results.find(rules.id, sitemap.url)):
+            known, copy = stored[0] if 200 <= (stored[1].status or 0) < 400 else None, stored_copy(*stored)
+        # A missing sitemap often redirects to the home page.
+        is_page = target_of(sitemap.url) == "/" or (copy and media_type(copy.content_type) in HTML_TYPES)
+        if known is None or known.is_sitemap or (sitemap.redirects and is_page):
+            return None
+        return Entry(known.url, known.role, known.depth, known.parent, known.priority, known.meta, is_also_sitemap=True)
 
     def _without_barred(
         self, entries: Sequence[Entry], sender: Sender, refused: list[tuple[Entry, Verdict]]

@@ -30,9 +30,11 @@ class Discovery:
         self._searched: set[tuple[str, str]] = set()
 
     def reads_body(self, entry: Entry, crawl: CrawlRules) -> bool:
+        if entry.is_sitemap:
+            return True
         if entry.role <= Role.LINK:
             return entry.depth < crawl.options.depth or crawl.options.requisites or crawl.keeps_links
-        return entry.role == Role.SITEMAP or (entry.role == Role.REQUISITE and entry.nesting < _MOST_REQUISITE_NESTING)
+        return entry.role == Role.REQUISITE and entry.nesting < _MOST_REQUISITE_NESTING
 
     def read(self, answer: Answer, verdict: Verdict) -> None:
         """Gather the page's URLs for `admit_found`, and note its links and any cut in the verdict."""
@@ -44,7 +46,7 @@ class Discovery:
         if not self.reads_body(entry, crawl):
             return
         content_type, wants_requisites = exchange.headers.get("content-type"), crawl.options.requisites
-        if entry.role == Role.SITEMAP:
+        if entry.role == Role.SITEMAP or (entry.is_also_sitemap and not _HTML_DOCUMENT.search(exchange.body, 0, 1024)):
             verdict.reason = sitemaps.offer_listed(self._admission, crawl, entry, exchange.body)
         elif has_links(content_type, exchange.body, requisites=wants_requisites):
             links = extract_links(
@@ -63,6 +65,8 @@ class Discovery:
                 verdict.links = (*pages, *requisites)
             if links.overflowed:
                 verdict.reason = "links past the limit for one page were not read"
+            elif links.malformed and crawl.options.check_links:
+                verdict.reason = f"malformed links: {', '.join(links.malformed)}"
 
     def admit_found(self) -> None:
         while self._found:

@@ -8,6 +8,7 @@ from hostwise._stages.node import Node
 from hostwise._stages.pacing import Pacing
 from hostwise._state.leases import GroupLease, Lease
 from hostwise._web.urls import registered_domain
+from hostwise_backoff._scripts import Call
 
 _SHORTEST_WAIT = 0.2
 
@@ -16,7 +17,7 @@ def join_group(node: Node, lease: Lease, host: HostSettings, pacing: Pacing) -> 
     """Return the group's lease if the host has a group. If another host holds it, end the turn."""
     if (name := _group_of(lease.host, host, node)) is None:
         return None
-    group = GroupLease(node.state.database, name, lease.token, node.settings.turn.lease, pacing.gap)
+    group = GroupLease(node.state.database, name, lease.token, node.settings.turn.lease, host.politeness.delay)
     is_ours, number = group.acquire()
     if is_ours:
         pacing.hold_off(number / 1000)
@@ -26,6 +27,13 @@ def join_group(node: Node, lease: Lease, host: HostSettings, pacing: Pacing) -> 
     pacing.hold_off(_SHORTEST_WAIT + random.uniform(0, spread))
     pacing.end(f"waiting for {name}")
     return None
+
+
+def leave_group(group: GroupLease, pacing: Pacing) -> Call:
+    """A host that has had its turn comes back a little late, or it could win every race for the next."""
+    if pacing.has_started():
+        pacing.hold_off(pacing.wait_left() + _SHORTEST_WAIT)
+    return group.release(pacing.delay_left())
 
 
 def _group_of(name: str, host: HostSettings, node: Node) -> str | None:

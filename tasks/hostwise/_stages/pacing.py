@@ -63,6 +63,13 @@ class Pacing:
     def wait_left(self) -> float:
         return max(0.0, max(self._last_start + self.gap, self._not_before) - time.monotonic())
 
+    def delay_left(self) -> float:
+        """What is left of `politeness.delay`, the one part of the gap that a group shares."""
+        return max(0.0, self._last_start + self._host.politeness.delay - time.monotonic())
+
+    def has_started(self) -> bool:
+        return self._last_start > float("-inf")
+
     def is_over(self) -> bool:
         if self._node.is_stopping:
             self.end("worker stopping")

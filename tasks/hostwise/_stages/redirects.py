@@ -9,7 +9,7 @@ from hostwise._stages.rules import CrawlRules
 from hostwise._state import leases
 from hostwise._state.leases import Change
 from hostwise._state.records import Entry, Role, Verdict, url_id
-from hostwise._web.urls import BadUrl, resolve_location
+from hostwise._web.urls import BadUrl, host_of, registered_domain, resolve_location
 
 _MOST_RETURNS_TO_A_URL = 2
 _WAITS_FOR_A_COMMIT = 3
@@ -32,10 +32,10 @@ class Redirects:
         visits = chain.count(url_id(target))
         onward = Entry(target, entry.role, entry.depth, entry.url, entry.priority, entry.meta, nesting=entry.nesting)
         onward.redirects, onward.got_cookie, onward.recheck = chain, got_cookie and not visits, entry.recheck
+        onward.is_also_sitemap = entry.is_also_sitemap
         again = msgspec.structs.replace(entry, attempts=entry.attempts + 1)
 
-        # With a new cookie to show, coming back to a URL is no loop.
-        if visits and not (got_cookie and visits <= _MOST_RETURNS_TO_A_URL):
+        if visits and not self._may_return(target, visits, got_cookie):
             verdict.outcome, verdict.reason = "gave_up", "redirect loop"
         elif len(chain) > self._most:
             verdict.outcome, verdict.reason = "gave_up", f"more than {self._most} redirects (http.max_redirects)"
@@ -48,6 +48,12 @@ class Redirects:
             again.got_cookie = True
             return leases.defer(queued, again, 1.0)
         return leases.end(queued, verdict, leases.ALIVE)
+
+    def _may_return(self, target: str, visits: int, got_cookie: bool) -> bool:
+        """With a new cookie to show, coming back to a URL is no loop. Another page's chain may have got it for us."""
+        if got_cookie:
+            return visits <= _MOST_RETURNS_TO_A_URL
+        return visits == 1 and bool(self._state.sites.cookies(registered_domain(host_of(target))))
 
     def _return_to(self, target: Entry, crawl: CrawlRules) -> bool:
         """False if the worker that made the first visit has not committed it yet."""

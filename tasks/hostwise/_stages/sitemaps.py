@@ -23,14 +23,16 @@ def offer_sitemaps_of(admission: Admission, crawl: CrawlRules, seed: Entry, robo
 
 
 def offer_listed(admission: Admission, crawl: CrawlRules, sitemap: Entry, body: bytes) -> str | None:
-    """Offer while reading, since a sitemap can list a million URLs. Return a remark if some were not read."""
-    listed, remark = _read(sitemap.url, body), None
+    """Offer while reading, since a sitemap can list a million URLs. Return a remark if some were left out."""
+    listed, remark, outside = _read(sitemap.url, body), None, 0
     while True:
         batch: list[SitemapEntry] = []
         try:
             batch.extend(islice(listed, BATCH))
         except BadSitemap as error:
             remark = f"sitemap: {error}"
+        if not batch and outside and not remark:
+            return f"sitemap: {outside:,} of its pages {'is' if outside == 1 else 'are'} out of scope (--scope)"
         if not batch:
             return remark
         nested = [item.url for item in batch if item.is_sitemap]
@@ -42,6 +44,8 @@ def offer_listed(admission: Admission, crawl: CrawlRules, sitemap: Entry, body: 
         for url, is_inside in zip(pages, admission.within_scope(crawl, pages), strict=True):
             if is_inside:
                 entries.append(Entry(url, Role.LINK, 0, parent, priority))
+            else:
+                outside += 1
         admission.offer(crawl, entries, "page")
         time.sleep(0)  # lets other hosts' turns run
 

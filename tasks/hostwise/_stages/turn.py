@@ -12,7 +12,7 @@ from gevent.lock import Semaphore
 
 from hostwise._stages.answers import Answer, after_stage_failure
 from hostwise._stages.discovery import Discovery
-from hostwise._stages.groups import join_group
+from hostwise._stages.groups import join_group, leave_group
 from hostwise._stages.meaning import Meaning
 from hostwise._stages.node import Node
 from hostwise._stages.pacing import HandBack, Pacing
@@ -201,10 +201,7 @@ class Turn:
                 state.marks.strike(entry.url, "a worker died while fetching it", self._node.settings.quarantine)
 
     def _release(self) -> None:
-        def release() -> bool:
-            wait = self._pacing.wait_left()
-            calls = [*self._pacing.saving(), *([self._group.release(wait)] if self._group else ())]
-            return self._lease.release(wait, self._requester.notes(), calls)
-
-        if self._node.patiently(release):
+        pacing, notes = self._pacing, self._requester.notes()
+        calls = [*pacing.saving(), *([leave_group(self._group, pacing)] if self._group else ())]
+        if self._node.patiently(lambda: self._lease.release(pacing.wait_left(), notes, calls)):
             self._node.on_due({self._node.state.database.partition_of(self._lease.host)})

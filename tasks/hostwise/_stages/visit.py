@@ -55,7 +55,7 @@ class Visitor:
             exchange = requester.get(
                 entry.url,
                 crawl.id,
-                max_body=max(max_body, MAX_SITEMAP_BYTES) if entry.role == Role.SITEMAP else max_body,
+                max_body=max(max_body, MAX_SITEMAP_BYTES) if entry.is_sitemap else max_body,
                 headers=_headers(entry.previous, cookie) if entry.previous or cookie else None,
                 wants_body=self._body_filter(entry, crawl) if crawl.options.content_types else None,
             )
@@ -138,9 +138,10 @@ class Visitor:
 
         def wants_body(status: int, headers: dict[str, str]) -> bool:
             content_type = headers.get("content-type")
-            if not 200 <= status < 300 or entry.role > Role.LINK or crawl.accepts_type(content_type):
+            if not 200 <= status < 300 or entry.role > Role.LINK or entry.is_sitemap:
                 return True
-            return media_type(content_type) in _LINKING_TYPES and self._discovery.reads_body(entry, crawl)
+            leads_on = media_type(content_type) in _LINKING_TYPES and self._discovery.reads_body(entry, crawl)
+            return leads_on or crawl.accepts_type(content_type)
 
         return wants_body
 

@@ -22,7 +22,7 @@ _READ_HASH = script("read_hash")
 _SPEND_BUDGET = script("spend_budget")
 
 _META_KEYS = ("scope", "budget", "host_budget", "halts", "failures")
-_PARTITION_KEYS = ("urls", "log", "segments", "hosts", "variants")
+_PARTITION_KEYS = ("urls", "log", "segments", "hosts", "variants", "encores")
 
 
 class Spec(msgspec.Struct, frozen=True):

@@ -26,6 +26,11 @@ class WorkerRecord(msgspec.Struct, frozen=True):
     settings: dict[str, str]  # by dotted key; secrets are left out
     seen_at: float
 
+    @property
+    def handlers(self) -> list[str]:
+        """All that its settings name, whether it runs them or not."""
+        return [key.removeprefix("handlers.") for key in self.settings if key.startswith("handlers.")]
+
 
 @dataclass(frozen=True, slots=True)
 class Measures:

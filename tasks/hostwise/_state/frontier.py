@@ -22,7 +22,7 @@ _LOCATE = script("locate")
 # Lua's `unpack` takes 8,000 values, and a long script would hold up every other client.
 BATCH = 2000
 
-Sender = Literal["caller", "peer", "page", "again"]
+Sender = Literal["caller", "peer", "page", "again", "once more"]
 DEAD_REASON = "known to be dead; --recheck probes it again"
 QUARANTINED_REASON = "in quarantine"
 _ASIDE = (encode(Verdict("dead", DEAD_REASON)), encode(Verdict("quarantined", QUARANTINED_REASON)))

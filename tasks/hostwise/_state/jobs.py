@@ -1,6 +1,6 @@
 """Handlers' work: one job for each fetched page and handler. A job names a result; the body stays in its WARC file."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,6 +40,11 @@ class Jobs:
     def register_handlers(self, names: Collection[str]) -> None:
         if names:
             self._database.redis.sadd(f"{self._database.meta}handlers", *names)
+        self._database.redis.set(f"{self._database.meta}latest_handlers", ",".join(names))
+
+    def latest_handlers(self) -> list[str]:
+        """Those in the settings of the worker that started last."""
+        return str((self._database.redis.get(f"{self._database.meta}latest_handlers") or b"").decode()).split(",")
 
     def sweep(self, handler: str, partitions: list[int]) -> tuple[list[tuple[int, int]], int]:
         """Return the wake-ups to send, as (partition, generation), and the handler's demand."""
@@ -81,9 +86,9 @@ class Jobs:
         """Seconds until one of the crawl's waiting jobs is due."""
         redis = self._database.redis
         pipeline = redis.pipeline(transaction=False)
-        for name in redis.smembers(f"{self._database.meta}handlers"):
+        for name in self._known_handlers():
             for prefix in self._prefixes:
-                pipeline.zrange(f"{prefix}jobs:{crawl_id}:{name.decode()}", 0, 0, withscores=True)
+                pipeline.zrange(f"{prefix}jobs:{crawl_id}:{name}", 0, 0, withscores=True)
         for prefix in self._prefixes:
             pipeline.zrange(f"{prefix}claims", 0, -1, withscores=True)
         now, claim = self._database.clock.now(), f"{crawl_id}:".encode()
@@ -92,6 +97,32 @@ class Jobs:
             now if job.startswith(claim) else due / 1000 for job, due in found if job.startswith(claim) or job.isdigit()
         ]
         return max(0.0, min(times) - now) if times else None
+
+    def pending(self, crawl_id: str, host: str, position: int) -> list[tuple[str, float, RetryState | None]]:
+        """The handlers that wait to run on one result, each with its due time and its failures so far."""
+        redis, prefix, found = self._database.redis, self._database.prefix_of(host), []
+        for name in self._known_handlers():
+            if (due := redis.zscore(f"{prefix}jobs:{crawl_id}:{name}", position)) is not None:
+                retry = redis.hget(f"{prefix}job_retries:{crawl_id}:{name}", position)
+                found.append((name, due / 1000, msgspec.msgpack.decode(retry, type=RetryState) if retry else None))
+        return found
+
+    def handlers_with_work(self, crawl_id: str, other_than: Collection[str]) -> list[str]:
+        found = []
+        for name in sorted(set(self._known_handlers()).difference(other_than)):
+            self._database.run_many([_SWEEP(prefix, name, 0, 0) for prefix in self._prefixes])  # frees stale claims
+            if any(self._database.redis.exists(f"{prefix}jobs:{crawl_id}:{name}") for prefix in self._prefixes):
+                found.append(name)
+        return found
+
+    def positions(self, crawl_id: str, handler: str) -> Iterator[tuple[int, int]]:
+        """Each waiting job's partition and position."""
+        for partition, prefix in enumerate(self._prefixes):
+            for position, _ in self._database.redis.zscan_iter(f"{prefix}jobs:{crawl_id}:{handler}", count=500):
+                yield partition, int(position)
+
+    def _known_handlers(self) -> list[str]:
+        return sorted(name.decode() for name in self._database.redis.smembers(f"{self._database.meta}handlers"))
 
     def _settle(self, job: Job, wait_ms: int, retry: bytes) -> None:
         claim = f"{job.crawl_id}:{job.handler}:{job.position}"

@@ -184,14 +184,17 @@ class GroupLease:
     def __init__(self, database: Database, group: str, token: str, duration: float, gap: float) -> None:
         self._database, self._prefix = database, database.prefix_of(group)
         self._group, self._token, self._times = group, token, (milliseconds(duration), milliseconds(gap))
+        self._opens_at = 0.0
 
     def acquire(self) -> tuple[bool, int]:
         """Return True and the milliseconds before the first start, or False and the number of hosts in line."""
         taken, number = self._database.run(_GROUP_LEASE(self._prefix, self._group, self._token, *self._times, 0))
+        self._opens_at = time.monotonic() + number / 1000
         return bool(taken), number
 
     def renewal(self) -> Call:
         return _GROUP_LEASE(self._prefix, self._group, self._token, *self._times, 1)
 
     def release(self, wait: float) -> Call:
+        wait = max(wait, self._opens_at - time.monotonic())
         return _GROUP_RELEASE(self._prefix, self._group, self._token, milliseconds(wait))

@@ -85,6 +85,11 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     recheck: bool = False
     previous: Copy | None = None
     previous_links: tuple[str, ...] = ()
+    is_also_sitemap: bool = False  # it was named as one after it had entered in another role
+
+    @property
+    def is_sitemap(self) -> bool:
+        return self.role == Role.SITEMAP or self.is_also_sitemap
 
 
 class Verdict(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):

@@ -44,10 +44,12 @@ class Results:
         self._database, self._crawls, self._roots = database, crawls, roots
 
     def find(self, crawl_id: str, url: str) -> Stored | None:
-        partition = self._database.partition_of(host_of(url))
-        pointer = self._database.redis.hget(f"{self._database.prefixes[partition]}urls:{crawl_id}", url_id(url))
-        position = _position(pointer)
-        return None if position is None else self.at(crawl_id, partition, position)
+        position = self.position_of(crawl_id, url)
+        return None if position is None else self.at(crawl_id, self._database.partition_of(host_of(url)), position)
+
+    def position_of(self, crawl_id: str, url: str) -> int | None:
+        key = f"{self._database.prefix_of(host_of(url))}urls:{crawl_id}"
+        return _position(self._database.redis.hget(key, url_id(url)))
 
     def at(self, crawl_id: str, partition: int, position: int) -> Stored | None:
         return next(map(decode_result, self._read(crawl_id, partition, position, 1)), None)

@@ -30,7 +30,7 @@ class HandlerService:
         self._timers: list[Any] = []
 
     def start(self) -> None:
-        self._state.jobs.register_handlers(self._stages)
+        self._state.jobs.register_handlers(self._settings.handlers)
         chores = ((_SWEEP_EVERY, self._sweep), (ANNOUNCE_EVERY, self._announce))
         self._timers = [self._worker.timer.call_repeatedly(pause, self._guarded, (chore,)) for pause, chore in chores]
         self._guarded(self._announce)

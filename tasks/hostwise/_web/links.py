@@ -19,7 +19,7 @@ from hostwise._web.limits import (
     MAX_URL_LENGTH,
 )
 from hostwise._web.markup import Attributes, start_tags
-from hostwise._web.urls import BadUrl, is_plain_target, origin_of, resolve
+from hostwise._web.urls import BadUrl, is_plain_target, origin_of, redact, resolve
 
 _UNKNOWN_TYPES = frozenset({"unknown/unknown", "application/unknown", "*/*"})
 # MIME Sniffing §7.1, and the other tags that pages without a type start with.
@@ -53,6 +53,8 @@ _DIRECTIVES_WITH_VALUES = frozenset({"max-snippet", "max-image-preview", "max-vi
 _ADDRESSEE = re.compile(r"\s*+([a-z][\w.-]*+)(?:/[\w.]*+)?\s*+:")
 _DIRECTIVE_VALUE = re.compile(r":\s*+[^\s,;]*+")
 _SEPARATORS = re.compile(r"[\s,;]+")
+_TO_THE_WEB = re.compile(r"\s*+(?:https?:|//)", re.IGNORECASE)
+_MALFORMED_KEPT = 5
 _C0_AND_SPACE = "".join(map(chr, range(0x21)))
 _KEPT_IN_QUERY = string.punctuation.replace("#", "")
 _UTF8_QUERIES = frozenset({"utf-8", "utf-16le", "utf-16be", "replacement"})
@@ -65,6 +67,7 @@ class Links:
     pages: list[str]
     requisites: list[str]
     overflowed: bool = False
+    malformed: tuple[str, ...] = ()  # the first few links to the web that are no URLs, fit to echo
 
 
 def is_html(content_type: str | None, body: bytes) -> bool:
@@ -99,7 +102,8 @@ def extract_links(
             base = resolve(url, _encode_query(page.base, encoding))
     pages = _References() if page.nofollow else page.pages
     page_urls, requisite_urls = pages.resolve(base, encoding), page.requisites.resolve(base, encoding)
-    return Links(page_urls, requisite_urls, page.cut or pages.overflowed or page.requisites.overflowed)
+    overflowed = page.cut or pages.overflowed or page.requisites.overflowed
+    return Links(page_urls, requisite_urls, overflowed, (*pages.malformed, *page.requisites.malformed))
 
 
 class _References:
@@ -108,6 +112,7 @@ class _References:
     def __init__(self) -> None:
         self._found: dict[str, None] = {}
         self._mentions = 0
+        self.malformed: list[str] = []
         self.overflowed = False
 
     def add(self, reference: str | None) -> None:
@@ -146,6 +151,8 @@ class _References:
                     url = resolve(base, reference if reference.isascii() else _encode_query(reference, encoding))
             except BadUrl:
                 budget -= len(base)
+                if len(self.malformed) < _MALFORMED_KEPT and _TO_THE_WEB.match(reference):
+                    self.malformed.append(redact(reference))
             else:
                 urls[url] = None
                 budget -= len(url)

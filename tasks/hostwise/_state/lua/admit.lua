@@ -2,12 +2,15 @@
 -- ARGV: crawl, sender, '1' to ignore dead marks, most query variants of a path,
 --       the verdict for a dead URL, the one for a quarantined URL, '1' to go to the front of the queue,
 --       then for each lane of each host: host, priority, n, and n times (id, entry, path id or '').
--- The sender is 'caller', 'peer', 'page' (a link or a redirect), or 'again' (queue a finished URL once more).
+-- The sender is 'caller', 'peer', 'page' (a link or a redirect), 'again' (queue a finished URL anew),
+-- or 'once more' (the same, and queue a waiting URL anew when it has been fetched).
 -- Returns nil if the crawl is deleted, else {one letter a URL, 1 if a host now needs a wake-up}:
 --   A accepted, = duplicate, D dead, Q quarantined, X exhausted, V too many variants, E the crawl is closed.
 -- include: schedule
 -- include: marks
 local crawl, sender, most_variants = ARGV[1], ARGV[2], tonumber(ARGV[4])
+local is_encore = sender == 'once more'
+if is_encore then sender = 'again' end
 local state = crawl_state(crawl)
 if state == 'deleted' then return nil end
 
@@ -44,6 +47,9 @@ while ARGV[at] do
       end
       call('HSET', urls, id, 'W' .. entry)
       ids[#ids + 1] = id
+    elseif is_encore and letter == '=' then
+      -- Its entry cannot just be replaced: a turn may have it in hand.
+      call('HSET', P .. 'encores:' .. crawl, id, entry)
     elseif aside[letter] and not stored and (sender ~= 'peer' or letter == 'E') then
       log_results(crawl, 'S', {{id, letter, entry, aside[letter]}})
     end

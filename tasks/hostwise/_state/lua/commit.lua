@@ -49,8 +49,15 @@ end
 local function commit_lane(lane, from, to)
   local crawl, queue, results = crawl_of(lane), lane .. ':' .. host, {}
   if crawl_state(crawl) == 'deleted' then return end
+  local encores = P .. 'encores:' .. crawl
+  local has_encores = token ~= '' and call('EXISTS', encores) == 1
   for _, i in ipairs(dequeue(queue, from, to)) do
     local id, action, value, payload = ARGV[i + 1], ARGV[i + 2], ARGV[i + 3], ARGV[i + 4]
+    local encore = has_encores and action ~= 'later' and action ~= 'back' and call('HGET', encores, id)
+    if encore then
+      call('HDEL', encores, id)
+      action, payload = 'back', encore
+    end
     if action == 'later' then
       call('HSET', P .. 'urls:' .. crawl, id, 'W' .. payload)
       call('ZADD', P .. 'later:' .. queue, now + value, id)

@@ -5,6 +5,7 @@
 --                  W<entry>           waiting
 --                  F<code><position>  finished; <position> is its result's place in the log
 --                  S<code><position>  set aside at admission, so a later offer is judged afresh
+-- encores:<crawl>  hash, URL id to the entry with which a waiting URL is queued once more
 -- log:<crawl>    list of results, each the MessagePack pair [entry, verdict]. Its head moves to files.
 
 local flags_of = {}
