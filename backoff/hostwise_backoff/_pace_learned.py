@@ -29,6 +29,8 @@ _SHORTEST_ROUND = 3
 _HOLD_REQUESTS = 50  # twice as many once an estimate has been tried
 _HOLD_PAUSES = 20
 _LONGEST_HOLD = 1800.0
+# A search ends in a refusal too. It waits for the level to be forgiven only if that costs less than a doubled block.
+_PAUSES_WORTH_WAITING = 4
 
 _MOST_SURPRISES = 4
 _MARKS = 6
@@ -87,7 +89,17 @@ def after_refusal(
         safe = min(safe, limit.safe)
     elif accepted <= 2 * burst and safe > 1.5 * refused:
         # Far too fast, and the block hides by how much.
-        return Limit(safe, refusal.cause, burst, pause, round_length, due=round_length, surprises=surprises)
+        is_soon_forgiven = refusal.forgiven_at - refusal.until <= _PAUSES_WORTH_WAITING * pause
+        return Limit(
+            safe,
+            refusal.cause,
+            burst,
+            pause,
+            round_length,
+            due=round_length,
+            hold_until=refusal.forgiven_at if is_soon_forgiven else 0.0,
+            surprises=surprises,
+        )
 
     # The limit lies between `safe` and the pace refused: a token bucket's near the one, a window's near the other.
     # Try the middle if the pace was rising, and while a wrong guess would leave the level low.

@@ -177,8 +177,9 @@ def crawl(host, client, pages, seed=0):
     pacer = Pacer(None, floor=client.floor, curve=client.curve)
     queue, flying, block = deque(range(pages)), [], None
     now = last_start = turn_started = resume = arrives = EPOCH
-    if random.random() < 0.5:  # robots.txt, which some hosts count
+    if random.random() < 0.5:  # robots.txt, which some hosts count, and the pacer always does
         server.respond(now)
+    pacer.answered(started=now, now=now, status=200, latency=client.latency[0], headers={})
 
     while queue or flying:
         start = math.inf

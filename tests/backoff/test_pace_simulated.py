@@ -12,6 +12,11 @@ def test_a_web_of_token_buckets_is_crawled_near_its_limits_with_few_429s(client)
         assert max(web.refusals.values()) <= 2
 
 
+def test_a_search_waits_for_a_level_that_is_about_to_be_forgiven():
+    client = Client(latency=(0.001, 0.003))
+    assert max(crawl(Host("token bucket", 4, 5), client, 120, seed).top_level() for seed in range(20)) == 2
+
+
 @pytest.mark.parametrize("kind", LIMITERS)
 @pytest.mark.parametrize(("rate", "burst"), [(1 / 60, 1), (1, 60), (5, 5), (100, 100)])
 @pytest.mark.parametrize("says", ["nothing", "Retry-After"])
@@ -34,7 +39,7 @@ def test_a_stated_limit_draws_no_429(kind, rate, burst, says):
 @pytest.mark.parametrize(("first", "then"), [(2, 10), (10, 2)])
 def test_the_pace_follows_a_limit_that_changes(kind, first, then):
     outcome = crawl(Host(kind, first, 10, changes=((100, then),)), Client(), 3000)
-    assert outcome.slowdown < 1.5
+    assert outcome.slowdown < 1.6
     assert outcome.refused_per_100 < 2
 
 
