@@ -70,14 +70,14 @@ class Pacer:
         """Take in a throttle signal, and the block that the curve made of it."""
         if started - self._last_start > _IDLE:
             self._after_lull(started)
-        followed = self._stated.policy_interval if self._stated and now < self._stated.policy_until else 0.0
+        followed = self._policy_interval(now)
         if not RATE_HEADERS.isdisjoint(headers):
             self._read_headers(headers, now, may_hasten=False)
         self._last_start = max(self._last_start, started)
         forgiven_at = forgotten_at(block, self._curve) if block.level else block.until
         if self._refusal is not None:
             self._refusal = replace(self._refusal, until=block.until, level=block.level, forgiven_at=forgiven_at)
-        elif self._stated and self._stated.policy_interval > max(followed, self._floor):
+        elif self._policy_interval(now) > max(followed, self._floor):
             # The host has just named a limit that we were not keeping, so there is nothing to guess.
             self._limit, self._accepted = None, 0
         elif is_new:
@@ -92,7 +92,7 @@ class Pacer:
 
     def snapshot(self) -> Pace | None:
         """The record to store; None until a response has left something to learn from."""
-        if not (self._accepted or self._limit or self._refusal or self._stated):
+        if not (self._accepted or self._latency.samples or self._limit or self._refusal or self._stated):
             return None
         interval, source = self._interval(self._last_start)
         return Pace(
@@ -104,7 +104,7 @@ class Pacer:
             (self._latency.usual, self._latency.recent, self._latency.samples),
             self._limit and replace(self._limit, due=self._due),
             self._refusal,
-            None if self._stated is None or self._stated.has_lapsed(self._last_start) else self._stated,
+            self._still_stated(),
         )
 
     def _interval(self, now: float) -> tuple[float, str]:
@@ -118,6 +118,12 @@ class Pacer:
             if asked > interval:
                 interval, source = asked, f"{header} header"
         return min(interval, LONGEST_INTERVAL), source
+
+    def _still_stated(self) -> Stated | None:
+        return None if self._stated is None or self._stated.has_lapsed(self._last_start) else self._stated
+
+    def _policy_interval(self, now: float) -> float:
+        return self._stated.policy_interval if self._stated and now < self._stated.policy_until else 0.0
 
     def _lesson(self, refusal: Refusal) -> Limit | None:
         return after_refusal(
@@ -156,7 +162,7 @@ class Pacer:
         limits = parse_rate_headers(headers, now=now)
         if limits.policies or limits.quotas:
             self._stated = after_headers(
-                self._stated or Stated(),
+                self._still_stated() or Stated(),
                 limits,
                 now=now,
                 longest_wait=self._curve.max_retry_after,

@@ -144,6 +144,12 @@ def test_a_host_that_refuses_within_its_own_policy_is_learned_from():
     assert Visitor().get(5, headers=headers).refused(headers=headers).gap > 10
 
 
+def test_a_lapsed_policy_does_not_hide_a_refusal():
+    visitor = Visitor().get(headers={"ratelimit-policy": "3;w=1"})
+    visitor.now += 3601
+    assert visitor.get(30).refused().source == "learned from HTTP 429"
+
+
 def test_half_a_quota_is_spent_freely_and_the_rest_is_spread():
     assert Visitor().get(headers=quota(51, 60)).gap == 0
     assert Visitor().get(headers=quota(19, 60)).gap == 3

@@ -88,7 +88,7 @@ def test_a_long_gap_is_refused_with_its_length(redis):
         hosts.wait("a.test")
         with pytest.raises(HostNotDue) as refusal:
             hosts.wait("a.test")
-        assert 500 < hosts.due_in("a.test") <= refusal.value.wait <= 600
+        assert 500 < round(hosts.due_in("a.test"), 3) <= refusal.value.wait <= 600
         assert hosts.due_in("b.test") == 0
 
 
