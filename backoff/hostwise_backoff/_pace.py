@@ -102,7 +102,7 @@ class Pacer:
             self._run_started,
             self._accepted,
             (self._latency.usual, self._latency.recent, self._latency.samples),
-            self._limit and replace(self._limit, due=self._due),
+            self._counted_limit(),
             self._refusal,
             self._still_stated(),
         )
@@ -119,6 +119,10 @@ class Pacer:
                 interval, source = asked, f"{header} header"
         return min(interval, LONGEST_INTERVAL), source
 
+    def _counted_limit(self) -> Limit | None:
+        """`_due` is counted apart, because a new Limit for every page would be slow."""
+        return self._limit and replace(self._limit, due=self._due)
+
     def _still_stated(self) -> Stated | None:
         return None if self._stated is None or self._stated.has_lapsed(self._last_start) else self._stated
 
@@ -127,7 +131,7 @@ class Pacer:
 
     def _lesson(self, refusal: Refusal) -> Limit | None:
         return after_refusal(
-            self._limit, refusal, accepted=self._accepted, run_started=self._run_started, floor=self._floor
+            self._counted_limit(), refusal, accepted=self._accepted, run_started=self._run_started, floor=self._floor
         )
 
     def _count(self, started: float, now: float, *, succeeded: bool) -> None:
