@@ -127,7 +127,7 @@ class Pacer:
         return None if self._stated is None or self._stated.has_lapsed(self._last_start) else self._stated
 
     def _policy_interval(self, now: float) -> float:
-        return self._stated.policy_interval if self._stated and now < self._stated.policy_until else 0.0
+        return self._stated.policy_in_force(now) if self._stated else 0.0
 
     def _lesson(self, refusal: Refusal) -> Limit | None:
         return after_refusal(

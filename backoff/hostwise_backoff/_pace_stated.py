@@ -26,9 +26,12 @@ class Stated:
 
     def interval(self, now: float) -> tuple[float, str]:
         """The interval in force, and the header that it comes from."""
-        policy = self.policy_interval if now < self.policy_until else 0.0
+        policy = self.policy_in_force(now)
         quota = self.quota_interval if now < self.quota_until else 0.0
         return (quota, self.quota_header) if quota > policy else (policy, self.policy_header)
+
+    def policy_in_force(self, now: float) -> float:
+        return self.policy_interval if now < self.policy_until else 0.0
 
     def has_lapsed(self, now: float) -> bool:
         return now >= max(self.policy_until, self.quota_until)
