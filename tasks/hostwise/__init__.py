@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hostwise._api.crawl import Crawl
     from hostwise._api.crawler import Crawler
-    from hostwise._api.reports import Result, Status
     from hostwise._errors import HostwiseError, StageHalted, StorageError, UsageError
+    from hostwise._handlers.page import Page
+    from hostwise._model.receipt import Receipt
+    from hostwise._model.reports import Result, Status
     from hostwise._net.failures import FetchError
-    from hostwise._stages.intake import Receipt
-    from hostwise._stages.page import Page
     from hostwise._tasks.polite_task import PoliteTask
 
 __all__ = [
@@ -34,12 +34,12 @@ _HOMES = {
     "Crawler": "_api.crawler",
     "FetchError": "_net.failures",
     "HostwiseError": "_errors",
-    "Page": "_stages.page",
+    "Page": "_handlers.page",
     "PoliteTask": "_tasks.polite_task",
-    "Receipt": "_stages.intake",
-    "Result": "_api.reports",
+    "Receipt": "_model.receipt",
+    "Result": "_model.reports",
     "StageHalted": "_errors",
-    "Status": "_api.reports",
+    "Status": "_model.reports",
     "StorageError": "_errors",
     "UsageError": "_errors",
 }

@@ -6,10 +6,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 from hostwise import Crawler
-from hostwise._files.warc_records import new_file_name, payload_digest
+from hostwise._model.records import Verdict
 from hostwise._settings.sources import parse_assignments
 from hostwise._state import leases
-from hostwise._state.records import Verdict
+from hostwise._warc.records import new_file_name, payload_digest
 from tests.bench.crawlers import check_output
 from tests.bench.meter import peak_megabytes
 from tests.bench.plan import scratch

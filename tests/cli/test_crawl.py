@@ -181,7 +181,7 @@ def test_pages_that_wait_for_a_removed_handler_are_named_and_can_be_skipped(run,
     web = site()
     urls = [web.url(f"/{number}/raises") for number in range(3)]
     policy = ("--set", "policy.old.max_retries=1", "--set", "policy.old.delay=1h", "--set", "policy.old.max_delay=1h")
-    run("crawl", *urls, "--set", "handlers.old=tests.stages.user_code:troubled", *policy, expect=3)
+    run("crawl", *urls, "--set", "handlers.old=tests.crawling.user_code:troubled", *policy, expect=3)
     assert re.search(r"It waits for handler old until .* UTC; attempt 1 failed", run("why", urls[0]).stdout)
     # Without the handler in its own settings, but the last worker had it.
     assert json.loads(run("resume", "--skip", "--json").stdout)["handling"] == 3

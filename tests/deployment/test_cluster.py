@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hostwise._api.doctor import examine
+from hostwise._doctor.checks import examine
 from hostwise._settings.sources import load_settings
 from tests.deployment.handlers import notes_in, noting_in
 from tests.support.cluster import redis_cluster

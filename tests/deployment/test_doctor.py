@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from hostwise import Crawler
-from hostwise._api.doctor import _judge_version, examine, examine_this_machine
+from hostwise._doctor.checks import _judge_version, examine, examine_this_machine
 from hostwise._settings.secrets import comparable
 from hostwise._settings.sources import load_settings
 from hostwise._state.fleet import WorkerRecord

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from hostwise._api.doctor import examine
+from hostwise._doctor.checks import examine
 from hostwise._settings.sources import load_settings
 from tests.deployment.certificates import issue
 from tests.deployment.compose import compose_services, is_healthy

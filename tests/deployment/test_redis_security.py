@@ -8,7 +8,7 @@ from kombu.utils.url import parse_url as parse_as_kombu
 from redis.connection import parse_url as parse_as_redis
 
 from hostwise import Crawler, HostwiseError
-from hostwise._api.doctor import examine
+from hostwise._doctor.checks import examine
 from hostwise._settings.model import Settings
 from hostwise._tasks.celery_app import broker_url
 from hostwise_backoff._database import escape_password, hide_password

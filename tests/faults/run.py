@@ -13,7 +13,7 @@ from pathlib import Path
 from warcio.archiveiterator import ArchiveIterator
 
 from hostwise import HostwiseError
-from hostwise._stages.page import read_stored
+from hostwise._handlers.page import read_stored
 from hostwise._web.urls import host_of
 from tests.faults import judge
 from tests.faults.injections import BROKER_DATABASE, CLOCK_ERRORS, Injector

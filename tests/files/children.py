@@ -10,9 +10,9 @@ _PATCH = "from gevent import monkey; monkey.patch_all()\n"
 _IMPORTS = """
 import os, sys
 from hostwise._errors import StorageError
-from hostwise._files.blobs import open_blobs
-from hostwise._files.warc_reader import read_response
-from hostwise._files.warc_writer import open_warc_writer
+from hostwise._warc.blobs import open_blobs
+from hostwise._warc.reader import read_response
+from hostwise._warc.writer import open_warc_writer
 from tests.files.samples import capture
 """
 

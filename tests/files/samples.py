@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from warcio.archiveiterator import ArchiveIterator
 
-from hostwise._files.warc_records import Capture, payload_digest
+from hostwise._warc.records import Capture, payload_digest
 
 REQUEST = b"GET / HTTP/1.1\r\nHost: example.org\r\n\r\n"
 AT = 1_700_000_000.25

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hostwise._errors import StorageError
-from hostwise._files.exports import FolderExport, write_csv
+from hostwise._export.files import FolderExport, write_csv
 
 
 def saved(value):

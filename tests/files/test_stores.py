@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hostwise._errors import StorageError, UsageError
-from hostwise._files import warc_segments
-from hostwise._files.blobs import FolderBlobs, open_blobs
-from hostwise._files.warc_reader import read_response
-from hostwise._files.warc_segments import MAX_UPLOADS, SegmentWarcWriter
-from hostwise._files.warc_writer import open_warc_writer
+from hostwise._warc import segments as warc_segments
+from hostwise._warc.blobs import FolderBlobs, open_blobs
+from hostwise._warc.reader import read_response
+from hostwise._warc.segments import MAX_UPLOADS, SegmentWarcWriter
+from hostwise._warc.writer import open_warc_writer
 from tests.files.children import output_of
 from tests.files.samples import capture, checked_records
 from tests.support.processes import eventually
@@ -167,7 +167,7 @@ def test_appends_wait_while_the_store_is_stalled(tmp_path):
 def test_killing_the_uploader_fails_those_who_wait_for_it(tmp_path):
     program = """
         import gevent, gevent.event
-        from hostwise._files.warc_segments import SegmentWarcWriter
+        from hostwise._warc.segments import SegmentWarcWriter
         class Stalled:
             uploader = gevent.event.AsyncResult()
             def put(self, name, data):

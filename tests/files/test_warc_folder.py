@@ -10,11 +10,11 @@ import sys
 import pytest
 
 from hostwise._errors import StorageError
-from hostwise._files.blobs import open_blobs
-from hostwise._files.warc_reader import StoredResponse, read_response
-from hostwise._files.warc_records import Revisit, encode_capture, encode_warcinfo
-from hostwise._files.warc_repair import Marker
-from hostwise._files.warc_writer import open_warc_writer, repair_abandoned
+from hostwise._warc.blobs import open_blobs
+from hostwise._warc.reader import StoredResponse, read_response
+from hostwise._warc.records import Revisit, encode_capture, encode_warcinfo
+from hostwise._warc.repair import Marker
+from hostwise._warc.writer import open_warc_writer, repair_abandoned
 from tests.files.children import ROOT, command, output_of
 from tests.files.samples import AT, capture, record_types
 from tests.support.processes import running

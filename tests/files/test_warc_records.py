@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hostwise._files.warc_records import Revisit, encode_capture, encode_warcinfo, payload_digest
+from hostwise._warc.records import Revisit, encode_capture, encode_warcinfo, payload_digest
 from tests.files.samples import AT, REQUEST, capture, checked_records
 
 

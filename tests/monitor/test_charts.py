@@ -1,4 +1,4 @@
-from hostwise._api.reports import Incident, moment
+from hostwise._model.reports import Incident, moment
 from hostwise._monitor import charts
 from hostwise._monitor.throughput import Throughput
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from hostwise._state.failures import StageFailure
+from hostwise._model.records import StageFailure
 from tests.monitor.serving import chromium
 from tests.support.fleet import finish
 from tests.support.processes import eventually

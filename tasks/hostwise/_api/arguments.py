@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from hostwise._errors import UsageError
+from hostwise._model.records import OUTCOME_CODES
 from hostwise._settings.units import parse_duration
-from hostwise._state.records import OUTCOME_CODES
 from hostwise._web.urls import BadUrl, normalize, redact
 
 DurationLike = float | str | timedelta

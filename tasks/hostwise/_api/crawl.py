@@ -7,26 +7,27 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from hostwise._api import requeue
 from hostwise._api.arguments import DurationLike, normal_url, normal_urls, outcomes_of, seconds_of
-from hostwise._api.exports import Row, replacing, with_linking_pages, write_rows
-from hostwise._api.listed import listed_entries
 from hostwise._api.removed_handlers import removed_handlers, skip_pages_of
-from hostwise._api.reports import Explanation, Failure, Result, Status, to_failure, to_result
-from hostwise._api.runs import Runs
 from hostwise._api.why import explain
 from hostwise._errors import HostwiseError, StageHalted, StorageError, UsageError
-from hostwise._files.exports import FolderExport
+from hostwise._export.files import FolderExport
+from hostwise._export.rows import Row, replacing, with_linking_pages, write_rows
+from hostwise._frontier import requeue
+from hostwise._frontier.admission import Admission
+from hostwise._frontier.intake import take_in, to_entries
+from hostwise._frontier.listed import listed_entries
+from hostwise._frontier.rules import CrawlRules
+from hostwise._frontier.runs import Runs
+from hostwise._handlers.page import read_stored
+from hostwise._model.receipt import Receipt, Rejection
+from hostwise._model.records import Entry, Location, Role, Verdict, stored_copy, url_id
+from hostwise._model.reports import Explanation, Failure, Result, Status, to_failure, to_result
 from hostwise._runtime.deployment import Deployment
 from hostwise._settings.per_host import PerHost, normalize_host
-from hostwise._stages.admission import Admission
-from hostwise._stages.intake import Receipt, Rejection, take_in, to_entries
-from hostwise._stages.page import read_stored
-from hostwise._stages.rules import CrawlRules
 from hostwise._state.crawls import Spec
 from hostwise._state.frontier import Sender
 from hostwise._state.leases import end_without_lease
-from hostwise._state.records import Entry, Location, Role, Verdict, stored_copy, url_id
 from hostwise._state.results import Stored
 from hostwise._web.urls import host_of
 
@@ -39,7 +40,7 @@ class Crawl:
     def __init__(self, deployment: Deployment, spec: Spec) -> None:
         self.name = spec.name
         self._deployment, self._state, self._id = deployment, deployment.state, spec.id
-        self._runs = Runs(deployment, spec.id)
+        self._runs = Runs(deployment.state, deployment.settings, spec.id)
 
     def __repr__(self) -> str:
         return f"<Crawl {self.name}>"

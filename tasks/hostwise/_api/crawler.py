@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any, Self
 from hostwise._api.arguments import DurationLike, normal_urls, seconds_of
 from hostwise._api.crawl import Crawl
 from hostwise._api.hosts import describe_host
-from hostwise._api.reports import Host, Incident, MarkedUrl, moment
 from hostwise._errors import UsageError
+from hostwise._frontier.intake import to_entries
+from hostwise._model.receipt import Receipt
+from hostwise._model.reports import Host, Incident, MarkedUrl, moment
 from hostwise._runtime.deployment import Deployment
 from hostwise._runtime.workers import preflight, worker_programs
 from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._settings.per_host import PerHost, normalize_host
 from hostwise._settings.sources import load_settings, validate
-from hostwise._stages.intake import Receipt, to_entries
 
 if TYPE_CHECKING:
-    from hostwise._api.doctor import Finding
+    from hostwise._doctor.checks import Finding
 
 Path = str | os.PathLike[str]
 
@@ -138,13 +139,13 @@ class Crawler:
         meta: Mapping[str, Any] | None = None,
     ) -> Receipt:
         """Hand URLs to a crawl of another deployment. `peer` is a name under `peers` in the settings, or a URL."""
-        from hostwise._api.peers.sending import send
+        from hostwise._peers.sending import send
 
         return send(self._deployment, peer, to_entries(urls, priority=priority, meta=meta), crawl=crawl, token=token)
 
     def doctor(self) -> "list[Finding]":
         """Check Redis, the broker and the workers."""
-        from hostwise._api.doctor import examine
+        from hostwise._doctor.checks import examine
 
         settings = self._deployment.settings
         return examine(settings.model_copy(update={"redis": None}) if self._deployment.server else settings)

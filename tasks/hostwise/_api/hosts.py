@@ -1,6 +1,6 @@
 """Puts a host's state into the terms that an operator thinks in."""
 
-from hostwise._api.reports import Host, moment
+from hostwise._model.reports import Host, moment
 from hostwise._settings.per_host import HostSettings
 from hostwise._state.hosts import HostState
 

@@ -1,7 +1,7 @@
 """Pages that wait for a handler which the settings no longer have would hold their crawl up for ever."""
 
+from hostwise._model.records import StageFailure
 from hostwise._runtime.deployment import Deployment
-from hostwise._state.failures import StageFailure
 from hostwise._state.state import State
 from hostwise._web.urls import host_of
 

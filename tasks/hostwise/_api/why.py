@@ -3,14 +3,14 @@
 from datetime import datetime
 
 from hostwise._api.hosts import describe_host
-from hostwise._api.reports import Explanation, Host, Result, moment, to_result
+from hostwise._model.records import Entry, Outcome, url_id
+from hostwise._model.reports import Explanation, Host, Result, moment, to_result
 from hostwise._settings.model import TURN_STAGES
 from hostwise._settings.per_host import PerHost
 from hostwise._settings.units import describe_duration
 from hostwise._state.crawls import Spec
 from hostwise._state.hosts import HostState
 from hostwise._state.marks import UrlMarks
-from hostwise._state.records import Entry, Outcome, url_id
 from hostwise._state.sites import NAME_FIELD
 from hostwise._state.state import State
 from hostwise._web.urls import host_of, origin_of

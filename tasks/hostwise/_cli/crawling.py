@@ -13,11 +13,11 @@ from typer import Option
 
 from hostwise._api.arguments import seconds_of
 from hostwise._api.crawler import DEFAULT_CRAWL, LOCAL_GRACE, Crawler, checked_options
-from hostwise._api.reports import receipt_fields
 from hostwise._cli.flags import AsJson, Common, Options, Seeds, command
 from hostwise._cli.output import counted, receipt_line, rejection_lines, report, tell
 from hostwise._cli.running import run_to_end
 from hostwise._errors import UsageError
+from hostwise._model.reports import receipt_fields
 from hostwise._runtime.deployment import Deployment
 from hostwise._runtime.embedded import state_folder
 from hostwise._runtime.supervisor import Program

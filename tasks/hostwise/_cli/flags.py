@@ -13,13 +13,14 @@ from typer import Argument, Option, Typer
 
 from hostwise._api.crawl import Crawl
 from hostwise._api.crawler import Crawler
-from hostwise._api.listed import listed_entries
 from hostwise._errors import UsageError
+from hostwise._frontier.intake import check_priority, encode_meta, to_entries
+from hostwise._frontier.listed import listed_entries
+from hostwise._model.receipt import Rejection
+from hostwise._model.records import Entry, Role
 from hostwise._runtime.deployment import Deployment
 from hostwise._settings.model import Settings
 from hostwise._settings.sources import allow_imports, load_settings, parse_assignments
-from hostwise._stages.intake import Rejection, check_priority, encode_meta, to_entries
-from hostwise._state.records import Entry, Role
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 HostFilter = Annotated[str | None, Option("--host", metavar="HOST", help="Only this host.")]

@@ -11,7 +11,7 @@ from hostwise._cli.output import say, tell
 from hostwise._cli.running import Exit
 from hostwise._errors import HostwiseError, UsageError
 from hostwise._settings.model import SOFTWARE
-from hostwise_backoff._database import REDIS_ERRORS
+from hostwise_backoff._inner import REDIS_ERRORS
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for module in (crawling, demo, reading, steering, monitoring, doctor):

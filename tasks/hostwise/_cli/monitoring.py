@@ -7,10 +7,10 @@ import typer
 from typer import Argument, Option
 
 from hostwise._api.crawler import DEFAULT_CRAWL, checked_options
-from hostwise._api.reports import receipt_fields
 from hostwise._cli.flags import AsJson, Common, Seeds, command
 from hostwise._cli.output import receipt_line, rejection_lines, report, tell
 from hostwise._errors import UsageError
+from hostwise._model.reports import receipt_fields
 from hostwise._runtime.deployment import Deployment
 from hostwise._settings.sources import with_overrides
 
@@ -51,7 +51,7 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Hand URLs to another deployment, and mark those that it knows to be dead. --name is the crawl there."""
-    from hostwise._api.peers import sending
+    from hostwise._peers import sending
     from hostwise._tasks.logs import set_up_logging
 
     if not seeds:

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import TypeVar
 
-from hostwise._api.exports import json_line
-from hostwise._api.reports import Host, Status
 from hostwise._api.why import clock_time
+from hostwise._export.rows import json_line
+from hostwise._model.receipt import Receipt
+from hostwise._model.reports import Host, Status
 from hostwise._settings.units import describe_duration
-from hostwise._stages.intake import Receipt
 from hostwise._terminal import printable
 
 _Item = TypeVar("_Item")

@@ -6,9 +6,9 @@ from collections import deque
 from typing import Any, Self
 
 from hostwise._api.crawler import Crawler
-from hostwise._api.reports import Status
 from hostwise._cli.output import outcomes_line, pause_line, tell
-from hostwise._state.records import Outcome
+from hostwise._model.records import Outcome
+from hostwise._model.reports import Status
 from hostwise._terminal import printable
 
 _PAUSES_SHOWN = 5

@@ -7,13 +7,13 @@ from enum import IntEnum
 from hostwise._api.crawl import Crawl
 from hostwise._api.crawler import Crawler
 from hostwise._api.removed_handlers import removed_handlers
-from hostwise._api.reports import Status
 from hostwise._api.why import clock_time
 from hostwise._cli.output import counted, halt_lines, outcomes_line, say, tell
 from hostwise._cli.progress import Progress
 from hostwise._errors import StorageError
+from hostwise._model.reports import Status
 from hostwise._settings.units import describe_duration
-from hostwise_backoff._database import REDIS_ERRORS
+from hostwise_backoff._inner import REDIS_ERRORS
 
 _OUTAGE_PATIENCE = 60.0
 _RESULTS_READ_FOR_HINTS = 1000

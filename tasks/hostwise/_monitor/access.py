@@ -5,8 +5,8 @@ import hmac
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from hostwise._api.peers.wire import PEER_ROUTE
 from hostwise._monitor.address import is_loopback
+from hostwise._peers.wire import PEER_ROUTE
 from hostwise._settings.model import Flower
 
 HEALTH_ROUTE = "/healthcheck"

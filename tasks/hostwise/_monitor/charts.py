@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from hostwise._api.reports import Incident
+from hostwise._model.reports import Incident
 from hostwise._monitor.throughput import Rate
 
 _TIMELINE_HOSTS = 6

@@ -18,7 +18,7 @@ from tornado.ioloop import IOLoop, PeriodicCallback
 from tornado.template import Loader, Template
 from tornado.web import RequestHandler
 
-from hostwise_backoff._database import hide_password
+from hostwise_backoff._inner import hide_password
 
 MOST_TASKS = 10_000
 MOST_WORKERS = 1_000

@@ -11,13 +11,13 @@ import prometheus_client
 from tornado.web import HTTPError, RequestHandler, stream_request_body
 
 from hostwise._api.crawler import Crawler
-from hostwise._api.exports import json_line
 from hostwise._errors import HostwiseError, UsageError
+from hostwise._export.rows import json_line
 from hostwise._monitor import metrics, operations, pages, wording
 from hostwise._monitor.access import Refusal
 from hostwise._monitor.arguments import call_with
 from hostwise._monitor.throughput import Throughput
-from hostwise_backoff._database import REDIS_ERRORS
+from hostwise_backoff._inner import REDIS_ERRORS
 
 _Value = TypeVar("_Value")
 

@@ -10,9 +10,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from hostwise._api.crawler import Crawler
+from hostwise._model.records import OUTCOME_CODES
 from hostwise._state.fleet import LATENCY_BUCKETS
 from hostwise._state.frontier import CrawlDeleted
-from hostwise._state.records import OUTCOME_CODES
 
 _COUNTERS = {
     "responses": ("responses", "HTTP responses received."),

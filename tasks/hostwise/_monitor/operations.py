@@ -7,12 +7,12 @@ from typing import Any
 from hostwise._api.arguments import normal_urls
 from hostwise._api.crawl import Crawl
 from hostwise._api.crawler import DEFAULT_CRAWL, Crawler, checked_options
-from hostwise._api.peers.receiving import receive
-from hostwise._api.peers.wire import from_wire
-from hostwise._api.reports import moment, receipt_fields
 from hostwise._errors import UsageError
+from hostwise._frontier.intake import check_priority, encode_meta
+from hostwise._model.reports import moment, receipt_fields
 from hostwise._monitor.arguments import Limit, Offset
-from hostwise._stages.intake import check_priority, encode_meta
+from hostwise._peers.receiving import receive
+from hostwise._peers.wire import from_wire
 
 Operation = Callable[..., object]
 

@@ -10,7 +10,7 @@ import msgspec
 
 from hostwise._api.crawl import Crawl
 from hostwise._api.crawler import Crawler
-from hostwise._api.reports import Incident, moment
+from hostwise._model.reports import Incident, moment
 from hostwise._monitor import charts
 from hostwise._monitor.throughput import Rate
 from hostwise._settings.per_host import normalize_host

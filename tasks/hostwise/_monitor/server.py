@@ -13,11 +13,11 @@ from tornado.httputil import HTTPHeaders, HTTPServerRequest
 from tornado.web import OutputTransform, RequestHandler, StaticFileHandler
 
 from hostwise._api.crawler import Crawler
-from hostwise._api.peers.wire import PEER_ROUTE
 from hostwise._monitor import access, handlers, operations, pages
 from hostwise._monitor.address import listen
 from hostwise._monitor.flower_hooks import ExtendedFlower
 from hostwise._monitor.throughput import Throughput
+from hostwise._peers.wire import PEER_ROUTE
 from hostwise._runtime.deployment import Deployment
 from hostwise._tasks.celery_app import create_app
 from hostwise._tasks.logs import set_up_logging

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from hostwise._state.state import State
-from hostwise_backoff._database import REDIS_ERRORS
+from hostwise_backoff._inner import REDIS_ERRORS
 
 SAMPLE_EVERY = 2.0
 _SAMPLES_KEPT = 451  # a quarter of an hour

@@ -6,13 +6,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from hostwise._errors import UsageError
-from hostwise._files.warc_writer import repair_abandoned
 from hostwise._runtime.embedded import EmbeddedServer, state_folder
 from hostwise._runtime.supervisor import Program, Supervisor
 from hostwise._settings.model import Settings
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.sources import with_overrides
 from hostwise._state.state import State
+from hostwise._warc.writer import repair_abandoned
 
 
 class Deployment:

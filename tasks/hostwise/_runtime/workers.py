@@ -61,8 +61,8 @@ def preflight(settings: Settings) -> list[str]:
     if settings.dns.resolver:
         import_object(settings.dns.resolver, "dns.resolver")
     if settings.handlers or settings.policy:
-        from hostwise._stages.handlers import load_handler
-        from hostwise._stages.policy import StagePolicy
+        from hostwise._handlers.stage import load_handler
+        from hostwise._policy import StagePolicy
 
         for name in settings.handlers:
             load_handler(name, settings)

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from hostwise._settings import values
 from hostwise._settings.units import Duration, PositiveDuration, Size
 from hostwise._settings.values import Count, Integer, Name, OneOrMany, PositiveCount, Section
-from hostwise_backoff._curve import Curve
+from hostwise_backoff._inner import Curve
 
 SOFTWARE = f"hostwise/{version('hostwise')}"
 TURN_STAGES = ("fetch", "links", "store")

@@ -12,7 +12,7 @@ from hostwise._settings.model import Backoff, Http, Politeness, Settings, given
 from hostwise._settings.values import import_object
 from hostwise._web.robots import agent_token
 from hostwise._web.urls import BadUrl, host_of, normalize
-from hostwise_backoff._curve import Curve
+from hostwise_backoff._inner import Curve
 
 
 @dataclass(frozen=True, slots=True)

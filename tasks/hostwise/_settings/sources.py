@@ -13,7 +13,7 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from hostwise._errors import UsageError
-from hostwise._files.text_files import read_text_file
+from hostwise._lists.text_files import read_text_file
 from hostwise._settings.model import Settings, given
 from hostwise._settings.per_host import normalize_pattern
 

@@ -8,13 +8,11 @@ from typing import Any
 
 import msgspec
 
+from hostwise._model.records import OUTCOME_CODES, Outcome, Verdict, encode, url_id
 from hostwise._settings.crawl_options import CrawlOptions
-from hostwise._state.records import OUTCOME_CODES, Outcome, Verdict, encode, url_id
 from hostwise._state.scripts import pairs, script
 from hostwise._web.urls import host_of
-from hostwise_backoff._database import Database
-from hostwise_backoff._gate import milliseconds
-from hostwise_backoff._scripts import Argument
+from hostwise_backoff._inner import Argument, Database, milliseconds
 
 _SWAP_SPEC = script("swap_spec")
 _SET_FLAGS = script("set_flags")

@@ -4,18 +4,10 @@ from collections.abc import Iterator
 
 import msgspec
 
+from hostwise._model.records import StageFailure, url_id
 from hostwise._settings.model import TURN_STAGES
 from hostwise._state.crawls import Crawls
-from hostwise._state.records import url_id
-from hostwise_backoff._database import Database
-
-
-class StageFailure(msgspec.Struct, frozen=True):
-    stage: str
-    url: str
-    error: str
-    at: float
-    position: int | None = None  # a handler's job: the result's place in its partition's log
+from hostwise_backoff._inner import Database
 
 
 class Failures:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 
 from hostwise._state.scripts import pairs, script
-from hostwise_backoff._database import Database
+from hostwise_backoff._inner import Database
 
 _COUNT = script("count")
 _MEASURE = script("measure")

@@ -6,11 +6,10 @@ from itertools import islice
 from typing import Any, Literal
 
 from hostwise._errors import HostwiseError
-from hostwise._state.records import OUTCOME_CODES, Entry, Verdict, decode_entry, encode, url_id
+from hostwise._model.records import OUTCOME_CODES, Entry, Verdict, decode_entry, encode, url_id
 from hostwise._state.scripts import script
 from hostwise._web.urls import host_of
-from hostwise_backoff._database import Database
-from hostwise_backoff._scripts import Argument, Call
+from hostwise_backoff._inner import Argument, Call, Database
 
 _ADMIT = script("admit")
 _SET_ASIDE = script("set_aside")

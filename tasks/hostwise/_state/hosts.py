@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 from hostwise._state.scripts import pairs, script
 from hostwise._state.sites import Site, decode_site
-from hostwise_backoff._curve import Block
-from hostwise_backoff._database import Database
-from hostwise_backoff._gate import Gate, decode_block, decode_gate
+from hostwise_backoff._inner import Block, Database, Gate, decode_block, decode_gate
 
 _LIST_HOSTS = script("list_hosts")
 _READ_HOST = script("read_host")

@@ -6,10 +6,9 @@ from typing import Literal
 
 import msgspec
 
-from hostwise._state.records import RetryState, encode
+from hostwise._model.records import RetryState, encode
 from hostwise._state.scripts import script
-from hostwise_backoff._database import Database
-from hostwise_backoff._gate import milliseconds
+from hostwise_backoff._inner import Database, milliseconds
 
 _SWEEP = script("sweep_jobs")
 _CLAIM = script("claim_job")

@@ -8,12 +8,10 @@ from enum import IntEnum
 from itertools import chain
 from typing import Any, Literal, NamedTuple
 
-from hostwise._state.records import OUTCOME_CODES, Entry, Mark, Outcome, Role, Verdict, decode_entry, encode, url_id
+from hostwise._model.records import OUTCOME_CODES, Entry, Mark, Outcome, Role, Verdict, decode_entry, encode, url_id
 from hostwise._state.scripts import pairs, script
 from hostwise._web.urls import host_of
-from hostwise_backoff._database import Database
-from hostwise_backoff._gate import decode_gate, milliseconds
-from hostwise_backoff._scripts import Argument, Call
+from hostwise_backoff._inner import Argument, Call, Database, decode_gate, milliseconds
 
 _ACQUIRE = script("acquire")
 _CLEAR = script("clear")

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
+from hostwise._model.records import Mark, decode_mark, encode, url_id
 from hostwise._settings.model import Quarantine
-from hostwise._state.records import Mark, decode_mark, encode, url_id
 from hostwise._state.scripts import script
 from hostwise._web.urls import host_of
-from hostwise_backoff._database import Database
-from hostwise_backoff._gate import milliseconds
-from hostwise_backoff._scripts import Argument, Call, Script
+from hostwise_backoff._inner import Argument, Call, Database, Script, milliseconds
 
 _STRIKE = script("strike")
 _QUARANTINE = script("quarantine")

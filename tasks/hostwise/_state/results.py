@@ -12,13 +12,13 @@ from itertools import accumulate
 import msgspec
 
 from hostwise._errors import StorageError
-from hostwise._files.blobs import Blobs
+from hostwise._model.records import Entry, Verdict, decode_result, encode, url_id
 from hostwise._state.crawls import Crawls
-from hostwise._state.records import Entry, Verdict, decode_result, encode, url_id
 from hostwise._state.roots import Roots
 from hostwise._state.scripts import script
+from hostwise._warc.blobs import Blobs
 from hostwise._web.urls import host_of
-from hostwise_backoff._database import FORMAT_VERSION, Database
+from hostwise_backoff._inner import FORMAT_VERSION, Database
 
 _READ_LOG = script("read_log")
 _ARCHIVE = script("archive")

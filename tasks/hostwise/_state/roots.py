@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import TypeVar
 
 from hostwise._errors import StorageError
-from hostwise._files.blobs import Blobs, open_blobs
 from hostwise._settings.model import Settings
-from hostwise_backoff._database import Database
+from hostwise._warc.blobs import Blobs, open_blobs
+from hostwise_backoff._inner import Database
 
 _Read = TypeVar("_Read")
 

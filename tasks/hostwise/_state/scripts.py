@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hostwise_backoff._scripts import Script, load_script
+from hostwise_backoff._inner import Script, load_script
 
 
 def script(name: str) -> Script:

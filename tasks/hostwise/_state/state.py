@@ -13,8 +13,7 @@ from hostwise._state.results import Results
 from hostwise._state.roots import Roots
 from hostwise._state.sites import Sites
 from hostwise._state.wakeups import Wakeups
-from hostwise_backoff._database import Database, PartitionMismatch, StateError
-from hostwise_backoff._gate import Gates
+from hostwise_backoff._inner import Database, Gates, PartitionMismatch, StateError
 
 
 class State:

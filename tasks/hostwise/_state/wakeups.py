@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from hostwise._state.leases import MOST_UNCOMMITTED
 from hostwise._state.scripts import script
-from hostwise_backoff._database import Database
-from hostwise_backoff._gate import milliseconds
+from hostwise_backoff._inner import Database, milliseconds
 
 _SWEEP = script("sweep")
 _HASTEN_RESENDS = script("hasten_resends")

@@ -18,7 +18,7 @@ from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._tasks.logs import set_up_logging
 from hostwise._tasks.messages import FETCH_TASK, HANDLE_TASK
-from hostwise_backoff._database import escape_password, hide_password
+from hostwise_backoff._inner import escape_password, hide_password
 
 log = logging.getLogger("hostwise")
 

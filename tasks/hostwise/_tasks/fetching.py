@@ -14,10 +14,7 @@ from gevent.event import Event
 from gevent.threadpool import ThreadPool
 
 from hostwise._errors import StorageError
-from hostwise._files.warc_writer import repair_abandoned
 from hostwise._settings.model import Settings
-from hostwise._stages.node import Node
-from hostwise._stages.turn import Turn
 from hostwise._state.leases import Lease
 from hostwise._state.state import State
 from hostwise._state.wakeups import Wakeup
@@ -25,7 +22,10 @@ from hostwise._tasks.membership import ANNOUNCE_EVERY, Membership
 from hostwise._tasks.messages import FETCH_TASK
 from hostwise._tasks.shared_trips import SharedTripsDatabase
 from hostwise._tasks.suspects import Suspects
-from hostwise_backoff._database import REDIS_ERRORS
+from hostwise._turn.node import Node
+from hostwise._turn.turn import Turn
+from hostwise._warc.writer import repair_abandoned
+from hostwise_backoff._inner import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")
 

@@ -5,12 +5,12 @@ import mmap
 import os
 from typing import Any
 
+from hostwise._handlers.stage import HandlerStage
 from hostwise._settings.model import Settings
-from hostwise._stages.handlers import HandlerStage
 from hostwise._state.state import State
 from hostwise._tasks.membership import ANNOUNCE_EVERY, Membership
 from hostwise._tasks.messages import HANDLE_TASK
-from hostwise_backoff._database import REDIS_ERRORS
+from hostwise_backoff._inner import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")
 

@@ -9,11 +9,18 @@ from celery import Task
 from celery.exceptions import Retry
 
 from hostwise._errors import UsageError
-from hostwise_backoff._client_gates import Booking, ClientGates
-from hostwise_backoff._database import StateError
-from hostwise_backoff._host_names import host_name
-from hostwise_backoff._refusals import HostBlocked, HostNotDue
-from hostwise_backoff._shared import Response, SharedHosts, TaskRun, running_task
+from hostwise_backoff._inner import (
+    Booking,
+    ClientGates,
+    HostBlocked,
+    HostNotDue,
+    Response,
+    SharedHosts,
+    StateError,
+    TaskRun,
+    host_name,
+    running_task,
+)
 
 if TYPE_CHECKING:
     _Task = Task[..., Any]

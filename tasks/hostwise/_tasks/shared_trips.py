@@ -6,8 +6,7 @@ from typing import Any
 import gevent
 from gevent.event import AsyncResult
 
-from hostwise_backoff._database import Database
-from hostwise_backoff._scripts import Call
+from hostwise_backoff._inner import Call, Database
 
 # In a crowd, waiting a moment fills the trip, and turns that come back together do the same work on warm caches.
 _CROWD, _LINGER = 8, 0.01

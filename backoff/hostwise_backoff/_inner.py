@@ -1,0 +1,59 @@
+"""All that `hostwise` may use of this package, which CI checks. The two ship together, so this is no public API."""
+
+from hostwise_backoff._client_gates import Booking, ClientGates
+from hostwise_backoff._curve import Block, Curve
+from hostwise_backoff._database import (
+    CONNECT_ERRORS,
+    FORMAT_KEY,
+    FORMAT_VERSION,
+    REDIS_ERRORS,
+    Database,
+    PartitionMismatch,
+    StateError,
+    connect,
+    escape_password,
+    hide_password,
+)
+from hostwise_backoff._gate import Gate, Gates, decode_block, decode_gate, milliseconds
+from hostwise_backoff._host_names import host_name
+from hostwise_backoff._pace import Pace, Pacer
+from hostwise_backoff._refusals import HostBlocked, HostNotDue
+from hostwise_backoff._retry_after import parse_retry_after
+from hostwise_backoff._scripts import Argument, Call, Script, load_script
+from hostwise_backoff._shared import Response, SharedHosts, TaskRun, running_task
+
+__all__ = [
+    "CONNECT_ERRORS",
+    "FORMAT_KEY",
+    "FORMAT_VERSION",
+    "REDIS_ERRORS",
+    "Argument",
+    "Block",
+    "Booking",
+    "Call",
+    "ClientGates",
+    "Curve",
+    "Database",
+    "Gate",
+    "Gates",
+    "HostBlocked",
+    "HostNotDue",
+    "Pace",
+    "Pacer",
+    "PartitionMismatch",
+    "Response",
+    "Script",
+    "SharedHosts",
+    "StateError",
+    "TaskRun",
+    "connect",
+    "decode_block",
+    "decode_gate",
+    "escape_password",
+    "hide_password",
+    "host_name",
+    "load_script",
+    "milliseconds",
+    "parse_retry_after",
+    "running_task",
+]

@@ -1,0 +1,275 @@
+"""Checks a deployment without changing it. Whatever is wrong becomes a finding that names the fix."""
+
+import json
+import re
+import socket
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from redis.exceptions import AuthenticationError, ResponseError
+
+from hostwise._errors import HostwiseError
+from hostwise._runtime.embedded import EmbeddedServer, find_server, state_folder
+from hostwise._settings.model import Settings, Stage
+from hostwise._settings.per_host import PerHost
+from hostwise._settings.secrets import Scrubber
+from hostwise._settings.sources import with_overrides
+from hostwise._state.fleet import Fleet, WorkerRecord
+from hostwise_backoff._inner import CONNECT_ERRORS, FORMAT_KEY, FORMAT_VERSION, Database, connect, hide_password
+
+_OLDEST_REDIS = (6, 2)  # ZRANGE BYSCORE, SMISMEMBER
+_NEARLY_FULL = 0.9
+_BROKER_TIMEOUT = 5.0
+_NAMES_SHOWN = 4
+_UNSET = "not set"
+_STAGE_DEFAULTS = {key: json.dumps(value) for key, value in Stage().model_dump().items()}
+_LAST_KEYS_OF_A_TABLE = re.compile(r"(\.(http|politeness|backoff))?\.\w+$")
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    check: str
+    level: Literal["ok", "warning", "problem"]
+    message: str
+    fix: str | None = None
+
+
+def examine(settings: Settings) -> list[Finding]:
+    findings = _check_fleet(settings) if settings.redis else _check_embedded(settings)
+    scrub = Scrubber(settings)
+    return [replace(finding, message=scrub(finding.message)) for finding in (*findings, *_check_backoff(settings))]
+
+
+def examine_this_machine(settings: Settings) -> list[Finding]:
+    """A container's health: one of its own workers is reporting, whatever the rest of the fleet does."""
+    state = _read_state(settings.redis, settings) if settings.redis else _Reading([])
+    if not state.is_reachable:
+        return [replace(finding, message=Scrubber(settings)(finding.message)) for finding in state.findings]
+    machine = socket.gethostname()
+    if names := [worker.name for worker in state.workers or () if worker.name.rpartition(":")[0] == machine]:
+        return [Finding("workers", "ok", f"reporting: {_some(names)}")]
+    return [Finding("workers", "problem", f"no worker on {machine} reports", "run `hostwise worker`, or read its log")]
+
+
+@dataclass(frozen=True, slots=True)
+class _Reading:
+    findings: list[Finding]
+    is_reachable: bool = True
+    is_cluster: bool = False
+    workers: list[WorkerRecord] | None = None  # None where this release cannot read them
+
+
+def _check_embedded(settings: Settings) -> Iterator[Finding]:
+    try:
+        program = find_server()
+        if not state_folder(settings.out).is_dir():
+            yield Finding("redis", "ok", f"no Redis is set: a crawl will start {program} for itself")
+            return
+        with closing(EmbeddedServer(settings.out)) as server:
+            state = _read_state(server.url, settings)
+            yield from state.findings
+            # Embedded workers last only as long as their crawl, so having none is normal.
+            if state.workers and not server.is_fresh:
+                yield from _check_broker(with_overrides(settings, {"redis": server.url}))
+                yield from _check_workers(settings, state.workers)
+    except HostwiseError as error:
+        yield Finding("redis", "problem", str(error), "install or repair the embedded server, or set `redis`")
+
+
+def _check_fleet(settings: Settings) -> Iterator[Finding]:
+    state = _read_state(str(settings.redis), settings)
+    yield from state.findings
+    if state.is_cluster and not settings.broker:
+        message = "Celery cannot use Redis Cluster as its broker"
+        yield Finding("broker", "problem", message, "set `broker` to a single Redis or RabbitMQ")
+    elif state.is_reachable or settings.broker:
+        yield from _check_broker(settings)
+    if state.workers is not None:
+        yield from _check_workers(settings, state.workers)
+
+
+def _read_state(url: str, settings: Settings) -> _Reading:
+    try:
+        redis, is_cluster = connect(url)
+        with closing(redis):
+            nodes = {hide_password(url): redis}
+            if is_cluster:
+                nodes = {node.name: redis.get_redis_connection(node) for node in redis.get_nodes()}
+            findings = [finding for name in sorted(nodes) for finding in _check_node(name, nodes[name])]
+            version, partitions = (int(value or 0) for value in redis.hmget(FORMAT_KEY, "version", "partitions"))
+        findings.append(_judge_format(version, partitions, settings))
+        workers: list[WorkerRecord] | None = None if version else []
+        # Only now: opening a Database would stamp an empty state with our partition count.
+        if version and findings[-1].level == "ok":
+            with closing(Database(url)) as database:
+                workers = Fleet(database).roll_call()[0]
+    except Exception as error:
+        return _Reading([_unreachable("redis", url, error)], is_reachable=False)
+    return _Reading(findings, is_cluster=is_cluster, workers=workers)
+
+
+def _unreachable(setting: str, url: str, error: Exception) -> Finding:
+    fix = f"start the server, or correct the `{setting}` setting"
+    if "certificate" in str(error).lower():
+        fix = f"use the name on the server's certificate, and add ?ssl_ca_certs=FILE to `{setting}` for a private CA"
+    elif isinstance(error, AuthenticationError) or "ACCESS_REFUSED" in str(error) or "password" in str(error):
+        fix = f"correct the user and password in `{setting}`"
+    return Finding(setting, "problem", f"cannot use {hide_password(url)}: {error}", fix)
+
+
+def _check_node(name: str, node: Any) -> Iterator[Finding]:
+    try:
+        info = node.info()
+        try:
+            config = node.config_get("save") | node.config_get("appendfsync")
+        except ResponseError:
+            config = {}  # managed services forbid CONFIG, and INFO tells most of it
+    except CONNECT_ERRORS as error:
+        yield _unreachable("redis", name, error)
+        return
+    for finding in (_judge_version(info), _judge_persistence(info, config), _judge_memory(info)):
+        yield replace(finding, message=f"{name}: {finding.message}")
+
+
+def _judge_version(info: Mapping[str, Any]) -> Finding:
+    version = str(info.get("redis_version", "0"))
+    if tuple(int(part) for part in version.split(".")[:2]) < _OLDEST_REDIS:
+        return Finding("redis", "problem", f"version {version} is too old", "upgrade to Redis 6.2 or later, or Valkey")
+    return Finding("redis", "ok", f"version {version}")
+
+
+def _judge_persistence(info: Mapping[str, Any], config: Mapping[str, str]) -> Finding:
+    fix = "set `appendonly yes` and `appendfsync everysec` in redis.conf"
+    if "err" in (info.get("aof_last_write_status"), info.get("rdb_last_bgsave_status")):
+        return Finding("persistence", "problem", "the last write to disk failed", "free its disk, and read its log")
+    if info.get("aof_enabled"):
+        if config.get("appendfsync") == "no":
+            return Finding("persistence", "warning", "the append-only file is never synced", fix)
+        return Finding("persistence", "ok", "the append-only file is on")
+    if "save" not in config:
+        return Finding("persistence", "warning", "no append-only file, and CONFIG is forbidden: snapshots unknown", fix)
+    if config["save"]:
+        return Finding("persistence", "warning", "snapshots only: a crash loses all since the last one", fix)
+    return Finding("persistence", "problem", "nothing is saved: a restart loses every crawl", fix)
+
+
+def _judge_memory(info: Mapping[str, Any]) -> Finding:
+    policy, limit = info.get("maxmemory_policy", "unknown"), info.get("maxmemory", 0)
+    if policy != "noeviction":
+        message = f"under the policy {policy}, URLs and blocks can vanish once `maxmemory` is reached"
+        fix = "set `maxmemory-policy noeviction` in redis.conf"
+        return Finding("eviction", "problem" if limit else "warning", message, fix)
+    if limit and (share := info["used_memory"] / limit) > _NEARLY_FULL:
+        fix = "raise `maxmemory`, or run `hostwise compact` or `hostwise delete` on finished crawls"
+        return Finding("eviction", "problem" if share >= 1 else "warning", f"{share:.0%} of maxmemory is in use", fix)
+    return Finding("eviction", "ok", "nothing is evicted")
+
+
+def _judge_format(version: int, partitions: int, settings: Settings) -> Finding:
+    if not version:
+        return Finding("format", "ok", f"the state is empty; its first use fixes {settings.partitions} partitions")
+    if version > FORMAT_VERSION:
+        message = f"the state has format version {version}, and this release reads only up to {FORMAT_VERSION}"
+        return Finding("format", "problem", message, "upgrade hostwise")
+    if partitions != settings.partitions:
+        message = f"the state has {partitions} partitions, but the setting is {settings.partitions}"
+        return Finding("format", "problem", message, f"set partitions = {partitions}")
+    return Finding("format", "ok", f"version {version}, {partitions} partitions")
+
+
+def _check_broker(settings: Settings) -> Iterator[Finding]:
+    from hostwise._tasks.celery_app import broker_url, create_app
+
+    url = str(settings.broker or settings.redis)
+    try:
+        broker_url(settings)  # the app would answer a bad URL with SystemExit
+        app: Any = create_app(lambda: settings)
+        timeouts = {"socket_timeout": _BROKER_TIMEOUT, "socket_connect_timeout": _BROKER_TIMEOUT}
+        with app.connection_for_write(connect_timeout=_BROKER_TIMEOUT, transport_options=timeouts) as connection:
+            connection.ensure_connection(max_retries=0)
+            is_redis = connection.transport.driver_type == "redis"
+            is_cluster = is_redis and connection.default_channel.client.info("cluster").get("cluster_enabled")
+    except Exception as error:
+        yield _unreachable("broker", url, error)
+        return
+    if is_cluster:
+        yield Finding("broker", "problem", "the broker is a Redis Cluster", "use a single Redis or RabbitMQ")
+    else:
+        yield Finding("broker", "ok", f"{hide_password(url)} answers")
+
+
+def _check_workers(settings: Settings, workers: Sequence[WorkerRecord]) -> Iterator[Finding]:
+    if not workers:
+        yield Finding("workers", "problem", "no worker is running", "run `hostwise worker`")
+        return
+    served = {queue for worker in workers for queue in worker.queues}
+    gaps = [
+        Finding("workers", "problem", f"no worker serves {what}: {_some(missing)}", f"run `hostwise worker {flag}`")
+        for what, queues, flag in (
+            ("these fetch partitions", settings.queues_of("fetch"), "--stage fetch"),
+            *(("the named queue", [queue], f"--queue {queue}") for queue in settings.named_queues()),
+            *((f"the handler {name}", settings.queues_of(name), f"--stage {name}") for name in settings.handlers),
+        )
+        if (missing := [queue for queue in queues if queue not in served])
+    ]
+    # A worker may send work to a handler or a queue that the settings on this machine do not have.
+    for name in sorted({name for worker in workers for name in worker.handlers}.difference(settings.handlers)):
+        if not any(name in worker.stages for worker in workers):
+            fix = f"run `hostwise worker --stage {name}` with the workers' settings"
+            gaps.append(Finding("workers", "problem", f"no worker serves the handler {name}", fix))
+    for queue in sorted({q for w in workers for q in _queues_named_by(w)}.difference(served, settings.named_queues())):
+        fix = f"run `hostwise worker --queue {queue}` with the workers' settings"
+        gaps.append(Finding("workers", "problem", f"no worker serves the named queue: {queue}", fix))
+    yield from gaps or [Finding("workers", "ok", f"{len(workers)} running, and every queue is served")]
+    yield from _compare(workers)
+
+
+def _queues_named_by(worker: WorkerRecord) -> list[str]:
+    values = (value for key, value in worker.settings.items() if key.startswith("hosts.") and key.endswith(".queue"))
+    return [value.strip('"') for value in values if value != "null"]
+
+
+def _compare(workers: Sequence[WorkerRecord]) -> Iterator[Finding]:
+    differences = {}
+    if len({worker.version for worker in workers}) > 1:
+        message = f"workers run different releases: {_by_value({w.name: w.version for w in workers})}"
+        differences["release"] = Finding("settings", "warning", message, "finish the upgrade")
+    # How much a machine takes on is its own business.
+    for key in sorted({key for worker in workers for key in worker.settings if not key.endswith(".concurrency")}):
+        absent = _STAGE_DEFAULTS.get(key.rpartition(".")[2], _UNSET) if key.startswith("stage.") else _UNSET
+        values = {worker.name: worker.settings.get(key, absent) for worker in workers}
+        if len(set(values.values())) == 1:
+            continue
+        if _UNSET in values.values() and key.startswith(("hosts.", "policy.")):
+            # A table lists all its keys. One finding for the table says as much as thirty.
+            key = _LAST_KEYS_OF_A_TABLE.sub("", key)
+            values = {name: _UNSET if value == _UNSET else "set" for name, value in values.items()}
+        fix = "give every worker the same settings, and restart those that differ"
+        differences[key] = Finding("settings", "problem", f"{key} differs: {_by_value(values)}", fix)
+    yield from differences.values() or [Finding("settings", "ok", "the workers agree")]
+
+
+def _check_backoff(settings: Settings) -> list[Finding]:
+    try:
+        warnings = PerHost(settings).check()
+    except HostwiseError as error:
+        return [Finding("settings", "problem", str(error), "correct that setting")]
+    findings = [
+        Finding("backoff", "warning", warning, "remove that setting to use its default") for warning in warnings
+    ]
+    return findings or [Finding("backoff", "ok", "signals block hosts, and blocks grow")]
+
+
+def _by_value(values: Mapping[str, str]) -> str:
+    names = defaultdict(list)
+    for name, value in sorted(values.items()):
+        names[value].append(name)
+    return "; ".join(f"{value} on {_some(holders)}" for value, holders in names.items())
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,1 @@
+"""Writes a crawl out in the formats that other tools read."""

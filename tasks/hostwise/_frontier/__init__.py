@@ -1,0 +1,1 @@
+"""What gets into a crawl: intake, admission, scope, discovery, redirects, and queueing again."""

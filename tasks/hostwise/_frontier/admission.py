@@ -1,0 +1,151 @@
+"""The one way into a crawl, for seeds, links, redirects and peers alike."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from hostwise._frontier.rules import CrawlRules, any_of
+from hostwise._model.records import Entry, Role, Verdict, stored_copy, url_id
+from hostwise._settings.model import Settings
+from hostwise._state.frontier import BATCH, DEAD_REASON, QUARANTINED_REASON, Sender
+from hostwise._state.state import State
+from hostwise._web.charset import HTML_TYPES, media_type
+from hostwise._web.traps import trap_reason
+from hostwise._web.urls import host_of, target_of
+
+_SCOPE_KEYS_CACHED = 100_000
+# By the letters of spend_budget.lua and admit.lua.
+_REFUSALS = {
+    "C": Verdict("refused", "over the crawl's page budget (--max-pages)", barrier="budget"),
+    "H": Verdict("refused", "over the host's page budget (--max-pages-per-host)", barrier="budget"),
+    "V": Verdict("refused", "trap: too many query variants of one path (--max-query-variants)", barrier="trap"),
+    "D": Verdict("dead", DEAD_REASON),
+    "Q": Verdict("quarantined", QUARANTINED_REASON),
+    "X": Verdict("refused", "ran out of retries here not long ago (dead.retry_after)"),
+    "E": Verdict("expired", "the crawl is past its time limit, or cancelled"),
+}
+_STATIC_QUARANTINE = Verdict("quarantined", "matches quarantine.patterns")
+
+
+@dataclass(slots=True)
+class Admitted:
+    accepted: int = 0
+    duplicates: int = 0
+    refused: list[tuple[Entry, Verdict]] = field(default_factory=list)
+
+
+class Admission:
+    def __init__(self, state: State, settings: Settings, on_due: Callable[[set[int]], None] | None = None) -> None:
+        """`on_due` is told the partitions in which a host now needs a wake-up."""
+        self._state, self._on_due = state, on_due
+        self._matches_quarantine = any_of(settings.quarantine.patterns)
+        self._in_scope: set[tuple[str, str]] = set()
+
+    def offer(self, rules: CrawlRules, entries: Sequence[Entry], sender: Sender, *, to_front: bool = False) -> Admitted:
+        """Queue what may be queued. Every other new URL gets a result that says why not."""
+        admitted = Admitted()
+        for start in range(0, len(entries), BATCH):
+            self._offer_batch(rules, entries[start : start + BATCH], sender, to_front, admitted)
+        return admitted
+
+    def static_quarantine(self, url: str) -> Verdict | None:
+        return _STATIC_QUARANTINE if self._matches_quarantine and self._matches_quarantine(url) else None
+
+    def widen_scope(self, rules: CrawlRules, seeds: Iterable[str]) -> None:
+        self._state.crawls.widen_scope(rules.id, {rules.scope_key(seed) for seed in seeds})
+
+    def keep_in_scope(self, rules: CrawlRules, seed: str) -> None:
+        """A seed that was enqueued when its crawl followed no links was not added to the scope then."""
+        if (known := (rules.id, rules.scope_key(seed))) not in self._in_scope:
+            self.widen_scope(rules, [seed])
+            self._remember([known])
+
+    def is_inside(self, rules: CrawlRules, url: str) -> bool:
+        return rules.matches_patterns(url) and self.within_scope(rules, [url])[0]
+
+    def within_scope(self, rules: CrawlRules, urls: Sequence[str], home: str | None = None) -> list[bool]:
+        """`home` is a host that is known to be in scope, which spares most links a look-up."""
+        if rules.options.scope == "any":
+            return [True] * len(urls)
+        if rules.options.scope == "prefix":
+            home = None
+        keys = [None if host_of(url) == home else rules.scope_keys(url) for url in urls]
+        if not any(keys):
+            return [True] * len(urls)
+        # A scope only grows, so a yes can be remembered and a no cannot.
+        asked = {key for own in keys if own for key in own}
+        found = {key for key in asked if (rules.id, key) in self._in_scope}
+        open_questions = {key for own in keys if own and found.isdisjoint(own) for key in own}
+        found.update(self._state.crawls.within_scope(rules.id, list(open_questions)))
+        self._remember((rules.id, key) for key in found)
+        return [own is None or not found.isdisjoint(own) for own in keys]
+
+    def _remember(self, crawls_and_keys: Iterable[tuple[str, str]]) -> None:
+        if len(self._in_scope) > _SCOPE_KEYS_CACHED:
+            self._in_scope.clear()
+        self._in_scope.update(crawls_and_keys)
+
+    def _offer_batch(
+        self, rules: CrawlRules, entries: Sequence[Entry], sender: Sender, to_front: bool, admitted: Admitted
+    ) -> None:
+        refused: list[tuple[Entry, Verdict]] = []
+        if sender == "page" or (self._matches_quarantine and sender != "again"):
+            entries = self._without_barred(entries, sender, refused)
+        if rules.has_budget and sender != "again":
+            entries = self._within_budget(rules, entries, refused)
+
+        frontier = self._state.frontier
+        most_variants = rules.options.max_query_variants if sender == "page" and not to_front else 0
+        declined, due = frontier.admit(
+            rules.id, entries, sender, recheck=rules.probes_dead, most_variants=most_variants, to_front=to_front
+        )
+        refused += [(entry, _REFUSALS[letter]) for entry, letter in declined if letter == "V"]
+        frontier.set_aside(rules.id, refused)
+        refused += [(entry, _REFUSALS[letter]) for entry, letter in declined if letter not in "V="]
+
+        duplicates = [entry for entry, letter in declined if letter == "="]
+        sitemaps = (self._unread_sitemap(rules, entry) for entry in duplicates if entry.is_sitemap)
+        if unread := list(filter(None, sitemaps)):
+            due |= frontier.admit(rules.id, unread, "once more")[1]
+        admitted.accepted += len(entries) - len(declined) + len(unread)
+        admitted.duplicates += len(duplicates) - len(unread)
+        admitted.refused += refused
+        if due and self._on_due:
+            self._on_due(due)
+
+    def _unread_sitemap(self, rules: CrawlRules, sitemap: Entry) -> Entry | None:
+        """A sitemap that came in as a seed or a link is fetched once more, to be read."""
+        known = self._state.frontier.waiting_entry(rules.id, host_of(sitemap.url), url_id(sitemap.url))
+        copy = known and known.previous
+        if known is None and (stored := self._state.results.find(rules.id, sitemap.url)):
+            known, copy = stored[0] if 200 <= (stored[1].status or 0) < 400 else None, stored_copy(*stored)
+        # A missing sitemap often redirects to the home page.
+        is_page = target_of(sitemap.url) == "/" or (copy and media_type(copy.content_type) in HTML_TYPES)
+        if known is None or known.is_sitemap or (sitemap.redirects and is_page):
+            return None
+        return Entry(known.url, known.role, known.depth, known.parent, known.priority, known.meta, is_also_sitemap=True)
+
+    def _without_barred(
+        self, entries: Sequence[Entry], sender: Sender, refused: list[tuple[Entry, Verdict]]
+    ) -> list[Entry]:
+        passed = []
+        for entry in entries:
+            if verdict := self.static_quarantine(entry.url):
+                refused.append((entry, verdict))
+            elif sender == "page" and not entry.redirects and (trap := trap_reason(entry.url)):
+                refused.append((entry, Verdict("refused", f"trap: {trap}", barrier="trap")))
+            else:
+                passed.append(entry)
+        return passed
+
+    def _within_budget(
+        self, rules: CrawlRules, entries: Sequence[Entry], refused: list[tuple[Entry, Verdict]]
+    ) -> list[Entry]:
+        # A redirect's target takes the place of its source, and only pages count.
+        pages = [entry for entry in entries if entry.role <= Role.LINK and not entry.redirects]
+        known = self._state.frontier.has_queued(rules.id, pages)
+        new = [entry for entry, is_known in zip(pages, known, strict=True) if not is_known]
+        urls = [entry.url for entry in new]
+        letters = self._state.crawls.spend_budget(rules.id, rules.options, urls) if new else ""
+        over = {entry.url: _REFUSALS[letter] for entry, letter in zip(new, letters, strict=True) if letter != "A"}
+        refused += [(entry, over[entry.url]) for entry in new if entry.url in over]
+        return [entry for entry in entries if entry.url not in over]

@@ -1,0 +1,57 @@
+"""Queues finished URLs again, in spite of de-duplication."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import msgspec
+
+from hostwise._model.records import Entry, Verdict, stored_copy
+from hostwise._settings.model import TURN_STAGES
+from hostwise._state.frontier import BATCH
+from hostwise._state.results import Stored
+from hostwise._state.state import State
+
+WITH_PAGE = ("fetched", "not_modified")
+
+
+def requeue(state: State, crawl_id: str, entries: Iterable[Entry]) -> int:
+    queued, remaining = 0, iter(entries)
+    while batch := list(islice(remaining, BATCH)):
+        queued += len(batch) - len(state.frontier.admit(crawl_id, batch, "again")[0])
+        for stage in TURN_STAGES:
+            state.failures.remove(crawl_id, stage, [entry.url for entry in batch])
+    return queued
+
+
+def for_retry(results: Iterable[Stored]) -> Iterator[Entry]:
+    """Whoever asks for a page that they already have wants it fetched in full."""
+    for entry, verdict in results:
+        has_page = verdict.outcome in WITH_PAGE
+        yield afresh(entry, recheck=True, previous=None if has_page else entry.previous)
+
+
+def for_refresh(results: Iterable[Stored], began: float) -> Iterator[Entry]:
+    for entry, verdict in results:
+        if (verdict.at or 0) < began and not is_barred(verdict):
+            has_page = verdict.outcome in WITH_PAGE
+            links = verdict.links if has_page else entry.previous_links
+            yield afresh(entry, recheck=True, previous=stored_copy(entry, verdict), previous_links=links)
+
+
+def for_resumption(results: Iterable[Stored], *, recheck: bool, allows_private: bool) -> Iterator[Entry]:
+    """What a new run may get further with: expired URLs, and those that its flags now let through."""
+    for entry, verdict in results:
+        is_let_through = (recheck and verdict.outcome == "dead") or (allows_private and verdict.barrier == "address")
+        if verdict.outcome == "expired" or is_let_through:
+            yield afresh(entry)
+
+
+def is_barred(verdict: Verdict) -> bool:
+    """Kept out by the crawl's own rules: its scope, its budgets, or a trap."""
+    return verdict.barrier in ("scope", "budget", "trap")
+
+
+def afresh(entry: Entry, **changes: object) -> Entry:
+    """The site may have changed, so the old chain of redirects says nothing about loops now."""
+    history = {"attempts": 0, "throttles": 0, "retry": None, "last_failure": None, "redirects": (), "got_cookie": False}
+    return msgspec.structs.replace(entry, **history, **changes)

@@ -1,0 +1,74 @@
+"""Starting a crawl off again: after a time limit, for a retry or a refresh, or under wider options."""
+
+from collections.abc import Iterable
+
+from hostwise._frontier import requeue, widening
+from hostwise._frontier.admission import Admission
+from hostwise._frontier.rules import CrawlRules
+from hostwise._model.records import Entry
+from hostwise._settings.crawl_options import CrawlOptions
+from hostwise._settings.model import Settings
+from hostwise._state.crawls import Spec
+from hostwise._state.frontier import CrawlDeleted
+from hostwise._state.state import State
+
+
+class Runs:
+    def __init__(self, state: State, settings: Settings, crawl_id: str) -> None:
+        self._settings, self._state, self._id = settings, state, crawl_id
+        self._crawls = state.crawls
+
+    def spec(self) -> Spec:
+        if (spec := self._crawls.by_id(self._id)) is None:
+            raise CrawlDeleted
+        return spec
+
+    def begin(self) -> None:
+        """Lift an old time limit, and queue again what this run may get further with."""
+        counts, recheck = self._crawls.counts(self._id), self.spec().crawl_options().recheck
+        self._crawls.reopen(self._id)
+        allows_private = bool(self._settings.allow_private) and "refused" in counts.outcomes
+        if "expired" in counts.outcomes or allows_private or (recheck and "dead" in counts.outcomes):
+            results = self._state.results.stream(self._id)
+            self.requeue(requeue.for_resumption(results, recheck=recheck, allows_private=allows_private))
+        if counts.closes_at:
+            self._state.frontier.reschedule_crawl(self._id)
+
+    def limit_time(self, seconds: float) -> None:
+        self._crawls.close_after(self._id, seconds, "the crawl's time limit was reached")
+
+    def is_closed(self) -> bool:
+        closes_at = self._crawls.counts(self._id).closes_at
+        return closes_at is not None and closes_at <= self._state.now()
+
+    def requeue(self, entries: Iterable[Entry]) -> int:
+        self._make_ready()
+        return requeue.requeue(self._state, self._id, entries)
+
+    def refresh(self) -> int:
+        self._make_ready()
+        began = self._crawls.begin_refresh(self._id)
+        return requeue.requeue(self._state, self._id, requeue.for_refresh(self._state.results.stream(self._id), began))
+
+    def catch_up(self, spec: Spec) -> None:
+        """Noted only when it is done, so that an interrupted one is made up for."""
+        if spec.options != spec.caught_up_with:
+            old, rules = CrawlOptions.model_validate(spec.caught_up_with), CrawlRules(spec)
+            if widening.is_wider(rules.options, old):
+                self._make_ready()
+                widening.catch_up(self._state, Admission(self._state, self._settings), rules, old)
+            self._crawls.open(spec.name, {}, caught_up_with=spec.options)
+
+    def note_end_of_refresh(self) -> None:
+        """Before work is added: afterwards, a refresh that had finished would look cut short."""
+        if self._crawls.is_refreshing(self._id):
+            counts = self._crawls.counts(self._id)
+            if not counts.waiting and "expired" not in counts.outcomes:
+                self._crawls.end_refresh(self._id)
+
+    def _make_ready(self) -> None:
+        self.note_end_of_refresh()
+        if self.is_closed():
+            self._state.frontier.expire(self._id)
+            self._crawls.reopen(self._id)
+        self._crawls.open(self.spec().name, {}, renew=True)

@@ -1,0 +1,1 @@
+"""Users' code, which gets each page after its commit."""

@@ -1,0 +1,1 @@
+"""Reads users' lists of URLs."""

@@ -1,0 +1,148 @@
+"""What is stored for each URL. These are MessagePack arrays: add fields at the end, and never reorder them."""
+
+from hashlib import blake2b
+from typing import Literal
+
+import msgspec
+
+Outcome = Literal[
+    "fetched",
+    "not_modified",
+    "redirected",
+    "http_error",
+    "dead",
+    "disallowed",
+    "quarantined",
+    "refused",
+    "gave_up",
+    "expired",
+]
+OUTCOME_CODES: dict[Outcome, str] = {
+    "fetched": "F",
+    "not_modified": "N",
+    "redirected": "R",
+    "http_error": "H",
+    "dead": "D",
+    "disallowed": "B",
+    "quarantined": "Q",
+    "refused": "U",
+    "gave_up": "G",
+    "expired": "E",
+}
+MAX_PRIORITY = 1000
+MAX_META_BYTES = 64 * 1024
+
+
+class Role:
+    """Why a URL is in a crawl. Plain integers, because they are on the hot path."""
+
+    SEED = 0
+    LINK = 1
+    REQUISITE = 2
+    CHECKED = 3  # out of scope: fetched, never followed
+    SITEMAP = 4
+
+
+Location = tuple[str, int, int]  # WARC file, offset, length
+
+
+class RetryState(msgspec.Struct, array_like=True, frozen=True):
+    """What tenacity would keep in memory between attempts."""
+
+    stage: str
+    failures: int
+    started: float
+    waited: float
+
+
+class Copy(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
+    """The stored version of a page, and the validators that say whether it is still current."""
+
+    at: float
+    digest: str
+    body: Location
+    content_type: str | None = None
+    etag: str | None = None
+    last_modified: str | None = None
+
+
+class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """A URL in a crawl. Fields run from the commonest to the rarest, since trailing defaults are not stored."""
+
+    url: str
+    role: int = Role.SEED
+    depth: int = 0
+    parent: str | None = None
+    priority: int = 0
+    meta: str | None = None  # JSON
+    attempts: int = 0
+    throttles: int = 0
+    retry: RetryState | None = None
+    last_failure: str | None = None
+    redirects: tuple[bytes, ...] = ()  # ids of the URLs that redirected here, oldest first
+    got_cookie: bool = False  # one of those redirects set a cookie
+    nesting: int = 0  # sitemap indexes, or style sheets and frames, above this URL
+    recheck: bool = False
+    previous: Copy | None = None
+    previous_links: tuple[str, ...] = ()
+    is_also_sitemap: bool = False  # it was named as one after it had entered in another role
+
+    @property
+    def is_sitemap(self) -> bool:
+        return self.role == Role.SITEMAP or self.is_also_sitemap
+
+
+class Verdict(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """How a URL ended."""
+
+    outcome: Outcome
+    reason: str | None = None
+    status: int | None = None
+    attempts: int | None = None  # None: as many as the entry has
+    at: float | None = None
+    content_type: str | None = None
+    warc: Location | None = None
+    digest: str | None = None
+    etag: str | None = None
+    last_modified: str | None = None
+    redirect_to: str | None = None
+    links: tuple[str, ...] = ()
+    barrier: Literal["address", "budget", "scope", "trap"] | None = None  # which of our rules refused it
+
+
+class Mark(msgspec.Struct, array_like=True, frozen=True):
+    """Why a URL is dead, failing or quarantined."""
+
+    url: str
+    reason: str
+    at: float
+    status: int | None = None
+
+
+class StageFailure(msgspec.Struct, frozen=True):
+    stage: str
+    url: str
+    error: str
+    at: float
+    position: int | None = None  # a handler's job: the result's place in its partition's log
+
+
+encode = msgspec.msgpack.Encoder().encode
+decode_entry = msgspec.msgpack.Decoder(Entry).decode
+decode_result = msgspec.msgpack.Decoder(tuple[Entry, Verdict]).decode
+decode_mark = msgspec.msgpack.Decoder(Mark).decode
+
+
+def url_id(url: str) -> bytes:
+    """96 bits: among a billion URLs, the odds of any collision are one in 10^11."""
+    return blake2b(url.encode(), digest_size=12).digest()
+
+
+def stored_copy(entry: Entry, verdict: Verdict) -> Copy | None:
+    """The newest stored version of a URL's page, if there is one."""
+    if verdict.outcome == "fetched" and verdict.warc and verdict.digest:
+        at, digest = verdict.at or 0, verdict.digest
+        return Copy(at, digest, verdict.warc, verdict.content_type, verdict.etag, verdict.last_modified)
+    if verdict.outcome == "not_modified" and entry.previous:
+        return msgspec.structs.replace(entry.previous, etag=verdict.etag, last_modified=verdict.last_modified)
+    return entry.previous

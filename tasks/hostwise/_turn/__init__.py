@@ -1,0 +1,1 @@
+"""One host's turn: pacing, robots.txt, DNS health, logging in, classifying and recording."""

@@ -1,0 +1,164 @@
+"""Append captures to growing WARC files in a folder."""
+
+import contextlib
+import os
+from _thread import RLock
+from collections.abc import Iterable, Sequence
+from io import FileIO
+from itertools import accumulate
+from pathlib import Path
+
+from hostwise._errors import StorageError
+from hostwise._warc.blobs import make_folder, storage_errors, sync_folder
+from hostwise._warc.records import Capture, WarcLocation, encode_capture, encode_warcinfo, new_file_name
+from hostwise._warc.repair import Marker
+
+_MAX_RETIRED = 8
+
+
+class _GrowingFile:
+    def __init__(self, root: Path) -> None:
+        self.name = new_file_name()
+        self.path = root / self.name
+        self.size = 0
+        self.torn = False
+        self._synced = 0
+        make_folder(self.path.parent)
+        self._marker = Marker(root, self.path.name)
+        try:
+            self._file = FileIO(self.path, "a")
+        except OSError:
+            self._marker.remove()
+            raise
+        self._descriptor = self._file.fileno()
+
+    def write(self, data: bytes) -> None:
+        """Write all of `data` or none."""
+        try:
+            written = os.write(self._descriptor, data)
+            while written < len(data):  # A short write gives no cause; the next one does.
+                written += os.write(self._descriptor, memoryview(data)[written:])
+        except BaseException:
+            try:
+                os.ftruncate(self._descriptor, self.size)
+            except OSError:
+                self.torn = True
+            raise
+        self.size += written
+
+    def is_deleted(self) -> bool:
+        return os.fstat(self._descriptor).st_nlink == 0
+
+    def sync(self) -> None:
+        size = self.size
+        if size == self._synced:
+            return
+        os.fsync(self._descriptor)
+        if not self._synced:
+            sync_folder(self.path.parent)
+            sync_folder(self._marker.path.parent)
+        self._synced = size
+        with contextlib.suppress(OSError):  # The note only shortens a repair, and a full disk has no room for it.
+            self._marker.note_synced(size)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError), contextlib.ExitStack() as finish:
+            finish.callback(self._marker.abandon)
+            self._file.close()
+            if not self.size:
+                self.path.unlink(missing_ok=True)
+            if not self.torn:  # A marker that stays, here or after an error, hands the file to the next repair.
+                self._marker.remove()
+
+
+class FolderWarcWriter:
+    """Appends never wait for the disk: `sync` does every fsync, and closes the files that rotation retired."""
+
+    def __init__(self, root: Path, rotate_bytes: int, software: str) -> None:
+        self._root = root
+        self._rotate_bytes = rotate_bytes
+        self._software = software
+        self._current: _GrowingFile | None = None
+        self._retired: list[_GrowingFile] = []
+        self._lost: dict[str, str] = {}
+        self._closed = False
+        # Native locks, which gevent does not patch: they are shared with a native thread, and no holder yields.
+        self._state_lock = RLock()
+        self._sync_lock = RLock()
+
+    def append(self, captures: Sequence[Capture]) -> list[WarcLocation]:
+        if not (members := [member for capture in captures for member in encode_capture(capture)]):
+            return []
+        if len(self._retired) >= _MAX_RETIRED:
+            self.sync()
+        with self._state_lock:
+            if self._closed:
+                raise StorageError("the WARC writer is closed")
+            try:
+                file = self._write(records := b"".join(members))
+            except OSError as error:
+                raise StorageError(f"cannot write a WARC file in {self._root}: {error.strerror or error}") from error
+            offsets = list(accumulate(map(len, members), initial=file.size - len(records)))
+        return [WarcLocation(file.name, offsets[i], len(members[i])) for i in range(1, len(members), 2)]
+
+    def confirm(self, locations: Iterable[WarcLocation]) -> None:
+        with self._state_lock, storage_errors(f"check the WARC file in {self._root}"):
+            if self._current and self._current.is_deleted():
+                self._lost[self._current.name] = "the file was deleted while it was being written"
+                self._retire()
+        for location in locations:
+            if cause := self._lost.get(location.file):
+                raise StorageError(f"records in {self._root / location.file} were lost: {cause}")
+
+    def sync(self) -> None:
+        with self._sync_lock:
+            with self._state_lock:
+                retired, self._retired = self._retired, []
+                files = [*retired, self._current] if self._current else retired
+            failures = [failure for file in files if (failure := self._sync_file(file))]
+            for file in retired:
+                file.close()
+        if failures:
+            raise StorageError(failures[0])
+
+    def close(self) -> None:
+        with self._state_lock:
+            self._closed = True
+            self._retire()
+        self.sync()
+
+    def _write(self, records: bytes) -> _GrowingFile:
+        file = self._current
+        if file is None:
+            file = _GrowingFile(self._root)
+            records = encode_warcinfo(file.name, self._software) + records
+        try:
+            file.write(records)
+        finally:
+            if not file.size:
+                file.close()
+            else:
+                self._current = file
+                if file.torn or file.size >= self._rotate_bytes:
+                    self._retire()
+        return file
+
+    def _retire(self) -> None:
+        if self._current:
+            self._retired.append(self._current)
+            self._current = None
+
+    def _sync_file(self, file: _GrowingFile) -> str | None:
+        if file.name in self._lost:
+            return None
+        try:
+            file.sync()
+        except OSError as error:
+            # The kernel may drop the pages that it failed to write, so a later fsync that passes proves nothing.
+            with self._state_lock:
+                self._lost[file.name] = cause = error.strerror or str(error)
+                file.torn = True
+                if file is self._current:
+                    self._retire()
+            return f"cannot flush {file.path}: {cause}"
+        return None
