@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from hostwise._handlers.page import Page
     from hostwise._model.receipt import Receipt
     from hostwise._model.reports import Result, Status
+    from hostwise._model.request import Request
     from hostwise._net.failures import FetchError
     from hostwise._tasks.polite_task import PoliteTask
 
@@ -21,6 +22,7 @@ __all__ = [
     "Page",
     "PoliteTask",
     "Receipt",
+    "Request",
     "Result",
     "StageHalted",
     "Status",
@@ -37,6 +39,7 @@ _HOMES = {
     "Page": "_handlers.page",
     "PoliteTask": "_tasks.polite_task",
     "Receipt": "_model.receipt",
+    "Request": "_model.request",
     "Result": "_model.reports",
     "StageHalted": "_errors",
     "Status": "_model.reports",

@@ -9,6 +9,7 @@ from urllib.parse import urljoin
 
 import psutil
 
+from hostwise._model.records import Entry
 from tests.monitor.serving import chromium, flower_in
 from tests.support.fleet import fleet_of
 
@@ -20,11 +21,13 @@ def fill(fleet, hosts):
     """Every host has a URL waiting and a dead one. One in fifty is blocked, and as many URLs are in quarantine."""
     names = [f"www.site-{number}.test" for number in range(hosts)]
     fleet.crawler.crawl("wide").enqueue(f"http://{name}/" for name in names)
-    fleet.state.marks.mark_dead([f"http://{name}/gone" for name in names], "HTTP 404")
+    fleet.state.marks.mark_dead([Entry(f"http://{name}/gone") for name in names], "HTTP 404")
     for name in names[::50]:
         fleet.crawler.block(name, "1h")
         fleet.crawler.quarantine([f"http://{name}/broken"])
-        fleet.state.marks.strike(f"http://{name}/flaky", "HTTP 500", fleet.crawler._deployment.settings.quarantine)
+        fleet.state.marks.strike(
+            Entry(f"http://{name}/flaky"), "HTTP 500", fleet.crawler._deployment.settings.quarantine
+        )
 
 
 def load_times(browser, url, runs):

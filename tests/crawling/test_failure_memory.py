@@ -2,6 +2,7 @@
 
 import pytest
 
+from hostwise._model.records import Entry
 from hostwise._turn.dns_health import OUTAGE_REASON
 from tests.support.dns import RESOLVER, SERVFAIL, lookups, set_zone
 from tests.support.fleet import finish, fleet_of
@@ -66,7 +67,7 @@ def test_a_page_that_always_answers_500_is_quarantined_in_its_third_crawl(fleet,
     outcomes = [fleet.run([web.url()])[web.url()].outcome for _ in range(4)]
     assert outcomes == ["http_error", "http_error", "quarantined", "quarantined"]
     assert len(web.hits()) == 10
-    assert fleet.state.marks.read([web.url()])[0].exhausted_until
+    assert fleet.state.marks.read([Entry(web.url())])[0].exhausted_until
     (mark,) = fleet.crawler.quarantined(web.host)
     assert round((mark.until - mark.since).total_seconds() / 86400) == 14
 
@@ -77,7 +78,7 @@ def test_a_page_that_always_answers_500_is_quarantined_in_its_third_crawl(fleet,
 def test_deadlines_count_towards_quarantine_and_throttle_signals_do_not(fleet, site):
     web = site({"/slow": [Reply(delay=3), Reply()], "/busy": [Reply(503), Reply()]})
     fleet.run(urls := [web.url("/slow"), web.url("/busy")])
-    assert [marks.recent_failures for marks in fleet.state.marks.read(urls)] == [1, 0]
+    assert [marks.recent_failures for marks in fleet.state.marks.read([*map(Entry, urls)])] == [1, 0]
 
 
 def test_the_static_list_is_checked_at_admission(fleet, site):

@@ -6,6 +6,7 @@ from email.utils import formatdate
 
 import pytest
 
+from hostwise._model.records import Entry
 from tests.support.dns import RESOLVER, set_zone
 from tests.support.fleet import finish, fleet_of
 from tests.support.processes import eventually
@@ -184,7 +185,7 @@ def test_a_host_without_success_is_given_up_and_its_urls_get_no_mark(fleet, site
     results = fleet.run(web.urls(40))
     assert {(result.outcome, "give_up_after" in result.reason) for result in results.values()} == {("gave_up", True)}
     assert len(web.hits()) <= 3
-    assert not any(marks.dead or marks.exhausted_until for marks in fleet.state.marks.read(web.urls(40)))
+    assert not any(marks.dead or marks.exhausted_until for marks in fleet.state.marks.read([*map(Entry, web.urls(40))]))
 
 
 def test_a_single_connection_error_blocks_only_with_on_exceptions(fleet, site):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from hostwise._model.records import StageFailure
+from hostwise._model.records import Entry, StageFailure
 from tests.monitor.serving import chromium
 from tests.support.fleet import finish
 from tests.support.processes import eventually
@@ -115,10 +115,10 @@ def test_failures_are_released_retried_and_forgotten(fleet, flower, tab, site):
     web, crawl = site({"*": Reply(410)}), fleet.crawl()
     crawl.enqueue([web.url("/back<b class=injected>" + MARKUP_PATH)])
     [back] = finish(crawl)
-    fleet.state.marks.mark_dead([web.url("/told")], MARKUP)
+    fleet.state.marks.mark_dead([Entry(web.url("/told"))], MARKUP)
     fleet.crawler.quarantine([web.url(MARKUP_PATH)], reason=MARKUP)
     for _ in range(3):
-        fleet.state.marks.strike(web.url("/flaky"), MARKUP, fleet.crawler._deployment.settings.quarantine)
+        fleet.state.marks.strike(Entry(web.url("/flaky")), MARKUP, fleet.crawler._deployment.settings.quarantine)
 
     tab.goto(f"{flower.url}/failures?host={web.host}")
     expect(tab.locator("#failing svg text")).to_have_text(["3"])

@@ -27,6 +27,8 @@ class Hit:
     connection: int
     status: int | None = None
     ended: float | None = None
+    method: str = "GET"
+    body: bytes = b""
 
 
 HANG_UP = Reply(status=0)
@@ -99,7 +101,8 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        hit = Hit(time.time(), self.path, self.headers, self.client_address[1])
+        hit = Hit(time.time(), self.path, self.headers, self.client_address[1], method=self.command)
+        hit.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.site.log.append(hit)
         reply = self.server.site.reply_to(hit)
         time.sleep(reply.delay)
@@ -113,7 +116,9 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Type": "text/html", "Content-Length": len(body), **headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(b"" if self.command == "HEAD" else body)
+
+    do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_GET  # noqa: N815
 
     def log_message(self, *arguments):
         pass

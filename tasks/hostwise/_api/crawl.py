@@ -15,13 +15,14 @@ from hostwise._export.files import FolderExport
 from hostwise._export.rows import Row, replacing, with_linking_pages, write_rows
 from hostwise._frontier import requeue
 from hostwise._frontier.admission import Admission
-from hostwise._frontier.intake import take_in, to_entries
+from hostwise._frontier.entries import to_entries
+from hostwise._frontier.intake import take_in
 from hostwise._frontier.listed import listed_entries
 from hostwise._frontier.rules import CrawlRules
 from hostwise._frontier.runs import Runs
 from hostwise._handlers.page import read_stored
 from hostwise._model.receipt import Receipt, Rejection
-from hostwise._model.records import Entry, Location, Role, Verdict, stored_copy, url_id
+from hostwise._model.records import Entry, Location, Role, Verdict, stored_copy
 from hostwise._model.reports import Explanation, Failure, Result, Status, to_failure, to_result
 from hostwise._runtime.deployment import Deployment
 from hostwise._settings.per_host import PerHost, normalize_host
@@ -104,13 +105,13 @@ class Crawl:
         return (to_result(*stored) for stored in self._stored(outcome, host))
 
     def result(self, url: str) -> Result | None:
-        stored = self._state.results.find(self._id, self._as_stored(url))
+        stored = self._state.results.find(self._id, Entry(self._as_stored(url)))
         return to_result(*stored) if stored else None
 
     def body(self, url: str) -> bytes:
         """The stored body, decompressed. A redirect leads on to its target's."""
         url, seen = self._as_stored(url), set()
-        while (stored := self._state.results.find(self._id, url)) and stored[1].redirect_to and url not in seen:
+        while (stored := self._state.results.find(self._id, Entry(url))) and stored[1].redirect_to and url not in seen:
             seen.add(url)
             url = stored[1].redirect_to
         if url in seen:
@@ -161,7 +162,7 @@ class Crawl:
                 state.failures.add(self._id, halt)
                 if halt.position is not None:
                     state.jobs.edit(self._id, halt.stage, host_of(halt.url), halt.position, "remove")
-                elif entry := state.frontier.waiting_entry(self._id, host_of(halt.url), url_id(halt.url)):
+                elif entry := state.frontier.waiting_entry(self._id, host_of(halt.url), halt.id):
                     verdict = Verdict("gave_up", f"skipped after it halted stage {halt.stage}")
                     end_without_lease(state.database, self._id, entry, verdict)
             state.failures.lift_halt(self._id, halt.stage)
@@ -197,7 +198,7 @@ class Crawl:
             raise UsageError("say what to retry: an outcome, a host, or URLs")
         if wanted:
             name = host and normalize_host(host)
-            found = (self._state.results.find(self._id, url) for url in wanted if name in (None, host_of(url)))
+            found = (self._state.results.find(self._id, Entry(url)) for url in wanted if name in (None, host_of(url)))
             results: Iterable[Stored] = (r for r in found if r and (not outcomes or r[1].outcome in outcomes))
         else:
             results = (r for r in self._stored(outcomes, host) if not requeue.is_barred(r[1]))
@@ -218,7 +219,7 @@ class Crawl:
             if failure.position is None:
                 to_fetch.append(failure.url)
             else:
-                state.failures.remove(self._id, failure.stage, [failure.url])
+                state.failures.remove(self._id, failure.stage, [failure])
                 state.jobs.edit(self._id, failure.stage, host_of(failure.url), failure.position, "add")
                 replayed += 1
         return replayed + (self.retry(urls=to_fetch) if to_fetch else 0)

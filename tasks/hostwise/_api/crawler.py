@@ -10,8 +10,9 @@ from hostwise._api.arguments import DurationLike, normal_urls, seconds_of
 from hostwise._api.crawl import Crawl
 from hostwise._api.hosts import describe_host
 from hostwise._errors import UsageError
-from hostwise._frontier.intake import to_entries
+from hostwise._frontier.entries import to_entries
 from hostwise._model.receipt import Receipt
+from hostwise._model.records import Entry
 from hostwise._model.reports import Host, Incident, MarkedUrl, moment
 from hostwise._runtime.deployment import Deployment
 from hostwise._runtime.workers import preflight, worker_programs
@@ -108,8 +109,8 @@ class Crawler:
 
     def forget_dead(self, urls: Iterable[str] = (), *, host: str | None = None) -> int:
         """Clear the marks of URLs, or of a whole host. Return how many there were."""
-        of_host = [mark.url for mark in self.dead(host)] if host else []
-        return self._state.marks.forget(normal_urls(urls) + of_host, "dead")
+        of_host = self._state.marks.dead(normalize_host(host)) if host else []
+        return self._state.marks.forget([*map(Entry, normal_urls(urls)), *of_host], "dead")
 
     def quarantined(self, host: str | None = None) -> Iterator[MarkedUrl]:
         marks = self._state.marks.quarantined(host and normalize_host(host))
@@ -121,12 +122,12 @@ class Crawler:
         """Keep URLs from being fetched, by default for `quarantine.ttl`. Return how many."""
         seconds = self._deployment.settings.quarantine.ttl if duration is None else seconds_of(duration, "duration")
         for url in (normalized := normal_urls(urls)):
-            self._state.marks.quarantine(url, reason[:200], seconds)
+            self._state.marks.quarantine(Entry(url), reason[:200], seconds)
         return len(normalized)
 
     def release(self, urls: Iterable[str]) -> int:
         """Take URLs out of quarantine, and forget their failures. Return how many were in it."""
-        return self._state.marks.forget(normal_urls(urls), "quarantine")
+        return self._state.marks.forget([*map(Entry, normal_urls(urls))], "quarantine")
 
     def send(
         self,

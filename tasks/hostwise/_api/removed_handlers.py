@@ -19,5 +19,7 @@ def skip_pages_of(state: State, crawl_id: str, handler: str) -> None:
     for partition, position in state.jobs.positions(crawl_id, handler):
         if stored := state.results.at(crawl_id, partition, position):
             url = stored[0].url
-            state.failures.add(crawl_id, StageFailure(handler, url, "the handler was removed", state.now(), position))
+            state.failures.add(
+                crawl_id, StageFailure.of(handler, stored[0], "the handler was removed", state.now(), position)
+            )
             state.jobs.edit(crawl_id, handler, host_of(url), position, "remove")

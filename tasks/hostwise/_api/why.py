@@ -26,6 +26,7 @@ _ENDINGS: dict[Outcome, str] = {
     "refused": "was refused by hostwise",
     "gave_up": "was given up",
     "expired": "expired before its turn",
+    "denied": "was denied to robots by its host",
 }
 
 
@@ -38,9 +39,12 @@ def explain(state: State, per_host: PerHost, crawl: Spec, url: str) -> Explanati
     host_state = state.hosts.read([name])[0]
     host = describe_host(host_state, per_host(name))
     background = [
-        *(f"Stage {failure.stage} failed on it: {failure.error}." for failure in state.failures.of_url(crawl.id, url)),
+        *(
+            f"Stage {failure.stage} failed on it: {failure.error}."
+            for failure in state.failures.of_request(crawl.id, Entry(url))
+        ),
         *(f"It halted stage {halt.stage}: {halt.error}." for halt in state.failures.halts(crawl.id) if halt.url == url),
-        *_about_marks(state.marks.read([url])[0]),
+        *_about_marks(state.marks.read([Entry(url)])[0]),
         f"{name} gets a request every {describe_duration(host.pace)} at most ({host.pace_source})."
         if host.pace
         else f"{name} has no delay between requests.",
@@ -50,7 +54,7 @@ def explain(state: State, per_host: PerHost, crawl: Spec, url: str) -> Explanati
     if entry := state.frontier.waiting_entry(crawl.id, name, url_id(url)):
         until, lines = _about_waiting(state, crawl, entry, host, host_state)
         return Explanation(url, "waiting", until, [f"{url} is waiting.", *lines, *background])
-    if stored := state.results.find(crawl.id, url):
+    if stored := state.results.find(crawl.id, Entry(url)):
         result = to_result(*stored)
         return Explanation(
             url, result.outcome, None, [*_about_result(result), *_about_handlers(state, crawl, url), *background]
@@ -73,7 +77,7 @@ def _about_result(result: Result) -> list[str]:
 
 
 def _about_handlers(state: State, crawl: Spec, url: str) -> list[str]:
-    lines, position = [], state.results.position_of(crawl.id, url)
+    lines, position = [], state.results.position_of(crawl.id, Entry(url))
     for handler, due, retry in state.jobs.pending(crawl.id, host_of(url), position) if position is not None else ():
         when = f" until {clock_time(moment(due))}" if due > state.now() else ""
         failed = f"; attempt {retry.failures} failed" if retry else ""

@@ -14,7 +14,7 @@ from typer import Argument, Option, Typer
 from hostwise._api.crawl import Crawl
 from hostwise._api.crawler import Crawler
 from hostwise._errors import UsageError
-from hostwise._frontier.intake import check_priority, encode_meta, to_entries
+from hostwise._frontier.entries import check_priority, encode_meta, to_entries
 from hostwise._frontier.listed import listed_entries
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import Entry, Role

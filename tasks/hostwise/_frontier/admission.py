@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from hostwise._frontier.rules import CrawlRules, any_of
-from hostwise._model.records import Entry, Role, Verdict, stored_copy, url_id
+from hostwise._model.records import Entry, Role, Verdict, stored_copy
 from hostwise._settings.model import Settings
 from hostwise._state.frontier import BATCH, DEAD_REASON, QUARANTINED_REASON, Sender
 from hostwise._state.state import State
@@ -114,9 +114,9 @@ class Admission:
 
     def _unread_sitemap(self, rules: CrawlRules, sitemap: Entry) -> Entry | None:
         """A sitemap that came in as a seed or a link is fetched once more, to be read."""
-        known = self._state.frontier.waiting_entry(rules.id, host_of(sitemap.url), url_id(sitemap.url))
+        known = self._state.frontier.waiting_entry(rules.id, host_of(sitemap.url), sitemap.id)
         copy = known and known.previous
-        if known is None and (stored := self._state.results.find(rules.id, sitemap.url)):
+        if known is None and (stored := self._state.results.find(rules.id, sitemap)):
             known, copy = stored[0] if 200 <= (stored[1].status or 0) < 400 else None, stored_copy(*stored)
         # A missing sitemap often redirects to the home page.
         is_page = target_of(sitemap.url) == "/" or (copy and media_type(copy.content_type) in HTML_TYPES)
@@ -144,8 +144,7 @@ class Admission:
         pages = [entry for entry in entries if entry.role <= Role.LINK and not entry.redirects]
         known = self._state.frontier.has_queued(rules.id, pages)
         new = [entry for entry, is_known in zip(pages, known, strict=True) if not is_known]
-        urls = [entry.url for entry in new]
-        letters = self._state.crawls.spend_budget(rules.id, rules.options, urls) if new else ""
-        over = {entry.url: _REFUSALS[letter] for entry, letter in zip(new, letters, strict=True) if letter != "A"}
-        refused += [(entry, over[entry.url]) for entry in new if entry.url in over]
-        return [entry for entry in entries if entry.url not in over]
+        letters = self._state.crawls.spend_budget(rules.id, rules.options, new) if new else ""
+        over = {entry.id: _REFUSALS[letter] for entry, letter in zip(new, letters, strict=True) if letter != "A"}
+        refused += [(entry, over[entry.id]) for entry in new if entry.id in over]
+        return [entry for entry in entries if entry.id not in over] if over else list(entries)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from hostwise._errors import UsageError
-from hostwise._frontier.intake import check_priority, encode_meta
+from hostwise._frontier.entries import check_priority, encode_meta
 from hostwise._lists.url_lists import BadLine, Listed, read_url_list
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import Entry, Role

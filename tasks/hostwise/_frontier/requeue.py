@@ -19,7 +19,7 @@ def requeue(state: State, crawl_id: str, entries: Iterable[Entry]) -> int:
     while batch := list(islice(remaining, BATCH)):
         queued += len(batch) - len(state.frontier.admit(crawl_id, batch, "again")[0])
         for stage in TURN_STAGES:
-            state.failures.remove(crawl_id, stage, [entry.url for entry in batch])
+            state.failures.remove(crawl_id, stage, batch)
     return queued
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from hostwise._frontier.intake import to_entries
+from hostwise._frontier.entries import to_entries
 from hostwise._model.receipt import Receipt, Rejection
 from hostwise._model.records import Entry, Location
 from hostwise._net.decoding import decode, known_codings

@@ -96,7 +96,7 @@ class HandlerStage:
             reason = f"it hung or killed the process of handler {self._name}, {job.crashes} times"
             if job.crashes >= CRASHES_THAT_QUARANTINE:
                 log.error("%s is quarantined: %s", entry.url, reason)
-                self._state.marks.quarantine(entry.url, reason, self._settings.quarantine.ttl)
+                self._state.marks.quarantine(entry, reason, self._settings.quarantine.ttl)
                 self._give_up(job, entry, reason)
                 return "quarantined"
         try:
@@ -110,7 +110,7 @@ class HandlerStage:
     def _failed(self, job: Job, entry: Entry, error: Exception) -> str:
         state, reason = self._state, self._scrub.describe(error)
         log.warning("handler %s failed on %s", self._name, entry.url, exc_info=error)
-        state.marks.strike(entry.url, f"handler {self._name}: {reason}", self._settings.quarantine)
+        state.marks.strike(entry, f"handler {self._name}: {reason}", self._settings.quarantine)
         match self._policy.after_failure(error, job.retry, state.now()):
             case Retry(wait, retry):
                 state.jobs.put_back(job, wait, retry)
@@ -119,14 +119,12 @@ class HandlerStage:
                 self._give_up(job, entry, reason)
                 return "failed"
             case Halt():
-                state.failures.halt(
-                    job.crawl_id, StageFailure(self._name, entry.url, reason, state.now(), job.position)
-                )
+                state.failures.halt(job.crawl_id, StageFailure.of(self._name, entry, reason, state.now(), job.position))
                 state.jobs.put_back(job)
                 return "halted"
 
     def _give_up(self, job: Job, entry: Entry, reason: str) -> None:
-        failure = StageFailure(self._name, entry.url, reason, self._state.now(), job.position)
+        failure = StageFailure.of(self._name, entry, reason, self._state.now(), job.position)
         self._state.failures.add(job.crawl_id, failure)
         self._state.jobs.finish(job)
 

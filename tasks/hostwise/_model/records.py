@@ -1,9 +1,11 @@
 """What is stored for each URL. These are MessagePack arrays: add fields at the end, and never reorder them."""
 
 from hashlib import blake2b
-from typing import Literal
+from typing import Literal, NamedTuple, Protocol
 
 import msgspec
+
+from hostwise._web.urls import host_of
 
 Outcome = Literal[
     "fetched",
@@ -16,6 +18,7 @@ Outcome = Literal[
     "refused",
     "gave_up",
     "expired",
+    "denied",
 ]
 OUTCOME_CODES: dict[Outcome, str] = {
     "fetched": "F",
@@ -28,6 +31,7 @@ OUTCOME_CODES: dict[Outcome, str] = {
     "refused": "U",
     "gave_up": "G",
     "expired": "E",
+    "denied": "W",
 }
 MAX_PRIORITY = 1000
 MAX_META_BYTES = 64 * 1024
@@ -44,6 +48,20 @@ class Role:
 
 
 Location = tuple[str, int, int]  # WARC file, offset, length
+
+
+class Keyed(Protocol):
+    """Names one request: the URL's host gives its partition, and the id its place there."""
+
+    @property
+    def url(self) -> str: ...
+    @property
+    def id(self) -> bytes: ...
+
+
+class Ref(NamedTuple):
+    url: str
+    id: bytes
 
 
 class RetryState(msgspec.Struct, array_like=True, frozen=True):
@@ -67,7 +85,7 @@ class Copy(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
 
 
 class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
-    """A URL in a crawl. Fields run from the commonest to the rarest, since trailing defaults are not stored."""
+    """A request in a crawl. Fields run from the commonest to the rarest, since trailing defaults are not stored."""
 
     url: str
     role: int = Role.SEED
@@ -86,6 +104,27 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     previous: Copy | None = None
     previous_links: tuple[str, ...] = ()
     is_also_sitemap: bool = False  # it was named as one after it had entered in another role
+    label: str | None = None
+    method: str = "GET"
+    body: bytes | None = None
+    content_type: str | None = None  # of the body
+    key: str | None = None  # the caller's own
+    # The caller's own. A stored entry has {} here and the values are kept apart, because entries end up in results.
+    headers: dict[str, str] | None = None
+    not_before: float | None = None
+
+    @property
+    def id(self) -> bytes:
+        return self.special_id or url_id(self.url)
+
+    @property
+    def special_id(self) -> bytes | None:
+        """None for a plain GET, whose id is its URL's."""
+        if self.key is not None:
+            return _digest(encode((host_of(self.url), self.key)))
+        if self.method != "GET" or self.body:
+            return _digest(encode((self.method, self.url, self.body)))
+        return None
 
     @property
     def is_sitemap(self) -> bool:
@@ -107,24 +146,49 @@ class Verdict(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     last_modified: str | None = None
     redirect_to: str | None = None
     links: tuple[str, ...] = ()
-    barrier: Literal["address", "budget", "scope", "trap"] | None = None  # which of our rules refused it
+    barrier: Literal["address", "budget", "scope", "trap", "size"] | None = None  # which of our rules refused it
+    redirect_id: bytes | None = None  # the target's special id
+
+    @property
+    def target(self) -> Ref | None:
+        """Where a redirect leads."""
+        return Ref(self.redirect_to, self.redirect_id or url_id(self.redirect_to)) if self.redirect_to else None
 
 
-class Mark(msgspec.Struct, array_like=True, frozen=True):
+class Mark(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
     """Why a URL is dead, failing or quarantined."""
 
     url: str
     reason: str
     at: float
     status: int | None = None
+    special_id: bytes | None = None
+    method: str = "GET"
+
+    @classmethod
+    def on(cls, entry: Entry, reason: str, at: float, status: int | None = None) -> "Mark":
+        return cls(entry.url, reason, at, status, entry.special_id, entry.method)
+
+    @property
+    def id(self) -> bytes:
+        return self.special_id or url_id(self.url)
 
 
-class StageFailure(msgspec.Struct, frozen=True):
+class StageFailure(msgspec.Struct, frozen=True, omit_defaults=True):
     stage: str
     url: str
     error: str
     at: float
     position: int | None = None  # a handler's job: the result's place in its partition's log
+    special_id: bytes | None = None
+
+    @classmethod
+    def of(cls, stage: str, entry: Entry, error: str, at: float, position: int | None = None) -> "StageFailure":
+        return cls(stage, entry.url, error, at, position, entry.special_id)
+
+    @property
+    def id(self) -> bytes:
+        return self.special_id or url_id(self.url)
 
 
 encode = msgspec.msgpack.Encoder().encode
@@ -136,6 +200,11 @@ decode_mark = msgspec.msgpack.Decoder(Mark).decode
 def url_id(url: str) -> bytes:
     """96 bits: among a billion URLs, the odds of any collision are one in 10^11."""
     return blake2b(url.encode(), digest_size=12).digest()
+
+
+def _digest(packed: bytes) -> bytes:
+    """MessagePack arrays start with a byte that no URL does, so these ids and URLs' cannot meet."""
+    return blake2b(packed, digest_size=12).digest()
 
 
 def stored_copy(entry: Entry, verdict: Verdict) -> Copy | None:

@@ -8,7 +8,7 @@ from hostwise._api.arguments import normal_urls
 from hostwise._api.crawl import Crawl
 from hostwise._api.crawler import DEFAULT_CRAWL, Crawler, checked_options
 from hostwise._errors import UsageError
-from hostwise._frontier.intake import check_priority, encode_meta
+from hostwise._frontier.entries import check_priority, encode_meta
 from hostwise._model.reports import moment, receipt_fields
 from hostwise._monitor.arguments import Limit, Offset
 from hostwise._peers.receiving import receive

@@ -63,7 +63,7 @@ def _batches(items: Iterable[Entry | Rejection], receipt: Receipt) -> Iterator[l
 
 def _without_failed(deployment: Deployment, batch: list[Entry], receipt: Receipt) -> list[Entry]:
     passed, withheld = [], []
-    for entry, marks in zip(batch, deployment.state.marks.read([entry.url for entry in batch]), strict=True):
+    for entry, marks in zip(batch, deployment.state.marks.read(batch), strict=True):
         if marks.dead:
             receipt._reject(entry.url, "dead", f"not sent: known to be dead ({marks.dead.reason})")
         elif marks.exhausted_until:
@@ -90,7 +90,7 @@ def _settle(deployment: Deployment, peer: Peer, sent: list[str], answer: dict[st
     if strays := sum(not (isinstance(url, str) and url in known) for url in reported):
         log.warning("ignored %d of peer %s's error_urls, which were not sent to it", strays, peer.name)
     reasons |= dict.fromkeys(dead, "known there to be dead")
-    deployment.state.marks.mark_dead(dead, f"reported dead by peer {peer.name}")
+    deployment.state.marks.mark_dead([*map(Entry, dead)], f"reported dead by peer {peer.name}")
 
     rejected = [Rejection(url, f"peer {peer.name}: {reasons[url]}") for url in sent if url in reasons]
     taken, duplicates = len(sent) - len(rejected), answer.get("duplicates")

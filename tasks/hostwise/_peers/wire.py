@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from hostwise._errors import UsageError
-from hostwise._frontier.intake import to_entries
+from hostwise._frontier.entries import to_entries
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import Entry, Role
 from hostwise._web.urls import redact

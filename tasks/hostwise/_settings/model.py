@@ -30,6 +30,9 @@ class Http(Section):
     proxy: values.HttpUrl | None = Field(default=None, repr=False)
     ca_bundle: str | None = None
     adapter: values.Adapter = "fast"
+    classify: values.ImportPath | None = None
+    before_request: values.ImportPath | None = None
+    login: values.ImportPath | None = None
 
 
 class Politeness(Section):

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from hostwise._model.records import OUTCOME_CODES, Outcome, Verdict, encode, url_id
+from hostwise._model.records import OUTCOME_CODES, Entry, Outcome, Verdict, encode
 from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._state.scripts import pairs, script
 from hostwise._web.urls import host_of
@@ -20,7 +20,7 @@ _READ_HASH = script("read_hash")
 _SPEND_BUDGET = script("spend_budget")
 
 _META_KEYS = ("scope", "budget", "host_budget", "halts", "failures")
-_PARTITION_KEYS = ("urls", "log", "segments", "hosts", "variants", "encores")
+_PARTITION_KEYS = ("urls", "log", "segments", "hosts", "variants", "encores", "headers")
 
 
 class Spec(msgspec.Struct, frozen=True):
@@ -160,10 +160,10 @@ class Crawls:
         found = self._redis.smismember(f"{self._meta}scope:{crawl_id}", keys) if keys else []
         return [key for key, is_member in zip(keys, found, strict=True) if is_member]
 
-    def spend_budget(self, crawl_id: str, options: CrawlOptions, urls: Sequence[str]) -> str:
+    def spend_budget(self, crawl_id: str, options: CrawlOptions, entries: Sequence[Entry]) -> str:
         ids_and_hosts: list[Argument] = []
-        for url in urls:
-            ids_and_hosts += (url_id(url), host_of(url))
+        for entry in entries:
+            ids_and_hosts += (entry.id, host_of(entry.url))
         limits = (options.max_pages or 0, options.max_pages_per_host or 0)
         return str(self._database.run(_SPEND_BUDGET(self._meta, crawl_id, *limits, *ids_and_hosts)).decode())
 

@@ -1,10 +1,10 @@
 """Records that a stage failed on: those that halted it, and those that it carried on past."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from hostwise._model.records import StageFailure, url_id
+from hostwise._model.records import Keyed, StageFailure
 from hostwise._settings.model import TURN_STAGES
 from hostwise._state.crawls import Crawls
 from hostwise_backoff._inner import Database
@@ -30,12 +30,12 @@ class Failures:
 
     def add(self, crawl_id: str, failure: StageFailure) -> None:
         self._redis.hset(
-            f"{self._meta}failures:{crawl_id}", _field(failure.stage, failure.url), msgspec.json.encode(failure)
+            f"{self._meta}failures:{crawl_id}", _field(failure.stage, failure), msgspec.json.encode(failure)
         )
 
-    def remove(self, crawl_id: str, stage: str, urls: list[str]) -> None:
-        if urls:
-            self._redis.hdel(f"{self._meta}failures:{crawl_id}", *(_field(stage, url) for url in urls))
+    def remove(self, crawl_id: str, stage: str, requests: Sequence[Keyed]) -> None:
+        if requests:
+            self._redis.hdel(f"{self._meta}failures:{crawl_id}", *(_field(stage, request) for request in requests))
 
     def count(self, crawl_id: str) -> int:
         return int(self._redis.hlen(f"{self._meta}failures:{crawl_id}"))
@@ -45,9 +45,9 @@ class Failures:
             if stage in (None, (failure := msgspec.json.decode(record, type=StageFailure)).stage):
                 yield failure
 
-    def of_url(self, crawl_id: str, url: str) -> list[StageFailure]:
+    def of_request(self, crawl_id: str, request: Keyed) -> list[StageFailure]:
         stages = [*TURN_STAGES, *(name.decode() for name in self._redis.smembers(f"{self._meta}handlers"))]
-        fields = [_field(stage, url) for stage in stages]
+        fields = [_field(stage, request) for stage in stages]
         stored = self._redis.hmget(f"{self._meta}failures:{crawl_id}", fields)
         return [msgspec.json.decode(record, type=StageFailure) for record in stored if record]
 
@@ -57,5 +57,5 @@ def _flag(stage: str) -> str:
     return "halted" if stage in TURN_STAGES else f"halted:{stage}"
 
 
-def _field(stage: str, url: str) -> bytes:
-    return url_id(url) + stage.encode()
+def _field(stage: str, request: Keyed) -> bytes:
+    return request.id + stage.encode()

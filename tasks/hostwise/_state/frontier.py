@@ -1,12 +1,14 @@
 """The URLs that wait: getting them in, ending them in bulk, and finding out when they are due."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
 
+import msgspec
+
 from hostwise._errors import HostwiseError
-from hostwise._model.records import OUTCOME_CODES, Entry, Verdict, decode_entry, encode, url_id
+from hostwise._model.records import OUTCOME_CODES, Entry, Keyed, Verdict, decode_entry, encode, url_id
 from hostwise._state.scripts import script
 from hostwise._web.urls import host_of
 from hostwise_backoff._inner import Argument, Call, Database
@@ -56,6 +58,7 @@ class Frontier:
 
         Return those not accepted, each with its letter from admit.lua, and the partitions that need a sweep.
         """
+        self._keep_headers(crawl_id, entries)
         lanes: dict[tuple[str, int], list[Entry]] = {}
         for entry in entries:
             lanes.setdefault((host_of(entry.url), entry.priority), []).append(entry)
@@ -68,7 +71,7 @@ class Frontier:
             for entry in lane:
                 url = entry.url
                 path = url_id(url.partition("?")[0]) if most_variants and "?" in url else b""
-                arguments += (url_id(url), encode(entry), path)
+                arguments += (entry.id, _stored(entry), path)
 
         head = (crawl_id, sender, int(recheck), most_variants, *_ASIDE, int(to_front))
         prefixes = self._database.prefixes
@@ -83,10 +86,11 @@ class Frontier:
         return declined, woken
 
     def set_aside(self, crawl_id: str, refusals: Sequence[tuple[Entry, Verdict]]) -> None:
+        self._keep_headers(crawl_id, (entry for entry, _ in refusals))
         calls = []
         for entry, verdict in refusals:
-            result = (encode(entry), OUTCOME_CODES[verdict.outcome], encode(verdict))
-            calls.append(_SET_ASIDE(self._prefix(entry.url), crawl_id, url_id(entry.url), *result))
+            result = (_stored(entry), OUTCOME_CODES[verdict.outcome], encode(verdict))
+            calls.append(_SET_ASIDE(self._prefix(entry.url), crawl_id, entry.id, *result))
         self._database.run_many(calls)
 
     def expire(self, crawl_id: str) -> None:
@@ -116,7 +120,7 @@ class Frontier:
         """For each entry, whether its URL waits or has finished in the crawl."""
         pipeline = self._database.redis.pipeline(transaction=False)
         for entry in entries:
-            pipeline.hget(f"{self._prefix(entry.url)}urls:{crawl_id}", url_id(entry.url))
+            pipeline.hget(f"{self._prefix(entry.url)}urls:{crawl_id}", entry.id)
         return [bool(stored) and not stored.startswith(b"S") for stored in pipeline.execute()]
 
     def waiting_entry(self, crawl_id: str, host: str, id: bytes) -> Entry | None:
@@ -124,9 +128,20 @@ class Frontier:
         return decode_entry(stored[1:]) if stored and stored.startswith(b"W") else None
 
     def locate(self, crawl_id: str, entry: Entry) -> Place:
-        call = _LOCATE(self._prefix(entry.url), host_of(entry.url), f"{crawl_id}/{entry.priority}", url_id(entry.url))
+        call = _LOCATE(self._prefix(entry.url), host_of(entry.url), f"{crawl_id}/{entry.priority}", entry.id)
         not_before, ahead = self._database.run(call)
         return Place(float(not_before) / 1000 if not_before else None, ahead)
+
+    def headers_of(self, crawl_id: str, request: Keyed) -> dict[str, str]:
+        stored = self._database.redis.hget(f"{self._prefix(request.url)}headers:{crawl_id}", request.id)
+        return msgspec.msgpack.decode(stored, type=dict[str, str]) if stored else {}
+
+    def _keep_headers(self, crawl_id: str, entries: Iterable[Entry]) -> None:
+        if with_headers := [entry for entry in entries if entry.headers]:
+            pipeline = self._database.redis.pipeline(transaction=False)
+            for entry in with_headers:
+                pipeline.hset(f"{self._prefix(entry.url)}headers:{crawl_id}", entry.id, encode(entry.headers))
+            pipeline.execute()
 
     def _prefix(self, url: str) -> str:
         return self._database.prefix_of(host_of(url))
@@ -136,3 +151,7 @@ class Frontier:
             hosts = self._database.redis.sscan_iter(f"{prefix}hosts:{crawl_id}", count=500)
             while page := list(islice(hosts, 500)):
                 yield _RESCHEDULE(prefix, *page)
+
+
+def _stored(entry: Entry) -> bytes:
+    return encode(msgspec.structs.replace(entry, headers={}) if entry.headers else entry)

@@ -8,7 +8,7 @@ from enum import IntEnum
 from itertools import chain
 from typing import Any, Literal, NamedTuple
 
-from hostwise._model.records import OUTCOME_CODES, Entry, Mark, Outcome, Role, Verdict, decode_entry, encode, url_id
+from hostwise._model.records import OUTCOME_CODES, Entry, Mark, Outcome, Role, Verdict, decode_entry, encode
 from hostwise._state.scripts import pairs, script
 from hostwise._web.urls import host_of
 from hostwise_backoff._inner import Argument, Call, Database, decode_gate, milliseconds
@@ -93,7 +93,7 @@ def is_any_lost(renewal_replies: Sequence[object]) -> bool:
 def end_without_lease(database: Database, crawl_id: str, entry: Entry, verdict: Verdict) -> None:
     """For an operator who skips the URL that halted a crawl."""
     host = host_of(entry.url)
-    queued = Queued(url_id(entry.url), entry, f"{crawl_id}/{entry.priority}", crawl_id, 0, "-")
+    queued = Queued(entry.id, entry, f"{crawl_id}/{entry.priority}", crawl_id, 0, "-")
     database.run(_COMMIT(database.prefix_of(host), host, "", "", 0, *end(queued, verdict).for_script()))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
-from hostwise._model.records import Mark, decode_mark, encode, url_id
+from hostwise._model.records import Entry, Keyed, Mark, decode_mark, encode
 from hostwise._settings.model import Quarantine
 from hostwise._state.scripts import script
 from hostwise._web.urls import host_of
@@ -32,7 +32,7 @@ class Marks:
     def __init__(self, database: Database) -> None:
         self._database, self._redis = database, database.redis
 
-    def read(self, urls: Sequence[str]) -> list[UrlMarks]:
+    def read(self, requests: Sequence[Keyed]) -> list[UrlMarks]:
         return [
             UrlMarks(
                 decode_mark(dead) if dead else None,
@@ -42,26 +42,30 @@ class Marks:
                 failures,
             )
             for dead, exhausted, quarantine, until, failures in self._database.run_many(
-                [self._call(_READ, url) for url in urls]
+                [self._call(_READ, request) for request in requests]
             )
         ]
 
-    def strike(self, url: str, reason: str, rules: Quarantine) -> bool:
+    def strike(self, entry: Entry, reason: str, rules: Quarantine) -> bool:
         """Count a fatal failure. Return whether it put the URL in quarantine."""
         limits = (rules.failures, milliseconds(rules.window), milliseconds(rules.ttl), _MOST_RANKED_PER_PARTITION)
-        return bool(self._database.run(self._call(_STRIKE, url, self._record(url, reason), *limits)) >= rules.failures)
+        return bool(
+            self._database.run(self._call(_STRIKE, entry, self._record(entry, reason), *limits)) >= rules.failures
+        )
 
-    def quarantine(self, url: str, reason: str, seconds: float) -> None:
-        self._database.run(self._call(_QUARANTINE, url, self._record(url, reason), milliseconds(seconds)))
+    def quarantine(self, entry: Entry, reason: str, seconds: float) -> None:
+        self._database.run(self._call(_QUARANTINE, entry, self._record(entry, reason), milliseconds(seconds)))
 
-    def mark_dead(self, urls: Sequence[str], reason: str) -> None:
+    def mark_dead(self, entries: Sequence[Entry], reason: str) -> None:
         pipeline = self._redis.pipeline(transaction=False)
-        for url in urls:
-            pipeline.hsetnx(f"{self._database.prefix_of(host_of(url))}dead", url_id(url), self._record(url, reason))
+        for entry in entries:
+            pipeline.hsetnx(
+                f"{self._database.prefix_of(host_of(entry.url))}dead", entry.id, self._record(entry, reason)
+            )
         pipeline.execute()
 
-    def forget(self, urls: Sequence[str], kind: Literal["dead", "quarantine"]) -> int:
-        return sum(self._database.run_many([self._call(_FORGET, url, kind) for url in urls]))
+    def forget(self, requests: Sequence[Keyed], kind: Literal["dead", "quarantine"]) -> int:
+        return sum(self._database.run_many([self._call(_FORGET, request, kind) for request in requests]))
 
     def dead(self, host: str | None = None) -> Iterator[Mark]:
         for prefix in self._prefixes(host):
@@ -93,8 +97,8 @@ class Marks:
     def _prefixes(self, host: str | None) -> list[str]:
         return [self._database.prefix_of(host)] if host else self._database.prefixes
 
-    def _record(self, url: str, reason: str) -> bytes:
-        return encode(Mark(url, reason, self._database.clock.now()))
+    def _record(self, entry: Entry, reason: str) -> bytes:
+        return encode(Mark.on(entry, reason, self._database.clock.now()))
 
-    def _call(self, operation: Script, url: str, *arguments: Argument) -> Call:
-        return operation(self._database.prefix_of(host_of(url)), url_id(url), *arguments)
+    def _call(self, operation: Script, request: Keyed, *arguments: Argument) -> Call:
+        return operation(self._database.prefix_of(host_of(request.url)), request.id, *arguments)

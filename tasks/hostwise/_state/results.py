@@ -12,7 +12,7 @@ from itertools import accumulate
 import msgspec
 
 from hostwise._errors import StorageError
-from hostwise._model.records import Entry, Verdict, decode_result, encode, url_id
+from hostwise._model.records import Entry, Keyed, Verdict, decode_result, encode
 from hostwise._state.crawls import Crawls
 from hostwise._state.roots import Roots
 from hostwise._state.scripts import script
@@ -43,13 +43,13 @@ class Results:
     def __init__(self, database: Database, crawls: Crawls, roots: Roots) -> None:
         self._database, self._crawls, self._roots = database, crawls, roots
 
-    def find(self, crawl_id: str, url: str) -> Stored | None:
-        position = self.position_of(crawl_id, url)
-        return None if position is None else self.at(crawl_id, self._database.partition_of(host_of(url)), position)
+    def find(self, crawl_id: str, request: Keyed) -> Stored | None:
+        position, partition = self.position_of(crawl_id, request), self._database.partition_of(host_of(request.url))
+        return None if position is None else self.at(crawl_id, partition, position)
 
-    def position_of(self, crawl_id: str, url: str) -> int | None:
-        key = f"{self._database.prefix_of(host_of(url))}urls:{crawl_id}"
-        return _position(self._database.redis.hget(key, url_id(url)))
+    def position_of(self, crawl_id: str, request: Keyed) -> int | None:
+        key = f"{self._database.prefix_of(host_of(request.url))}urls:{crawl_id}"
+        return _position(self._database.redis.hget(key, request.id))
 
     def at(self, crawl_id: str, partition: int, position: int) -> Stored | None:
         return next(map(decode_result, self._read(crawl_id, partition, position, 1)), None)
@@ -111,7 +111,7 @@ class Results:
 
     def _only_current(self, crawl_id: str, partition: int, first: int, results: list[Stored]) -> list[Stored]:
         key = f"{self._database.prefixes[partition]}urls:{crawl_id}"
-        pointers = self._database.redis.hmget(key, [url_id(entry.url) for entry, _ in results])
+        pointers = self._database.redis.hmget(key, [entry.id for entry, _ in results])
         return [result for i, result in enumerate(results) if _position(pointers[i]) == first + i]
 
 

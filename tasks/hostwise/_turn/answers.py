@@ -38,7 +38,7 @@ def after_stage_failure(
     entry, now = queued.entry, node.state.now()
     reason = str(error) if isinstance(error, FetchError) else node.scrub.describe(error)
     kept = msgspec.structs.replace(entry, attempts=entry.attempts + 1, last_failure=reason)
-    failure = StageFailure(stage, entry.url, reason, now)
+    failure = StageFailure.of(stage, entry, reason, now)
     match node.policies[stage].after_failure(error, entry.retry, now):
         case Retry(wait, state):
             kept.retry = state

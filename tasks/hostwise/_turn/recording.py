@@ -47,7 +47,7 @@ class Recorder:
     def _conclude(self, answer: Answer, verdict: Verdict) -> Change:
         queued, status = answer.queued, answer.exchange.status
         if answer.means is Meaning.DEAD:
-            return leases.end(queued, verdict, leases.dead(Mark(queued.entry.url, f"HTTP {status}", answer.at, status)))
+            return leases.end(queued, verdict, leases.dead(Mark.on(queued.entry, f"HTTP {status}", answer.at, status)))
         if verdict.outcome == "http_error":
             return leases.end(queued, verdict)
         try:

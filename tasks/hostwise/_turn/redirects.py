@@ -57,7 +57,7 @@ class Redirects:
 
     def _return_to(self, target: Entry, crawl: CrawlRules) -> bool:
         """False if the worker that made the first visit has not committed it yet."""
-        if (first_visit := self._state.results.find(crawl.id, target.url)) is None:
+        if (first_visit := self._state.results.find(crawl.id, target)) is None:
             return False
         target.parent, target.previous = first_visit[0].parent, first_visit[0].previous
         self._admission.offer(crawl, [target], "again", to_front=True)

@@ -197,7 +197,7 @@ class Turn:
             crawl_id, _, id = self._lease.suspect.partition(b":")
             state = self._node.state
             if entry := state.frontier.waiting_entry(crawl_id.decode(), self._lease.host, id):
-                state.marks.strike(entry.url, "a worker died while fetching it", self._node.settings.quarantine)
+                state.marks.strike(entry, "a worker died while fetching it", self._node.settings.quarantine)
 
     def _release(self) -> None:
         pacing, notes = self._pacing, self._requester.notes()

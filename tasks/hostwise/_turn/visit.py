@@ -102,7 +102,7 @@ class Visitor:
         if site.state == "suspended":
             return leases.defer(queued, queued.entry, max(0.0, site.until - self._now()))
         if site.state == "dead" and DNS_FAILURE in self._settings.dead.statuses:
-            mark = leases.dead(Mark(queued.entry.url, site.reason, self._now(), DNS_FAILURE))
+            mark = leases.dead(Mark.on(queued.entry, site.reason, self._now(), DNS_FAILURE))
             return leases.end(queued, Verdict("dead", site.reason, DNS_FAILURE), mark)
         return leases.end(queued, Verdict("gave_up", site.reason))
 
@@ -125,7 +125,7 @@ class Visitor:
                 ending.reason = f"{reason}, {entry.throttles + 1} times (backoff.url_retries)"
                 return leases.end(queued, ending, exhausted)
         self._requester.failed(queued.id, reason)
-        if means is Meaning.FATAL_FAULT and node.state.marks.strike(entry.url, reason, self._settings.quarantine):
+        if means is Meaning.FATAL_FAULT and node.state.marks.strike(entry, reason, self._settings.quarantine):
             ending.outcome = "quarantined"
             ending.reason = f"{self._settings.quarantine.failures} fatal failures, the last with: {reason}"
             return leases.end(queued, ending)
