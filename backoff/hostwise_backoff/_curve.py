@@ -1,7 +1,16 @@
 """How long a host is blocked after it signals that it has had enough."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tenacity import RetryCallState
+
+log = logging.getLogger("hostwise_backoff")
+
+WaitStrategy = Callable[["RetryCallState"], float]
 
 
 @dataclass(frozen=True)
@@ -14,6 +23,7 @@ class Curve:
     decay: float = 1800.0
     jitter: float = 0.1
     max_retry_after: float = 86400.0
+    wait: WaitStrategy | None = None  # replaces `base` and `factor`, with the level as its attempt number
 
 
 @dataclass(frozen=True)
@@ -82,7 +92,24 @@ def imposed(previous: Block | None, *, now: float, seconds: float, cause: str) -
 
 
 def _duration(level: int, curve: Curve) -> float:
+    if curve.wait is not None:
+        try:
+            return min(_ask(curve.wait, level), curve.max)
+        except Exception:
+            log.exception("the wait strategy %r failed at level %d, so the built-in curve is used", curve.wait, level)
     try:
         return min(curve.base * float(curve.factor) ** (level - 1), curve.max)
     except OverflowError:
         return curve.max
+
+
+def _ask(wait: WaitStrategy, level: int) -> float:
+    # Not at the top: tenacity imports `ssl`, which a worker must patch first.
+    from tenacity import RetryCallState, Retrying
+
+    state = RetryCallState(Retrying(wait=wait), fn=None, args=(), kwargs={})
+    state.attempt_number = level
+    seconds: object = wait(state)
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
+        raise ValueError(f"expected a number of seconds, not {seconds!r}")
+    return seconds

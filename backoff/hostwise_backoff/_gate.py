@@ -12,6 +12,7 @@ from hostwise_backoff._curve import Block, Curve, after_signal, after_success, f
 from hostwise_backoff._database import Database
 from hostwise_backoff._pace import PACE_LIFETIME, Pace
 from hostwise_backoff._scripts import Call, load_script
+from hostwise_backoff._signals import Signal
 
 INCIDENTS_KEPT_PER_PARTITION = 10_000
 # Most hosts never push back. Keeping their tallies for days would cost more memory than their queues.
@@ -77,12 +78,21 @@ class Gates:
         self._database.clock.observe(reply[0], asked_at)
         return decode_gate(reply)
 
-    def signal(self, host: str, *, cause: str, retry_after: float | None, curve: Curve) -> tuple[Block, bool]:
+    def signal(
+        self,
+        host: str,
+        signal: Signal | None = None,
+        *,
+        curve: Curve,
+        cause: str = "",
+        retry_after: float | None = None,
+    ) -> tuple[Block, bool]:
         """Report a throttle signal. Return the block, and whether it is a new incident."""
+        signal = signal or Signal(cause, retry_after)
 
         def escalate(previous: Block | None, now: float) -> Block:
             return after_signal(
-                previous, now=now, cause=cause, retry_after=retry_after, curve=curve, random=random.random
+                previous, now=now, cause=signal.cause, retry_after=signal.retry_after, curve=curve, random=random.random
             )
 
         previous, block = self._update(host, escalate, curve)

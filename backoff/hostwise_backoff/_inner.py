@@ -1,7 +1,7 @@
 """All that `hostwise` may use of this package, which CI checks. The two ship together, so this is no public API."""
 
-from hostwise_backoff._client_gates import Booking, ClientGates
-from hostwise_backoff._curve import Block, Curve
+from hostwise_backoff._client_pacing import Booking, ClientPacing
+from hostwise_backoff._curve import Block, Curve, WaitStrategy
 from hostwise_backoff._database import (
     CONNECT_ERRORS,
     FORMAT_KEY,
@@ -21,17 +21,20 @@ from hostwise_backoff._refusals import HostBlocked, HostNotDue
 from hostwise_backoff._retry_after import parse_retry_after
 from hostwise_backoff._scripts import Argument, Call, Script, load_script
 from hostwise_backoff._shared import Response, SharedHosts, TaskRun, running_task
+from hostwise_backoff._signals import THROTTLE_STATUSES, Answer, Signal, answer_of, throttle_signal
 
 __all__ = [
     "CONNECT_ERRORS",
     "FORMAT_KEY",
     "FORMAT_VERSION",
     "REDIS_ERRORS",
+    "THROTTLE_STATUSES",
+    "Answer",
     "Argument",
     "Block",
     "Booking",
     "Call",
-    "ClientGates",
+    "ClientPacing",
     "Curve",
     "Database",
     "Gate",
@@ -44,8 +47,11 @@ __all__ = [
     "Response",
     "Script",
     "SharedHosts",
+    "Signal",
     "StateError",
     "TaskRun",
+    "WaitStrategy",
+    "answer_of",
     "connect",
     "decode_block",
     "decode_gate",
@@ -56,4 +62,5 @@ __all__ = [
     "milliseconds",
     "parse_retry_after",
     "running_task",
+    "throttle_signal",
 ]

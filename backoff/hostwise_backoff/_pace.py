@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from ._curve import Block, Curve, forgotten_at
 from ._pace_latency import Latency
-from ._pace_learned import LONGEST_INTERVAL, Limit, Refusal, after_refusal, after_round
+from ._pace_learned import LONGEST_INTERVAL, Limit, LimitHit, after_refusal, after_round
 from ._pace_stated import Stated, after_headers
 from ._rate_headers import RATE_HEADERS, parse_rate_headers
+from ._signals import Answer, Signal, answer_of
 
 # Seconds for which an unused Pace is kept. It outlives the longest block of the default curve, jitter included.
 PACE_LIFETIME = 2 * 86400.0
@@ -26,7 +27,7 @@ class Pace:
     accepted: int = 0  # requests since `run_started`
     latency: tuple[float, float, int] = (0.0, 0.0, 0)  # usual, recent, samples
     limit: Limit | None = None
-    refusal: Refusal | None = None
+    refusal: LimitHit | None = None
     stated: Stated | None = None
 
 
@@ -47,26 +48,45 @@ class Pacer:
         self._refusal = saved.refusal
         self._stated = saved.stated
 
-    def answered(self, *, started: float, now: float, status: int, latency: float, headers: Mapping[str, str]) -> None:
+    def answered(
+        self,
+        *,
+        started: float,
+        now: float,
+        answer: Answer | None = None,
+        latency: float,
+        headers: Mapping[str, str],
+        status: int = 0,
+    ) -> None:
         """Take in a response that is no throttle signal. Header names are in lower case."""
+        answer = answer or answer_of(status)
+        succeeded = answer is Answer.PAGE or answer is Answer.REDIRECT
         if started - self._last_start > _IDLE:
             self._after_lull(started)
         # With several connections answers come out of order, and an older one has a stale count.
         if not RATE_HEADERS.isdisjoint(headers) and started >= self._last_start:
-            self._read_headers(headers, now, may_hasten=status < 400)
-        if status < 300:
+            self._read_headers(headers, now, may_hasten=succeeded)
+        if answer is Answer.PAGE:
             self._latency.add_page(latency)
-        elif status < 400:
+        elif answer is Answer.REDIRECT:
             self._latency.add_redirect(latency)
         else:
             self._latency.add_error(latency)
-        # A 404 passed the limiter like any page. A 5xx may never have reached it.
-        if status < 500:
-            self._count(started, now, succeeded=status < 400)
+        if answer is not Answer.SERVER_ERROR:
+            self._count(started, now, succeeded=succeeded)
         if started > self._last_start:
             self._last_start = started
 
-    def throttled(self, *, started: float, now: float, headers: Mapping[str, str], block: Block, is_new: bool) -> None:
+    def throttled(
+        self,
+        *,
+        started: float,
+        now: float,
+        headers: Mapping[str, str],
+        block: Block,
+        is_new: bool,
+        signal: Signal | None = None,
+    ) -> None:
         """Take in a throttle signal, and the block that the curve made of it."""
         if started - self._last_start > _IDLE:
             self._after_lull(started)
@@ -81,7 +101,14 @@ class Pacer:
             # The host has just named a limit that we were not keeping, so there is nothing to guess.
             self._limit, self._accepted = None, 0
         elif is_new:
-            self._refusal = Refusal(now, block.until, block.level, forgiven_at, block.cause)
+            self._refusal = LimitHit(
+                now,
+                block.until,
+                block.level,
+                forgiven_at,
+                block.cause,
+                signal.is_rate_limit if signal else block.cause.startswith("HTTP 429"),
+            )
 
     def gap(self, now: float) -> float:
         """The seconds that must pass between the start of the last request and the start of the next."""
@@ -129,7 +156,7 @@ class Pacer:
     def _policy_interval(self, now: float) -> float:
         return self._stated.policy_in_force(now) if self._stated else 0.0
 
-    def _lesson(self, refusal: Refusal) -> Limit | None:
+    def _lesson(self, refusal: LimitHit) -> Limit | None:
         return after_refusal(
             self._counted_limit(), refusal, accepted=self._accepted, run_started=self._run_started, floor=self._floor
         )

@@ -14,9 +14,9 @@ _SHORTEST_INTERVAL = 0.001
 _MARGIN = 1.03  # requests do not arrive as evenly as they leave
 
 # A first refusal may be an outage, so only this much of its block is taken as the time that the limit needs.
-_FIRST_PAUSE_AFTER_429 = 60.0
+_FIRST_PAUSE_AT_RATE_LIMIT = 60.0
 _FIRST_PAUSE_OTHERWISE = 10.0
-# Unless it was a 429, rounds then last no longer than this: one 503 after hours of work must not linger for hours.
+# After a possible outage, rounds last no longer than this: one 503 after hours of work must not linger for hours.
 _LONGEST_DOUBTFUL_ROUND = 30.0
 
 # The share by which a round raises the rate: fast while the limit is unknown, slowly near a known one.
@@ -37,7 +37,7 @@ _MARKS = 6
 
 
 @dataclass(frozen=True)
-class Refusal:
+class LimitHit:
     """The end of a run of accepted requests. Incidents with no success between them are one refusal."""
 
     at: float = 0.0
@@ -45,6 +45,7 @@ class Refusal:
     level: int = 0
     forgiven_at: float = 0.0  # before this, another incident would raise the level
     cause: str = ""
+    is_rate_limit: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Limit:
 
 
 def after_refusal(
-    limit: Limit | None, refusal: Refusal, *, accepted: int, run_started: float, floor: float
+    limit: Limit | None, refusal: LimitHit, *, accepted: int, run_started: float, floor: float
 ) -> Limit | None:
     """The lesson of a run of `accepted` requests that ended in `refusal`."""
     if not accepted:
@@ -74,7 +75,7 @@ def after_refusal(
     span = max(refusal.at - run_started, 0.0)
     pause = refusal.until - refusal.at
     if limit is None:
-        return _first_guess(refusal.cause, accepted, span, pause)
+        return _first_guess(refusal, accepted, span, pause)
 
     surprises = limit.surprises + 1 if max(limit.interval, floor) >= limit.safe > 0 else 0
     if surprises >= _MOST_SURPRISES:
@@ -136,14 +137,13 @@ def after_round(limit: Limit, *, now: float, accepted: int, floor: float, latenc
     return replace(limit, interval=limit.interval / (1 + limit.step), step=min(limit.step * _STEP_GROWTH, largest))
 
 
-def _first_guess(cause: str, accepted: int, span: float, pause: float) -> Limit:
+def _first_guess(refusal: LimitHit, accepted: int, span: float, pause: float) -> Limit:
     """Burst and rate cannot be told apart yet, so suppose that the run is earned back during the block."""
-    is_rate_limit = cause.startswith("HTTP 429")
-    earning = min(pause, _FIRST_PAUSE_AFTER_429 if is_rate_limit else _FIRST_PAUSE_OTHERWISE)
+    earning = min(pause, _FIRST_PAUSE_AT_RATE_LIMIT if refusal.is_rate_limit else _FIRST_PAUSE_OTHERWISE)
     interval = min(max((span + earning) / accepted, _SHORTEST_INTERVAL), LONGEST_INTERVAL)
-    length = accepted if is_rate_limit else min(accepted, int(_LONGEST_DOUBTFUL_ROUND / interval))
+    length = accepted if refusal.is_rate_limit else min(accepted, int(_LONGEST_DOUBTFUL_ROUND / interval))
     length = max(length, _SHORTEST_ROUND)
-    return Limit(interval, cause, accepted, pause, round_length=length, due=length)
+    return Limit(interval, refusal.cause, accepted, pause, round_length=length, due=length)
 
 
 def _sustained(limit: Limit, ended: float, span: float, accepted: int, burst: int) -> float:

@@ -28,7 +28,7 @@ _EPOCH_MILLISECONDS = 1e11
 
 
 @dataclass(frozen=True)
-class Policy:
+class RatePolicy:
     """The host allows `limit` requests in `window` seconds."""
 
     limit: float
@@ -48,13 +48,13 @@ class Quota:
 
 @dataclass(frozen=True)
 class RateLimits:
-    policies: tuple[Policy, ...] = ()
+    policies: tuple[RatePolicy, ...] = ()
     quotas: tuple[Quota, ...] = ()
 
 
 def parse_rate_headers(headers: Mapping[str, str], *, now: float) -> RateLimits:
     """Every limit that the headers state. Names are in lower case. A malformed item is skipped."""
-    policies: list[Policy] = []
+    policies: list[RatePolicy] = []
     quotas: list[Quota] = []
     limits: dict[str, float] = {}
     other_units: set[str] = set()
@@ -66,13 +66,14 @@ def parse_rate_headers(headers: Mapping[str, str], *, now: float) -> RateLimits:
         elif limit := parse_number(parameters.get("q", name)):
             limits[name] = limit
             if window := parse_number(parameters.get("w", "")):
-                policies.append(Policy(limit, window, "RateLimit-Policy"))
+                policies.append(RatePolicy(limit, window, "RateLimit-Policy"))
 
-    # Older drafts: `limit=100, remaining=5, reset=30`. Current: `"name";r=5;t=30`.
+    # Older drafts: `limit=100, remaining=5, reset=30`. Current: `"name";r=5;t=30`. Proposed: `a` and `w`.
     members: dict[str, str] = {}
     for name, parameters in _items(headers.get("ratelimit", "")):
         members |= parameters
-        remaining, reset = parse_number(parameters.get("r", "")), parse_number(parameters.get("t", ""))
+        remaining = parse_number(parameters.get("r", parameters.get("a", "")))
+        reset = parse_number(parameters.get("t", parameters.get("w", "")))
         if remaining is not None and reset is not None and name not in other_units:
             quotas.append(Quota(remaining, reset, limits.get(name), "RateLimit"))
     quotas += _quota(members, "", "RateLimit", headers.get("date"), now)
@@ -83,11 +84,11 @@ def parse_rate_headers(headers: Mapping[str, str], *, now: float) -> RateLimits:
         for name, parameters in _items(headers.get(prefix + "limit", "")):
             limit, window = parse_number(name), parse_number(parameters.get("w", parameters.get("window", "")))
             if limit and window:
-                policies.append(Policy(limit, window, f"{family}-Limit"))
+                policies.append(RatePolicy(limit, window, f"{family}-Limit"))
 
     for suffix, window in _WINDOWS.items():
         if limit := parse_number(headers.get("x-ratelimit-limit" + suffix, "")):
-            policies.append(Policy(limit, window, f"X-RateLimit-Limit{suffix.title()}"))
+            policies.append(RatePolicy(limit, window, f"X-RateLimit-Limit{suffix.title()}"))
     # A cached response repeats a count that has long since changed (RFC 9111 §5.1).
     is_cached = bool(parse_number(headers.get("age", "")))
     return RateLimits(tuple(policies), () if is_cached else tuple(quotas))

@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Protocol
 
-from hostwise_backoff._client_gates import Booking, ClientGates, Manners
-from hostwise_backoff._curve import Curve
+from hostwise_backoff._client_pacing import Booking, ClientPacing, ClientSettings
+from hostwise_backoff._curve import Curve, WaitStrategy
 from hostwise_backoff._database import REDIS_ERRORS, Database, StateError, hide_password
 from hostwise_backoff._host_names import host_name
 from hostwise_backoff._refusals import HostBlocked
+from hostwise_backoff._signals import THROTTLE_STATUSES, answer_of, throttle_signal
 
 log = logging.getLogger("hostwise_backoff")
 
@@ -60,19 +61,22 @@ class SharedHosts:
         delay: float = 1.0,
         learn: bool = True,
         max_wait: float = 10.0,
-        status_codes: Iterable[int] = (429, 503),
+        status_codes: Iterable[int] = THROTTLE_STATUSES,
         base: float = Curve.base,
         factor: float = Curve.factor,
         max: float = Curve.max,
         decay: float = Curve.decay,
         jitter: float = Curve.jitter,
         max_retry_after: float = Curve.max_retry_after,
+        wait: WaitStrategy | None = None,
     ) -> None:
         if not isinstance(redis_url, str) or not redis_url.startswith(("redis://", "rediss://", "unix://")):
             raise ValueError("redis_url: expected a redis://, rediss:// or unix:// URL")
         codes = frozenset(status_codes) if isinstance(status_codes, Iterable) else None
         if codes is None or not all(isinstance(code, int) and 400 <= code <= 999 for code in codes):
             raise ValueError(f"status_codes = {status_codes!r}: expected a list of statuses from 400 up")
+        if wait is not None and (not callable(wait) or isinstance(wait, type)):
+            raise ValueError(f"wait = {wait!r}: expected a tenacity wait strategy, such as wait_fixed(60)")
         curve = Curve(
             base=_checked("base", base),
             factor=_checked("factor", factor, least=1),
@@ -80,14 +84,16 @@ class SharedHosts:
             decay=_checked("decay", decay),
             jitter=_checked("jitter", jitter, most=1),
             max_retry_after=_checked("max_retry_after", max_retry_after),
+            wait=wait,
         )
         self._redis_url = redis_url
-        self._manners = Manners(_checked("delay", delay), learn, codes, curve)
+        self._settings = ClientSettings(_checked("delay", delay), learn, curve)
+        self._status_codes = codes
         self._max_wait = _checked("max_wait", max_wait)
-        self._connection: tuple[int, ClientGates] | None = None
+        self._connection: tuple[int, ClientPacing] | None = None
 
     def __repr__(self) -> str:
-        return f"SharedHosts({hide_password(self._redis_url)!r}, delay={self._manners.delay})"
+        return f"SharedHosts({hide_password(self._redis_url)!r}, delay={self._settings.delay})"
 
     def wait(self, url: str) -> None:
         """Book the host's next start and sleep until then. Beyond `max_wait`, raise `HostNotDue` or `HostBlocked`."""
@@ -95,13 +101,12 @@ class SharedHosts:
 
     def due_in(self, url: str) -> float:
         """The seconds until the host may have a request. Books nothing."""
-        with self._gates() as gates:
-            return gates.due_in(host_name(url))
+        with self._pacing() as pacing:
+            return pacing.due_in(host_name(url))
 
     def report(self, response: Response) -> bool:
         """Tell the fleet how a host answered. Return whether it was a throttle signal, which blocks the host."""
-        self._report(response)
-        return response.status_code in self._manners.status_codes
+        return self._report(response) is not None
 
     def close(self) -> None:
         """Close the connections. The next use opens new ones."""
@@ -111,39 +116,41 @@ class SharedHosts:
 
     def _book(self, host: str) -> Booking:
         run = running_task.get()
-        with self._gates() as gates:
+        with self._pacing() as pacing:
             if run is None:
-                return gates.book(host, patience=self._max_wait, block_patience=self._max_wait)
+                return pacing.book(host, patience=self._max_wait, block_patience=self._max_wait)
             if run.booking and (run.redis_url, run.booking.host) == (self._redis_url, host):
                 booking, run.booking = run.booking, None
-                if gates.redeem(booking):
-                    return replace(booking, start=gates.now())
+                if pacing.redeem(booking):
+                    return replace(booking, start=pacing.now())
             # A refusal starts the body again, so one that could not sit out a whole gap would never get past its
             # first request. A block is different: no worker sleeps through one.
-            return gates.book(host, patience=self._max_wait + gates.gap(host), block_patience=0, queue_up=True)
+            return pacing.book(host, patience=self._max_wait + pacing.gap(host), block_patience=0, queue_up=True)
 
     def _report(self, response: Response) -> HostBlocked | None:
         if not hasattr(response, _VERDICT):
             host, status = host_name(str(response.url)), response.status_code
             headers = {name.lower(): value for name, value in response.headers.items()}
+            signal = throttle_signal(status, headers, status_codes=self._status_codes, now=time.time())
             try:
-                with self._gates() as gates:
-                    verdict = gates.report(host, status, headers, response.elapsed.total_seconds())
+                with self._pacing() as pacing:
+                    verdict = pacing.report(
+                        host, signal or answer_of(status), headers, response.elapsed.total_seconds()
+                    )
             except StateError as error:
                 # The request has been made, and raising would lose its answer. The next `wait` does raise.
                 log.warning("HTTP %d from %s was not reported: %s", status, host, error)
-                is_signal = status in self._manners.status_codes
-                return HostBlocked(host, 0.0, time.time(), f"HTTP {status}") if is_signal else None
+                return HostBlocked(host, 0.0, time.time(), signal.cause) if signal else None
             setattr(response, _VERDICT, verdict)
         blocked: HostBlocked | None = getattr(response, _VERDICT)
         return blocked
 
     @contextlib.contextmanager
-    def _gates(self) -> Iterator[ClientGates]:
+    def _pacing(self) -> Iterator[ClientPacing]:
         # No lock, which a fork could copy while it is held. Threads that race here waste one connection.
         connection = self._connection
         if connection is None or connection[0] != os.getpid():
-            connection = self._connection = (os.getpid(), ClientGates(Database(self._redis_url), self._manners))
+            connection = self._connection = (os.getpid(), ClientPacing(Database(self._redis_url), self._settings))
         try:
             yield connection[1]
         except REDIS_ERRORS as error:

@@ -12,7 +12,7 @@ from statistics import mean
 
 from hostwise_backoff._curve import Curve, after_signal
 from hostwise_backoff._pace import Pacer
-from hostwise_backoff._retry_after import parse_retry_after
+from hostwise_backoff._signals import THROTTLE_STATUSES, Answer, throttle_signal
 
 EPOCH = 1_800_000_000.0
 DAY = 86400.0
@@ -28,7 +28,7 @@ class Host:
     burst: int  # the bucket's size, or the requests in a window
     says: str = "nothing"  # one of SAYS; a host that sends rate headers sends Retry-After too
     changes: tuple = ()  # (seconds from the start, new rate)
-    cause: str = "HTTP 429"
+    status: int = 429
     flaky: float = 0.0  # the share of requests refused at random
 
     def rate_at(self, now):
@@ -179,7 +179,7 @@ def crawl(host, client, pages, seed=0):
     now = last_start = turn_started = resume = arrives = EPOCH
     if random.random() < 0.5:  # robots.txt, which some hosts count, and the pacer always does
         server.respond(now)
-    pacer.answered(started=now, now=now, status=200, latency=client.latency[0], headers={})
+    pacer.answered(started=now, now=now, answer=Answer.PAGE, latency=client.latency[0], headers={})
 
     while queue or flying:
         start = math.inf
@@ -198,13 +198,15 @@ def crawl(host, client, pages, seed=0):
 
         now, url, started, accepted, headers = heapq.heappop(flying)
         if accepted:
-            pacer.answered(started=started, now=now, status=200, latency=now - started, headers=headers)
+            pacer.answered(started=started, now=now, answer=Answer.PAGE, latency=now - started, headers=headers)
             continue
-        asked = parse_retry_after(headers.get("retry-after"), date=None, now=now)
+        signal = throttle_signal(host.status, headers, status_codes=THROTTLE_STATUSES, now=now)
         block = after_signal(
-            block, now=now, cause=host.cause, retry_after=asked, curve=client.curve, random=random.random
+            block, now=now, cause=signal.cause, retry_after=signal.retry_after, curve=client.curve, random=random.random
         )
-        pacer.throttled(started=started, now=now, headers=headers, block=block, is_new=block.started == now)
+        pacer.throttled(
+            started=started, now=now, signal=signal, headers=headers, block=block, is_new=block.started == now
+        )
         pacer = Pacer(pacer.snapshot(), floor=client.floor, curve=client.curve)
         resume = block.until + random.uniform(0.01, 0.25)
         queue.append(url)

@@ -10,6 +10,7 @@ from hostwise import Crawler
 from hostwise_backoff._curve import Curve
 from hostwise_backoff._database import Database
 from hostwise_backoff._gate import Gates
+from hostwise_backoff._signals import Signal
 from tests.support.processes import eventually
 
 HOST = "a.test"
@@ -23,7 +24,7 @@ def gates(redis):
 
 
 def signal(gates, retry_after=None, curve=CURVE):
-    return gates.signal(HOST, cause="HTTP 429", retry_after=retry_after, curve=curve)
+    return gates.signal(HOST, Signal("HTTP 429", retry_after), curve=curve)
 
 
 def incidents(redis):

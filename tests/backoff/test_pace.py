@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from hostwise_backoff._curve import Curve, after_signal
 from hostwise_backoff._pace import Pace, Pacer
+from hostwise_backoff._signals import Answer, Signal, answer_of
 
 START = 1_800_000_000.0
 CURVE = Curve()
@@ -33,16 +34,19 @@ class Visitor:
         for _ in range(count):
             self._send(latency)
             self.pacer.answered(
-                started=self.started, now=self.now, status=status, latency=latency, headers=headers or {}
+                started=self.started, now=self.now, answer=answer_of(status), latency=latency, headers=headers or {}
             )
         return self
 
-    def refused(self, cause="HTTP 429", *, retry_after=None, headers=None):
+    def refused(self, status=429, *, retry_after=None, headers=None):
         self._send(0.02)
+        signal = Signal(f"HTTP {status}", retry_after, is_rate_limit=status == 429)
         self.block = after_signal(
-            self.block, now=self.now, cause=cause, retry_after=retry_after, curve=CURVE, random=lambda: 0
+            self.block, now=self.now, cause=signal.cause, retry_after=retry_after, curve=CURVE, random=lambda: 0
         )
-        self.pacer.throttled(started=self.started, now=self.now, headers=headers or {}, block=self.block, is_new=True)
+        self.pacer.throttled(
+            started=self.started, now=self.now, signal=signal, headers=headers or {}, block=self.block, is_new=True
+        )
         return self
 
     def restart(self):
@@ -85,7 +89,7 @@ def test_answers_in_flight_at_the_refusal_count_as_accepted():
     visitor = Visitor().refused()
     assert visitor.gap == 0
     for _ in range(6):
-        visitor.pacer.answered(started=START, now=START + 0.5, status=200, latency=0.5, headers={})
+        visitor.pacer.answered(started=START, now=START + 0.5, answer=Answer.PAGE, latency=0.5, headers={})
     assert visitor.gap == pytest.approx(10, rel=0.02)
 
 
@@ -111,14 +115,14 @@ def test_error_pages_do_not_raise_a_learned_pace(status):
 @pytest.mark.parametrize("floor", [0, 1])
 @pytest.mark.parametrize("pages", [0, 1, 20, 5000])
 def test_a_stray_503_is_forgotten_within_minutes(pages, floor):
-    assert Visitor(floor).get(pages).refused("HTTP 503").seconds_to_full_speed() < 300
+    assert Visitor(floor).get(pages).refused(503).seconds_to_full_speed() < 300
 
 
 def test_a_maintenance_window_slows_a_host_no_more_than_a_stray_503():
     silent = Visitor().get(50)
     for _ in range(8):
-        silent.refused("HTTP 503")
-    announced = Visitor().get(50).refused("HTTP 503", retry_after=4 * 3600)
+        silent.refused(503)
+    announced = Visitor().get(50).refused(503, retry_after=4 * 3600)
     assert silent.seconds_to_full_speed() < 120
     assert announced.seconds_to_full_speed() < 120
 
@@ -167,7 +171,7 @@ def test_a_spent_quota_waits_for_its_reset_and_no_longer():
 
 def test_an_answer_that_was_overtaken_does_not_refill_the_quota():
     visitor = Visitor().get(headers=quota(0, 50))
-    visitor.pacer.answered(started=START - 1, now=visitor.now, status=200, latency=1, headers=quota(60, 50))
+    visitor.pacer.answered(started=START - 1, now=visitor.now, answer=Answer.PAGE, latency=1, headers=quota(60, 50))
     assert visitor.gap > 49
 
 

@@ -45,9 +45,9 @@ def test_the_pace_follows_a_limit_that_changes(kind, first, then):
 
 @pytest.mark.parametrize("kind", LIMITERS)
 @pytest.mark.parametrize(("rate", "burst"), [(1 / 60, 1), (0.25, 15)])
-@pytest.mark.parametrize("cause", ["HTTP 429", "HTTP 503"])
-def test_probing_does_not_ratchet_the_level_over_a_day(kind, rate, burst, cause):
-    day = crawl_for(Host(kind, rate, burst, cause=cause), DEFAULT, DAY)
+@pytest.mark.parametrize("status", [429, 503])
+def test_probing_does_not_ratchet_the_level_over_a_day(kind, rate, burst, status):
+    day = crawl_for(Host(kind, rate, burst, status=status), DEFAULT, DAY)
     assert day.top_level() <= 4
     assert 1 <= day.top_level(after=2 * 3600) <= 2
     assert day.slowdown < 1.2
@@ -55,5 +55,5 @@ def test_probing_does_not_ratchet_the_level_over_a_day(kind, rate, burst, cause)
 
 @pytest.mark.parametrize("flaky", [0.01, 0.1])
 def test_a_host_that_fails_at_any_pace_is_not_slowed_without_end(flaky):
-    host = Host("token bucket", 1000, 1000, "Retry-After", cause="HTTP 503", flaky=flaky)
+    host = Host("token bucket", 1000, 1000, "Retry-After", status=503, flaky=flaky)
     assert crawl(host, Client(floor=1), 5000).slowdown < 3

@@ -54,7 +54,15 @@ def test_a_bad_url_is_refused_without_its_password(url):
 
 @pytest.mark.parametrize(
     "option",
-    [{"delay": -1}, {"delay": "1s"}, {"base": float("nan")}, {"factor": 0.5}, {"jitter": 2}, {"status_codes": [200]}],
+    [
+        {"delay": -1},
+        {"delay": "1s"},
+        {"base": float("nan")},
+        {"factor": 0.5},
+        {"jitter": 2},
+        {"status_codes": [200]},
+        {"wait": 5},
+    ],
 )
 def test_a_senseless_option_is_named(option):
     with pytest.raises(ValueError, match=f"^{next(iter(option))} = "):

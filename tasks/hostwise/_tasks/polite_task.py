@@ -11,7 +11,7 @@ from celery.exceptions import Retry
 from hostwise._errors import UsageError
 from hostwise_backoff._inner import (
     Booking,
-    ClientGates,
+    ClientPacing,
     HostBlocked,
     HostNotDue,
     Response,
@@ -79,8 +79,8 @@ class PoliteTask(_Task):
 
         waiting = _Waiting(**(request.headers or {}).get(_HEADER, {}))
         try:
-            with hosts._gates() as gates:
-                booking = self._book(gates, host, waiting)
+            with hosts._pacing() as pacing:
+                booking = self._book(pacing, host, waiting)
         except HostNotDue as refusal:
             self._come_back(refusal, waiting)
         except StateError as error:
@@ -99,20 +99,20 @@ class PoliteTask(_Task):
             raise UsageError(f"{self.name} needs the option hosts=SharedHosts(redis_url)")
         return self.hosts
 
-    def _book(self, gates: ClientGates, host: str, waiting: _Waiting) -> Booking:
+    def _book(self, pacing: ClientPacing, host: str, waiting: _Waiting) -> Booking:
         # A long wait takes several ETAs. Asking for a new place after each would lengthen the line for ever.
-        if (early := waiting.place - gates.now()) > self.max_sleep:
+        if (early := waiting.place - pacing.now()) > self.max_sleep:
             raise HostNotDue(waiting.host, early, waiting.place)
         if waiting.host not in ("", host):
-            gates.check_block(waiting.host)
+            pacing.check_block(waiting.host)
         if waiting.place:
             try:
-                return gates.book(host, patience=self.max_sleep, block_patience=0)
+                return pacing.book(host, patience=self.max_sleep, block_patience=0)
             except HostNotDue as refusal:
                 # The task ahead started late, which should not send this one to the back.
-                if refusal.wait < gates.gap(host) / 2:
+                if refusal.wait < pacing.gap(host) / 2:
                     raise
-        return gates.book(host, patience=self.max_sleep, block_patience=0, queue_up=True)
+        return pacing.book(host, patience=self.max_sleep, block_patience=0, queue_up=True)
 
     def _run_body(self, hosts: SharedHosts, booking: Booking, args: Any, kwargs: Any) -> Any:
         token = running_task.set(TaskRun(hosts._redis_url, booking))

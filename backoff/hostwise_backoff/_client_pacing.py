@@ -1,4 +1,4 @@
-"""The gates as a client without a lease uses them: book a start, then report the answer."""
+"""Pacing for a client that holds no lease: book a start, then report the answer."""
 
 import time
 from collections.abc import Mapping
@@ -9,8 +9,8 @@ from hostwise_backoff._database import Database
 from hostwise_backoff._gate import Gate, Gates, milliseconds
 from hostwise_backoff._pace import Pacer
 from hostwise_backoff._refusals import HostBlocked, HostNotDue
-from hostwise_backoff._retry_after import parse_retry_after
 from hostwise_backoff._scripts import Call, load_script
+from hostwise_backoff._signals import Answer, Signal
 
 _HOLD_START = load_script("hold_start")
 # The crawler too starts a request within 100 ms of its check.
@@ -18,10 +18,9 @@ _BOOKING_HOLDS_FOR = 0.1
 
 
 @dataclass(frozen=True, slots=True)
-class Manners:
+class ClientSettings:
     delay: float
     learn: bool
-    status_codes: frozenset[int]
     curve: Curve
 
 
@@ -34,11 +33,11 @@ class Booking:
     gap: float
 
 
-class ClientGates:
-    def __init__(self, database: Database, manners: Manners) -> None:
+class ClientPacing:
+    def __init__(self, database: Database, settings: ClientSettings) -> None:
         self.database = database
         self.now = database.clock.now
-        self._gates, self._manners = Gates(database), manners
+        self._gates, self._settings = Gates(database), settings
 
     def due_in(self, host: str) -> float:
         gate = self._gates.read(host)
@@ -81,34 +80,36 @@ class ClientGates:
         self.database.run(self._hold(booking.host, gate.now + booking.gap))
         return True
 
-    def report(self, host: str, status: int, headers: Mapping[str, str], latency: float) -> HostBlocked | None:
+    def report(
+        self, host: str, answer: Answer | Signal, headers: Mapping[str, str], latency: float
+    ) -> HostBlocked | None:
         """Header names are in lower case. Return the block, if the answer is a throttle signal."""
-        curve, block, is_new = self._manners.curve, None, False
+        curve, block, is_new = self._settings.curve, None, False
         started = self.now() - latency
-        if status in self._manners.status_codes:
-            asked = parse_retry_after(headers.get("retry-after"), date=headers.get("date"), now=self.now())
-            cause = f"HTTP {status}" + (" with Retry-After" if asked else "")
-            block, is_new = self._gates.signal(host, cause=cause, retry_after=asked, curve=curve)
+        if isinstance(answer, Signal):
+            block, is_new = self._gates.signal(host, answer, curve=curve)
         gate = self._gates.read(host)
-        if self._manners.learn:
+        if self._settings.learn:
             pacer = self._pacer(gate)
-            if block:
-                pacer.throttled(started=started, now=gate.now, headers=headers, block=block, is_new=is_new)
-            else:
-                pacer.answered(started=started, now=gate.now, status=status, latency=latency, headers=headers)
+            if isinstance(answer, Answer):
+                pacer.answered(started=started, now=gate.now, answer=answer, latency=latency, headers=headers)
+            elif block:
+                pacer.throttled(
+                    started=started, now=gate.now, signal=answer, headers=headers, block=block, is_new=is_new
+                )
             if pace := pacer.snapshot():
                 # This answer may have widened the gap, or spent a quota, since the next start was set.
                 hold = self._hold(host, pace.last_start + pacer.gap(gate.now))
                 self.database.run_many([self._gates.pace_call(host, pace), hold])
         if block:
             return _blocked(host, block, gate.now)
-        if status < 500 and gate.block and gate.block.failing_since is not None:
+        if answer is not Answer.SERVER_ERROR and gate.block and gate.block.failing_since is not None:
             self._gates.succeeded(host, curve)
         return None
 
     def _pacer(self, gate: Gate) -> Pacer:
-        floor = max(self._manners.delay, gate.crawl_delay)
-        return Pacer(gate.pace if self._manners.learn else None, floor=floor, curve=self._manners.curve)
+        floor = max(self._settings.delay, gate.crawl_delay)
+        return Pacer(gate.pace if self._settings.learn else None, floor=floor, curve=self._settings.curve)
 
     def _gap(self, gate: Gate) -> float:
         """What follows the next start. Asked for that moment, when a quota that is spent now is full again."""
@@ -118,7 +119,7 @@ class ClientGates:
         return gate.blocked_for > 0 or gate.now < min(self._quota_returns_at(gate), gate.next_start)
 
     def _quota_returns_at(self, gate: Gate) -> float:
-        return gate.pace.stated.spent_until() if self._manners.learn and gate.pace and gate.pace.stated else 0.0
+        return gate.pace.stated.spent_until() if self._settings.learn and gate.pace and gate.pace.stated else 0.0
 
     def _hold(self, host: str, until: float) -> Call:
         return _HOLD_START(self.database.prefix_of(host), host, milliseconds(until))
