@@ -64,6 +64,7 @@ PrivateRanges = Annotated[bool | tuple[str, ...], BeforeValidator(_private_range
 Name = Annotated[str, _matching(r"[A-Za-z0-9_-]{1,64}", "up to 64 letters, digits, - and _")]
 QueueName = Annotated[str, _matching(r"[A-Za-z0-9_.-]{1,128}", "up to 128 letters, digits, ., - and _")]
 ImportPath = Annotated[str, _matching(r"[\w.]+:[\w.]+", '"module:name"')]
+AppPath = Annotated[str, _matching(r"[\w.]+(:[\w.]+)?", '"module" or "module:name", as `celery -A` takes it')]
 Adapter = Annotated[str, _matching(r"fast|stock|[\w.]+:[\w.]+", '"fast", "stock" or "module:factory"')]
 HeaderName = Annotated[str, _matching(r"[\w!#$%&'*+.^`|~-]+", "a header name")]
 HeaderValue = Annotated[str, _matching(r"[\t\x20-\x7e]*", "printable ASCII on one line")]
