@@ -38,6 +38,8 @@ class Alarm(BaseException):
 
 class Attempt:
     # What the adapter finds out.
+    method = "GET"
+    body: bytes | None = None
     reused = False
     address: str | None = None
     request_head = b""

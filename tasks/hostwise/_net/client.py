@@ -2,10 +2,14 @@
 
 from _thread import RLock
 from collections.abc import Callable, Mapping
+from time import monotonic, time
+from types import SimpleNamespace
+from typing import Any
 
+from hostwise._bodies.spool import Spool
 from hostwise._net.attempt import Alarm, Attempt, CallbackFailed, StaleConnection
 from hostwise._net.body import read_body
-from hostwise._net.exchange import Exchange
+from hostwise._net.exchange import Exchange, Outgoing
 from hostwise._net.failures import FetchError
 from hostwise._net.lanes import Lane, new_lane
 from hostwise._net.options import HttpOptions
@@ -25,12 +29,18 @@ class HostClient:
         self._lock = RLock()
         self._closed = False
 
-    def get(
+    def get(self, url: str, *, headers: Mapping[str, str] | None = None, **options: Any) -> Any:
+        exchange = self.fetch(Outgoing(url, headers=headers), **options)
+        fields = {name: getattr(exchange, name) for name in Exchange.__slots__}
+        return SimpleNamespace(
+            **fields | {"body": exchange.content(), "raw_body": b"".join(exchange.raw_body.chunks())}
+        )
+
+    def fetch(
         self,
-        url: str,
+        outgoing: Outgoing,
         *,
         max_body: int,
-        headers: Mapping[str, str] | None = None,
         before_send: Callable[[], None] | None = None,
         wants_body: Callable[[int, dict[str, str]], bool] | None = None,
         truncate: bool = False,
@@ -41,12 +51,17 @@ class HostClient:
         the body is not read. With `truncate`, a body above `max_body` is cut and not refused.
         An exception from a callback passes through unchanged; every other failure is a FetchError.
         """
-        options = self._options
+        options, url, headers = self._options, outgoing.url, outgoing.headers
         origin, target = split_url(url)
         standing = self._headers = self._headers or standing_headers(options.user_agent, options.headers, options.auth)
         fields = standing.plus(headers) if headers else standing
+        if outgoing.own_headers:
+            fields = fields.plus(outgoing.own_headers, secret=True)
+        if outgoing.body is not None or outgoing.method in ("POST", "PUT", "PATCH"):
+            fields = fields.plus({"Content-Length": str(len(outgoing.body or b""))})
         lane = self._take_lane(origin)
         attempt = Attempt(options, self._resolver, origin, target, fields, max_body, before_send)
+        attempt.method, attempt.body = outgoing.method, outgoing.body
         try:
             try:
                 source = lane.send(url, attempt)
@@ -59,9 +74,9 @@ class HostClient:
                 if head.status == 206 and "range" not in fields:
                     head.require_whole_range()
                 if wants_body is None or wants_body(head.status, head.headers):
-                    raw_body, body, truncated = read_body(source, max_body, truncate)
+                    raw_body, _, truncated = read_body(source, max_body, truncate)
                 else:
-                    raw_body, body, truncated = b"", b"", True
+                    raw_body, truncated = b"", True
             finally:
                 source.release()
         except BaseException as error:
@@ -80,12 +95,14 @@ class HostClient:
                 head.headers,
                 head.set_cookies,
                 attempt.request_head,
+                outgoing.body,
                 head.raw,
-                raw_body,
-                body,
+                Spool(raw_body),
                 attempt.address,
+                time() - (monotonic() - attempt.sent_at),
                 attempt.latency,
                 truncated,
+                max_body,
             )
         try:
             raise failure

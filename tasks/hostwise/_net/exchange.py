@@ -1,18 +1,78 @@
 """One request and its final response."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from requests import Response
+
+from hostwise._bodies.codings import BodyOverLimit, CorruptBody, content_coding, decoded
+from hostwise._bodies.spool import Spool
+from hostwise._net.body import too_large
+from hostwise._net.failures import BrokenResponse
+
+_LARGEST_CONTENT_KEPT = 1 << 20
 
 
 @dataclass(slots=True)
+class Outgoing:
+    """A request to a normalised URL. The archive shows the values of `headers`, and hides those of `own_headers`."""
+
+    url: str
+    method: str = "GET"
+    body: bytes | None = field(default=None, repr=False)
+    headers: Mapping[str, str] | None = field(default=None, repr=False)
+    own_headers: Mapping[str, str] | None = field(default=None, repr=False)
+
+
+@dataclass(slots=True, repr=False)
 class Exchange:
     url: str
     status: int
     headers: dict[str, str]  # lower-case names and latin-1 values, with repeats folded into one
     set_cookies: list[str]
     request_head: bytes  # as sent, with secret values redacted
+    request_body: bytes | None  # likewise
     response_head: bytes  # as received
-    raw_body: bytes  # de-chunked, still content-encoded
-    body: bytes
+    raw_body: Spool  # de-chunked, still content-encoded
     address: str | None  # None behind a proxy, or if the user's adapter does not tell
-    latency: float  # from the request's write to the end of the response's head
+    started_at: float  # Unix time of the request's write
+    latency: float  # from then to the end of the response's head
     truncated: bool
+    max_body: int
+    _content: bytes | None = None
+
+    def chunks(self) -> Iterator[bytes]:
+        """The decoded body in pieces. Raises TooLarge or BrokenResponse for what the fetch's cheap check let by."""
+        coding = content_coding(self.url, self.headers, next(self.raw_body.chunks(), b""))
+        try:
+            yield from decoded(self.raw_body.chunks(), coding, self.max_body)
+        except BodyOverLimit:
+            if not self.truncated:
+                raise too_large(self.max_body, " once decompressed") from None
+        except CorruptBody as error:
+            if not self.truncated:
+                raise BrokenResponse(str(error)) from None
+
+    def content(self) -> bytes:
+        """The whole decoded body. A large one is decoded anew for each call, so that it goes with its reader."""
+        content = b"".join(self.chunks()) if self._content is None else self._content
+        if len(content) <= _LARGEST_CONTENT_KEPT:
+            self._content = content
+        return content
+
+    def response(self) -> Response:
+        """The response as users' code expects it."""
+        import io
+
+        import requests
+
+        response = Response()
+        response.url, response.status_code, response.raw = self.url, self.status, io.BytesIO(self.content())
+        response.headers.update(self.headers)
+        response.encoding = requests.utils.get_encoding_from_headers(response.headers)
+        response.request = requests.Request(self.request_head.partition(b" ")[0].decode(), self.url).prepare()
+        return response
+
+    def close(self) -> None:
+        self._content = None
+        self.raw_body.close()

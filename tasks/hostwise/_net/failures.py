@@ -44,3 +44,7 @@ class UnknownHost(FetchError):
 
 class LookupFailed(FetchError):
     """DNS gave no answer; the name may well exist."""
+
+
+class LocalTrouble(Exception):
+    """This machine or its proxy failed, which says nothing about the host or the URL. So it is no FetchError."""

@@ -49,13 +49,13 @@ class FastAdapter(BaseAdapter):
         attempt.reused = self._connection is not None
         connection = self._connection = self._connection or open_connection(attempt)
         attempt.address = connection.address
-        head, attempt.request_head = attempt.headers.render(attempt.origin, attempt.target)
+        head, attempt.request_head = attempt.headers.render(attempt.origin, attempt.target, attempt.method)
         reached_gate_at = monotonic()
         attempt.pass_gate()
         if attempt.reused and attempt.sent_at - reached_gate_at > _NO_WAIT and not connection.is_quiet():
             raise attempt.failure_before_response(None)
         try:
-            connection.send(head, attempt)
+            connection.send(head + (attempt.body or b""), attempt)
         except OSError as error:
             raise attempt.failure_before_response(error) from None
         return FastResponse(request, _Reader(attempt, connection, self))

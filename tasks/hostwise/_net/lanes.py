@@ -66,7 +66,8 @@ class _AdapterLane:
         if options.ca_bundle and origin.scheme == "https":
             client_context(options.ca_bundle, "urllib3")  # requests' own error for a bad bundle is a bare OSError
         request = PreparedRequest()
-        request.prepare_method("GET")
+        request.prepare_method(attempt.method)
+        request.body = attempt.body
         request.prepare_headers(None)
         request.headers.update(attempt.headers.as_dict())
         request.url = f"{origin.scheme}://{origin.authority}{attempt.target}"  # `prepare_url` would re-quote it
@@ -117,4 +118,6 @@ class _UsersLane(_AdapterLane):
 def _probable_head(request: PreparedRequest, attempt: Attempt) -> bytes:
     fields = {"Host": attempt.origin.authority, **request.headers}
     lines = "".join(f"{name}: {value!s}\r\n" for name, value in fields.items())
-    return attempt.headers.redact(f"GET {attempt.target} HTTP/1.1\r\n{lines}\r\n".encode("latin-1", "replace"))
+    return attempt.headers.redact(
+        f"{attempt.method} {attempt.target} HTTP/1.1\r\n{lines}\r\n".encode("latin-1", "replace")
+    )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from requests import PreparedRequest
     from requests.adapters import BaseAdapter
 
 
@@ -27,3 +28,6 @@ class HttpOptions:
     ca_bundle: str | None = None
     adapter: str | Callable[[], BaseAdapter] = "fast"
     allow_private: bool | tuple[str, ...] = False
+    verify: bool = True
+    before_request: Callable[[PreparedRequest], PreparedRequest | None] | None = None
+    spool_folder: str | None = None

@@ -104,7 +104,9 @@ class ResponseReader:
         length = head.headers.get("content-length")
         coding = head.headers.get("transfer-encoding", "identity").lower()
         self._keeps_alive = head.keeps_alive()
-        if head.status in (204, 304):
+        if self._attempt.method == "HEAD":
+            self._length = 0
+        elif head.status in (204, 304):
             # These have no body. A server that announces one may send it all the same.
             self._length = 0
             self._keeps_alive &= length in (None, "0") and coding == "identity"

@@ -69,7 +69,7 @@ class RequestHeaders:
     def __contains__(self, lower_case_name: str) -> bool:
         return lower_case_name in self._fields
 
-    def plus(self, headers: Mapping[str, str]) -> "RequestHeaders":
+    def plus(self, headers: Mapping[str, str], secret: bool = False) -> "RequestHeaders":
         """Add one request's own headers. They replace standing ones, except that cookies add up."""
         fields = self._fields.copy()
         for name, value in headers.items():
@@ -77,19 +77,19 @@ class RequestHeaders:
             standing = fields.get(key)
             if standing and key == "cookie":
                 value = f"{standing.value}; {value}"
-            fields[key] = _field(name, value, secret=standing.secret if standing else key in _CREDENTIALS)
+            fields[key] = _field(name, value, secret=secret or (standing.secret if standing else key in _CREDENTIALS))
         return RequestHeaders(fields)
 
     def as_dict(self) -> dict[str, str]:
         return {field.name: field.value for field in self._fields.values()}
 
-    def render(self, origin: Origin, target: str) -> tuple[bytes, bytes]:
+    def render(self, origin: Origin, target: str, method: str) -> tuple[bytes, bytes]:
         """Return the request's head, and the same with its secrets redacted."""
         host_line = "" if "host" in self._fields else f"Host: {origin.authority}\r\n"
-        sent = f"GET {target} HTTP/1.1\r\n{host_line}{self._sent}\r\n".encode("latin-1")
+        sent = f"{method} {target} HTTP/1.1\r\n{host_line}{self._sent}\r\n".encode("latin-1")
         if self._shown is self._sent:
             return sent, sent
-        return sent, f"GET {target} HTTP/1.1\r\n{host_line}{self._shown}\r\n".encode("latin-1")
+        return sent, f"{method} {target} HTTP/1.1\r\n{host_line}{self._shown}\r\n".encode("latin-1")
 
     def redact(self, head: bytes) -> bytes:
         """Redact a head that an adapter wrote. A header of its own making may well be a signature or a key."""
