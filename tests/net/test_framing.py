@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from hostwise._bodies.head import MAX_HEADER_COUNT
 from hostwise._net import limits
 from hostwise._net.failures import BrokenResponse, ConnectionFailed, TooLarge
 from tests.net.wire import CLOSE, drip, eventually, response
@@ -58,7 +59,7 @@ BROKEN_HEADS = {
     "nothing after early hints": [HINTS, CLOSE],
     "switch of protocols": b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: x\r\nConnection: upgrade\r\n\r\n",
     "too many interim responses": HINTS * (limits.MAX_INTERIM_RESPONSES + 1) + response(),
-    "too many headers": response(b"", *[b"A: b"] * limits.MAX_HEADER_COUNT),
+    "too many headers": response(b"", *[b"A: b"] * MAX_HEADER_COUNT),
     "too long a header": response(b"", b"A: " + b"b" * limits.MAX_HEAD_BYTES),
     "endless blank lines": b"\r\n" * limits.MAX_HEAD_BYTES,
 }
@@ -150,7 +151,7 @@ def test_headers_are_folded_and_their_bytes_kept(client, serve):
 
 
 def test_headers_just_within_the_limits_are_read(client, serve):
-    sent = response(b"hello", b"Big: " + b"x" * 200_000, *[b"A: b"] * (limits.MAX_HEADER_COUNT - 2))
+    sent = response(b"hello", b"Big: " + b"x" * 200_000, *[b"A: b"] * (MAX_HEADER_COUNT - 2))
     assert len(client.get(serve(sent).url(), max_body=CAP).headers["big"]) == 200_000
 
 

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hostwise._bodies.head import Head, lenient_fields, strict_fields
 from hostwise._net.attempt import Attempt
 from hostwise._net.body import read_body
 from hostwise._net.chunks import Dechunker
 from hostwise._net.failures import BrokenResponse, FetchError
-from hostwise._net.head import Head, lenient_fields, strict_fields
 from hostwise._net.options import HttpOptions
 from hostwise._net.reader import ResponseReader
 from hostwise._net.request import split_url, standing_headers

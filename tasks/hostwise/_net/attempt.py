@@ -6,9 +6,9 @@ from itertools import zip_longest
 from time import monotonic
 from typing import Any, TypeVar
 
+from hostwise._bodies.head import Head
 from hostwise._net import guard
 from hostwise._net.failures import ConnectionFailed, DeadlineExceeded, FetchError, LookupFailed, TimedOut, UnknownHost
-from hostwise._net.head import Head
 from hostwise._net.limits import MAX_ADDRESSES_TRIED
 from hostwise._net.options import HttpOptions
 from hostwise._net.request import Origin, RequestHeaders

@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
+from hostwise._bodies.head import Head
 from hostwise._net.decoding import decode, known_codings
 from hostwise._net.failures import TooLarge
-from hostwise._net.head import Head
 
 # To yield its first N bytes, a compressed stream may need somewhat more than N: zstd decodes by blocks of 128 KiB.
 _COMPRESSION_SLACK = 256 * 1024

@@ -1,5 +1,6 @@
 """The client that one turn uses for one host."""
 
+import re
 from _thread import RLock
 from collections.abc import Callable, Mapping
 from time import monotonic, time
@@ -10,7 +11,7 @@ from hostwise._bodies.spool import Spool
 from hostwise._net.attempt import Alarm, Attempt, CallbackFailed, StaleConnection
 from hostwise._net.body import read_body
 from hostwise._net.exchange import Exchange, Outgoing
-from hostwise._net.failures import FetchError
+from hostwise._net.failures import BrokenResponse, FetchError
 from hostwise._net.lanes import Lane, new_lane
 from hostwise._net.options import HttpOptions
 from hostwise._net.request import Origin, RequestHeaders, split_url, standing_headers
@@ -72,7 +73,7 @@ class HostClient:
             head = attempt.head = source.head
             try:
                 if head.status == 206 and "range" not in fields:
-                    head.require_whole_range()
+                    _require_whole_range(head.headers)
                 if wants_body is None or wants_body(head.status, head.headers):
                     raw_body, _, truncated = read_body(source, max_body, truncate)
                 else:
@@ -135,3 +136,9 @@ def _for_caller(error: BaseException, attempt: Attempt) -> BaseException:
     if isinstance(error, FetchError) and attempt.head is not None:
         error.status, error.headers = attempt.head.status, attempt.head.headers
     return error
+
+
+def _require_whole_range(headers: Mapping[str, str]) -> None:
+    found = re.fullmatch(r"(?i)bytes[ =]0-([0-9]{1,19})/([0-9]{1,19})", headers.get("content-range", ""))
+    if not found or int(found[1]) + 1 != int(found[2]):
+        raise BrokenResponse("the server sent only a part of the page, unasked (HTTP 206)")

@@ -10,9 +10,9 @@ from typing import Any
 import requests
 import urllib3
 
+from hostwise._bodies.head import Head
 from hostwise._net.attempt import Attempt
 from hostwise._net.failures import BrokenResponse, ConnectionFailed, FetchError, LookupFailed, TlsFailed, UnknownHost
-from hostwise._net.head import Head
 
 _READ_SIZE = 64 * 1024
 

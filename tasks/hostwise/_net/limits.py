@@ -1,7 +1,6 @@
 """Bounds on what a server can make us hold or do. Each is above what real servers send."""
 
 MAX_HEAD_BYTES = 256 * 1024  # a status line with its headers; also chunk extensions and trailers between two data bytes
-MAX_HEADER_COUNT = 1000
 MAX_INTERIM_RESPONSES = 20  # 1xx responses before the final one
 MAX_CHAINED_ENCODINGS = 5
 MAX_COMPRESSED_MEMBERS = 100_000  # gzip members or zstd frames in one body

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from time import monotonic
 
+from hostwise._bodies.head import Head, MalformedHead
 from hostwise._net.attempt import Attempt
 from hostwise._net.chunks import Dechunker
 from hostwise._net.failures import BrokenResponse, ConnectionFailed
-from hostwise._net.head import Head
 from hostwise._net.limits import MAX_HEAD_BYTES, MAX_INTERIM_RESPONSES
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")  # RFC 9112 §2.2: a bare LF may end a line
@@ -74,7 +74,10 @@ class ResponseReader:
             data = self._unread
             end = _BLANK_LINE.search(data, 0, MAX_HEAD_BYTES) if data.startswith(b"HTTP/") else None
             data, size = (data, end.end()) if end else self._gather_head()
-            head = Head(data[:size])
+            try:
+                head = Head(data[:size])
+            except MalformedHead as error:
+                raise BrokenResponse(str(error)) from None
             self._unread = data[size:]
             if head.status >= 200:  # RFC 9110 §15.2: any number of interim responses may come first
                 return head

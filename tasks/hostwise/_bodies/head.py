@@ -7,15 +7,17 @@ import re
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
-from hostwise._net.failures import BrokenResponse
-from hostwise._net.limits import MAX_HEADER_COUNT
+MAX_HEADER_COUNT = 1000
 
 _STATUS_LINE = re.compile(rb"HTTP/(\d(?:\.\d)?)[ \t]+([1-9]\d\d)(?!\d)", re.IGNORECASE)
 # RFC 9112 §5.1: whitespace before the colon of a response's field is removed.
 _FIELD_LINE = re.compile(rb"([!#$%&'*+.^_`|~0-9A-Za-z-]+)[ \t]*:(.*)", re.DOTALL)
-_RANGE_FROM_START = re.compile(r"bytes[ =]0-([0-9]{1,19})/([0-9]{1,19})", re.IGNORECASE)
 _BLANKED = bytes.maketrans(b"\r\0", b"  ")  # RFC 9110 §5.5
 _FIRST_WINS = frozenset({"location", "content-type", "retry-after", "etag", "last-modified", "date"})
+
+
+class MalformedHead(ValueError):
+    """The bytes are no response's head."""
 
 
 class Fields:
@@ -47,9 +49,9 @@ class Head:
         """Parse bytes that end with the head's blank line."""
         status_line = _STATUS_LINE.match(raw)
         if status_line is None:
-            raise BrokenResponse("the response has no valid status line")
+            raise MalformedHead("the response has no valid status line")
         if len(raw) > MAX_HEADER_COUNT and raw.count(b"\n") - 2 > MAX_HEADER_COUNT:
-            raise BrokenResponse(f"the response has more than {MAX_HEADER_COUNT} headers")
+            raise MalformedHead(f"the response has more than {MAX_HEADER_COUNT} headers")
         fields = strict_fields(raw) or lenient_fields(raw)
         self.raw = raw
         self.is_http11 = status_line[1] == b"1.1"
@@ -61,12 +63,6 @@ class Head:
         """RFC 9112 §9.3"""
         connection = self.headers.get("connection", "").lower()
         return "close" not in connection and (self.is_http11 or "keep-alive" in connection)
-
-    def require_whole_range(self) -> None:
-        """RFC 9110 §14.4. Some caches answer a plain GET with a part that another client asked for."""
-        found = _RANGE_FROM_START.fullmatch(self.headers.get("content-range", ""))
-        if not found or int(found[1]) + 1 != int(found[2]):
-            raise BrokenResponse("the server sent only a part of the page, unasked (HTTP 206)")
 
 
 def strict_fields(raw: bytes) -> Fields | None:
