@@ -8,8 +8,9 @@ from hostwise import UsageError
 from hostwise._net import failures
 from hostwise._policy import CarryOn, Halt, Retry, StagePolicy
 from hostwise._settings.model import Backoff, Policy, Robots, Settings
-from hostwise._turn import meaning, robots_states
-from hostwise._turn.meaning import Meaning
+from hostwise._turn import classify as meaning
+from hostwise._turn import robots_states
+from hostwise._turn.classify import Meaning
 
 
 def waits_of(policy, error=None):

@@ -12,7 +12,7 @@ from hostwise._net.failures import FetchError
 from hostwise._policy import CarryOn, Halt, Retry
 from hostwise._state import leases
 from hostwise._state.leases import Change, Queued
-from hostwise._turn.meaning import Meaning
+from hostwise._turn.classify import Meaning
 from hostwise._turn.node import Node
 from hostwise._turn.pacing import Pacing
 

@@ -4,17 +4,17 @@ A turn brings its answers here in batches, just before it commits. Doing one job
 CPU's caches warm, and they share one write.
 """
 
+from hostwise._frontier.discovery import Discovery
+from hostwise._frontier.redirects import Redirects
 from hostwise._model.records import Mark, Role, Verdict
 from hostwise._settings.per_host import HostSettings
 from hostwise._state import leases
 from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.leases import Change
 from hostwise._turn.answers import Answer, after_stage_failure
-from hostwise._turn.discovery import Discovery
-from hostwise._turn.meaning import Meaning
+from hostwise._turn.classify import Meaning
 from hostwise._turn.node import Node
 from hostwise._turn.pacing import Pacing
-from hostwise._turn.redirects import Redirects
 from hostwise._warc.records import Capture, Revisit, payload_digest
 from hostwise_backoff._inner import REDIS_ERRORS
 
@@ -24,7 +24,8 @@ _LONGEST_KEPT_HEADER = 1024
 class Recorder:
     def __init__(self, node: Node, host: HostSettings, pacing: Pacing, discovery: Discovery) -> None:
         self._node, self._pacing, self._discovery = node, pacing, discovery
-        self._redirects = Redirects(node, host)
+        self._redirects = Redirects(node.state, node.admission, host.http.max_redirects)
+        self._outages = node.outages
 
     def record(self, answers: list[Answer]) -> list[Change]:
         """Make the records readable, then admit the links. A crash before the commit then only repeats work."""
@@ -33,8 +34,11 @@ class Recorder:
             self._store([pair for pair in zip(answers, verdicts, strict=True) if pair[1].outcome != "refused"])
         except Exception as error:
             return [self._failed("store", answer, error, Verdict("gave_up")) for answer in answers]
+        if self._outages != self._node.outages:
+            self._outages = self._node.outages
+            self._discovery.forget_offered()
         changes = [self._conclude(answer, verdict) for answer, verdict in zip(answers, verdicts, strict=True)]
-        self._discovery.admit_found()
+        self._node.patiently(self._discovery.admit_found)
         return changes
 
     def _store(self, wanted: list[tuple[Answer, Verdict]]) -> None:
@@ -52,9 +56,13 @@ class Recorder:
             return leases.end(queued, verdict)
         try:
             if answer.means is Meaning.REDIRECT:
-                return self._node.patiently(lambda: self._redirects.follow(answer, verdict))
+                return self._node.patiently(
+                    lambda: self._redirects.follow(
+                        queued, answer.crawl, answer.exchange, verdict, has_new_cookie=answer.has_new_cookie
+                    )
+                )
             if answer.means is Meaning.PAGE:
-                self._node.patiently(lambda: self._discovery.read(answer, verdict))
+                self._node.patiently(lambda: self._discovery.read(queued.entry, answer.crawl, answer.exchange, verdict))
         except CrawlDeleted:
             pass  # its commit will change nothing, and other crawls' pages in the batch still count
         except REDIS_ERRORS:

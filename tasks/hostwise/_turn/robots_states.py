@@ -2,7 +2,7 @@
 
 from hostwise._settings.model import Robots
 from hostwise._state.sites import Site
-from hostwise._turn.meaning import REDIRECT_STATUSES
+from hostwise._turn.classify import REDIRECT_STATUSES
 from hostwise._web.urls import BadUrl, resolve_location
 
 _MOST_REDIRECTS = 5

@@ -14,7 +14,8 @@ from hostwise._net.failures import AddressRefused, FetchError
 from hostwise._settings.per_host import HostSettings
 from hostwise._state.leases import Lease
 from hostwise._state.sites import NAME_FIELD, Site, decode_site
-from hostwise._turn import meaning, robots_states
+from hostwise._turn import classify as meaning
+from hostwise._turn import robots_states
 from hostwise._turn.dns_health import judge_name
 from hostwise._turn.node import Node
 from hostwise._turn.pacing import LONGEST_SLEEP, Pacing

@@ -10,13 +10,13 @@ import gevent
 from gevent.event import Event
 from gevent.lock import Semaphore
 
+from hostwise._frontier.discovery import Discovery
 from hostwise._model.records import Verdict
 from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.leases import MOST_UNCOMMITTED, Change, GroupLease, Lease, LeaseLost, Queued, is_any_lost
 from hostwise._turn.answers import Answer, after_stage_failure
-from hostwise._turn.discovery import Discovery
+from hostwise._turn.classify import Meaning
 from hostwise._turn.groups import join_group, leave_group
-from hostwise._turn.meaning import Meaning
 from hostwise._turn.node import Node
 from hostwise._turn.pacing import HandBack, Pacing
 from hostwise._turn.recording import Recorder
@@ -43,7 +43,10 @@ class Turn:
         self._host = host = node.per_host(lease.host)
         self._pacing = Pacing(node, lease, host)
         self._requester = Requester(node, lease, host, self._pacing)
-        self._site, discovery = SiteCheck(node, lease, host, self._pacing, self._requester), Discovery(node, host)
+        self._site, discovery = (
+            SiteCheck(node, lease, host, self._pacing, self._requester),
+            Discovery(node.admission, host.token),
+        )
         self._visitor = Visitor(node, host, self._pacing, self._requester, self._site, discovery)
         self._recorder = Recorder(node, host, self._pacing, discovery)
         self._group: GroupLease | None = None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from hostwise._frontier.discovery import Discovery
 from hostwise._frontier.rules import CrawlRules
 from hostwise._model.records import Copy, Entry, Mark, Role, Verdict
 from hostwise._net.failures import AddressRefused, FetchError
@@ -14,10 +15,9 @@ from hostwise._state import leases
 from hostwise._state.frontier import DEAD_REASON, QUARANTINED_REASON
 from hostwise._state.leases import Change, Queued
 from hostwise._state.sites import Site
-from hostwise._turn import meaning
+from hostwise._turn import classify as meaning
 from hostwise._turn.answers import Answer, after_stage_failure
-from hostwise._turn.discovery import Discovery
-from hostwise._turn.meaning import Meaning
+from hostwise._turn.classify import Meaning
 from hostwise._turn.node import Node
 from hostwise._turn.pacing import Pacing
 from hostwise._turn.requester import Requester

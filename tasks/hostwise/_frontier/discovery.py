@@ -2,15 +2,13 @@
 
 import contextlib
 import re
-from functools import partial
 
 from hostwise._frontier import sitemaps
+from hostwise._frontier.admission import Admission
 from hostwise._frontier.rules import CrawlRules
 from hostwise._model.records import Entry, Role, Verdict
-from hostwise._settings.per_host import HostSettings
+from hostwise._net.exchange import Exchange
 from hostwise._state.frontier import CrawlDeleted
-from hostwise._turn.answers import Answer
-from hostwise._turn.node import Node
 from hostwise._web.links import extract_links, has_links
 from hostwise._web.robots import Robots
 from hostwise._web.urls import host_of, origin_of
@@ -21,12 +19,11 @@ _HTML_DOCUMENT = re.compile(rb"<(!doctype\s+)?html", re.IGNORECASE)
 
 
 class Discovery:
-    def __init__(self, node: Node, host: HostSettings) -> None:
-        self._node, self._token, self._admission = node, host.token, node.admission
+    def __init__(self, admission: Admission, token: str) -> None:
+        self._admission, self._token = admission, token
         self._found: dict[CrawlRules, list[Entry]] = {}
         # A site's pages share most of their links. Offering each once a turn spares Redis the rest.
         self._offered: dict[tuple[str, int, bool], set[str]] = {}
-        self._outages = node.outages
         self._searched: set[tuple[str, str]] = set()
 
     def reads_body(self, entry: Entry, crawl: CrawlRules) -> bool:
@@ -36,9 +33,8 @@ class Discovery:
             return entry.depth < crawl.options.depth or crawl.options.requisites or crawl.keeps_links
         return entry.role == Role.REQUISITE and entry.nesting < _MOST_REQUISITE_NESTING
 
-    def read(self, answer: Answer, verdict: Verdict) -> None:
+    def read(self, entry: Entry, crawl: CrawlRules, exchange: Exchange, verdict: Verdict) -> None:
         """Gather the page's URLs for `admit_found`, and note its links and any cut in the verdict."""
-        entry, exchange, crawl = answer.queued.entry, answer.exchange, answer.crawl
         if entry.role > Role.LINK and self._is_page_after_all(entry, exchange.body, crawl):
             entry.role = Role.LINK  # from here on, for handlers too
         elif entry.role == Role.SEED and crawl.needs_scope:
@@ -69,10 +65,15 @@ class Discovery:
                 verdict.reason = f"malformed links: {', '.join(links.malformed)}"
 
     def admit_found(self) -> None:
-        while self._found:
-            crawl, entries = self._found.popitem()
+        """Safe to call again after Redis has failed."""
+        for crawl in list(self._found):
             with contextlib.suppress(CrawlDeleted):
-                self._node.patiently(partial(self._admission.offer, crawl, entries, "page"))
+                self._admission.offer(crawl, self._found[crawl], "page")
+            del self._found[crawl]
+
+    def forget_offered(self) -> None:
+        """After an outage, Redis may have lost links that it had taken."""
+        self._offered.clear()
 
     def find_sitemaps(self, seed: Entry, robots: Robots | None, crawl: CrawlRules) -> None:
         if (key := (crawl.id, origin_of(seed.url))) not in self._searched:
@@ -105,8 +106,6 @@ class Discovery:
         ]
 
     def _unoffered(self, crawl: CrawlRules, role: int, is_within_depth: bool, urls: list[str]) -> list[str]:
-        if self._outages != self._node.outages:
-            self._outages, self._offered = self._node.outages, {}
         offered = self._offered.setdefault((crawl.id, role, is_within_depth), set())
         if len(offered) > _MOST_REMEMBERED:
             offered.clear()

@@ -1,50 +1,75 @@
-"""A redirect's target is a URL of its own, and passes the same admission as any other."""
+"""A redirect's target is a request of its own, and passes the same admission as any other."""
 
 import msgspec
 
+from hostwise._frontier.admission import Admission
 from hostwise._frontier.rules import CrawlRules
-from hostwise._model.records import Entry, Role, Verdict, url_id
-from hostwise._settings.per_host import HostSettings
+from hostwise._model.records import Entry, Role, Verdict
+from hostwise._net.exchange import Exchange
 from hostwise._state import leases
-from hostwise._state.leases import Change
-from hostwise._turn.answers import Answer
-from hostwise._turn.node import Node
-from hostwise._web.urls import BadUrl, host_of, registered_domain, resolve_location
+from hostwise._state.leases import Change, Queued
+from hostwise._state.state import State
+from hostwise._web.urls import BadUrl, host_of, origin_of, registered_domain, resolve_location
 
 _MOST_RETURNS_TO_A_URL = 2
 _WAITS_FOR_A_COMMIT = 3
+_HOP = " -> "
+
+
+def redirected(entry: Entry, status: int, url: str) -> Entry:
+    """The request that follows a redirect to `url` (RFC 9110 §15.4). Pure."""
+    onward = Entry(url, entry.role, entry.depth, entry.url, entry.priority, entry.meta, nesting=entry.nesting)
+    onward.label, onward.recheck, onward.is_also_sitemap = entry.label, entry.recheck, entry.is_also_sitemap
+    becomes_get = entry.method != "HEAD" if status == 303 else entry.method == "POST" and status in (301, 302)
+    if not becomes_get:
+        onward.method, onward.body, onward.content_type = entry.method, entry.body, entry.content_type
+    if entry.key is not None:
+        # Requests that their keys keep apart must not meet at the target.
+        is_same = (url, onward.method) == (entry.url, entry.method)
+        onward.key = entry.key if is_same else f"{entry.key.partition(_HOP)[0]}{_HOP}{onward.method} {url}"
+    return onward
+
+
+def keeps_headers(source: str, target: str) -> bool:
+    """Headers stay with their origin, and follow it from http to https on the usual ports."""
+    origin = origin_of(source)
+    is_upgrade = origin == f"http://{host_of(source)}" and origin_of(target) == f"https://{host_of(source)}"
+    return origin == origin_of(target) or is_upgrade
 
 
 class Redirects:
-    def __init__(self, node: Node, host: HostSettings) -> None:
-        self._state, self._admission, self._most = node.state, node.admission, host.http.max_redirects
+    def __init__(self, state: State, admission: Admission, most: int) -> None:
+        self._state, self._admission, self._most = state, admission, most
 
-    def follow(self, answer: Answer, verdict: Verdict) -> Change:
+    def follow(
+        self, queued: Queued, crawl: CrawlRules, exchange: Exchange, verdict: Verdict, *, has_new_cookie: bool
+    ) -> Change:
         """Targets go to the front: a signed URL may expire, and other pages may need a consent page's cookie."""
-        queued, entry = answer.queued, answer.queued.entry
+        entry = queued.entry
         try:
-            target = verdict.redirect_to = _target(entry.url, answer.exchange.headers.get("location"))
+            onward = redirected(entry, exchange.status, _target(entry.url, exchange.headers.get("location")))
         except BadUrl as error:
             verdict.outcome, verdict.reason = "http_error", f"bad Location: {error}"
             return leases.end(queued, verdict)
+        verdict.redirect_to, verdict.redirect_id = onward.url, onward.special_id
+        if entry.headers is not None and keeps_headers(entry.url, onward.url):
+            onward.headers = self._state.frontier.headers_of(crawl.id, entry)
 
-        chain, got_cookie = (*entry.redirects, url_id(entry.url)), entry.got_cookie or answer.has_new_cookie
-        visits = chain.count(url_id(target))
-        onward = Entry(target, entry.role, entry.depth, entry.url, entry.priority, entry.meta, nesting=entry.nesting)
-        onward.redirects, onward.got_cookie, onward.recheck = chain, got_cookie and not visits, entry.recheck
-        onward.is_also_sitemap = entry.is_also_sitemap
+        chain, got_cookie = (*entry.redirects, queued.id), entry.got_cookie or has_new_cookie
+        visits = chain.count(onward.id)
+        onward.redirects, onward.got_cookie = chain, got_cookie and not visits
         again = msgspec.structs.replace(entry, attempts=entry.attempts + 1)
 
-        if visits and not self._may_return(target, visits, got_cookie):
+        if visits and not self._may_return(onward.url, visits, got_cookie):
             verdict.outcome, verdict.reason = "gave_up", "redirect loop"
         elif len(chain) > self._most:
             verdict.outcome, verdict.reason = "gave_up", f"more than {self._most} redirects (http.max_redirects)"
-        elif target == entry.url:
+        elif onward.id == queued.id:
             again.redirects, again.got_cookie = chain, False
             return leases.move_to_back(queued, again)
         elif not visits:
-            self._offer(onward, answer.crawl)
-        elif not self._return_to(onward, answer.crawl) and again.attempts <= _WAITS_FOR_A_COMMIT:
+            self._offer(onward, crawl)
+        elif not self._return_to(onward, crawl) and again.attempts <= _WAITS_FOR_A_COMMIT:
             again.got_cookie = True
             return leases.defer(queued, again, 1.0)
         return leases.end(queued, verdict, leases.ALIVE)
