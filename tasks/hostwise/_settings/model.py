@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from hostwise._errors import UsageError
 from hostwise._settings import values
 from hostwise._settings.units import Duration, PositiveDuration, Size
 from hostwise._settings.values import Count, Integer, Name, OneOrMany, PositiveCount, Section
-from hostwise_backoff._inner import Curve
+from hostwise_backoff._inner import THROTTLE_STATUSES, Curve
 
 SOFTWARE = f"hostwise/{version('hostwise')}"
 TURN_STAGES = ("fetch", "links", "store")
@@ -29,6 +30,7 @@ class Http(Section):
     auth: values.Credentials | None = Field(default=None, repr=False)
     proxy: values.HttpUrl | None = Field(default=None, repr=False)
     ca_bundle: str | None = None
+    verify: bool = True
     adapter: values.Adapter = "fast"
     classify: values.ImportPath | None = None
     before_request: values.ImportPath | None = None
@@ -43,7 +45,7 @@ class Politeness(Section):
 
 
 class Backoff(Section):
-    status_codes: Annotated[tuple[_ErrorStatus, ...], OneOrMany] = (429, 503)
+    status_codes: Annotated[tuple[_ErrorStatus, ...], OneOrMany] = THROTTLE_STATUSES
     base: Duration = _MINUTE
     factor: Annotated[float, Field(ge=1)] = 2.0
     max: Duration = _DAY
@@ -53,13 +55,18 @@ class Backoff(Section):
     on_exceptions: bool = False
     url_retries: Count = 5
     give_up_after: PositiveDuration = 3 * _DAY
+    wait: values.ImportPath | None = None
 
     def curve(self) -> Curve:
-        return Curve(self.base, self.factor, self.max, self.decay, self.jitter, self.max_retry_after)
+        wait = values.import_object(self.wait, "backoff.wait") if self.wait else None
+        if isinstance(wait, type):
+            raise UsageError(f"backoff.wait: {self.wait} is a class; name a strategy, such as wait_fixed(30)")
+        return Curve(self.base, self.factor, self.max, self.decay, self.jitter, self.max_retry_after, wait=wait)
 
 
 class Robots(Section):
     obey: bool = True
+    token: Annotated[str, Field(pattern=r"^[A-Za-z_-][\w.-]*$")] | None = None
     cache: PositiveDuration = _DAY
     max_crawl_delay: Duration = 5 * _MINUTE
     defer: bool = True
@@ -155,6 +162,7 @@ class Log(Section):
 class Settings(Section):
     redis: values.RedisUrl | None = Field(default=None, repr=False)
     broker: values.BrokerUrl | None = Field(default=None, repr=False)
+    app: values.AppPath | None = None
     partitions: Annotated[PositiveCount, Field(le=1024)] = 16
     out: Annotated[str, Field(min_length=1)] = "out"
     allow_private: values.PrivateRanges = False
@@ -191,6 +199,13 @@ class Settings(Section):
                 raise ValueError(f"stage.{name}.partitions: expected at most partitions ({self.partitions})")
         if "timeout" in self.stage.get("fetch", Stage()).model_fields_set:
             raise ValueError("stage.fetch.timeout: fetching is bounded by http.timeout and http.deadline")
+        return self
+
+    @model_validator(mode="after")
+    def _verifies_by_default(self) -> Self:
+        for pattern, http in [("*", self.http), *((pattern, host.http) for pattern, host in self.hosts.items())]:
+            if not http.verify and not pattern.strip("*?."):
+                raise ValueError('http.verify: false is allowed only for some hosts, under hosts."<pattern>"')
         return self
 
     def policy_of(self, stage: str) -> Policy:

@@ -1,10 +1,12 @@
 """The settings that hold for one host, after `hosts."<pattern>"` overrides."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import translate
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from hostwise._errors import UsageError
 from hostwise._net.options import HttpOptions
@@ -24,6 +26,8 @@ class HostSettings:
     curve: Curve
     options: HttpOptions
     token: str
+    classify: Callable[..., object] | None
+    login: Callable[..., object] | None
 
 
 def normalize_host(text: str) -> str:
@@ -58,7 +62,7 @@ class PerHost:
         return self._combine(tuple(patterns))
 
     def check(self) -> list[str]:
-        """Fail on a file or an adapter that is missing. Return warnings about backoff that would do nothing."""
+        """Fail on a file, an adapter or a hook that is missing. Return warnings about backoff that would do nothing."""
         warnings = _inert_backoff(self._combine(()).backoff)
         for pattern in self._settings.hosts:
             found = _inert_backoff(self._combine((pattern,)).backoff)
@@ -74,8 +78,21 @@ class PerHost:
             politeness = politeness.model_copy(update=given(override.politeness))
             backoff = backoff.model_copy(update=given(override.backoff))
             queue = override.queue or queue
-        options = _http_options(http, settings)
-        return HostSettings(http, politeness, backoff, queue, backoff.curve(), options, agent_token(http.user_agent))
+        return HostSettings(
+            http,
+            politeness,
+            backoff,
+            queue,
+            backoff.curve(),
+            _http_options(http, settings),
+            token=agent_token(settings.robots.token or http.user_agent),
+            classify=_hook(http.classify, "http.classify"),
+            login=_hook(http.login, "http.login"),
+        )
+
+
+def _hook(path: str | None, setting: str) -> Callable[..., Any] | None:
+    return import_object(path, setting) if path else None
 
 
 def _http_options(http: Http, settings: Settings) -> HttpOptions:
@@ -92,6 +109,8 @@ def _http_options(http: Http, settings: Settings) -> HttpOptions:
         ca_bundle=http.ca_bundle,
         adapter=import_object(http.adapter, "http.adapter") if ":" in http.adapter else http.adapter,
         allow_private=settings.allow_private,
+        verify=http.verify,
+        before_request=_hook(http.before_request, "http.before_request"),
     )
 
 
@@ -108,10 +127,10 @@ def _check_ca_bundle(path: str) -> None:
 def _inert_backoff(backoff: Backoff) -> list[str]:
     checks = [
         (not backoff.status_codes, "status_codes is empty: no status blocks a host"),
-        (backoff.base == 0, "base is 0: a signal without Retry-After blocks nothing"),
+        (backoff.base == 0 and not backoff.wait, "base is 0: a signal without Retry-After blocks nothing"),
         (backoff.max == 0, "max is 0: a signal without Retry-After blocks nothing"),
-        (0 < backoff.max <= backoff.base, "max is not above backoff.base: blocks never grow"),
-        (backoff.factor == 1, "factor is 1: blocks never grow"),
+        (0 < backoff.max <= backoff.base and not backoff.wait, "max is not above backoff.base: blocks never grow"),
+        (backoff.factor == 1 and not backoff.wait, "factor is 1: blocks never grow"),
         (backoff.decay == 0, "decay is 0: the level is forgiven at once, so blocks never grow"),
         (backoff.max_retry_after == 0, "max_retry_after is 0: Retry-After blocks nothing"),
     ]

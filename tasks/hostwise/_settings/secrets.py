@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from hostwise._settings.model import Settings
+from hostwise._settings.model import Settings, given
 
 _SECRET_NAME = re.compile(r"auth|token|secret|password|key|cookie|credential", re.IGNORECASE)
 _USERINFO = re.compile(r"(?<=://)[^/\s@]*:([^/\s]*)(?=@)")
@@ -35,9 +35,10 @@ def flatten(settings: Settings) -> Iterator[tuple[str, Any]]:
 def comparable(settings: Settings) -> dict[str, str]:
     """The settings that workers can publish, for `doctor` to compare."""
     local = ("redis", "broker", "out", "flower.", "log.", "options.", "peers.")
+    hosts = {pattern: given(override) for pattern, override in settings.hosts.items()}
     return {
         key: json.dumps(value, default=str)
-        for key, value in flatten(settings)
+        for key, value in _leaves("", settings.model_dump(by_alias=True) | {"hosts": hosts})
         if not key.startswith(local) and not re.search(r"(^|\.)http\.(headers\.|auth$|proxy$)", key)
     }
 

@@ -7,14 +7,25 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
-_SECONDS = {"": 1.0, "ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
+_SECONDS = {
+    name: seconds
+    for seconds, names in (
+        (0.001, "ms msec millisecond milliseconds"),
+        (1.0, "s sec secs second seconds"),
+        (60.0, "m min mins minute minutes"),
+        (3600.0, "h hr hrs hour hours"),
+        (86400.0, "d day days"),
+        (604800.0, "w week weeks"),
+    )
+    for name in names.split()
+}
 _BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _QUANTITY = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*")
 _LONGEST = 3650 * 86400
 
 
 def parse_duration(value: object) -> float:
-    seconds = value.total_seconds() if isinstance(value, timedelta) else _quantity(value, _SECONDS)
+    seconds = value.total_seconds() if isinstance(value, timedelta) else _sum_of_parts(value)
     if seconds is None or seconds < 0:
         raise ValueError("expected a duration: seconds, or like 500ms, 10s, 5m, 2h, 14d")
     if seconds > _LONGEST:
@@ -30,10 +41,20 @@ def parse_size(value: object) -> int:
 
 
 def describe_duration(seconds: float) -> str:
-    for unit in ("d", "h", "m"):
-        if seconds >= 2 * _SECONDS[unit] or seconds == _SECONDS[unit]:
-            return f"{seconds / _SECONDS[unit]:.3g}{unit}"
-    return f"{seconds:.3g}s"
+    """In the two largest units: 0.25s, 45s, 4m 56s, 3h, 2d 6h."""
+    if seconds < 59.95:
+        return f"{seconds:.3g}s"
+    large, small = ("m", "s") if seconds < 3599.5 else ("h", "m") if seconds < 86370 else ("d", "h")
+    whole, rest = divmod(round(seconds / _SECONDS[small]), round(_SECONDS[large] / _SECONDS[small]))
+    return f"{whole}{large} {rest}{small}" if rest else f"{whole}{large}"
+
+
+def _sum_of_parts(value: object) -> float | None:
+    """Whatever `describe_duration` writes can be typed back."""
+    if not isinstance(value, str) or _QUANTITY.fullmatch(value.lower()):
+        return _quantity(value, {"": 1.0, **_SECONDS})
+    parts = [_quantity(part, _SECONDS) for part in re.split(r"(?<=[a-z])\s*(?=\d)", value.lower())]
+    return None if None in parts else sum(filter(None, parts))
 
 
 def _quantity(value: object, units: dict[str, float] | dict[str, int]) -> float | None:
