@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 from hostwise import Crawler
+from hostwise._bodies.spool import Spool
 from hostwise._model.records import Verdict
 from hostwise._settings.sources import parse_assignments
 from hostwise._state import leases
@@ -120,7 +121,7 @@ def _fill(crawl, count, hosts):
 
 def _finish(state):
     """A worker's own steps in Redis (wake-up, lease, commits, release), with a made-up answer for each request."""
-    file, digest = new_file_name(), payload_digest(b"")
+    file, digest = new_file_name(), payload_digest(Spool())
     while wakeups := state.wakeups.sweep(range(state.database.partitions), patience=3600)[0]:
         for wakeup in wakeups:
             lease = leases.Lease.acquire(state.database, wakeup.host, wakeup.generation, 600)

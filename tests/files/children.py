@@ -11,7 +11,7 @@ _IMPORTS = """
 import os, sys
 from hostwise._errors import StorageError
 from hostwise._warc.blobs import open_blobs
-from hostwise._warc.reader import read_response
+from hostwise._warc.reader import open_response
 from hostwise._warc.writer import open_warc_writer
 from tests.files.samples import capture
 """

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from warcio.archiveiterator import ArchiveIterator
 
+from hostwise._bodies.spool import Spool
 from hostwise._warc.records import Capture, payload_digest
 
 REQUEST = b"GET / HTTP/1.1\r\nHost: example.org\r\n\r\n"
@@ -14,14 +15,16 @@ AT = 1_700_000_000.25
 
 def capture(body=b"<p>hello</p>", *, fields=None, **changes):
     fields = b"Content-Length: %d\r\n" % len(body) if fields is None else fields
+    spool = Spool()
+    spool.write(body)
     values = {
         "url": "https://example.org/",
         "at": AT,
         "request_head": REQUEST,
         "response_head": b"HTTP/1.1 200 OK\r\n" + fields + b"\r\n",
-        "raw_body": body,
+        "raw_body": spool,
         "address": "192.0.2.1",
-        "digest": payload_digest(body),
+        "digest": payload_digest(spool),
     }
     return Capture(**values | changes)
 

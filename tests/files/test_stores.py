@@ -11,9 +11,9 @@ import pytest
 from hostwise._errors import StorageError, UsageError
 from hostwise._warc import segments as warc_segments
 from hostwise._warc.blobs import FolderBlobs, open_blobs
-from hostwise._warc.reader import read_response
-from hostwise._warc.segments import MAX_UPLOADS, SegmentWarcWriter
-from hostwise._warc.writer import open_warc_writer
+from hostwise._warc.reader import open_response
+from hostwise._warc.segments import MAX_UPLOADS, Segments
+from hostwise._warc.writer import WarcWriter, open_warc_writer
 from tests.files.children import output_of
 from tests.files.samples import capture, checked_records
 from tests.support.processes import eventually
@@ -100,7 +100,7 @@ def test_a_confirmed_segment_is_a_whole_warc_file_on_s3(s3):
     assert [record.type for record in records] == ["warcinfo", "request", "response", "request", "response"]
     unconfirmed = writer.append([capture(b"three")])[0]
     writer.close()
-    assert read_response(s3, unconfirmed).raw_body == b"three"
+    assert open_response(s3, unconfirmed).content() == b"three"
 
 
 def test_many_greenlets_share_few_uploads(s3, server):
@@ -118,13 +118,13 @@ def test_many_greenlets_share_few_uploads(s3, server):
     assert len({file for file, _, _ in lines}) <= 50
     for number in range(0, 1000, 37):
         file, offset, length = lines[number]
-        assert read_response(s3, (file, int(offset), int(length))).raw_body == b"%d" % number
+        assert open_response(s3, (file, int(offset), int(length))).content() == b"%d" % number
 
 
 def test_a_failed_upload_fails_every_confirm_that_covers_it_and_no_other(tmp_path, monkeypatch):
     monkeypatch.setattr(warc_segments, "_REMEMBERED", 2)
     monkeypatch.setattr(warc_segments, "LINGER", 0)
-    writer = SegmentWarcWriter(FolderBlobs(tmp_path), 10**9, "test")
+    writer = WarcWriter(Segments(FolderBlobs(tmp_path), 10**9, "test"), "test")
     (tmp_path / "warc").write_text("in the way")
     lost = [writer.append([capture()])[0] for _ in range(3)]
     for location in lost:
@@ -149,7 +149,7 @@ def test_appends_wait_while_the_store_is_stalled(tmp_path):
             super().put(name, data)
 
     blobs, body = Stalled(tmp_path), random.Random(0).randbytes(2000)
-    writer = SegmentWarcWriter(blobs, 1000, "test")
+    writer = WarcWriter(Segments(blobs, 1000, "test"), "test")
     with ThreadPoolExecutor(20) as pool:
         try:
             for _ in range(40):
@@ -161,19 +161,20 @@ def test_appends_wait_while_the_store_is_stalled(tmp_path):
         finally:
             resume.set()
     writer.confirm(appended)
-    assert [read_response(blobs, location).raw_body for location in appended] == [body] * 40
+    assert [open_response(blobs, location).content() for location in appended] == [body] * 40
 
 
 def test_killing_the_uploader_fails_those_who_wait_for_it(tmp_path):
     program = """
         import gevent, gevent.event
-        from hostwise._warc.segments import SegmentWarcWriter
+        from hostwise._warc.segments import Segments
+        from hostwise._warc.writer import WarcWriter
         class Stalled:
             uploader = gevent.event.AsyncResult()
             def put(self, name, data):
                 self.uploader.set(gevent.getcurrent())
                 gevent.sleep(100)
-        writer = SegmentWarcWriter(Stalled(), 10**9, "test")
+        writer = WarcWriter(Segments(Stalled(), 10**9, "test"), "test")
         def confirm(at):
             try:
                 writer.confirm([at])

@@ -11,7 +11,7 @@ import pytest
 
 from hostwise._errors import StorageError
 from hostwise._warc.blobs import open_blobs
-from hostwise._warc.reader import StoredResponse, read_response
+from hostwise._warc.reader import open_response
 from hostwise._warc.records import Revisit, encode_capture, encode_warcinfo
 from hostwise._warc.repair import Marker
 from hostwise._warc.writer import open_warc_writer, repair_abandoned
@@ -59,20 +59,21 @@ def test_a_record_reads_back_while_its_file_is_open(writer, blobs):
         "x-crawler-transfer-encoding": "chunked",
         "content-length": str(len(body)),
     }
-    assert read_response(blobs, location) == StoredResponse(200, headers, body)
+    stored = open_response(blobs, location)
+    assert (stored.status, stored.headers, [*stored.raw_chunks()], stored.content()) == (200, headers, [body], b"page")
 
 
 @pytest.mark.parametrize(("not_modified", "status"), [(True, 304), (False, 200)])
 def test_a_revisit_reads_back_without_a_body(writer, blobs, not_modified, status):
-    response = read_response(blobs, writer.append([capture(revisit=Revisit(not_modified, AT, capture().digest))])[0])
-    assert (response.status, response.raw_body) == (status, b"")
+    response = open_response(blobs, writer.append([capture(revisit=Revisit(not_modified, AT, capture().digest))])[0])
+    assert (response.status, response.content()) == (status, b"")
 
 
 @pytest.mark.parametrize(("offset", "length"), [(1, -1), (0, -1), (0, 1)])
 def test_a_wrong_location_is_a_storage_error(writer, blobs, offset, length):
     at = writer.append([capture()])[0]
     with pytest.raises(StorageError, match=at.file):
-        read_response(blobs, at._replace(offset=at.offset + offset, length=at.length + length))
+        open_response(blobs, at._replace(offset=at.offset + offset, length=at.length + length))
 
 
 def test_rotated_files_each_start_with_warcinfo_and_pass_warcio_check(writer, blobs, tmp_path):
@@ -86,7 +87,7 @@ def test_rotated_files_each_start_with_warcinfo_and_pass_warcio_check(writer, bl
     files = warc_files(tmp_path)
     assert len(files) > 15
     assert all(record_types(file)[:2] == ["warcinfo", "request"] for file in files)
-    assert [read_response(blobs, location).raw_body for location in locations] == bodies
+    assert [open_response(blobs, location).content() for location in locations] == bodies
     assert subprocess.run([sys.executable, "-m", "warcio.cli", "check", *files]).returncode == 0
     assert list((tmp_path / ".writing").iterdir()) == []
 
@@ -99,7 +100,7 @@ def test_a_full_disk_leaves_whole_records_and_writing_resumes(tmp_path):
             setrlimit(RLIMIT_FSIZE, (room, RLIM_INFINITY))
             body = os.urandom(5000)
             try:
-                print(read_response(open_blobs(sys.argv[1]), writer.append([capture(body)])[0]).raw_body == body)
+                print(open_response(open_blobs(sys.argv[1]), writer.append([capture(body)])[0]).content() == body)
             except StorageError as error:
                 print(str(error).rpartition(": ")[2])
         writer.close()
@@ -128,7 +129,7 @@ def test_records_in_a_deleted_file_are_not_confirmed(writer, blobs, tmp_path):
     shutil.rmtree(tmp_path)
     with pytest.raises(StorageError, match="deleted"):
         writer.confirm([gone])
-    assert read_response(blobs, writer.append([capture()])[0]).status == 200
+    assert open_response(blobs, writer.append([capture()])[0]).status == 200
 
 
 def test_greenlets_append_and_rotate_while_a_native_thread_syncs(tmp_path):
@@ -140,7 +141,7 @@ def test_greenlets_append_and_rotate_while_a_native_thread_syncs(tmp_path):
             gevent.sleep(number / 5000)
             at = writer.append([capture(b"%d" % number)])[0]
             writer.confirm([at])
-            return read_response(blobs, at).raw_body == b"%d" % number
+            return open_response(blobs, at).content() == b"%d" % number
         def keep_syncing():
             while not stored:
                 writer.sync()

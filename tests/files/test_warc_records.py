@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hostwise._bodies.spool import Spool
 from hostwise._warc.records import Revisit, encode_capture, encode_warcinfo, payload_digest
 from tests.files.samples import AT, REQUEST, capture, checked_records
 
@@ -25,7 +26,7 @@ def sha1(data):
 
 @given(st.binary())
 def test_payload_digest_is_sha1_in_base32(body):
-    assert payload_digest(body) == sha1(body)
+    assert payload_digest(Spool(body)) == sha1(body)
 
 
 def test_a_request_points_to_its_response():

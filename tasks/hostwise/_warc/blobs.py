@@ -1,13 +1,19 @@
 """Named, immutable files in a folder or an S3 bucket."""
 
+import base64
 import contextlib
+import hashlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
 from hostwise._errors import StorageError, UsageError
+from hostwise._warc.threads import off_loop
+
+MAX_PARTS = 10_000  # of one S3 upload
+_MOST_HASHED_ON_LOOP = 1024 * 1024
 
 
 class Blobs(Protocol):
@@ -118,7 +124,28 @@ class S3Blobs:
 
     def put(self, name: str, data: bytes) -> None:
         with self._errors("write", name):
-            self._client.put_object(Bucket=self._bucket, Key=self._key(name), Body=data)
+            self._client.put_object(Bucket=self._bucket, Key=self._key(name), Body=data, ContentMD5=_md5(data))
+
+    @contextlib.contextmanager
+    def upload(self, name: str) -> Iterator[Callable[[bytes], None]]:
+        """Give a function that adds a part. The blob appears, whole, when the block ends without an error."""
+        target = {"Bucket": self._bucket, "Key": self._key(name)}
+        parts: list[dict[str, object]] = []
+
+        def add_part(data: bytes) -> None:
+            number = len(parts) + 1
+            answer = self._client.upload_part(**target, PartNumber=number, Body=data, ContentMD5=_md5(data))
+            parts.append({"PartNumber": number, "ETag": answer["ETag"]})
+
+        with self._errors("write", name):
+            target["UploadId"] = self._client.create_multipart_upload(**target)["UploadId"]
+            try:
+                yield add_part
+                self._client.complete_multipart_upload(**target, MultipartUpload={"Parts": parts})
+            except BaseException:
+                with contextlib.suppress(StorageError), self._errors("abandon", name):
+                    self._client.abort_multipart_upload(**target)
+                raise
 
     def read(self, name: str, offset: int, length: int) -> bytes:
         key = self._key(name)
@@ -150,6 +177,15 @@ class S3Blobs:
             raise StorageError(f"{action}: no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY") from error
         except (BotoCoreError, ClientError, HTTPError, OSError, ValueError) as error:
             raise StorageError(f"{action}: {error}") from error
+
+
+def _md5(data: bytes) -> str:
+    """A bucket with Object Lock refuses an upload with no checksum, and this is the one that every server knows."""
+
+    def digest() -> bytes:
+        return hashlib.md5(data, usedforsecurity=False).digest()
+
+    return base64.b64encode(off_loop(digest) if len(data) > _MOST_HASHED_ON_LOOP else digest()).decode()
 
 
 def _checked(name: str) -> str:

@@ -2,23 +2,28 @@
 
 import contextlib
 import os
+import threading
 from _thread import RLock
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from io import FileIO
 from itertools import accumulate
 from pathlib import Path
 
 from hostwise._errors import StorageError
 from hostwise._warc.blobs import make_folder, storage_errors, sync_folder
-from hostwise._warc.records import Capture, WarcLocation, encode_capture, encode_warcinfo, new_file_name
+from hostwise._warc.records import WarcLocation, encode_warcinfo, new_file_name
 from hostwise._warc.repair import Marker
+from hostwise._warc.threads import off_loop, take
 
 _MAX_RETIRED = 8
+_MAX_WHOLE_FILES = 16  # being written at once; each holds two descriptors
+_STEP = 1024 * 1024
+_MOST_UNSYNCED = 64 * _STEP
 
 
 class _GrowingFile:
-    def __init__(self, root: Path) -> None:
-        self.name = new_file_name()
+    def __init__(self, root: Path, name: str) -> None:
+        self.name = name
         self.path = root / self.name
         self.size = 0
         self.torn = False
@@ -46,6 +51,14 @@ class _GrowingFile:
             raise
         self.size += written
 
+    def write_some(self, pieces: Iterator[bytes]) -> bool:
+        """Return whether there were any. Flushing on the way keeps the last fsync, and other files', short."""
+        before = self.size
+        self.write(take(pieces, _STEP))
+        if self.size // _MOST_UNSYNCED > before // _MOST_UNSYNCED:
+            os.fsync(self._descriptor)  # Not `sync`: a repair can only start at the end of a record.
+        return self.size > before
+
     def is_deleted(self) -> bool:
         return os.fstat(self._descriptor).st_nlink == 0
 
@@ -71,8 +84,10 @@ class _GrowingFile:
                 self._marker.remove()
 
 
-class FolderWarcWriter:
+class GrowingFiles:
     """Appends never wait for the disk: `sync` does every fsync, and closes the files that rotation retired."""
+
+    gather_for = 0.0
 
     def __init__(self, root: Path, rotate_bytes: int, software: str) -> None:
         self._root = root
@@ -85,10 +100,10 @@ class FolderWarcWriter:
         # Native locks, which gevent does not patch: they are shared with a native thread, and no holder yields.
         self._state_lock = RLock()
         self._sync_lock = RLock()
+        self._whole_files = threading.Semaphore(_MAX_WHOLE_FILES)
 
-    def append(self, captures: Sequence[Capture]) -> list[WarcLocation]:
-        if not (members := [member for capture in captures for member in encode_capture(capture)]):
-            return []
+    def add(self, captures: Sequence[tuple[bytes, bytes]]) -> list[WarcLocation]:
+        members = [member for pair in captures for member in pair]
         if len(self._retired) >= _MAX_RETIRED:
             self.sync()
         with self._state_lock:
@@ -101,7 +116,23 @@ class FolderWarcWriter:
             offsets = list(accumulate(map(len, members), initial=file.size - len(records)))
         return [WarcLocation(file.name, offsets[i], len(members[i])) for i in range(1, len(members), 2)]
 
-    def confirm(self, locations: Iterable[WarcLocation]) -> None:
+    def write_file(self, name: str, pieces: Iterator[bytes], about: int) -> int:
+        with self._whole_files, storage_errors(f"write a WARC file in {self._root}"):
+            file = _GrowingFile(self._root, name)
+            try:
+                while off_loop(lambda: file.write_some(pieces)):
+                    pass
+                off_loop(file.sync)
+                if file.is_deleted():
+                    raise StorageError(f"{file.path} was deleted while it was being written")
+            except BaseException:
+                file.size = 0  # so that closing removes it
+                raise
+            finally:
+                off_loop(file.close)
+        return file.size
+
+    def confirm(self, locations: Iterable[WarcLocation], spare: float) -> None:
         with self._state_lock, storage_errors(f"check the WARC file in {self._root}"):
             if self._current and self._current.is_deleted():
                 self._lost[self._current.name] = "the file was deleted while it was being written"
@@ -130,7 +161,7 @@ class FolderWarcWriter:
     def _write(self, records: bytes) -> _GrowingFile:
         file = self._current
         if file is None:
-            file = _GrowingFile(self._root)
+            file = _GrowingFile(self._root, new_file_name())
             records = encode_warcinfo(file.name, self._software) + records
         try:
             file.write(records)

@@ -38,19 +38,6 @@ def stored_response_head(head: bytes, body_length: int | None) -> bytes:
     return _SET_COOKIE.sub(_redact, head) if b"set-cookie" in lowered else head
 
 
-def parse_fields(head: bytes) -> tuple[str, dict[str, str]]:
-    """Return the first line and the fields by lower-case name. Lines that are no field are skipped."""
-    first_line, fields, _ = _split(head)
-    parsed: dict[str, str] = {}
-    for field in fields:
-        raw_name, colon, raw_value = field.partition(b":")
-        if colon and len(raw_name.split()) == 1:
-            name = raw_name.strip().lower().decode("latin-1")
-            value = b" ".join(line.strip() for line in raw_value.split(b"\n")).strip().decode("latin-1")
-            parsed[name] = f"{parsed[name]}, {value}" if name in parsed else value  # RFC 9110 §5.3
-    return first_line.strip().decode("latin-1"), parsed
-
-
 def _redact(field: re.Match[bytes]) -> bytes:
     return field[1] + b": [redacted]\r"
 

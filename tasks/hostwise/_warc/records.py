@@ -3,15 +3,18 @@
 import functools
 import os
 import random
+import re
 import string
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import sha1
-from typing import NamedTuple, cast
+from itertools import chain
+from typing import NamedTuple
 from urllib.parse import quote
 
-from isal import igzip_lib, isal_zlib
-
+from hostwise._bodies.spool import Spool
+from hostwise._warc import members
 from hostwise._warc.http_heads import stored_request_head, stored_response_head
 
 
@@ -25,13 +28,23 @@ class Revisit:
 @dataclass(slots=True)
 class Capture:
     url: str
-    at: float  # seconds since the epoch
+    at: float  # when the fetch began, in seconds since the epoch
     request_head: bytes
     response_head: bytes  # as received
-    raw_body: bytes  # de-chunked, still content-encoded
+    raw_body: Spool  # de-chunked, still content-encoded
     address: str | None
     digest: str  # payload_digest(raw_body)
     revisit: Revisit | None = None
+    request_body: bytes | None = None
+    method: str = "GET"
+    is_truncated: bool = False  # only the start of the body was read
+
+    def __post_init__(self) -> None:
+        self.raw_body = _spooled(self.raw_body)
+
+
+def _spooled(body: Spool | bytes) -> Spool:
+    return Spool(body) if isinstance(body, bytes) else body
 
 
 class WarcLocation(NamedTuple):
@@ -42,14 +55,9 @@ class WarcLocation(NamedTuple):
     length: int
 
 
-GZIP = 31  # zlib's `wbits` for a gzip wrapper
-BadGzip = cast(type[Exception], isal_zlib.error)  # isal's stub declares an instance
-# On HTML, level 1 is as small as level 2, and level 3 saves 3% for three times the CPU. Level 0 builds no Huffman
-# tables, which is most of what a record of a few hundred bytes costs.
-_PAGE_LEVEL = 1
-_SMALL_LEVEL = 0
-
-_RECORD = b"WARC/1.1\r\n%bContent-Length: %d\r\n\r\n%b%b\r\n\r\n"
+_OPENING = b"WARC/1.1\r\n%bContent-Length: %d\r\n\r\n%b"
+_END = b"\r\n\r\n"
+_TRUNCATED = b"WARC-Truncated: length\r\n"
 _REQUEST = (
     b"WARC-Type: request\r\nWARC-Record-ID: %b\r\n%bWARC-Concurrent-To: %b\r\n"
     b"Content-Type: application/http; msgtype=request\r\n"
@@ -64,13 +72,18 @@ _WARCINFO = (
     b"WARC-Type: warcinfo\r\nWARC-Record-ID: %b\r\nWARC-Date: %b\r\nWARC-Filename: %b\r\n"
     b"Content-Type: application/warc-fields\r\n"
 )
+_PACKED = re.compile(
+    rb"\ncontent-(?:encoding:[ \t]*(?:(?:x-)?gzip|deflate|br|zstd)|type:[ \t]*(?:"
+    rb"image/(?:jpeg|png|gif|webp|avif|heic|jxl)|video/|audio/(?!(?:x-)?wav)|font/woff"
+    rb"|application/(?:x-)?(?:g?zip|zstd|xz|bzip2|7z-compressed)))"
+)
 _VISIBLE = (string.ascii_letters + string.digits + string.punctuation).encode()
 _random = random.Random()
 os.register_at_fork(after_in_child=_random.seed)
 
 
-def payload_digest(raw_body: bytes) -> str:
-    return "sha1:" + _base32(sha1(raw_body, usedforsecurity=False).digest()).decode()
+def payload_digest(raw_body: Spool | bytes) -> str:
+    return "sha1:" + _base32(_spooled(raw_body).sha1()).decode()
 
 
 def new_file_name() -> str:
@@ -89,38 +102,52 @@ def encode_warcinfo(file_name: str, software: str) -> bytes:
 
 def encode_capture(capture: Capture) -> tuple[bytes, bytes]:
     """Return the request's member, and the response's or the revisit's."""
-    url, body, revisit = _token(capture.url), capture.raw_body, capture.revisit
+    request, response = stream_capture(capture)
+    return request, b"".join(response)
+
+
+def stream_capture(capture: Capture) -> tuple[bytes, Iterable[bytes]]:
+    """As `encode_capture`, with the second member in pieces. A body on disk is read as they are taken."""
+    url = _token(capture.url)
     shared = b"WARC-Date: %b\r\nWARC-Target-URI: %b\r\n" % (_date(int(capture.at)), url)
     if capture.address:
         shared += b"WARC-IP-Address: %b\r\n" % _token(capture.address)
     response_id = _record_id()
-    fields = _REQUEST % (_record_id(), shared, response_id)
-    request = _small_member(fields, stored_request_head(capture.request_head))
+    sent = stored_request_head(capture.request_head) + (capture.request_body or b"")
+    request = _small_member(_REQUEST % (_record_id(), shared, response_id), sent)
+    if revisit := capture.revisit:
+        # WARC 1.1 §6.7: under both profiles the payload is the original's, and so is its digest.
+        fields = _RESPONSE % (b"revisit", response_id, shared, _token(revisit.original_digest))
+        return request, [_revisit_member(capture, revisit, fields)]
+    # A block digest would hash the body a second time. The head has gzip's checksum.
+    fields = _RESPONSE % (b"response", response_id, shared, _token(capture.digest)) + _HOLDS_HTTP
+    return request, _response_member(capture, fields + _TRUNCATED if capture.is_truncated else fields)
 
-    if revisit is None:
-        # A block digest would hash the body a second time. The head has gzip's checksum.
-        fields = _RESPONSE % (b"response", response_id, shared, _token(capture.digest)) + _HOLDS_HTTP
-        return request, _member(fields, stored_response_head(capture.response_head, len(body)), body, _PAGE_LEVEL)
 
-    # WARC 1.1 §6.7: under both profiles the payload is the original's, and so is its digest.
+def _response_member(capture: Capture, fields: bytes) -> Iterable[bytes]:
+    body = capture.raw_body
+    head = stored_response_head(capture.response_head, None if capture.method == "HEAD" else body.size)
+    opening = _OPENING % (fields, len(head) + body.size, head)
+    if body.size > len(opening) and _PACKED.search(head.lower()):
+        return members.stored(chain([opening], body.chunks(), [_END]))
+    if (whole := body.in_memory()) is not None:
+        return [members.deflate(b"".join([opening, whole, _END]))]
+    return members.deflated(chain([opening], body.chunks(), [_END]))
+
+
+def _revisit_member(capture: Capture, revisit: Revisit, fields: bytes) -> bytes:
     profile = b"server-not-modified" if revisit.not_modified else b"identical-payload-digest"
-    fields = _RESPONSE % (b"revisit", response_id, shared, _token(revisit.original_digest))
-    fields += _REVISIT % (profile, url, _date(int(revisit.original_at)))
+    fields += _REVISIT % (profile, _token(capture.url), _date(int(revisit.original_at)))
     if revisit.not_modified:
         # The block stays empty. Given the 304's own head, pywb replays an empty 304 in place of the page.
-        return request, _small_member(fields, b"")
-    head = stored_response_head(capture.response_head, len(body) or None)
-    return request, _small_member(fields + _HOLDS_HTTP, head)
+        return _small_member(fields, b"")
+    head = stored_response_head(capture.response_head, capture.raw_body.size or None)
+    return _small_member(fields + _HOLDS_HTTP + _TRUNCATED, head)
 
 
 def _small_member(fields: bytes, block: bytes) -> bytes:
-    digest = _base32(sha1(block, usedforsecurity=False).digest())
-    return _member(b"%bWARC-Block-Digest: sha1:%b\r\n" % (fields, digest), block, b"", _SMALL_LEVEL)
-
-
-def _member(fields: bytes, head: bytes, body: bytes, level: int) -> bytes:
-    record = _RECORD % (fields, len(head) + len(body), head, body)
-    return igzip_lib.compress(record, level, igzip_lib.COMP_GZIP, igzip_lib.MEM_LEVEL_SMALL)
+    fields += b"WARC-Block-Digest: sha1:%b\r\n" % _base32(sha1(block, usedforsecurity=False).digest())
+    return members.deflate(_OPENING % (fields, len(block), block) + _END, members.SMALL_LEVEL)
 
 
 def _token(text: str) -> bytes:

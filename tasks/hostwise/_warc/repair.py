@@ -11,10 +11,8 @@ from io import FileIO
 from pathlib import Path
 from typing import BinaryIO
 
-from isal import isal_zlib
-
 from hostwise._warc.blobs import make_folder, storage_errors
-from hostwise._warc.records import GZIP, BadGzip
+from hostwise._warc.members import BadMember, Inflation
 
 MARKERS = ".writing"
 _CHUNK = 16 * 1024
@@ -83,12 +81,11 @@ def _cut_torn_tail(path: Path, synced: int) -> None:
 def _whole_members(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
     """Yield the first bytes and the end offset of each gzip member, up to the first that is torn or damaged."""
     while True:
-        inflater, opening = isal_zlib.decompressobj(GZIP), b""
-        while not inflater.eof:
-            if not (chunk := file.read(_CHUNK)):
-                return
-            try:
-                opening += inflater.decompress(chunk)[: 64 - len(opening)]
-            except BadGzip:
-                return
-        yield opening, file.seek(-len(inflater.unused_data), os.SEEK_CUR)
+        start, opening = file.tell(), b""
+        member = Inflation(iter(lambda: file.read(_CHUNK), b""))
+        try:
+            for piece in member:
+                opening += piece[: 64 - len(opening)]
+        except BadMember:
+            return
+        yield opening, file.seek(start + member.length)

@@ -3,23 +3,25 @@
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from hostwise._errors import StorageError
-from hostwise._warc.blobs import Blobs
-from hostwise._warc.records import Capture, WarcLocation, encode_capture, encode_warcinfo, new_file_name
+from hostwise._warc.blobs import MAX_PARTS, S3Blobs
+from hostwise._warc.records import WarcLocation, encode_warcinfo, new_file_name
+from hostwise._warc.threads import off_loop, take
 
 MAX_SEGMENT_BYTES = 8 * 1024 * 1024
 MAX_UPLOADS = 4
-LINGER = 0.1  # seconds from a segment's first record until a confirm uploads it
+PART_BYTES = 8 * 1024 * 1024
+LINGER = 0.1  # seconds from a segment's first record until a confirm with no time to spare uploads it
 _REMEMBERED = 1024
 
 
 @dataclass(slots=True)
 class _Segment:
     name: str
-    due: float
+    began: float
     members: list[bytes] = field(default_factory=list)
     size: int = 0
     failure: str | None = None
@@ -31,10 +33,12 @@ class _Segment:
         return WarcLocation(self.name, self.size - len(member), len(member))
 
 
-class SegmentWarcWriter:
+class Segments:
     """A group commit with no thread of its own: the first caller to find a segment full or due uploads it for all."""
 
-    def __init__(self, blobs: Blobs, rotate_bytes: int, software: str) -> None:
+    gather_for = 30.0
+
+    def __init__(self, blobs: S3Blobs, rotate_bytes: int, software: str) -> None:
         self._blobs = blobs
         self._segment_bytes = min(rotate_bytes, MAX_SEGMENT_BYTES)
         self._software = software
@@ -43,9 +47,21 @@ class SegmentWarcWriter:
         self._closed = False
         self._lock = threading.Lock()
         self._upload_slots = threading.Semaphore(MAX_UPLOADS)
+        self._part_slots = threading.Semaphore(MAX_UPLOADS)
 
-    def append(self, captures: Sequence[Capture]) -> list[WarcLocation]:
-        return [self._add(*encode_capture(capture)) for capture in captures]
+    def add(self, captures: Sequence[tuple[bytes, bytes]]) -> list[WarcLocation]:
+        return [self._add(request, response) for request, response in captures]
+
+    def write_file(self, name: str, pieces: Iterator[bytes], about: int) -> int:
+        part_bytes, size = max(PART_BYTES, 2 * about // MAX_PARTS), 0
+        with self._blobs.upload(name) as add_part:
+            while True:
+                with self._part_slots:  # A slot is for one part, so large files take turns, in bounded memory.
+                    if not (part := off_loop(lambda: take(pieces, part_bytes))):
+                        return size
+                    add_part(part)
+                    size += len(part)
+                    del part
 
     def _add(self, request: bytes, response: bytes) -> WarcLocation:
         while True:
@@ -58,13 +74,14 @@ class SegmentWarcWriter:
                     return segment.add(response)
             self._upload(segment)  # Waiting here for a slot is what bounds memory when the store is slow.
 
-    def confirm(self, locations: Iterable[WarcLocation]) -> None:
+    def confirm(self, locations: Iterable[WarcLocation], spare: float) -> None:
         for name, location in {location.file: location for location in locations}.items():
             if segment := self._recent.get(name):
-                if segment is self._open and not segment.settled.wait(max(0, segment.due - time.monotonic())):
+                due = segment.began + max(LINGER, spare)
+                if segment is self._open and not segment.settled.wait(max(0, due - time.monotonic())):
                     self._upload(segment)
                 self._await(segment)
-            else:  # too old to be remembered, so the store is asked
+            else:  # a file of its own, or too old to be remembered, so the store is asked
                 self._blobs.read(name, location.offset + location.length - 1, 1)
 
     def sync(self) -> None:
@@ -80,7 +97,7 @@ class SegmentWarcWriter:
             self._await(segment)
 
     def _begin_segment(self) -> _Segment:
-        segment = self._open = _Segment(new_file_name(), time.monotonic() + LINGER)
+        segment = self._open = _Segment(new_file_name(), time.monotonic())
         segment.add(encode_warcinfo(segment.name, self._software))
         self._recent[segment.name] = segment
         while len(self._recent) > _REMEMBERED and next(iter(self._recent.values())).settled.is_set():
