@@ -1,33 +1,26 @@
 """The connection to the shared state: one Redis or a cluster, its format version, and its partitions."""
 
-import re
 import time
 import zlib
 from collections.abc import Sequence
-from typing import Any, cast
-from urllib.parse import quote
+from typing import Any
 
-import hiredis
-from redis import BlockingConnectionPool, Redis, RedisCluster
-from redis.backoff import ExponentialBackoff
-from redis.exceptions import NoScriptError, RedisClusterException, RedisError, ResponseError
-from redis.retry import Retry
+from redis.exceptions import ClusterError, NoScriptError, TryAgainError
 
 from hostwise_backoff._clock import RedisClock
+from hostwise_backoff._redis import CONNECT_ERRORS, REDIS_ERRORS, connect, is_from_replica, round_trip
+from hostwise_backoff._redis_urls import escape_password, hide_password
 from hostwise_backoff._scripts import Call, load_script
+
+__all__ = ["CONNECT_ERRORS", "REDIS_ERRORS", "connect", "escape_password", "hide_password"]
 
 FORMAT_VERSION = 1
 DEFAULT_PARTITIONS = 16
 # The one key without a version in its name, so that any release can find it.
 FORMAT_KEY = "hostwise:format"
-REDIS_ERRORS = (RedisError, RedisClusterException)
-# redis-py reports a bad URL, option or certificate file with built-in exceptions.
-CONNECT_ERRORS = (*REDIS_ERRORS, ValueError, TypeError, OSError)
 
 _CLAIM_FORMAT = load_script("claim_format")
-_SECRET = re.compile(r"(?<=://)[^?]*(?=@)|(?<=password=)[^&]*")
-_SOUND_UP_TO_A_QUERY = re.compile(r"\w+://(?:[^/?#]*@)?(?:[\w.-]*|\[[\w:.]+\])(?::\d+)?(?:/[^?@#]*)?(?=\?\w+=)")
-_USERINFO = re.compile(r"(?<=://)([^/?#:\[]*):(.*)(?=@)")
+_CLUSTER_PATIENCE = 20.0
 
 
 class StateError(Exception):
@@ -36,17 +29,6 @@ class StateError(Exception):
 
 class PartitionMismatch(StateError):
     """The partition count is part of the state: with another, hosts would be looked for in the wrong place."""
-
-
-def hide_password(url: str) -> str:
-    return _SECRET.sub("***", escape_password(url))
-
-
-def escape_password(url: str) -> str:
-    """A pasted password may hold / ? # or ;. A URL parser would take part of it for the port, and print it."""
-    sound = _SOUND_UP_TO_A_QUERY.match(url)
-    end = sound.end() if sound else len(url)
-    return _USERINFO.sub(lambda found: ":".join(quote(part, "%") for part in found.groups()), url[:end], 1) + url[end:]
 
 
 class Database:
@@ -100,44 +82,51 @@ class Database:
 
     def _execute(self, calls: Sequence[Call]) -> list[Any]:
         replies = self._pipeline([call.command for call in calls])
-        unknown = [index for index, reply in enumerate(replies) if isinstance(reply, NoScriptError)]
-        if unknown:
+        # A script that was refused has written nothing, so it is sent again by itself.
+        if demoted := [index for index, reply in enumerate(replies) if is_from_replica(reply)]:
+            self._resend({index: calls[index].command for index in demoted}, replies)
+        if unknown := [index for index, reply in enumerate(replies) if isinstance(reply, NoScriptError)]:
             # EVAL also teaches the script to the node that needs it.
-            commands = [("EVAL", calls[index].script.source, *calls[index].command[2:]) for index in unknown]
-            for index, reply in zip(unknown, self._pipeline(commands), strict=True):
-                replies[index] = reply
+            self._resend({i: ("EVAL", calls[i].script.source, *calls[i].command[2:]) for i in unknown}, replies)
         return replies
 
+    def _resend(self, commands: dict[int, tuple[Any, ...]], replies: list[Any]) -> None:
+        for index, reply in zip(commands, self._pipeline(list(commands.values())), strict=True):
+            replies[index] = reply
+
     def _pipeline(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
-        if not self.is_cluster:
-            return _round_trip(self.redis.connection_pool, commands)
-        pipeline = self.redis.pipeline(transaction=False)
-        for command in commands:
-            pipeline.execute_command(*command)
-        return cast(list[Any], pipeline.execute(raise_on_error=False))
+        if self.is_cluster:
+            return _cluster_trip(self.redis, [_for_whole_slot(*command) for command in commands])
+        return round_trip(self.redis.connection_pool, commands)
 
 
-def _round_trip(pool: Any, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
-    """What redis-py's pipeline does, without its Python code for every argument, which cost more than the scripts."""
-    packed, connection = [b"".join(map(hiredis.pack_command, commands))], pool.get_connection()
+def _for_whole_slot(verb: str, script: str, key_count: int, key: str, *arguments: Any) -> tuple[Any, ...]:
+    """Keep a script off a slot that is moving, where it would see only some of the keys that it derives.
 
-    def next_reply() -> Any:
-        try:
-            return connection.read_response()
-        except ResponseError as error:
-            return error
+    The node that the slot leaves redirects a command whose keys it lacks, and the one that takes it refuses a
+    command with several keys, of which it lacks any. Neither a prefix nor the key that we add ever exists.
+    """
+    keys = (key,) if key == FORMAT_KEY else (key, f"{key}-")
+    return (verb, script, len(keys), *keys, *arguments)
 
-    def exchange() -> list[Any]:
-        connection.send_packed_command(packed)
-        return [next_reply() for _ in commands]
 
-    try:
-        return cast(list[Any], connection.retry.call_with_retry(exchange, lambda _: connection.disconnect()))
-    except BaseException:
-        connection.disconnect()  # unread replies must not reach the next caller
-        raise
-    finally:
-        pool.release(connection)
+def _cluster_trip(cluster: Any, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
+    """Wait for a slot that is moving, or whose node is being replaced."""
+    replies: list[Any] = [None] * len(commands)
+    waiting, gives_up_at = list(range(len(commands))), time.monotonic() + _CLUSTER_PATIENCE
+    while True:
+        pipeline = cluster.pipeline(transaction=False)
+        for index in waiting:
+            pipeline.execute_command(*commands[index])
+        for index, reply in zip(waiting, pipeline.execute(raise_on_error=False), strict=True):
+            replies[index] = reply
+        waiting = [index for index in waiting if isinstance(replies[index], ClusterError | TryAgainError)]
+        if not waiting or time.monotonic() > gives_up_at:
+            break
+        time.sleep(0.1)
+    for index in waiting:
+        replies[index] = ClusterError(f"a slot of the cluster is moving or down; run `hostwise doctor` ({replies[index]})")
+    return replies
 
 
 def _unwrap(replies: list[Any]) -> list[Any]:
@@ -145,15 +134,3 @@ def _unwrap(replies: list[Any]) -> list[Any]:
         if isinstance(reply, Exception):
             raise reply
     return replies
-
-
-def connect(url: str) -> tuple[Any, bool]:
-    """Return a client, and whether it is a cluster's. Nothing is written."""
-    url = escape_password(url)
-    options: dict[str, Any] = {"protocol": 2, "socket_timeout": 10, "socket_connect_timeout": 5}
-    retry = Retry(ExponentialBackoff(cap=0.2, base=0.02), retries=2)
-    single = Redis.from_pool(BlockingConnectionPool.from_url(url, max_connections=32, retry=retry, **options))
-    if not single.info("cluster").get("cluster_enabled"):
-        return single, False
-    single.close()
-    return RedisCluster.from_url(url, max_connections=10_000, **options), True

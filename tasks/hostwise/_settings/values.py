@@ -54,6 +54,8 @@ def _private_ranges(value: object) -> object:
     return tuple(str(ipaddress.ip_network(str(item).strip(), strict=False)) for item in value)
 
 
+_REDIS = r"rediss?(\+sentinel)?|unix"
+
 OneOrMany = BeforeValidator(_listed)
 Integer = Annotated[int, BeforeValidator(_not_boolean)]
 Count = Annotated[Integer, Field(ge=0, le=10**12)]
@@ -71,8 +73,10 @@ HeaderValue = Annotated[str, _matching(r"[\t\x20-\x7e]*", "printable ASCII on on
 UserAgent = Annotated[str, _matching(r"[A-Za-z_-][\x20-\x7e]*", "printable ASCII that starts with the robot's name")]
 Credentials = Annotated[str, _matching(r"[^:\s]+:.+", '"user:password"')]
 HttpUrl = Annotated[str, _matching(r"https?://\S+", "an http:// or https:// URL")]
-RedisUrl = Annotated[str, _matching(r"(rediss?|unix)://\S+", "a redis://, rediss:// or unix:// URL")]
-BrokerUrl = Annotated[str, _matching(r"(rediss?|unix|amqps?)://\S+", "a redis://, rediss://, unix:// or amqp:// URL")]
+RedisUrl = Annotated[str, _matching(rf"({_REDIS})://\S+", "a redis://, rediss://, redis+sentinel:// or unix:// URL")]
+BrokerUrl = Annotated[
+    str, _matching(rf"({_REDIS}|amqps?)://\S+", "a redis://, rediss://, redis+sentinel://, unix:// or amqp:// URL")
+]
 S3Url = Annotated[str, _matching(r"s3://\S+", "an s3://bucket/prefix URL")]
 Token = Annotated[str, _matching(r"[\x21-\x7e]+", "printable ASCII without spaces")]
 

@@ -1,0 +1,136 @@
+"""Clients for one Redis, for Sentinel and for a cluster, which find the new primary after a failover."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, cast
+
+import hiredis
+import redis
+from redis import BlockingConnectionPool, Redis, RedisCluster
+from redis.backoff import ExponentialBackoff, NoBackoff
+from redis.connection import parse_url
+from redis.exceptions import NoPermissionError, ReadOnlyError, RedisClusterException, RedisError, ResponseError
+from redis.retry import Retry
+from redis.sentinel import Sentinel, SentinelConnectionPool
+
+from hostwise_backoff._redis_urls import Sentinels, escape_password, sentinels_in
+
+REDIS_ERRORS = (RedisError, RedisClusterException)
+# redis-py reports a bad URL, option or certificate file with built-in exceptions.
+CONNECT_ERRORS = (*REDIS_ERRORS, ValueError, TypeError, OSError)
+
+_TIMEOUT = 10
+# Shorter than the timeout: when one connection turns out to be silent, none of its age is trusted again.
+_LONGEST_IDLE = _TIMEOUT - 1
+_OPTIONS: dict[str, Any] = {"protocol": 2, "socket_timeout": _TIMEOUT, "socket_connect_timeout": 5}
+_COMMAND_NAME = () if redis.VERSION >= (5, 3) else ("",)  # required before, and deprecated since
+
+
+class _Pool(BlockingConnectionPool):
+    """Opens a connection anew if it has lain idle. It may lead to a server that is gone, or a replica by now."""
+
+    _distrusted_before = 0.0
+
+    def get_connection(self, *_: Any, **__: Any) -> Any:
+        connection = super().get_connection(*_COMMAND_NAME)
+        now = time.monotonic()
+        if getattr(connection, "idle_since", now) < max(now - _LONGEST_IDLE, self._distrusted_before):
+            try:
+                connection.disconnect()
+                connection.connect()
+            except BaseException:
+                self.release(connection)
+                raise
+        return connection
+
+    def release(self, connection: Any) -> None:
+        connection.idle_since = time.monotonic()
+        super().release(connection)  # type: ignore[no-untyped-call]
+
+    def disconnect(self, inuse_connections: bool = True) -> None:
+        self._distrusted_before = time.monotonic()
+        if inuse_connections:
+            super().disconnect()
+
+
+class _SentinelPool(SentinelConnectionPool, _Pool):
+    pass
+
+
+def connect(url: str) -> tuple[Any, bool]:
+    """Return a client, and whether it is a cluster's. Nothing is written."""
+    # Each retry is on a new connection, which a name or a proxy may lead to a new primary.
+    retry = Retry(ExponentialBackoff(cap=0.2, base=0.02), retries=2)
+    options = _OPTIONS | {"max_connections": 32, "retry": retry}
+    options["retry_on_error"] = [redis.ConnectionError, redis.TimeoutError, ReadOnlyError]
+    url = escape_password(url)
+    if sentinels := sentinels_in(url):
+        return Redis.from_pool(_sentinel_pool(sentinels, options)), False
+    single = Redis.from_pool(_Pool.from_url(url, **options))
+    if not is_cluster_node(single):
+        return single, False
+    single.close()
+    return RedisCluster.from_url(url, max_connections=10_000, **_OPTIONS), True
+
+
+def is_cluster_node(client: Any) -> bool:
+    """INFO is among the commands that `-@dangerous` forbids, and some proxies lack HELLO."""
+    try:
+        return bool(client.info("cluster").get("cluster_enabled"))
+    except NoPermissionError:
+        return greeting_of(client)["mode"] == "cluster"
+
+
+def greeting_of(client: Any) -> dict[str, str]:
+    """What a server tells every user: its `version`, `mode` and `role`."""
+    reply = client.execute_command("HELLO")
+    pairs = reply.items() if isinstance(reply, dict) else zip(reply[::2], reply[1::2], strict=True)
+    return {name.decode(): value.decode() for name, value in pairs if isinstance(value, bytes)}
+
+
+def round_trip(pool: Any, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
+    """What redis-py's pipeline does, without its Python code for every argument, which cost more than the scripts.
+
+    If the connection fails, all the commands are sent again, although some may have run.
+    """
+    packed, connection = [b"".join(map(hiredis.pack_command, commands))], pool.get_connection()
+
+    def next_reply() -> Any:
+        try:
+            return connection.read_response()
+        except ResponseError as error:
+            return error
+
+    def exchange() -> list[Any]:
+        connection.send_packed_command(packed)
+        return [next_reply() for _ in commands]
+
+    def start_afresh(_: object = None) -> None:
+        connection.disconnect()
+        pool.disconnect(inuse_connections=False)
+
+    try:
+        replies = cast(list[Any], connection.retry.call_with_retry(exchange, start_afresh))
+        if any(map(is_from_replica, replies)):
+            start_afresh()
+        return replies
+    except BaseException:
+        connection.disconnect()  # unread replies must not reach the next caller
+        raise
+    finally:
+        pool.release(connection)
+
+
+def is_from_replica(reply: object) -> bool:
+    """Redis 6.2 wraps what a script's command said in an error of its own."""
+    return isinstance(reply, ResponseError) and (isinstance(reply, ReadOnlyError) or "-READONLY " in str(reply))
+
+
+def _sentinel_pool(sentinels: Sentinels, options: dict[str, Any]) -> _SentinelPool:
+    primary = dict(parse_url(sentinels.primary_url))  # type: ignore[no-untyped-call]
+    del primary["host"]
+    is_secure = bool(primary.pop("connection_class", None))
+    # A sentinel that does not answer is passed over for the next, so it gets little time and no retry.
+    quick = {"protocol": 2, "socket_timeout": 2, "socket_connect_timeout": 2, "retry": Retry(NoBackoff(), 0)}
+    manager = Sentinel(sentinels.addresses, sentinel_kwargs=quick | sentinels.options)
+    return _SentinelPool(sentinels.service, manager, ssl=is_secure, **(options | primary))  # type: ignore[no-untyped-call]

@@ -1,0 +1,54 @@
+"""Redis URLs as people paste them, and the form that names Sentinels."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+
+REDIS_SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
+
+_SENTINEL_PORT = 26379
+_SECRET = re.compile(r"(?<=://)[^?]*(?=@)|(?<=password=)[^&]*")
+_HOST = r"(?:[\w.-]*|\[[\w:.]+\])(?::\d+)?"
+_SOUND_UP_TO_A_QUERY = re.compile(rf"[\w+]+://(?:[^/?#]*@)?{_HOST}(?:,{_HOST})*(?:/[^?@#]*)?(?=\?\w+=)")
+_USERINFO = re.compile(r"(?<=://)([^/?#:\[]*):(.*)(?=@)")
+_SENTINEL_URL = re.compile(r"(rediss?)\+sentinel://([^/?]*@)?([^/?]+)/([\w.-]+)(?:/(\d*))?(?:\?(.*))?")
+
+
+@dataclass(frozen=True, slots=True)
+class Sentinels:
+    """What `redis+sentinel://[user:password@]host[:port],.../name[/db][?options]` says."""
+
+    addresses: list[tuple[str, int]]
+    service: str
+    options: dict[str, str | bool]  # for the connections to the sentinels themselves
+    primary_url: str  # the login, database and options of the primary. Its host is a placeholder
+
+
+def hide_password(url: str) -> str:
+    """The URL as it may be shown."""
+    return _SECRET.sub("***", escape_password(url))
+
+
+def escape_password(url: str) -> str:
+    """A pasted password may hold / ? # or ;. A URL parser would take part of it for the port, and print it."""
+    sound = _SOUND_UP_TO_A_QUERY.match(url)
+    end = sound.end() if sound else len(url)
+    return _USERINFO.sub(lambda found: ":".join(quote(part, "%") for part in found.groups()), url[:end], 1) + url[end:]
+
+
+def sentinels_in(url: str) -> Sentinels | None:
+    """None for a URL that names a server itself."""
+    if not url.partition("://")[0].endswith("+sentinel"):
+        return None
+    if not (found := _SENTINEL_URL.fullmatch(escape_password(url))):
+        raise ValueError("expected redis+sentinel://HOST:PORT,HOST:PORT/NAME, where NAME is what the sentinels monitor")
+    scheme, login, hosts, service, database, query = found.groups("")
+    given = dict(parse_qsl(query))
+    options: dict[str, str | bool] = {
+        name: given.pop(f"sentinel_{name}") for name in ("username", "password") if f"sentinel_{name}" in given
+    }
+    if scheme == "rediss":
+        options |= {"ssl": True} | {name: value for name, value in given.items() if name.startswith("ssl_")}
+    places = [urlsplit(f"//{host}") for host in hosts.split(",")]
+    addresses = [(place.hostname or "localhost", place.port or _SENTINEL_PORT) for place in places]
+    return Sentinels(addresses, service, options, f"{scheme}://{login}primary/{database or 0}?{urlencode(given)}")
