@@ -9,15 +9,10 @@ from typing import Any
 from hostwise._frontier.entries import to_entries
 from hostwise._model.receipt import Receipt, Rejection
 from hostwise._model.records import Entry, Location
-from hostwise._net.decoding import decode, known_codings
 from hostwise._state.roots import Roots
-from hostwise._warc.reader import read_response
-from hostwise._warc.records import WarcLocation
+from hostwise._warc.reader import open_response
 from hostwise._web.charset import decode_text
 from hostwise._web.urls import BadUrl, resolve
-
-# The body passed `http.max_body` when it was fetched, under whatever that node's setting was.
-_LARGEST_BODY = 2**40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,8 +51,5 @@ class Page:
 
 def read_stored(roots: Roots, location: Location) -> tuple[dict[str, str], bytes]:
     """Return a stored response's headers and its decompressed body."""
-    stored = roots.read(lambda blobs: read_response(blobs, WarcLocation(*location)))
-    body = stored.raw_body
-    for coding in known_codings(stored.headers.get("content-encoding", "")) if body else ():
-        body = decode(body, coding, _LARGEST_BODY)
-    return stored.headers, body
+    stored = roots.read(lambda blobs: open_response(blobs, location))
+    return stored.headers, stored.content()

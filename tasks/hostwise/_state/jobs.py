@@ -120,6 +120,12 @@ class Jobs:
             for position, _ in self._database.redis.zscan_iter(f"{prefix}jobs:{crawl_id}:{handler}", count=500):
                 yield partition, int(position)
 
+    def erase(self, crawl_id: str) -> None:
+        kinds = ("jobs", "job_retries", "job_crashes")
+        if keys := [f"{kind}:{crawl_id}:{stage}" for kind in kinds for stage in self._known_handlers()]:
+            for prefix in self._prefixes:
+                self._database.redis.unlink(*(prefix + key for key in keys))
+
     def _known_handlers(self) -> list[str]:
         return sorted(name.decode() for name in self._database.redis.smembers(f"{self._database.meta}handlers"))
 

@@ -58,3 +58,31 @@ local function forget_job(crawl, queue, job)
   call('HDEL', P .. 'job_crashes:' .. queue, job)
   count(crawl, 'jobs', -1)
 end
+
+-- After a crawl's flags have changed: its queues may run again.
+local function reopen_job_queues(crawl)
+end
+
+-- Everything was stopped, which is no fault of the pages that were in hand.
+local function return_all_claims()
+  for _, claim in ipairs(call('ZRANGE', P .. 'claims', 0, -1)) do
+    local queue, job = end_claim(claim)
+    if queue then return_job(queue, job, now) end
+  end
+  for _, key in ipairs(call('SMEMBERS', P .. 'job_queues')) do
+    call('DEL', P .. 'nudges:' .. string.match(key, '[^:]+$'))
+  end
+end
+
+-- Returns {stage, jobs that run or could run now, ...}.
+local function job_demands()
+  local stages, demands = {}, {}
+  for _, queue in ipairs(call('SMEMBERS', P .. 'job_queues')) do stages[string.match(queue, '[^:]+$')] = true end
+  for _, claim in ipairs(call('ZRANGE', P .. 'claims', 0, -1)) do stages[string.match(claim, ':(.*):')] = true end
+  for stage in pairs(stages) do
+    local due, running = job_demand(stage)
+    demands[#demands + 1] = stage
+    demands[#demands + 1] = due + running
+  end
+  return demands
+end
