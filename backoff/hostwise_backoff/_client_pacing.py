@@ -9,6 +9,7 @@ from hostwise_backoff._database import Database
 from hostwise_backoff._gate import Gate, Gates, milliseconds
 from hostwise_backoff._pace import Pacer
 from hostwise_backoff._refusals import HostBlocked, HostNotDue
+from hostwise_backoff._rules import HostRules
 from hostwise_backoff._scripts import Call, load_script
 from hostwise_backoff._signals import Answer, Signal
 
@@ -37,14 +38,14 @@ class ClientPacing:
     def __init__(self, database: Database, settings: ClientSettings) -> None:
         self.database = database
         self.now = database.clock.now
-        self._gates, self._settings = Gates(database), settings
+        self._gates, self._rules, self._settings = Gates(database), HostRules(database), settings
 
     def due_in(self, host: str) -> float:
         gate = self._gates.read(host)
         return _opens_at(gate) - gate.now
 
     def gap(self, host: str) -> float:
-        return self._gap(self._gates.read(host))
+        return self._gap(host, self._gates.read(host))
 
     def check_block(self, host: str) -> None:
         _check_block(host, self._gates.read(host), patience=0)
@@ -56,7 +57,7 @@ class ClientPacing:
         while True:
             left = max(0.0, gives_up_at - time.monotonic())
             _check_block(host, gate, patience=min(left, block_patience))
-            gap = self._gap(gate)
+            gap = self._gap(host, gate)
             reservation = self._gates.reserve(host, gap=gap, patience=left, queue_up=queue_up)
             start = self.now() + reservation.wait
             if not reservation.granted:
@@ -90,7 +91,7 @@ class ClientPacing:
             block, is_new = self._gates.signal(host, answer, curve=curve)
         gate = self._gates.read(host)
         if self._settings.learn:
-            pacer = self._pacer(gate)
+            pacer = self._pacer(host, gate)
             if isinstance(answer, Answer):
                 pacer.answered(started=started, now=gate.now, answer=answer, latency=latency, headers=headers)
             elif block:
@@ -100,20 +101,20 @@ class ClientPacing:
             if pace := pacer.snapshot():
                 # This answer may have widened the gap, or spent a quota, since the next start was set.
                 hold = self._hold(host, pace.last_start + pacer.gap(gate.now))
-                self.database.run_many([self._gates.pace_call(host, pace), hold])
+                self.database.run_many([self._gates.pace_call(host, pace, resets=gate.pace_resets), hold])
         if block:
             return _blocked(host, block, gate.now)
         if answer is not Answer.SERVER_ERROR and gate.block and gate.block.failing_since is not None:
             self._gates.succeeded(host, curve)
         return None
 
-    def _pacer(self, gate: Gate) -> Pacer:
-        floor = max(self._settings.delay, gate.crawl_delay)
+    def _pacer(self, host: str, gate: Gate) -> Pacer:
+        floor = max(self._rules.current().delay(host, self._settings.delay), gate.crawl_delay)
         return Pacer(gate.pace if self._settings.learn else None, floor=floor, curve=self._settings.curve)
 
-    def _gap(self, gate: Gate) -> float:
+    def _gap(self, host: str, gate: Gate) -> float:
         """What follows the next start. Asked for that moment, when a quota that is spent now is full again."""
-        return self._pacer(gate).gap(max(_opens_at(gate), self._quota_returns_at(gate)))
+        return self._pacer(host, gate).gap(max(_opens_at(gate), self._quota_returns_at(gate)))
 
     def _is_shut(self, gate: Gate) -> bool:
         return gate.blocked_for > 0 or gate.now < min(self._quota_returns_at(gate), gate.next_start)

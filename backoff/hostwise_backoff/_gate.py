@@ -3,7 +3,7 @@
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import msgspec
@@ -33,6 +33,7 @@ class Gate:
     pace: Pace | None
     crawl_delay: float
     next_start: float
+    pace_resets: int  # how often an operator has dropped the pace
 
     @property
     def blocked_for(self) -> float:
@@ -58,13 +59,14 @@ def decode_block(stored: bytes | None) -> Block | None:
 
 def decode_gate(reply: list[bytes | None]) -> Gate:
     """Read what `gate_fields` in shared/gate.lua returns."""
-    now, block, pace, crawl_delay, next_start = reply
+    now, block, pace, crawl_delay, next_start, pace_resets = reply
     return Gate(
         now=int(now or 0) / 1000,
         block=decode_block(block),
         pace=msgspec.json.decode(pace, type=Pace) if pace else None,
         crawl_delay=float(crawl_delay or 0),
         next_start=int(next_start or 0) / 1000,
+        pace_resets=int(pace_resets or 0),
     )
 
 
@@ -77,6 +79,10 @@ class Gates:
         reply = self._database.run(_READ(self._database.prefix_of(host), host))
         self._database.clock.observe(reply[0], asked_at)
         return decode_gate(reply)
+
+    def read_many(self, hosts: Iterable[str]) -> list[Gate]:
+        replies = self._database.run_many([_READ(self._database.prefix_of(host), host) for host in hosts])
+        return [decode_gate(reply) for reply in replies]
 
     def signal(
         self,
@@ -129,13 +135,16 @@ class Gates:
         granted, wait = self._database.run(call)
         return Reservation(bool(granted), wait / 1000)
 
-    def pace_call(self, host: str, pace: Pace | None, crawl_delay: float | None = None) -> Call:
-        """The call that stores a pace and, if given, the Crawl-delay."""
+    def pace_call(self, host: str, pace: Pace | None, crawl_delay: float | None = None, *, resets: int = 0) -> Call:
+        """The call that stores a pace and, if given, the Crawl-delay.
+
+        `resets` is from the gate that the pace grew out of. If the pace has been dropped since, it stays dropped.
+        """
         stored = msgspec.json.encode(pace) if pace else b""
         delay = "" if crawl_delay is None else crawl_delay
         has_lesson = crawl_delay or (pace and (pace.limit or pace.refusal or pace.stated))
         lifetime = PACE_LIFETIME if has_lesson else _PLAIN_PACE_LIFETIME
-        return _SAVE_PACE(self._database.prefix_of(host), host, stored, delay, milliseconds(lifetime))
+        return _SAVE_PACE(self._database.prefix_of(host), host, stored, delay, milliseconds(lifetime), resets)
 
     def _update(
         self, host: str, decide: Callable[[Block | None, float], Block | None], curve: Curve

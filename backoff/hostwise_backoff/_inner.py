@@ -15,10 +15,12 @@ from hostwise_backoff._database import (
     hide_password,
 )
 from hostwise_backoff._gate import Gate, Gates, decode_block, decode_gate, milliseconds
+from hostwise_backoff._host_control import HostControl
 from hostwise_backoff._host_names import host_name
 from hostwise_backoff._pace import Pace, Pacer
 from hostwise_backoff._refusals import HostBlocked, HostNotDue
 from hostwise_backoff._retry_after import parse_retry_after
+from hostwise_backoff._rules import HostPatterns, HostRule, HostRules, RuleSet, is_glob
 from hostwise_backoff._scripts import Argument, Call, Script, load_script
 from hostwise_backoff._shared import Response, SharedHosts, TaskRun, running_task
 from hostwise_backoff._signals import THROTTLE_STATUSES, Answer, Signal, answer_of, throttle_signal
@@ -40,11 +42,16 @@ __all__ = [
     "Gate",
     "Gates",
     "HostBlocked",
+    "HostControl",
     "HostNotDue",
+    "HostPatterns",
+    "HostRule",
+    "HostRules",
     "Pace",
     "Pacer",
     "PartitionMismatch",
     "Response",
+    "RuleSet",
     "Script",
     "SharedHosts",
     "Signal",
@@ -58,6 +65,7 @@ __all__ = [
     "escape_password",
     "hide_password",
     "host_name",
+    "is_glob",
     "load_script",
     "milliseconds",
     "parse_retry_after",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ._curve import Block, Curve, forgotten_at
 from ._pace_latency import Latency
 from ._pace_learned import LONGEST_INTERVAL, Limit, LimitHit, after_refusal, after_round
+from ._pace_observed import Spacing, after_gap, rate
 from ._pace_stated import Stated, after_headers
 from ._rate_headers import RATE_HEADERS, parse_rate_headers
 from ._signals import Answer, Signal, answer_of
@@ -29,13 +30,26 @@ class Pace:
     limit: Limit | None = None
     refusal: LimitHit | None = None
     stated: Stated | None = None
+    spacing: Spacing = (0.0, 0)
+
+    def observed_rate(self, now: float) -> float:
+        """The requests per second that the host has been getting; 0 once they have stopped."""
+        return rate(self.spacing, now - self.last_start)
+
+    def observed_latency(self) -> float | None:
+        """The seconds that the host's last few answers took."""
+        _, recent, samples = self.latency
+        return recent if samples else None
 
 
 class Pacer:
     """Follows one host for one turn. A Pacer built from its snapshot carries on exactly where it stopped."""
 
-    def __init__(self, saved: Pace | None, *, floor: float, curve: Curve) -> None:
+    def __init__(self, saved: Pace | None, *, floor: float, curve: Curve, learns: bool = True) -> None:
+        """Without `learns` it keeps to `floor` and only observes, leaving what others have learned as it is."""
         saved = saved or Pace()
+        self._saved, self._learns = saved, learns
+        self._spacing = saved.spacing
         self._floor = floor
         self._curve = curve
         self._last_start = saved.last_start
@@ -74,8 +88,7 @@ class Pacer:
             self._latency.add_error(latency)
         if answer is not Answer.SERVER_ERROR:
             self._count(started, now, succeeded=succeeded)
-        if started > self._last_start:
-            self._last_start = started
+        self._note_start(started)
 
     def throttled(
         self,
@@ -93,7 +106,7 @@ class Pacer:
         followed = self._policy_interval(now)
         if not RATE_HEADERS.isdisjoint(headers):
             self._read_headers(headers, now, may_hasten=False)
-        self._last_start = max(self._last_start, started)
+        self._note_start(started)
         forgiven_at = forgotten_at(block, self._curve) if block.level else block.until
         if self._refusal is not None:
             self._refusal = replace(self._refusal, until=block.until, level=block.level, forgiven_at=forgiven_at)
@@ -112,6 +125,8 @@ class Pacer:
 
     def gap(self, now: float) -> float:
         """The seconds that must pass between the start of the last request and the start of the next."""
+        if not self._learns:
+            return self._floor
         gap = max(self._floor, self._interval(now)[0])
         if self._stated is not None and now < (reset := self._stated.spent_until()):
             return max(gap, reset - self._last_start)
@@ -121,6 +136,9 @@ class Pacer:
         """The record to store; None until a response has left something to learn from."""
         if not (self._accepted or self._latency.samples or self._limit or self._refusal or self._stated):
             return None
+        latency = (self._latency.usual, self._latency.recent, self._latency.samples)
+        if not self._learns:
+            return replace(self._saved, last_start=self._last_start, latency=latency, spacing=self._spacing)
         interval, source = self._interval(self._last_start)
         return Pace(
             interval,
@@ -128,11 +146,18 @@ class Pacer:
             self._last_start,
             self._run_started,
             self._accepted,
-            (self._latency.usual, self._latency.recent, self._latency.samples),
+            latency,
             self._counted_limit(),
             self._refusal,
             self._still_stated(),
+            self._spacing,
         )
+
+    def _note_start(self, started: float) -> None:
+        # An answer that was overtaken adds a gap of 0, so the mean stays right.
+        if self._last_start:
+            self._spacing = after_gap(self._spacing, max(started - self._last_start, 0.0))
+        self._last_start = max(self._last_start, started)
 
     def _interval(self, now: float) -> tuple[float, str]:
         interval = self._latency.interval()

@@ -27,7 +27,7 @@ class Latency:
             if self.samples < _MEMORY:
                 self.samples += 1
             self.usual += (seconds - self.usual) / self.samples
-        self.recent += (seconds - self.recent) / 4
+        self.recent += (seconds - self.recent) / min(self.samples, 4)
 
     def add_redirect(self, seconds: float) -> None:
         """A redirect or a 304 has no body, so it is no measure of a usual page. It can still show a recovery."""

@@ -209,6 +209,24 @@ def test_a_host_that_is_always_slow_or_stays_slow_is_not_eased():
     assert Visitor().get(50).get(300, latency=3).gap == 0
 
 
+@pytest.mark.parametrize("floor", [0.25, 40])
+def test_the_observed_rate_leaves_out_a_block_and_falls_to_nothing_after_the_last_request(floor):
+    visitor = Visitor(floor).get(20, latency=0.1)
+    visitor.now += 600
+    pace = visitor.get(3, latency=0.1).restart().pacer.snapshot()
+    assert pace.observed_rate(visitor.now) == pytest.approx(1 / floor)
+    assert pace.observed_latency() == pytest.approx(0.1)
+    assert pace.observed_rate(visitor.now + 600) == 0
+
+
+def test_a_pacer_that_does_not_learn_still_observes():
+    visitor = Visitor(0.5)
+    visitor.pacer = Pacer(None, floor=0.5, curve=CURVE, learns=False)
+    pace = visitor.get(5, headers={"ratelimit-policy": "1;w=60"}).refused().pacer.snapshot()
+    assert (visitor.gap, pace.interval, pace.refusal, pace.stated) == (0.5, 0, None, None)
+    assert pace.observed_rate(visitor.now) == pytest.approx(2)
+
+
 STEPS = st.tuples(
     st.sampled_from([200, 200, 200, 304, 404, 500, 429]),
     st.integers(1, 12),

@@ -83,5 +83,5 @@ def test_a_client_keeps_the_gap_that_the_crawler_found(fleet, site, routes):
     eventually(lambda: hosts.due_in(web.host) > 30)
     with pytest.raises(HostNotDue):
         hosts.wait(web.url())
-    with hosts._gates() as gates:
-        assert gates.gap(web.host) >= 60
+    with hosts._pacing() as pacing:
+        assert pacing.gap(web.host) >= 60

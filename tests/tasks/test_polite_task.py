@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -13,6 +14,7 @@ from celery import chord
 
 from hostwise import Crawler, UsageError
 from hostwise_backoff import HostBlocked
+from hostwise_backoff._inner import Database, HostControl, HostRule
 from tests.backoff.examples import examples
 from tests.backoff.test_adapter import keeps_delay
 from tests.support.processes import eventually, running
@@ -179,3 +181,14 @@ assert snapshot() == before and current_app._get_current_object() is app and not
 assert "gevent" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_tasks_give_up_their_places_in_line_when_a_rule_shortens_the_delay(user, site):
+    web = site()
+    with closing(Database(os.environ["REDIS_URL"])) as database:
+        control = HostControl(database, configured_delay=lambda host: 0)
+        control.set(HostRule(web.host, delay=600))
+        results = [user.hurry.delay(url) for url in web.urls(3)]
+        eventually(lambda: sorted(result.state for result in results) == ["RETRY", "RETRY", "SUCCESS"])
+        control.set(HostRule(web.host, delay=0.1))
+    eventually(lambda: len(web.log) == 3)

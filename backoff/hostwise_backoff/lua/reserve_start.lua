@@ -10,6 +10,10 @@ local start = math.max(now, blocked_until, tonumber(gate[2]) or 0)
 
 if start - now <= patience then
   if gap > 0 then set_next_start(host, start + gap, '') end
+  if start > now then
+    call('HSET', key, 'client_slot', start)
+    keep_until(key, start + 1)
+  end
   return {1, start - now}
 end
 -- No places are given out during a block: it may be lifted, and they would outlast it.

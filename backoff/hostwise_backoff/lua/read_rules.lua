@@ -1,0 +1,7 @@
+-- host_rules           hash: pattern -> '<delay>,<connections>', either of which may be empty
+-- host_rules_revision  rises with every change
+-- Returns nil if the caller's revision is current, or else {revision, the rules}.
+local known_revision = tonumber(ARGV[1])
+local revision = tonumber(call('GET', P .. 'host_rules_revision')) or 0
+if revision == known_revision then return nil end
+return {revision, call('HGETALL', P .. 'host_rules')}
