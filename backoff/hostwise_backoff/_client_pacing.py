@@ -123,7 +123,7 @@ class ClientPacing:
         return gate.pace.stated.spent_until() if self._settings.learn and gate.pace and gate.pace.stated else 0.0
 
     def _hold(self, host: str, until: float) -> Call:
-        return _HOLD_START(self.database.prefix_of(host), host, milliseconds(until))
+        return _HOLD_START(self.database.prefix_of(host), host=host, time=milliseconds(until))
 
 
 def _opens_at(gate: Gate) -> float:

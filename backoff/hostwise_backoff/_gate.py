@@ -11,7 +11,7 @@ import msgspec
 from hostwise_backoff._curve import Block, Curve, after_signal, after_success, forgotten_at, imposed
 from hostwise_backoff._database import Database
 from hostwise_backoff._pace import PACE_LIFETIME, Pace
-from hostwise_backoff._scripts import Call, load_script
+from hostwise_backoff._scripts import Call, load_script, new_call_id
 from hostwise_backoff._signals import Signal
 
 INCIDENTS_KEPT_PER_PARTITION = 10_000
@@ -76,12 +76,12 @@ class Gates:
 
     def read(self, host: str) -> Gate:
         asked_at = time.monotonic()
-        reply = self._database.run(_READ(self._database.prefix_of(host), host))
+        reply = self._database.run(_READ(self._database.prefix_of(host), host=host))
         self._database.clock.observe(reply[0], asked_at)
         return decode_gate(reply)
 
     def read_many(self, hosts: Iterable[str]) -> list[Gate]:
-        replies = self._database.run_many([_READ(self._database.prefix_of(host), host) for host in hosts])
+        replies = self._database.run_many([_READ(self._database.prefix_of(host), host=host) for host in hosts])
         return [decode_gate(reply) for reply in replies]
 
     def signal(
@@ -131,9 +131,16 @@ class Gates:
         With `queue_up`, a refused caller is told a time behind those refused before it, so that a thousand
         waiting tasks do not all come back for one slot.
         """
-        call = _RESERVE(self._database.prefix_of(host), host, milliseconds(gap), milliseconds(patience), int(queue_up))
-        granted, wait = self._database.run(call)
-        return Reservation(bool(granted), wait / 1000)
+        call = _RESERVE(
+            self._database.prefix_of(host),
+            call_id=new_call_id(),
+            host=host,
+            gap=milliseconds(gap),
+            patience=milliseconds(patience),
+            queue_up=queue_up,
+        )
+        verdict, wait = self._database.run(call)
+        return Reservation(verdict == b"granted", wait / 1000)
 
     def pace_call(self, host: str, pace: Pace | None, crawl_delay: float | None = None, *, resets: int = 0) -> Call:
         """The call that stores a pace and, if given, the Crawl-delay.
@@ -141,17 +148,23 @@ class Gates:
         `resets` is from the gate that the pace grew out of. If the pace has been dropped since, it stays dropped.
         """
         stored = msgspec.json.encode(pace) if pace else b""
-        delay = "" if crawl_delay is None else crawl_delay
         has_lesson = crawl_delay or (pace and (pace.limit or pace.refusal or pace.stated))
         lifetime = PACE_LIFETIME if has_lesson else _PLAIN_PACE_LIFETIME
-        return _SAVE_PACE(self._database.prefix_of(host), host, stored, delay, milliseconds(lifetime), resets)
+        return _SAVE_PACE(
+            self._database.prefix_of(host),
+            host=host,
+            pace=stored,
+            crawl_delay=crawl_delay,
+            lifetime=milliseconds(lifetime),
+            resets=resets,
+        )
 
     def _update(
         self, host: str, decide: Callable[[Block | None, float], Block | None], curve: Curve
     ) -> tuple[Block | None, Block | None]:
         """Compare and swap, so that the curve is written once, in Python, and racing reports apply in turn."""
         prefix = self._database.prefix_of(host)
-        reply = self._database.run(_READ(prefix, host))
+        reply = self._database.run(_READ(prefix, host=host))
         while True:
             now, stored = reply[0] / 1000, reply[1] or b""
             previous = decode_block(stored)
@@ -163,16 +176,17 @@ class Gates:
             reply = self._database.run(
                 _SWAP_BLOCK(
                     prefix,
-                    host,
-                    stored,
-                    msgspec.json.encode(block),
-                    round(block.started * 1000),
-                    milliseconds(block.until),
-                    milliseconds(forgotten_at(block, curve)),
-                    "same" if is_same else "new",
-                    folded,
-                    INCIDENTS_KEPT_PER_PARTITION,
+                    call_id=new_call_id(),
+                    host=host,
+                    expected=stored,
+                    block=msgspec.json.encode(block),
+                    started=round(block.started * 1000),
+                    ends=milliseconds(block.until),
+                    forgotten=milliseconds(forgotten_at(block, curve)),
+                    is_new=not is_same,
+                    newly_folded=folded,
+                    incidents_kept=INCIDENTS_KEPT_PER_PARTITION,
                 )
             )
-            if reply is None:
+            if reply == b"swapped":
                 return previous, block

@@ -60,7 +60,7 @@ class HostControl:
 
     def _forget_paces(self, hosts: list[str]) -> None:
         for some in _trips(hosts):
-            self._database.run_many([_FORGET_PACE(self._database.prefix_of(host), host) for host in some])
+            self._database.run_many([_FORGET_PACE(self._database.prefix_of(host), host=host) for host in some])
 
     def _rebook(self, hosts: list[str]) -> None:
         rules = self._rules.read()
@@ -69,7 +69,7 @@ class HostControl:
             for host, gate in zip(some, self._gates.read_many(some), strict=True):
                 floor = max(rules.delay(host, self._configured_delay(host)), gate.crawl_delay)
                 gap = Pacer(gate.pace, floor=floor, curve=Curve()).gap(gate.now)
-                calls.append(_REBOOK(self._database.prefix_of(host), host, milliseconds(gap)))
+                calls.append(_REBOOK(self._database.prefix_of(host), host=host, gap=milliseconds(gap)))
             self._database.run_many(calls)
 
 

@@ -21,7 +21,7 @@ from hostwise_backoff._pace import Pace, Pacer
 from hostwise_backoff._refusals import HostBlocked, HostNotDue
 from hostwise_backoff._retry_after import parse_retry_after
 from hostwise_backoff._rules import HostPatterns, HostRule, HostRules, RuleSet, is_glob
-from hostwise_backoff._scripts import Argument, Call, Script, load_script
+from hostwise_backoff._scripts import Argument, Call, Script, load_script, new_call_id
 from hostwise_backoff._shared import Response, SharedHosts, TaskRun, running_task
 from hostwise_backoff._signals import THROTTLE_STATUSES, Answer, Signal, answer_of, throttle_signal
 
@@ -68,6 +68,7 @@ __all__ = [
     "is_glob",
     "load_script",
     "milliseconds",
+    "new_call_id",
     "parse_retry_after",
     "running_task",
     "throttle_signal",

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from fnmatch import translate
 
 from hostwise_backoff._database import Database
@@ -80,15 +80,16 @@ class HostRules:
     def read(self) -> RuleSet:
         """The rules as they are now."""
         copy, asked_at = self._copy, time.monotonic()
-        if changed := self._database.run(_READ(self._database.meta, copy.revision)):
-            copy = RuleSet(changed[0], _decode(changed[1]))
+        reply = self._database.run(_READ(self._database.meta, known_revision=copy.revision))
+        if reply != b"unchanged":
+            revision, rules = reply
+            copy = RuleSet(revision, _decode(rules))
         self._copy, self._copy_expires = copy, asked_at + RULES_CACHED_FOR
         return copy
 
     def write(self, rule: HostRule, *, replace: bool = False) -> None:
         """Start a new revision. Without `replace`, values that `rule` leaves out stay as they were."""
-        delay, connections = ("" if value is None else value for value in (rule.delay, rule.connections))
-        self._database.run(_WRITE(self._database.meta, rule.pattern, delay, connections, int(replace)))
+        self._database.run(_WRITE(self._database.meta, **asdict(rule), replace=replace))
 
 
 def _decode(flat: list[bytes]) -> list[HostRule]:

@@ -87,3 +87,16 @@ def test_those_who_queue_up_are_told_different_times_except_during_a_block(gates
     assert waits() == [0, 100, 200]
     signal(gates, 1000)
     assert waits() == [1000, 1000, 1000]
+
+
+def test_a_call_that_is_sent_again_after_a_lost_reply_counts_once(redis):
+    class Repeating(Database):
+        def submit(self, calls):
+            super().submit(calls)
+            return super().submit(calls)
+
+    with closing(Repeating(redis.url)) as database:
+        gates = Gates(database)
+        assert gates.reserve(HOST, gap=100, patience=0).granted
+        assert signal(gates)[1]
+        assert gates.read(HOST).block.folded == 0

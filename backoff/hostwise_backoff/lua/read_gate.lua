@@ -1,3 +1,3 @@
--- ARGV: host.  Returns {now, block, pace, crawl delay, next start}.
+-- args: host
 -- include: gate
-return gate_fields(ARGV[1])
+return gate_fields(host)

@@ -1,7 +1,7 @@
 -- host_rules           hash: pattern -> '<delay>,<connections>', either of which may be empty
 -- host_rules_revision  rises with every change
--- Returns nil if the caller's revision is current, or else {revision, the rules}.
-local known_revision = tonumber(ARGV[1])
+-- Returns 'unchanged' if the caller's revision is current, or else {revision, the rules}.
+-- args: known_revision:number
 local revision = tonumber(call('GET', P .. 'host_rules_revision')) or 0
-if revision == known_revision then return nil end
+if revision == known_revision then return 'unchanged' end
 return {revision, call('HGETALL', P .. 'host_rules')}

@@ -1,6 +1,6 @@
 -- Moves a next start that is still to come to where a new gap puts it, and dissolves the line behind it.
+-- args: host, gap:number
 -- include: gate
-local host, gap = ARGV[1], tonumber(ARGV[2])
 local key = P .. 'gate:' .. host
 local next_start, booked_at, client_slot, turn_slot =
   unpack(call('HMGET', key, 'next_start', 'booked_at', 'client_slot', 'turn_slot'))
