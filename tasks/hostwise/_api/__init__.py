@@ -1,1 +1,1 @@
-"""The Python interface. The CLI and Flower's pages are thin layers over it."""
+"""The Python interface: signatures and docstrings. The work is done in `_service`."""

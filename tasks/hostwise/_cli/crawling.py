@@ -11,8 +11,6 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from hostwise._api.arguments import seconds_of
-from hostwise._api.crawler import DEFAULT_CRAWL, LOCAL_GRACE, Crawler, checked_options
 from hostwise._cli.flags import AsJson, Common, Options, Seeds, command
 from hostwise._cli.output import counted, receipt_line, rejection_lines, report, tell
 from hostwise._cli.running import run_to_end
@@ -22,6 +20,8 @@ from hostwise._runtime.deployment import Deployment
 from hostwise._runtime.embedded import state_folder
 from hostwise._runtime.supervisor import Program
 from hostwise._runtime.workers import preflight, worker_programs
+from hostwise._service.arguments import checked_options, seconds_of
+from hostwise._service.service import DEFAULT_CRAWL, LOCAL_GRACE, Service
 from hostwise._settings.model import Settings
 
 commands = typer.Typer()
@@ -55,30 +55,30 @@ def crawl(seeds: Seeds, run: Run, options: Options, common: Common) -> None:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.ExitStack() as stack:
-        crawler = stack.enter_context(Crawler._of(deployment := Deployment(settings, create=True)))
+        service = stack.enter_context(Service(deployment := Deployment(settings, create=True)))
         if deployment.server:
             stack.enter_context(deployment.server.sole_crawl())
             _remember(deployment, common, run)
         if not seeds:
-            name = crawler._existing(common.name).name
-        current = crawler._open(name, given, renew=True)
+            name = service.existing(common.name).name
+        current = service.open(name, given, renew=True)
         if run.refresh:
-            tell(f"Refreshing {counted(current.refresh(), 'URL')}.")
-        current._runs.begin()
+            tell(f"Refreshing {counted(current.runs.refresh(), 'URL')}.")
+        current.runs.begin()
         if seeds:
-            receipt = current._take_in(entries)
+            receipt = current.take_in(entries)
             tell(*rejection_lines(receipt), f"Enqueued: {receipt_line(receipt)}.")
             if not (status := current.status()).done and not status.waiting:
                 problem = "every URL was rejected" if receipt.rejected else "the input holds no URL"
                 raise UsageError(f"nothing to crawl: {problem}")
         if time_limit is not None:
-            current._runs.limit_time(time_limit)
+            current.runs.limit_time(time_limit)
         if current.status().state in ("running", "paused"):
             has_audience = run.flower or deployment.server is None
             programs = worker_programs(settings, processes=run.processes, events=has_audience)
             deployment.supervise([*programs, *flower], logs_to_file=True, grace=LOCAL_GRACE)
         deployment.out.mkdir(parents=True, exist_ok=True)
-        raise typer.Exit(run_to_end(crawler, current, max_wait))
+        raise typer.Exit(run_to_end(service, current, max_wait))
 
 
 @command(commands)
@@ -88,8 +88,8 @@ def enqueue(seeds: Seeds, options: Options, common: Common, as_json: AsJson = Fa
         raise UsageError("nothing to enqueue: give URLs, --from FILE or --sitemap URL")
     name = common.name or DEFAULT_CRAWL
     given, entries = checked_options(name, options.given()), seeds.entries()
-    with common.crawler(create=True) as crawler:
-        receipt = crawler.crawl(name, **given)._take_in(entries)
+    with common.service(create=True) as service:
+        receipt = service.crawl(name, given).take_in(entries)
     report(as_json, receipt_fields(receipt), *rejection_lines(receipt), receipt_line(receipt))
 
 
@@ -100,12 +100,12 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Go on after a pause, a halt or a cancellation. An embedded crawl that had stopped runs to its end."""
-    with common.crawler() as crawler:
-        current, server = crawler._existing(common.name), crawler._deployment.server
+    with common.service() as service:
+        current, server = service.existing(common.name), service.deployment.server
         current.resume(skip=skip)
         status = current.status()
-        has_stopped = server and not server.has_running_crawl() and not crawler._state.fleet.roll_call()[0]
-        last_run = _recall(crawler._deployment, common) if has_stopped and not as_json else None
+        has_stopped = server and not server.has_running_crawl() and not service.state.fleet.roll_call()[0]
+        last_run = _recall(service.deployment, common) if has_stopped and not as_json else None
     if last_run is None:
         report(as_json, status, f"Crawl {status.name} is {status.state}.")
     else:

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from hostwise._api.crawler import Crawler
 from hostwise._cli.crawling import Run, crawl
 from hostwise._cli.flags import Common, Options, Seeds, command
 from hostwise._cli.output import counted, say, tell
 from hostwise._cli.running import Exit
 from hostwise._errors import UsageError
 from hostwise._runtime.embedded import state_folder
+from hostwise._service.service import Service
 from hostwise._settings.units import describe_duration
 
 if TYPE_CHECKING:
@@ -53,13 +53,13 @@ def demo(out: Annotated[str, Option(metavar="DIR", help="Each run replaces the o
         config.write_text(_SETTINGS)
         tell(f"Crawling {len(HOSTS)} hosts that run on {ADDRESS}. Some of them misbehave.")
         # Holding the embedded server open saves starting it again for the story.
-        with common.crawler(create=True) as crawler:
+        with common.service(create=True) as service:
             try:
                 crawl(Seeds([web.url(host) for host in HOSTS]), Run(), Options(depth=1), common)
             except typer.Exit as ending:
                 if ending.exit_code != Exit.DONE:
                     raise
-            say("", "What happened:", *(f"  {line}" for line in _story(crawler, web)))
+            say("", "What happened:", *(f"  {line}" for line in _story(service, web)))
     say("", "Try next:", *(f"  {line}" for line in _next_commands(web, out, config, variables)))
 
 
@@ -88,15 +88,15 @@ def _fresh_folder(out: Path) -> Iterator[None]:
             listing.writelines(f"{path.name}\n" for path in warc.glob("*"))
 
 
-def _story(crawler: Crawler, web: "DemoWeb") -> Iterator[str]:
+def _story(service: Service, web: "DemoWeb") -> Iterator[str]:
     from hostwise._cli.demo_web import FLAKY
 
-    results = list(crawler.crawl().results())
+    results = list(service.existing(None).results())
 
     def fetched_from(host: str) -> str:
         return counted(sum(r.outcome == "fetched" and f"//{host}:" in r.url for r in results), "page")
 
-    for incident in crawler.incidents():
+    for incident in service.hosts.incidents(None, 100):
         pause = describe_duration(round((incident.end - incident.start).total_seconds(), 1))
         yield f"{incident.host} answered {incident.cause}."
         yield f"  It was left alone for {pause} while the others went on, and gave {fetched_from(incident.host)}."

@@ -11,14 +11,15 @@ from typing import Annotated, Any, get_type_hints
 
 from typer import Argument, Option, Typer
 
-from hostwise._api.crawl import Crawl
-from hostwise._api.crawler import Crawler
 from hostwise._errors import UsageError
-from hostwise._frontier.entries import check_priority, encode_meta, to_entries
+from hostwise._frontier.entries import check_priority, encode_meta, request_from_json, to_entries
 from hostwise._frontier.listed import listed_entries
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import Entry, Role
+from hostwise._model.request import Request
 from hostwise._runtime.deployment import Deployment
+from hostwise._service.crawl import CrawlService
+from hostwise._service.service import Service
 from hostwise._settings.model import Settings
 from hostwise._settings.sources import allow_imports, load_settings, parse_assignments
 
@@ -26,6 +27,14 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 HostFilter = Annotated[str | None, Option("--host", metavar="HOST", help="Only this host.")]
 OutcomeFilter = Annotated[list[str] | None, Option("--outcome", metavar="OUTCOME", help="Repeat, or use commas.")]
 Stage = Annotated[str | None, Option("--stage", metavar="NAME", help="Only this stage.")]
+
+
+def named(words: list[str] | None) -> list[str | Request]:
+    """Where a command takes a URL, a JSON object describes a request."""
+    try:
+        return [request_from_json(json.loads(word)) if word.startswith("{") else word for word in words or ()]
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise UsageError(f"a request must be a JSON object: {error}") from None
 
 
 def _option(name: str, help: str, metavar: str | None = None) -> Any:
@@ -47,13 +56,13 @@ class Common:
         allow_imports(self.config)
         return load_settings(self.config, overrides)
 
-    def crawler(self, *, create: bool = False) -> Crawler:
-        return Crawler._of(Deployment(self.settings(), create=create))
+    def service(self, *, create: bool = False) -> Service:
+        return Service(Deployment(self.settings(), create=create))
 
     @contextmanager
-    def crawl(self) -> Iterator[Crawl]:
-        with self.crawler() as crawler:
-            yield crawler._existing(self.name)
+    def crawl(self) -> Iterator[CrawlService]:
+        with self.service() as service:
+            yield service.existing(self.name)
 
 
 @dataclass(frozen=True)
@@ -77,7 +86,7 @@ class Seeds:
         check_priority(self.priority)
         encode_meta(meta)
         return chain(
-            to_entries(self.urls or (), priority=self.priority, meta=meta),
+            to_entries(named(self.urls), priority=self.priority, meta=meta),
             to_entries(self.sitemap or (), priority=self.priority, role=Role.SITEMAP),
             *[listed_entries(file, column=self.column, priority=self.priority, meta=meta) for file in self.files or ()],
         )
@@ -104,6 +113,7 @@ class Options:
     check_links: Annotated[bool | None, _switch("check-links", "Fetch links that are not followed.")] = None
     keep_links: Annotated[bool | None, _switch("keep-links", "Keep each page's links in its result.")] = None
     recheck: Annotated[bool | None, _option("--recheck", "Probe dead URLs again, in this run.")] = None
+    handlers: Annotated[list[str] | None, _option("--handler", "Run only this handler; repeatable.", "NAME")] = None
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in dataclasses.asdict(self).items() if value not in (None, [])}

@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from hostwise._api.crawler import DEFAULT_CRAWL, checked_options
 from hostwise._cli.flags import AsJson, Common, Seeds, command
 from hostwise._cli.output import receipt_line, rejection_lines, report, tell
 from hostwise._errors import UsageError
 from hostwise._model.reports import receipt_fields
 from hostwise._runtime.deployment import Deployment
+from hostwise._service.arguments import checked_options
+from hostwise._service.service import DEFAULT_CRAWL
 from hostwise._settings.sources import with_overrides
 
 commands = typer.Typer()
@@ -58,7 +59,7 @@ def send(
         raise UsageError("nothing to send: give URLs, --from FILE or --sitemap URL")
     name, entries = common.name or DEFAULT_CRAWL, seeds.entries()
     checked_options(name, {})
-    with common.crawler(create=True) as crawler:
-        set_up_logging(crawler._deployment.settings)
-        receipt = sending.send(crawler._deployment, peer, entries, crawl=name, token=token)
+    with common.service(create=True) as service:
+        set_up_logging(service.deployment.settings)
+        receipt = sending.send(service.deployment, peer, entries, crawl=name, token=token)
     report(as_json, receipt_fields(receipt), *rejection_lines(receipt), receipt_line(receipt))

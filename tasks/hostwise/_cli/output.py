@@ -7,10 +7,11 @@ from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import TypeVar
 
-from hostwise._api.why import clock_time
 from hostwise._export.rows import json_line
 from hostwise._model.receipt import Receipt
-from hostwise._model.reports import Host, Status
+from hostwise._model.records import Entry
+from hostwise._model.reports import Host, MarkedUrl, Status, public_id
+from hostwise._service.why import clock_time
 from hostwise._settings.units import describe_duration
 from hostwise._terminal import printable
 
@@ -94,6 +95,11 @@ def receipt_line(receipt: Receipt) -> str:
     return (
         f"{receipt.accepted:,} accepted, {counted(receipt.duplicates, 'duplicate')}, {len(receipt.rejected):,} rejected"
     )
+
+
+def request_cell(mark: MarkedUrl) -> str:
+    """With its id, where the URL would name another request."""
+    return mark.url if mark.id == public_id(Entry(mark.url)) else f"{mark.method} {mark.url} ({mark.id})"
 
 
 def _cell(value: object) -> str:

@@ -5,10 +5,10 @@ import time
 from collections import deque
 from typing import Any, Self
 
-from hostwise._api.crawler import Crawler
 from hostwise._cli.output import outcomes_line, pause_line, tell
 from hostwise._model.records import Outcome
 from hostwise._model.reports import Status
+from hostwise._service.service import Service
 from hostwise._terminal import printable
 
 _PAUSES_SHOWN = 5
@@ -19,8 +19,8 @@ _ANSWERED: tuple[Outcome, ...] = ("fetched", "not_modified", "redirected", "http
 
 
 class Progress:
-    def __init__(self, crawler: Crawler) -> None:
-        self._crawler = crawler
+    def __init__(self, service: Service) -> None:
+        self._service = service
         self._samples: deque[tuple[float, int]] = deque()
         self._redraw_at = 0.0
         self._plain_line_at = time.monotonic() + 2
@@ -46,7 +46,7 @@ class Progress:
             return
         self._redraw_at = now + _REDRAW_EVERY
         headline = self._headline(status, now)
-        paused, count = self._crawler._host_page("", True, 0, _PAUSES_SHOWN)
+        paused, count = self._service.hosts.page(paused=True, limit=_PAUSES_SHOWN)
         more = [f"and {count - len(paused):,} more hosts are paused"] if count > len(paused) else []
         if self._live:
             from rich.text import Text

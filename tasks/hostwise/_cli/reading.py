@@ -7,7 +7,7 @@ import msgspec
 import typer
 from typer import Argument, Option
 
-from hostwise._cli.flags import AsJson, Common, HostFilter, OutcomeFilter, Stage, command
+from hostwise._cli.flags import AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
 from hostwise._cli.output import counted, halt_lines, outcomes_line, pause_line, report, report_all, say, tell
 from hostwise._settings.units import describe_duration
 
@@ -19,11 +19,11 @@ Limit = Annotated[int, Option(min=1, metavar="N", help="The most rows.")]
 @command(commands)
 def status(common: Common, as_json: AsJson = False) -> None:
     """Show a crawl's progress, halted stages, paused hosts and the fleet."""
-    with common.crawler() as crawler:
-        every = [crawl.status() for crawl in crawler.crawls()]
-        shown = [crawler._existing(common.name).status()] if common.name else every
-        paused, paused_count = crawler._host_page("", True, 0, 10)
-        workers, measures = crawler._state.fleet.roll_call()[0], crawler._state.fleet.measure()
+    with common.service() as service:
+        every = [crawl.status() for crawl in service.crawls()]
+        shown = [service.existing(common.name).status()] if common.name else every
+        paused, paused_count = service.hosts.page(paused=True, limit=10)
+        workers, measures = service.state.fleet.roll_call()[0], service.state.fleet.measure()
 
     lines = [] if shown else ["No crawl yet."]
     for one in shown:
@@ -68,7 +68,7 @@ def export(
 def cat(url: Annotated[str, Argument(metavar="URL")], common: Common) -> None:
     """Print a stored body."""
     with common.crawl() as crawl:
-        body = crawl.body(url)
+        body = crawl.body(*named([url]))
     if sys.stdout.isatty():
         say(*(line.expandtabs() for line in body.decode(errors="replace").splitlines()))
     else:
@@ -79,7 +79,7 @@ def cat(url: Annotated[str, Argument(metavar="URL")], common: Common) -> None:
 def why(url: Annotated[str, Argument(metavar="URL")], common: Common, as_json: AsJson = False) -> None:
     """Tell what happened to a URL, or what it waits for."""
     with common.crawl() as crawl:
-        explanation = crawl.why(url)
+        explanation = crawl.why(*named([url]))
     report(as_json, explanation, *explanation.lines)
 
 
@@ -92,8 +92,8 @@ def hosts(
     as_json: AsJson = False,
 ) -> None:
     """List hosts with their backlog, pace and pauses."""
-    with common.crawler() as crawler:
-        page, matches = crawler._host_page(search, paused, 0, limit)
+    with common.service() as service:
+        page, matches = service.hosts.page(search, paused=paused, limit=limit)
     report_all(
         as_json,
         page,
@@ -112,8 +112,8 @@ def incidents(
     as_json: AsJson = False,
 ) -> None:
     """List the incidents that blocked hosts, newest first."""
-    with common.crawler() as crawler:
-        found = crawler.incidents(host, limit=limit)
+    with common.service() as service:
+        found = service.hosts.incidents(host, limit)
     headings = ("HOST", "START", "END", "LEVEL", "FOLDED", "CAUSE")
     report_all(as_json, found, headings, lambda i: (i.host, i.start, i.end, i.level, i.folded, i.cause))
 

@@ -4,14 +4,14 @@ import time
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 
-from hostwise._api.crawl import Crawl
-from hostwise._api.crawler import Crawler
-from hostwise._api.removed_handlers import removed_handlers
-from hostwise._api.why import clock_time
 from hostwise._cli.output import counted, halt_lines, outcomes_line, say, tell
 from hostwise._cli.progress import Progress
 from hostwise._errors import StorageError
 from hostwise._model.reports import Status
+from hostwise._service.crawl import CrawlService
+from hostwise._service.removed_handlers import removed_handlers
+from hostwise._service.service import Service
+from hostwise._service.why import clock_time
 from hostwise._settings.units import describe_duration
 from hostwise_backoff._inner import REDIS_ERRORS
 
@@ -28,11 +28,11 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-def run_to_end(crawler: Crawler, crawl: Crawl, max_wait: float) -> Exit:
-    deployment, started = crawler._deployment, time.monotonic()
+def run_to_end(service: Service, crawl: CrawlService, max_wait: float) -> Exit:
+    deployment, started = service.deployment, time.monotonic()
     try:
-        with Progress(crawler) as progress:
-            exit, message = _Follower(crawler, crawl, max_wait).follow(progress)
+        with Progress(service) as progress:
+            exit, message = _Follower(service, crawl, max_wait).follow(progress)
     except KeyboardInterrupt:
         exit, message = Exit.INTERRUPTED, "Interrupted. The same command resumes."
         tell("Stopping: finishing the requests in flight.")
@@ -49,7 +49,7 @@ def run_to_end(crawler: Crawler, crawl: Crawl, max_wait: float) -> Exit:
     say(*_hints(crawl, status))
     tell(*halt_lines(status), *([message] if message else ()))
     try:
-        crawl.export(results)
+        crawl.export(results, format="jsonl", outcome=None, host=None, linked_from=False)
     except StorageError as error:
         if exit is not Exit.HALTED:
             raise
@@ -59,7 +59,7 @@ def run_to_end(crawler: Crawler, crawl: Crawl, max_wait: float) -> Exit:
     return exit
 
 
-def _hints(crawl: Crawl, status: Status) -> list[str]:
+def _hints(crawl: CrawlService, status: Status) -> list[str]:
     """When little or nothing was fetched, or a page was not read in full, the reason should be on the screen."""
     if status.done > _RESULTS_READ_FOR_HINTS:
         return []
@@ -72,9 +72,9 @@ def _hints(crawl: Crawl, status: Status) -> list[str]:
 
 
 class _Follower:
-    def __init__(self, crawler: Crawler, crawl: Crawl, max_wait: float) -> None:
-        self._crawler, self._state, self._crawl, self._max_wait = crawler, crawler._state, crawl, max_wait
-        self._is_embedded = crawler._deployment.server is not None
+    def __init__(self, service: Service, crawl: CrawlService, max_wait: float) -> None:
+        self._service, self._state, self._crawl, self._max_wait = service, service.state, crawl, max_wait
+        self._is_embedded = service.deployment.server is not None
         self._last_change = (time.monotonic(), -1, -1, "")
         self._look_ahead_at = 0.0
 
@@ -82,7 +82,7 @@ class _Follower:
         started = answered_at = time.monotonic()
         while True:
             try:
-                status = self._crawl._poll()
+                status = self._crawl.poll()
                 if status.state == "finished":
                     return Exit.DONE, ""
                 if status.halts:
@@ -102,7 +102,7 @@ class _Follower:
 
     def _lacks_a_handler(self, status: Status) -> str | None:
         is_stuck = status.handling and not status.waiting and time.monotonic() > self._last_change[0] + 1
-        if is_stuck and (removed := removed_handlers(self._crawler._deployment, self._crawl._id)):
+        if is_stuck and (removed := removed_handlers(self._service.deployment, self._crawl.id)):
             return (
                 f"Pages wait for handler {removed[0]}, which the settings no longer have. "
                 "Put it back, or move them to the failures with `hostwise resume --skip`."
@@ -117,7 +117,7 @@ class _Follower:
         if still_for < 1 or now < self._look_ahead_at:
             return None
 
-        id, state = self._crawl._id, self._state
+        id, state = self._crawl.id, self._state
         closes_at = state.crawls.counts(id).closes_at
         if status.waiting and closes_at and closes_at - state.now() <= self._max_wait:
             return None
@@ -131,7 +131,7 @@ class _Follower:
         if wait <= self._max_wait:
             return None
         when = clock_time(datetime.now(UTC) + timedelta(seconds=wait + 1))
-        cause = self._crawler._described(what).pause_reason if work and what == work[1] else None
+        cause = self._service.hosts.one(what).pause_reason if work and what == work[1] else None
         what += f" ({cause})" if cause else ""
         return (
             f"The next work, for {what}, is {describe_duration(wait)} away, beyond --max-wait. "

@@ -5,9 +5,11 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from hostwise._cli.flags import AsJson, Common, HostFilter, OutcomeFilter, Stage, command
-from hostwise._cli.output import counted, pause_line, report, report_all
+from hostwise._cli.flags import AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
+from hostwise._cli.output import counted, pause_line, report, report_all, request_cell
 from hostwise._errors import UsageError
+from hostwise._service.hosts import BLOCK_REASON
+from hostwise._service.marks import QUARANTINE_REASON
 
 commands = typer.Typer()
 dead = typer.Typer(help="URLs that no crawl fetches again.", no_args_is_help=True)
@@ -25,20 +27,20 @@ def block(
     host: HostName,
     duration: Annotated[str, Option("--for", metavar="T", help="Such as 2h.")],
     common: Common,
-    reason: Annotated[str, Option(metavar="TEXT")] = "blocked by an operator",
+    reason: Annotated[str, Option(metavar="TEXT")] = BLOCK_REASON,
     as_json: AsJson = False,
 ) -> None:
     """Keep the whole fleet off a host."""
-    with common.crawler(create=True) as crawler:
-        blocked = crawler.block(host, duration, reason=reason)
+    with common.service(create=True) as service:
+        blocked = service.hosts.block(host, duration, reason)
     report(as_json, blocked, pause_line(blocked))
 
 
 @command(commands)
 def unblock(host: HostName, common: Common, as_json: AsJson = False) -> None:
     """End a host's block, and forgive its level."""
-    with common.crawler() as crawler:
-        freed = crawler.unblock(host)
+    with common.service() as service:
+        freed = service.hosts.unblock(host)
     report(as_json, freed, pause_line(freed) if freed.paused_until else f"{freed.host} may be fetched now")
 
 
@@ -76,7 +78,7 @@ def retry(
 ) -> None:
     """Queue finished URLs again, by outcome, host or URL."""
     with common.crawl() as crawl:
-        count = crawl.retry(outcome=outcome, host=host, urls=urls or ())
+        count = crawl.retry(named(urls), outcome, host)
     report(as_json, {"queued": count}, f"Queued {counted(count, 'URL')} again, for a worker or the next `crawl`.")
 
 
@@ -99,9 +101,14 @@ def compact(common: Common, as_json: AsJson = False) -> None:
 @command(dead, "list")
 def list_dead(common: Common, host: HostFilter = None, as_json: AsJson = False) -> None:
     """List dead URLs. Status -1 stands for DNS failure."""
-    with common.crawler() as crawler:
+    with common.service() as service:
         headings = ("URL", "STATUS", "SINCE", "WHY")
-        report_all(as_json, crawler.dead(host), headings, lambda mark: (mark.url, mark.status, mark.since, mark.reason))
+        report_all(
+            as_json,
+            service.marks.dead(host),
+            headings,
+            lambda mark: (request_cell(mark), mark.status, mark.since, mark.reason),
+        )
 
 
 @command(dead)
@@ -109,17 +116,17 @@ def forget(common: Common, urls: OptionalUrls = None, host: HostFilter = None, a
     """Clear the dead marks of URLs, or of a whole host."""
     if not (urls or host):
         raise UsageError("say what to forget: URLs, or --host")
-    with common.crawler() as crawler:
-        count = crawler.forget_dead(urls or (), host=host)
+    with common.service() as service:
+        count = service.marks.forget_dead(named(urls), host)
     report(as_json, {"forgotten": count}, f"Cleared {counted(count, 'mark')}.")
 
 
 @command(quarantine, "list")
 def list_quarantined(common: Common, host: HostFilter = None, as_json: AsJson = False) -> None:
     """List the URLs in quarantine."""
-    with common.crawler() as crawler:
-        found = crawler.quarantined(host)
-        report_all(as_json, found, ("URL", "UNTIL", "WHY"), lambda mark: (mark.url, mark.until, mark.reason))
+    with common.service() as service:
+        found = service.marks.quarantined(host)
+        report_all(as_json, found, ("URL", "UNTIL", "WHY"), lambda mark: (request_cell(mark), mark.until, mark.reason))
 
 
 @command(quarantine)
@@ -127,18 +134,18 @@ def add(
     urls: Urls,
     common: Common,
     duration: Annotated[str | None, Option("--for", metavar="T", help="Default: quarantine.ttl.")] = None,
-    reason: Annotated[str, Option(metavar="TEXT")] = "added by an operator",
+    reason: Annotated[str, Option(metavar="TEXT")] = QUARANTINE_REASON,
     as_json: AsJson = False,
 ) -> None:
     """Put URLs in quarantine."""
-    with common.crawler(create=True) as crawler:
-        count = crawler.quarantine(urls, duration, reason=reason)
+    with common.service(create=True) as service:
+        count = service.marks.quarantine(named(urls), duration, reason)
     report(as_json, {"added": count}, f"Put {counted(count, 'URL')} in quarantine.")
 
 
 @command(quarantine)
 def remove(urls: Urls, common: Common, as_json: AsJson = False) -> None:
     """Release URLs from quarantine."""
-    with common.crawler() as crawler:
-        count = crawler.release(urls)
+    with common.service() as service:
+        count = service.marks.release(named(urls))
     report(as_json, {"released": count}, f"Released {counted(count, 'URL')}.")

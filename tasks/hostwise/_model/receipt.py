@@ -7,13 +7,22 @@ from hostwise._model.records import Outcome
 
 
 class Rejection(NamedTuple):
+    """A URL that was not queued, and why."""
+
     url: str
     reason: str
 
 
 @dataclass(slots=True, kw_only=True)
 class Receipt:
-    """`error_urls` are those of the rejected URLs that are known to be dead."""
+    """What became of the URLs and requests that were handed over.
+
+    Attributes:
+        accepted: How many were queued.
+        duplicates: How many the crawl already had.
+        rejected: A `(url, reason)` pair for each of the others.
+        error_urls: Those of the rejected URLs that are known to be dead.
+    """
 
     accepted: int = 0
     duplicates: int = 0
@@ -21,6 +30,10 @@ class Receipt:
     error_urls: list[str] = field(default_factory=list)
 
     def _reject(self, url: str, outcome: Outcome, reason: str | None) -> None:
-        self.rejected.append(Rejection(url, reason or outcome))
-        if outcome == "dead":
-            self.error_urls.append(url)
+        reject(self, url, outcome, reason)
+
+
+def reject(receipt: Receipt, url: str, outcome: Outcome, reason: str | None) -> None:
+    receipt.rejected.append(Rejection(url, reason or outcome))
+    if outcome == "dead":
+        receipt.error_urls.append(url)

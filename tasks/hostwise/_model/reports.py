@@ -1,16 +1,31 @@
 """The values that the Python interface returns. The CLI's `--json` and the HTTP API print the same fields."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from hostwise._model.receipt import Receipt
-from hostwise._model.records import Entry, Outcome, StageFailure, Verdict
+from hostwise._model.records import Entry, Keyed, Mark, Outcome, Ref, StageFailure, Verdict
+from hostwise._web.urls import host_of
+
+_PUBLIC_ID = re.compile(r"([^/\s]+):([0-9a-f]{24})")
 
 
 def moment(epoch: float) -> datetime:
     return datetime.fromtimestamp(epoch, UTC)
+
+
+def public_id(request: Keyed) -> str:
+    """The host says which partition to look in. No URL reads like this, since no port is that long."""
+    return f"{host_of(request.url)}:{request.id.hex()}"
+
+
+def from_public_id(text: str) -> Ref | None:
+    """Of the URL, only the host is the request's."""
+    found = _PUBLIC_ID.fullmatch(text)
+    return Ref(f"http://{found[1]}/", bytes.fromhex(found[2])) if found else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +39,32 @@ class WarcRecord:
 
 @dataclass(slots=True)
 class Result:
+    """How a request ended. It holds none of the request's headers, and not its body.
+
+    Attributes:
+        url: The URL that was requested, normalised.
+        outcome: `fetched`, `not_modified`, `redirected`, `http_error`, `dead`, `denied`, `disallowed`, `quarantined`,
+            `refused`, `gave_up` or `expired`.
+        status: The last answer's HTTP status.
+        reason: Why there is no page, or a remark about the page.
+        attempts: How often it was tried.
+        depth: Links between a seed and this URL.
+        parent: The page that led here.
+        fetched_at: When it was last tried.
+        content_type: The answer's Content-Type.
+        meta: What it was enqueued with.
+        warc: Where the answer is stored: `file`, `offset` and `length`.
+        redirect_to: Where it redirects.
+        digest: The body's digest, as in the WARC record.
+        etag: The answer's ETag.
+        last_modified: The answer's Last-Modified.
+        links: The page's links, if the crawl keeps them.
+        method: The request's method.
+        label: The request's label.
+        key: The request's own key.
+        id: Names the request, as a plain GET's URL does: in `result`, `body`, `why`, `retry` and the marks.
+    """
+
     url: str
     outcome: Outcome
     status: int | None
@@ -40,6 +81,10 @@ class Result:
     etag: str | None
     last_modified: str | None
     links: tuple[str, ...]
+    method: str = "GET"
+    label: str | None = None
+    key: str | None = None
+    id: str = ""
 
 
 def to_result(entry: Entry, verdict: Verdict) -> Result:
@@ -63,28 +108,48 @@ def to_result(entry: Entry, verdict: Verdict) -> Result:
         verdict.etag,
         verdict.last_modified,
         verdict.links,
+        entry.method,
+        entry.label,
+        entry.key,
+        public_id(entry),
     )
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
+    """A request that a stage failed on. `id` is its result's."""
+
     stage: str
     url: str
     error: str
     at: datetime
+    id: str = ""
 
 
 def to_failure(stored: StageFailure) -> Failure:
-    return Failure(stored.stage, stored.url, stored.error, moment(stored.at))
+    return Failure(stored.stage, stored.url, stored.error, moment(stored.at), public_id(stored))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Status:
+    """How far a crawl has come.
+
+    Attributes:
+        name: The crawl's name.
+        state: `finished` when nothing is left to do; or else `halted`, `paused` or `running`, in that order.
+        waiting: URLs with no outcome yet.
+        done: URLs with an outcome.
+        handling: Runs of handlers still to come.
+        outcomes: How many URLs ended in each way.
+        halts: For each halted stage, the failure that halted it.
+        failures: How many records stages failed on and carried on past.
+    """
+
     name: str
     state: Literal["running", "paused", "halted", "finished"]
-    waiting: int  # URLs with no outcome yet
+    waiting: int
     done: int
-    handling: int  # runs of handlers still to come
+    handling: int
     outcomes: dict[Outcome, int]
     halts: list[Failure]
     failures: int
@@ -92,6 +157,8 @@ class Status:
 
 @dataclass(frozen=True, slots=True)
 class Host:
+    """What the fleet does with a host."""
+
     host: str
     backlog: int
     is_active: bool
@@ -104,6 +171,8 @@ class Host:
 
 @dataclass(frozen=True, slots=True)
 class Incident:
+    """One block of a host. `folded` counts the failures that came during it."""
+
     host: str
     start: datetime
     end: datetime
@@ -114,17 +183,26 @@ class Incident:
 
 @dataclass(frozen=True, slots=True)
 class MarkedUrl:
-    """A dead URL, or one in quarantine."""
+    """A dead request, or one in quarantine."""
 
     url: str
     reason: str
     since: datetime
     status: int | None = None
     until: datetime | None = None
+    method: str = "GET"
+    id: str = ""
+
+
+def to_marked_url(mark: Mark, until: float | None = None) -> MarkedUrl:
+    ends = moment(until) if until else None
+    return MarkedUrl(mark.url, mark.reason, moment(mark.at), mark.status, ends, mark.method, public_id(mark))
 
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
+    """What happened to a request, or what it waits for and `until` when. `lines` say it in plain words."""
+
     url: str
     state: Outcome | Literal["waiting", "unknown"]
     until: datetime | None = None

@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 import prometheus_client
 from tornado.web import HTTPError, RequestHandler, stream_request_body
 
-from hostwise._api.crawler import Crawler
 from hostwise._errors import HostwiseError, UsageError
 from hostwise._export.rows import json_line
 from hostwise._monitor import metrics, operations, pages, wording
 from hostwise._monitor.access import Refusal
 from hostwise._monitor.arguments import call_with
 from hostwise._monitor.throughput import Throughput
+from hostwise._service.service import NoSuchCrawl, Service
 from hostwise_backoff._inner import REDIS_ERRORS
 
 _Value = TypeVar("_Value")
@@ -27,7 +27,7 @@ _CONTENT_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src
 
 @dataclass(frozen=True, slots=True)
 class Backend:
-    crawler: Crawler
+    service: Service
     threads: Executor
     throughput: Throughput
 
@@ -82,14 +82,14 @@ class _Route(_Json):
     async def in_thread(self, work: Callable[[], _Value]) -> _Value:
         try:
             return await asyncio.get_running_loop().run_in_executor(self.backend.threads, work)
-        except operations.NoSuchCrawl as error:
+        except NoSuchCrawl as error:
             raise _Failed(404, str(error)) from None
         except (UsageError, UnicodeError) as error:
             raise _Failed(400, str(error)[:500]) from None
         except HostwiseError as error:
-            raise _Failed(409, self.backend.crawler._deployment.scrub(str(error))) from None
+            raise _Failed(409, self.backend.service.deployment.scrub(str(error))) from None
         except REDIS_ERRORS as error:
-            raise _Failed(503, f"Redis failed: {self.backend.crawler._deployment.scrub(str(error))}") from None
+            raise _Failed(503, f"Redis failed: {self.backend.service.deployment.scrub(str(error))}") from None
 
     def query(self) -> dict[str, str]:
         arguments = self.request.query_arguments.items()
@@ -116,7 +116,7 @@ class Api(_Route):
 
         def work() -> object:
             fields = self.query() if is_read else self.body()
-            return call_with(operation, (self.backend.crawler, *path), fields, from_text=is_read)
+            return call_with(operation, (self.backend.service, *path), fields, from_text=is_read)
 
         self.answer(await self.in_thread(work))
 
@@ -127,8 +127,8 @@ class Peer(_Route):
     async def post(self) -> None:
         def work() -> object:
             # A later release may send more fields.
-            fields = {key: value for key, value in self.body().items() if key in ("crawl", "urls")}
-            return call_with(operations.take_from_peer, (self.backend.crawler, self.request.remote_ip), fields)
+            fields = {key: value for key, value in self.body().items() if key in ("crawl", "urls", "requests")}
+            return call_with(operations.take_from_peer, (self.backend.service, self.request.remote_ip), fields)
 
         self.answer(await self.in_thread(work))
 
@@ -138,7 +138,7 @@ class Page(_Route):
         self.backend, self._name = backend, route["name"]
 
     async def get(self) -> None:
-        leading, query = (self.backend.crawler, self.backend.throughput.rates()), self.query()
+        leading, query = (self.backend.service, self.backend.throughput.rates()), self.query()
         view = await self.in_thread(lambda: call_with(pages.PAGES[self._name], leading, query, from_text=True))
         self.render(f"{self._name}.html", **view)
 
@@ -155,6 +155,6 @@ class Page(_Route):
 
 class Metrics(_Route):
     async def get(self) -> None:
-        ours = await self.in_thread(lambda: metrics.exposition(self.backend.crawler))
+        ours = await self.in_thread(lambda: metrics.exposition(self.backend.service))
         self.set_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
         self.finish(ours + prometheus_client.generate_latest())

@@ -9,8 +9,8 @@ from prometheus_client import CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from hostwise._api.crawler import Crawler
 from hostwise._model.records import OUTCOME_CODES
+from hostwise._service.service import Service
 from hostwise._state.fleet import LATENCY_BUCKETS
 from hostwise._state.frontier import CrawlDeleted
 
@@ -29,22 +29,22 @@ _COUNTERS = {
 }
 
 
-def exposition(crawler: Crawler) -> bytes:
+def exposition(service: Service) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_Deployment(crawler))
+    registry.register(_Deployment(service))
     return generate_latest(registry)
 
 
 class _Deployment(Collector):
-    def __init__(self, crawler: Crawler) -> None:
-        self._crawler = crawler
+    def __init__(self, service: Service) -> None:
+        self._service = service
 
     def collect(self) -> Iterator[Metric]:
-        fleet = self._crawler._state.fleet
+        fleet = self._service.state.fleet
         measures = fleet.measure()
         totals = measures.totals
         # A stage with nothing to do must read 0: an autoscaler takes a missing series for a fault.
-        demand = dict.fromkeys(self._crawler._deployment.settings.handlers, 0) | measures.demand
+        demand = dict.fromkeys(self._service.deployment.settings.handlers, 0) | measures.demand
         yield _gauges("demand", "Hosts, or a handler's pages, that could use a slot now.", "stage", demand)
         yield from self._crawls()
         for name, meaning, value in (
@@ -73,7 +73,7 @@ class _Deployment(Collector):
 
     def _crawls(self) -> Iterator[Metric]:
         states, backlog = Counter(running=0, paused=0, halted=0, finished=0), 0
-        for crawl in self._crawler.crawls():
+        for crawl in self._service.crawls():
             with contextlib.suppress(CrawlDeleted):
                 status = crawl.status()
                 states[status.state] += 1

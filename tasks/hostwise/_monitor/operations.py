@@ -4,23 +4,21 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from hostwise._api.arguments import normal_urls
-from hostwise._api.crawl import Crawl
-from hostwise._api.crawler import DEFAULT_CRAWL, Crawler, checked_options
 from hostwise._errors import UsageError
-from hostwise._frontier.entries import check_priority, encode_meta
-from hostwise._model.reports import moment, receipt_fields
+from hostwise._frontier.entries import check_priority, encode_meta, request_from_json
+from hostwise._model.reports import moment, public_id, receipt_fields
+from hostwise._model.request import Request
 from hostwise._monitor.arguments import Limit, Offset
 from hostwise._peers.receiving import receive
-from hostwise._peers.wire import from_wire
+from hostwise._peers.wire import from_json
+from hostwise._service.hosts import BLOCK_REASON
+from hostwise._service.marks import QUARANTINE_REASON
+from hostwise._service.service import DEFAULT_CRAWL, Service
 
 Operation = Callable[..., object]
+Item = str | dict[str, Any]  # a URL, a result's id, or an object with the fields of a Request
 
 ROUTES: dict[str, dict[str, Operation]] = {}  # by path pattern, then by method
-
-
-class NoSuchCrawl(UsageError):
-    pass
 
 
 def _route(method: str, path: str) -> Callable[[Operation], Operation]:
@@ -32,24 +30,24 @@ def _route(method: str, path: str) -> Callable[[Operation], Operation]:
 
 
 @_route("GET", "/crawls")
-def crawls(crawler: Crawler, *, offset: Offset = 0, limit: Limit = 100) -> object:
-    return [crawl.status() for crawl in _slice(crawler.crawls(), offset, limit)]
+def crawls(service: Service, *, offset: Offset = 0, limit: Limit = 100) -> object:
+    return [crawl.status() for crawl in _slice(service.crawls(), offset, limit)]
 
 
 @_route("GET", "/crawls/NAME")
-def status(crawler: Crawler, name: str) -> object:
-    return _crawl(crawler, name).status()
+def status(service: Service, name: str) -> object:
+    return service.existing(name).status()
 
 
 @_route("DELETE", "/crawls/NAME")
-def delete(crawler: Crawler, name: str) -> object:
-    _crawl(crawler, name).delete()
+def delete(service: Service, name: str) -> object:
+    service.existing(name).delete()
     return {"deleted": name}
 
 
 @_route("POST", "/crawls/NAME/enqueue")
 def enqueue(
-    crawler: Crawler,
+    service: Service,
     name: str,
     *,
     urls: list[Any],
@@ -60,58 +58,65 @@ def enqueue(
     check_priority(priority)
     encode_meta(meta)
     common = {"priority": priority, "meta": meta}
-    entries = (from_wire(common | (item if isinstance(item, dict) else {"url": item})) for item in urls)
-    return receipt_fields(crawler.crawl(name, **checked_options(name, options or {}))._take_in(entries))
+    entries = (from_json(common | (item if isinstance(item, dict) else {"url": item})) for item in urls)
+    return receipt_fields(service.crawl(name, options or {}).take_in(entries))
 
 
 @_route("POST", "/crawls/NAME/pause")
-def pause(crawler: Crawler, name: str) -> object:
-    (crawl := _crawl(crawler, name)).pause()
+def pause(service: Service, name: str) -> object:
+    (crawl := service.existing(name)).pause()
     return crawl.status()
 
 
 @_route("POST", "/crawls/NAME/resume")
-def resume(crawler: Crawler, name: str, *, skip: bool = False) -> object:
-    (crawl := _crawl(crawler, name)).resume(skip=skip)
+def resume(service: Service, name: str, *, skip: bool = False) -> object:
+    (crawl := service.existing(name)).resume(skip=skip)
     return crawl.status()
 
 
 @_route("POST", "/crawls/NAME/cancel")
-def cancel(crawler: Crawler, name: str) -> object:
-    (crawl := _crawl(crawler, name)).cancel()
+def cancel(service: Service, name: str) -> object:
+    (crawl := service.existing(name)).cancel()
     return crawl.status()
 
 
 @_route("POST", "/crawls/NAME/retry")
 def retry(
-    crawler: Crawler,
+    service: Service,
     name: str,
     *,
     outcome: str | list[str] | None = None,
     host: str | None = None,
-    urls: Sequence[str] = (),
+    urls: Sequence[Item] = (),
 ) -> object:
-    return {"queued": _crawl(crawler, name).retry(outcome=outcome, host=host, urls=urls)}
+    return {"queued": service.existing(name).retry(_named(urls), outcome, host)}
 
 
 @_route("POST", "/crawls/NAME/replay")
-def replay(crawler: Crawler, name: str, *, stage: str | None = None) -> object:
-    return {"replayed": _crawl(crawler, name).replay(stage=stage)}
+def replay(service: Service, name: str, *, stage: str | None = None) -> object:
+    return {"replayed": service.existing(name).replay(stage=stage)}
 
 
 @_route("POST", "/crawls/NAME/compact")
-def compact(crawler: Crawler, name: str) -> object:
-    return {"moved": _crawl(crawler, name).compact()}
+def compact(service: Service, name: str) -> object:
+    return {"moved": service.existing(name).compact()}
 
 
 @_route("GET", "/crawls/NAME/why")
-def why(crawler: Crawler, name: str, *, url: str) -> object:
-    return _crawl(crawler, name).why(url)
+@_route("POST", "/crawls/NAME/why")
+def why(service: Service, name: str, *, url: Item) -> object:
+    return service.existing(name).why(*_named([url]))
+
+
+@_route("GET", "/crawls/NAME/result")
+@_route("POST", "/crawls/NAME/result")
+def result(service: Service, name: str, *, url: Item) -> object:
+    return service.existing(name).result(*_named([url]))
 
 
 @_route("GET", "/crawls/NAME/results")
 def results(
-    crawler: Crawler,
+    service: Service,
     name: str,
     *,
     outcome: str | None = None,
@@ -119,92 +124,93 @@ def results(
     offset: Offset = 0,
     limit: Limit = 100,
 ) -> object:
-    return _slice(_crawl(crawler, name).results(outcome=outcome, host=host), offset, limit)
+    return _slice(service.existing(name).results(outcome=outcome, host=host), offset, limit)
 
 
 @_route("GET", "/crawls/NAME/failures")
 def failures(
-    crawler: Crawler, name: str, *, stage: str | None = None, offset: Offset = 0, limit: Limit = 100
+    service: Service, name: str, *, stage: str | None = None, offset: Offset = 0, limit: Limit = 100
 ) -> object:
-    return _slice(_crawl(crawler, name).failures(stage=stage), offset, limit)
+    return _slice(service.existing(name).failures(stage=stage), offset, limit)
 
 
 @_route("GET", "/hosts")
 def hosts(
-    crawler: Crawler, *, search: str = "", paused: bool = False, offset: Offset = 0, limit: Limit = 100
+    service: Service, *, search: str = "", paused: bool = False, offset: Offset = 0, limit: Limit = 100
 ) -> object:
-    found, matches = crawler._host_page(search, paused, offset, limit)
+    found, matches = service.hosts.page(search, paused=paused, offset=offset, limit=limit)
     return {"hosts": found, "matches": matches}
 
 
 @_route("POST", "/hosts/block")
-def block(crawler: Crawler, *, host: str, duration: str | float, reason: str = "") -> object:
-    return crawler.block(host, duration, reason=reason or "blocked by an operator")
+def block(service: Service, *, host: str, duration: str | float, reason: str = "") -> object:
+    return service.hosts.block(host, duration, reason=reason or BLOCK_REASON)
 
 
 @_route("POST", "/hosts/unblock")
-def unblock(crawler: Crawler, *, host: str) -> object:
-    return crawler.unblock(host)
+def unblock(service: Service, *, host: str) -> object:
+    return service.hosts.unblock(host)
 
 
 @_route("GET", "/incidents")
-def incidents(crawler: Crawler, *, host: str | None = None, limit: Limit = 100) -> object:
-    return crawler.incidents(host, limit=limit)
+def incidents(service: Service, *, host: str | None = None, limit: Limit = 100) -> object:
+    return service.hosts.incidents(host, limit=limit)
 
 
 @_route("GET", "/dead")
-def dead(crawler: Crawler, *, host: str | None = None, offset: Offset = 0, limit: Limit = 100) -> object:
-    return _slice(crawler.dead(host), offset, limit)
+def dead(service: Service, *, host: str | None = None, offset: Offset = 0, limit: Limit = 100) -> object:
+    return _slice(service.marks.dead(host), offset, limit)
 
 
 @_route("POST", "/dead/forget")
-def forget_dead(crawler: Crawler, *, urls: Sequence[str] = (), host: str | None = None) -> object:
+def forget_dead(service: Service, *, urls: Sequence[Item] = (), host: str | None = None) -> object:
     if not (urls or host):
         raise UsageError("say what to forget: urls, or a host")
-    return {"forgotten": crawler.forget_dead(urls, host=host)}
+    return {"forgotten": service.marks.forget_dead(_named(urls), host=host)}
 
 
 @_route("POST", "/dead/retry")
-def retry_dead(crawler: Crawler, *, urls: list[str]) -> object:
+def retry_dead(service: Service, *, urls: list[Item]) -> object:
     """A mark belongs to no crawl, so the URL is probed in each one where it ended as dead."""
-    wanted, queued = normal_urls(urls), 0
-    for crawl in crawler.crawls():
+    wanted, queued = _named(urls), 0
+    for crawl in service.crawls():
         if ended := [url for url in wanted if (result := crawl.result(url)) and result.outcome == "dead"]:
-            queued += crawl.retry(urls=ended)
+            queued += crawl.retry(ended)
     return {"queued": queued}
 
 
 @_route("GET", "/quarantine")
-def quarantined(crawler: Crawler, *, host: str | None = None, offset: Offset = 0, limit: Limit = 100) -> object:
-    return _slice(crawler.quarantined(host), offset, limit)
+def quarantined(service: Service, *, host: str | None = None, offset: Offset = 0, limit: Limit = 100) -> object:
+    return _slice(service.marks.quarantined(host), offset, limit)
 
 
 @_route("POST", "/quarantine/add")
-def quarantine(crawler: Crawler, *, urls: list[str], duration: str | float | None = None, reason: str = "") -> object:
-    return {"added": crawler.quarantine(urls, duration, reason=reason or "added by an operator")}
+def quarantine(service: Service, *, urls: list[Item], duration: str | float | None = None, reason: str = "") -> object:
+    return {"added": service.marks.quarantine(_named(urls), duration, reason=reason or QUARANTINE_REASON)}
 
 
 @_route("POST", "/quarantine/release")
-def release(crawler: Crawler, *, urls: list[str]) -> object:
-    return {"released": crawler.release(urls)}
+def release(service: Service, *, urls: list[Item]) -> object:
+    return {"released": service.marks.release(_named(urls))}
 
 
 @_route("GET", "/failing")
-def failing(crawler: Crawler, *, limit: Limit = 100) -> object:
-    ranked = crawler._state.marks.most_failing(limit, crawler._deployment.settings.quarantine.window)
+def failing(service: Service, *, limit: Limit = 100) -> object:
+    ranked = service.state.marks.most_failing(limit, service.deployment.settings.quarantine.window)
     return [
-        {"url": mark.url, "failures": count, "reason": mark.reason, "at": moment(mark.at)} for mark, count in ranked
+        {"url": mark.url, "failures": count, "reason": mark.reason, "at": moment(mark.at), "id": public_id(mark)}
+        for mark, count in ranked
     ]
 
 
-def take_from_peer(crawler: Crawler, origin: str, *, urls: list[Any], crawl: str = DEFAULT_CRAWL) -> object:
-    return receipt_fields(receive(crawler.crawl(crawl), urls, origin=origin))
+def take_from_peer(
+    service: Service, origin: str, *, urls: list[Any], requests: Sequence[Any] = (), crawl: str = DEFAULT_CRAWL
+) -> object:
+    return receive(service.crawl(crawl, {}), urls, requests, origin=origin)
 
 
-def _crawl(crawler: Crawler, name: str) -> Crawl:
-    if spec := crawler._state.crawls.find(name):
-        return Crawl(crawler._deployment, spec)
-    raise NoSuchCrawl(f"no crawl is called {name!r:.140}")
+def _named(items: Iterable[Item]) -> list[str | Request]:
+    return [item if isinstance(item, str) else request_from_json(item) for item in items]
 
 
 def _slice(items: Iterable[Any], offset: int, limit: int) -> list[Any]:

@@ -8,11 +8,10 @@ from typing import Annotated, Any
 
 import msgspec
 
-from hostwise._api.crawl import Crawl
-from hostwise._api.crawler import Crawler
 from hostwise._model.reports import Incident, moment
 from hostwise._monitor import charts
 from hostwise._monitor.throughput import Rate
+from hostwise._service.service import Service
 from hostwise._settings.per_host import normalize_host
 from hostwise._state.frontier import CrawlDeleted
 from hostwise._web.urls import host_of
@@ -36,14 +35,14 @@ class Sheet:
     total: int | None
 
 
-def crawls(crawler: Crawler, rates: Sequence[Rate], *, search: str = "", page: Number = 1) -> View:
-    state = crawler._state
+def crawls(service: Service, rates: Sequence[Rate], *, search: str = "", page: Number = 1) -> View:
+    state = service.state
     specs = [spec for spec in state.crawls.all() if search.lower() in spec.name.lower()]
     sheet = _sheet(sorted(specs, key=lambda spec: -spec.renewed_at), page, CRAWLS_A_PAGE, len(specs))
     statuses = []
     for spec in sheet.rows:
         with contextlib.suppress(CrawlDeleted):
-            statuses.append(Crawl(crawler._deployment, spec).status())
+            statuses.append(service.crawl_of(spec).status())
     return {
         "search": search,
         "sheet": sheet,
@@ -55,22 +54,22 @@ def crawls(crawler: Crawler, rates: Sequence[Rate], *, search: str = "", page: N
     }
 
 
-def hosts(crawler: Crawler, _: Sequence[Rate], *, search: str = "", paused: bool = False, page: Number = 1) -> View:
+def hosts(service: Service, _: Sequence[Rate], *, search: str = "", paused: bool = False, page: Number = 1) -> View:
     name = normalize_host(search) if "://" in search or not search.isascii() else search.lower()
-    offset, now = (page - 1) * HOSTS_A_PAGE, moment(crawler._state.now())
-    found, matches = crawler._host_page(name, paused, offset, HOSTS_A_PAGE)
+    offset, now = (page - 1) * HOSTS_A_PAGE, moment(service.state.now())
+    found, matches = service.hosts.page(name, paused=paused, offset=offset, limit=HOSTS_A_PAGE)
     return {
         "search": search,
         "paused": paused,
         "sheet": Sheet(found, page, offset + 1, offset + len(found) < matches, matches),
-        "measures": crawler._state.fleet.measure(),
-        "timeline": charts.timeline(_incidents(crawler, name), now),
+        "measures": service.state.fleet.measure(),
+        "timeline": charts.timeline(_incidents(service, name), now),
         "now": now,
     }
 
 
-def failures(crawler: Crawler, _: Sequence[Rate], *, host: str = "", dead: Number = 1, quarantine: Number = 1) -> View:
-    state, rules = crawler._state, crawler._deployment.settings.quarantine
+def failures(service: Service, _: Sequence[Rate], *, host: str = "", dead: Number = 1, quarantine: Number = 1) -> View:
+    state, rules = service.state, service.deployment.settings.quarantine
     name, measures = normalize_host(host) if host else None, state.fleet.measure()
     failing = state.marks.most_failing(250 if name else _MOST_FAILING, rules.window)
     return {
@@ -78,9 +77,9 @@ def failures(crawler: Crawler, _: Sequence[Rate], *, host: str = "", dead: Numbe
         "measures": measures,
         "rules": rules,
         "failing": [(mark, count) for mark, count in failing if name in (None, host_of(mark.url))][:_MOST_FAILING],
-        "dead": _sheet(crawler.dead(name), dead, URLS_A_PAGE, None if name else measures.dead_urls),
+        "dead": _sheet(service.marks.dead(name), dead, URLS_A_PAGE, None if name else measures.dead_urls),
         "quarantine": _sheet(
-            crawler.quarantined(name), quarantine, URLS_A_PAGE, None if name else measures.quarantined_urls
+            service.marks.quarantined(name), quarantine, URLS_A_PAGE, None if name else measures.quarantined_urls
         ),
         "now": moment(state.now()),
     }
@@ -89,11 +88,11 @@ def failures(crawler: Crawler, _: Sequence[Rate], *, host: str = "", dead: Numbe
 PAGES: dict[str, Callable[..., View]] = {"crawls": crawls, "hosts": hosts, "failures": failures}
 
 
-def _incidents(crawler: Crawler, search: str) -> list[Incident]:
+def _incidents(service: Service, search: str) -> list[Incident]:
     """All of a host's incidents for its exact name, or else those among the latest that match."""
-    if search and crawler._state.hosts.incidents(search, 1):
-        return crawler.incidents(search, limit=_INCIDENTS_DRAWN)
-    return [incident for incident in crawler.incidents(limit=_INCIDENTS_DRAWN) if search in incident.host]
+    if search and service.state.hosts.incidents(search, 1):
+        return service.hosts.incidents(search, limit=_INCIDENTS_DRAWN)
+    return [incident for incident in service.hosts.incidents(None, limit=_INCIDENTS_DRAWN) if search in incident.host]
 
 
 def _sheet(items: Iterable[Any], number: int, size: int, total: int | None) -> Sheet:

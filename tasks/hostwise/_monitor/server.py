@@ -12,13 +12,13 @@ from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPHeaders, HTTPServerRequest
 from tornado.web import OutputTransform, RequestHandler, StaticFileHandler
 
-from hostwise._api.crawler import Crawler
 from hostwise._monitor import access, handlers, operations, pages
 from hostwise._monitor.address import listen
 from hostwise._monitor.flower_hooks import ExtendedFlower
 from hostwise._monitor.throughput import Throughput
 from hostwise._peers.wire import PEER_ROUTE
 from hostwise._runtime.deployment import Deployment
+from hostwise._service.service import Service
 from hostwise._tasks.celery_app import create_app
 from hostwise._tasks.logs import set_up_logging
 
@@ -42,7 +42,7 @@ async def _serve(deployment: Deployment, on_ready: Callable[[], None]) -> None:
         return (handlers.Refused, {"refusal": refusal}) if refusal else None
 
     # Not Flower's pool, whose threads wait on the broker for seconds.
-    backend = handlers.Backend(Crawler._of(deployment), ThreadPoolExecutor(_REDIS_THREADS), Throughput())
+    backend = handlers.Backend(Service(deployment), ThreadPoolExecutor(_REDIS_THREADS), Throughput())
     flower = ExtendedFlower(create_app(lambda: settings), _routes(backend), gate, deployment.scrub)
     flower.add_transform(_BrowserRules)
     listener = listen(settings)

@@ -1,21 +1,38 @@
-"""Takes a peer's URLs, and tells it which are dead."""
+"""Takes a peer's URLs and requests, and tells it which are dead."""
 
 import logging
 from collections.abc import Sequence
 
-from hostwise._api.crawl import Crawl
 from hostwise._model.receipt import Receipt, Rejection
 from hostwise._model.records import Entry
+from hostwise._model.reports import receipt_fields
 from hostwise._peers.tally import count, some_of
-from hostwise._peers.wire import from_wire
+from hostwise._peers.wire import request_from_wire, url_from_wire
+from hostwise._service.crawl import CrawlService
 
 log = logging.getLogger("hostwise")
 
 
-def receive(crawl: Crawl, items: Sequence[object], *, origin: str) -> Receipt:
-    """Admit what a peer sent. The receipt spells each URL as the peer did, so that the peer knows it again."""
-    offered = [from_wire(item) for item in items]
-    receipt = crawl._take_in(offered, "peer")
+def receive(crawl: CrawlService, urls: Sequence[object], requests: Sequence[object], *, origin: str) -> object:
+    """Admit what a peer sent, and return the answer. Requests may share a URL, so they are answered by position."""
+    receipt = _take_urls(crawl, urls)
+    offered = [request_from_wire(item) for item in requests]
+    of_requests = crawl.take_in(offered, "peer") if offered else Receipt()
+    receipt.accepted += of_requests.accepted
+    receipt.duplicates += of_requests.duplicates
+
+    rejected = [rejection.url for rejection in (*receipt.rejected, *of_requests.rejected)]
+    dead = len(receipt.error_urls) + len(of_requests.error_urls)
+    count(crawl.deployment, received=len(urls) + len(requests), rejected=len(rejected), rejected_dead=dead)
+    if rejected:
+        log.info("rejected %d URLs from the peer at %s, %d as dead: %s", len(rejected), origin, dead, some_of(rejected))
+    return receipt_fields(receipt) | ({"requests": _refusals(crawl, offered, of_requests)} if offered else {})
+
+
+def _take_urls(crawl: CrawlService, items: Sequence[object]) -> Receipt:
+    """The receipt spells each URL as the peer did, so that the peer knows it again."""
+    offered = [url_from_wire(item) for item in items]
+    receipt = crawl.take_in(offered, "peer")
     # Admission has rewritten the entries' URLs in place, dropping the parameters that this crawl strips.
     spellings: dict[str, list[str]] = {}
     for item, entry in zip(items, offered, strict=True):
@@ -25,12 +42,20 @@ def receive(crawl: Crawl, items: Sequence[object], *, origin: str) -> Receipt:
     receipt.rejected = [
         Rejection(spellings[url].pop() if spellings.get(url) else url, why) for url, why in receipt.rejected
     ]
-
-    dead = receipt.error_urls
-    count(crawl._deployment, received=len(items), rejected=len(receipt.rejected), rejected_dead=len(dead))
-    if receipt.rejected:
-        rejected = [rejection.url for rejection in receipt.rejected]
-        log.info(
-            "rejected %d URLs from the peer at %s, %d as dead: %s", len(rejected), origin, len(dead), some_of(rejected)
-        )
     return receipt
+
+
+def _refusals(crawl: CrawlService, offered: Sequence[Entry | Rejection], receipt: Receipt) -> list[object]:
+    """For each request, None if it was taken. The receipt gives only URLs, so the crawl is asked about those."""
+    reasons, dead = dict(receipt.rejected), set(receipt.error_urls)
+
+    def refusal(item: Entry | Rejection) -> object:
+        if isinstance(item, Rejection):
+            return {"reason": item.reason, "dead": False}
+        if item.url not in reasons or crawl.state.frontier.has_queued(crawl.id, [item])[0]:
+            return None
+        is_dead = item.url in dead and crawl.state.marks.read([item])[0].dead is not None
+        stored = crawl.state.results.find(crawl.id, item)
+        return {"reason": (stored and stored[1].reason) or reasons[item.url], "dead": is_dead}
+
+    return [refusal(item) for item in offered]

@@ -3,16 +3,16 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import requests
 
 from hostwise._errors import HostwiseError
-from hostwise._model.receipt import Receipt, Rejection
+from hostwise._model.receipt import Receipt, Rejection, reject
 from hostwise._model.records import Entry
 from hostwise._peers.tally import count, some_of
 from hostwise._peers.transport import Peer, find_peer, post
-from hostwise._peers.wire import to_wire
+from hostwise._peers.wire import is_plain, to_wire
 from hostwise._runtime.deployment import Deployment
 from hostwise._state.frontier import BATCH
 from hostwise._web.urls import redact
@@ -21,6 +21,13 @@ log = logging.getLogger("hostwise")
 
 _BATCH_BYTES = 2**20
 _LONGEST_HOLD = 0.25
+_DEAD_THERE = "known there to be dead"
+
+
+class _Refusal(NamedTuple):
+    entry: Entry
+    reason: str
+    is_dead: bool = False
 
 
 def send(
@@ -32,13 +39,18 @@ def send(
         for batch in _batches(items, receipt):
             if not (entries := _without_failed(deployment, batch, receipt)):
                 continue
+            plain, others = [e for e in entries if is_plain(e)], [e for e in entries if not is_plain(e)]
+            message = {"crawl": crawl, "urls": [*map(to_wire, plain)]}
+            if others:
+                message["requests"] = [*map(to_wire, others)]
             try:
-                answer = post(session, deployment.settings, target, {"crawl": crawl, "urls": [*map(to_wire, entries)]})
+                answer = post(session, deployment.settings, target, message)
             except HostwiseError as error:
                 taken = receipt.accepted + receipt.duplicates
                 progress = f"; it had taken {taken:,} URLs, and sending those again does no harm" if taken else ""
                 raise HostwiseError(f"peer {target.name} {error}{progress}") from None
-            _settle(deployment, target, [entry.url for entry in entries], answer, receipt)
+            refusals = [*_url_refusals(target, plain, answer), *_request_refusals(target, others, answer)]
+            _settle(deployment, target, len(entries), refusals, answer, receipt)
     return receipt
 
 
@@ -50,8 +62,11 @@ def _batches(items: Iterable[Entry | Rejection], receipt: Receipt) -> Iterator[l
             if isinstance(item, Rejection):
                 receipt.rejected.append(item)
                 continue
+            if item.headers:
+                reject(receipt, item.url, "refused", "not sent: its own headers may be secret, and stay here")
+                continue
             batch.append(item)
-            size += len(item.url) + len(item.meta or "")
+            size += len(item.url) + len(item.meta or "") + len(item.body or b"") + len(item.key or "")
             if len(batch) >= BATCH or size >= _BATCH_BYTES or time.monotonic() > due:
                 yield batch
                 batch, size, due = [], 0, time.monotonic() + _LONGEST_HOLD
@@ -65,9 +80,9 @@ def _without_failed(deployment: Deployment, batch: list[Entry], receipt: Receipt
     passed, withheld = [], []
     for entry, marks in zip(batch, deployment.state.marks.read(batch), strict=True):
         if marks.dead:
-            receipt._reject(entry.url, "dead", f"not sent: known to be dead ({marks.dead.reason})")
+            reject(receipt, entry.url, "dead", f"not sent: known to be dead ({marks.dead.reason})")
         elif marks.exhausted_until:
-            receipt._reject(entry.url, "refused", "not sent: ran out of retries here not long ago (dead.retry_after)")
+            reject(receipt, entry.url, "refused", "not sent: ran out of retries here not long ago (dead.retry_after)")
         else:
             passed.append(entry)
             continue
@@ -78,30 +93,52 @@ def _without_failed(deployment: Deployment, batch: list[Entry], receipt: Receipt
     return passed
 
 
-def _settle(deployment: Deployment, peer: Peer, sent: list[str], answer: dict[str, Any], receipt: Receipt) -> None:
-    """A field that is missing or senseless counts as empty, and a peer is believed only about this request's URLs."""
-    known, reasons = set(sent), {}
-    for item in _listed(answer.get("rejected")):
-        if isinstance(item, dict) and isinstance(url := item.get("url"), str) and url in known:
-            reason = item.get("reason")
-            reasons[url] = redact(reason.replace(peer.token, "***")) if isinstance(reason, str) else "no reason given"
-    reported = _listed(answer.get("error_urls"))
-    dead = list(dict.fromkeys(url for url in reported if isinstance(url, str) and url in known))
-    if strays := sum(not (isinstance(url, str) and url in known) for url in reported):
+def _url_refusals(peer: Peer, sent: list[Entry], answer: dict[str, Any]) -> Iterator[_Refusal]:
+    """A field that is missing or senseless counts as empty, and a peer is believed only about this message's URLs."""
+    rejected = (item for item in _listed(answer.get("rejected")) if isinstance(item, dict))
+    reasons = {item["url"]: item.get("reason") for item in rejected if isinstance(item.get("url"), str)}
+    known, reported = {entry.url for entry in sent}, _listed(answer.get("error_urls"))
+    dead = [url for url in reported if isinstance(url, str) and url in known]
+    if strays := len(reported) - len(dead):
         log.warning("ignored %d of peer %s's error_urls, which were not sent to it", strays, peer.name)
-    reasons |= dict.fromkeys(dead, "known there to be dead")
-    deployment.state.marks.mark_dead([*map(Entry, dead)], f"reported dead by peer {peer.name}")
+    known_dead = set(dead)
+    for entry in sent:
+        if entry.url in known_dead:
+            yield _Refusal(entry, _DEAD_THERE, is_dead=True)
+        elif entry.url in reasons:
+            yield _Refusal(entry, _quoted(peer, reasons[entry.url]))
 
-    rejected = [Rejection(url, f"peer {peer.name}: {reasons[url]}") for url in sent if url in reasons]
-    taken, duplicates = len(sent) - len(rejected), answer.get("duplicates")
+
+def _request_refusals(peer: Peer, sent: list[Entry], answer: dict[str, Any]) -> Iterator[_Refusal]:
+    """A peer that does not answer for each request has not read them."""
+    if len(replies := _listed(answer.get("requests"))) != len(sent):
+        yield from (_Refusal(entry, "it takes only plain URLs, and needs a newer hostwise") for entry in sent)
+        return
+    for entry, reply in zip(sent, replies, strict=True):
+        if reply is not None:
+            fields = reply if isinstance(reply, dict) else {}
+            is_dead = fields.get("dead") is True
+            yield _Refusal(entry, _DEAD_THERE if is_dead else _quoted(peer, fields.get("reason")), is_dead)
+
+
+def _settle(
+    deployment: Deployment, peer: Peer, sent: int, refusals: list[_Refusal], answer: dict[str, Any], receipt: Receipt
+) -> None:
+    dead = list({refusal.entry.id: refusal.entry for refusal in refusals if refusal.is_dead}.values())
+    deployment.state.marks.mark_dead(dead, f"reported dead by peer {peer.name}")
+    taken, duplicates = sent - len(refusals), answer.get("duplicates")
     duplicates = duplicates if type(duplicates) is int and 0 <= duplicates <= taken else 0
     receipt.accepted += taken - duplicates
     receipt.duplicates += duplicates
-    receipt.rejected += rejected
-    receipt.error_urls += dead
-    count(deployment, sent=len(sent), refused=len(rejected), refused_dead=len(dead))
-    if rejected:
-        log.info("peer %s rejected %d URLs, %d as dead: %s", peer.name, len(rejected), len(dead), some_of([*reasons]))
+    receipt.rejected += [Rejection(entry.url, f"peer {peer.name}: {reason}") for entry, reason, _ in refusals]
+    receipt.error_urls += [entry.url for entry in dead]
+    count(deployment, sent=sent, refused=len(refusals), refused_dead=len(dead))
+    if urls := [refusal.entry.url for refusal in refusals]:
+        log.info("peer %s rejected %d URLs, %d as dead: %s", peer.name, len(urls), len(dead), some_of(urls))
+
+
+def _quoted(peer: Peer, reason: object) -> str:
+    return redact(reason.replace(peer.token, "***")) if isinstance(reason, str) else "no reason given"
 
 
 def _listed(value: object) -> list[Any]:

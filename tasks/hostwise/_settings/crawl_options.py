@@ -1,8 +1,9 @@
 """What belongs to one named crawl: its depth, scope and limits. They are stored with the crawl."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Annotated, Literal, TypedDict
 
-from hostwise._settings.values import Count, PositiveCount, Regexes, Section, Words
+from hostwise._settings.values import Count, Name, OneOrMany, PositiveCount, Regexes, Section, Words
 
 
 class CrawlOptions(Section):
@@ -21,3 +22,25 @@ class CrawlOptions(Section):
     strip_tracking: bool = False
     strip_params: Words = ()
     recheck: bool = False
+    handlers: Annotated[tuple[Name, ...], OneOrMany] | None = None  # None: all of them
+
+
+class GivenOptions(TypedDict, total=False):
+    """The same options, as keyword arguments."""
+
+    depth: int
+    scope: Literal["host", "domain", "prefix", "any"]
+    include: str | Sequence[str]
+    exclude: str | Sequence[str]
+    max_pages: int | None
+    max_pages_per_host: int | None
+    max_query_variants: int
+    content_types: str | Sequence[str]
+    requisites: bool
+    sitemaps: bool
+    check_links: bool
+    keep_links: bool
+    strip_tracking: bool
+    strip_params: str | Sequence[str]
+    recheck: bool
+    handlers: str | Sequence[str] | None

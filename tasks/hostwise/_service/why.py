@@ -2,11 +2,10 @@
 
 from datetime import datetime
 
-from hostwise._api.hosts import describe_host
-from hostwise._model.records import Entry, Outcome, url_id
-from hostwise._model.reports import Explanation, Host, Result, moment, to_result
+from hostwise._model.records import Entry, Keyed, Outcome, Ref
+from hostwise._model.reports import Explanation, Host, Result, moment, public_id, to_result
+from hostwise._service.hosts import HostService, describe_host
 from hostwise._settings.model import TURN_STAGES
-from hostwise._settings.per_host import PerHost
 from hostwise._settings.units import describe_duration
 from hostwise._state.crawls import Spec
 from hostwise._state.hosts import HostState
@@ -34,38 +33,43 @@ def clock_time(when: datetime) -> str:
     return f"{when:%Y-%m-%d %H:%M:%S} UTC"
 
 
-def explain(state: State, per_host: PerHost, crawl: Spec, url: str) -> Explanation:
-    name = host_of(url)
+def explain(state: State, hosts: HostService, crawl: Spec, request: Entry | Ref) -> Explanation:
+    name = host_of(request.url)
     host_state = state.hosts.read([name])[0]
-    host = describe_host(host_state, per_host(name))
+    host = describe_host(host_state, hosts.per_host(name))
+    failures, halts = state.failures.of_request(crawl.id, request), state.failures.halts(crawl.id)
     background = [
-        *(
-            f"Stage {failure.stage} failed on it: {failure.error}."
-            for failure in state.failures.of_request(crawl.id, Entry(url))
-        ),
-        *(f"It halted stage {halt.stage}: {halt.error}." for halt in state.failures.halts(crawl.id) if halt.url == url),
-        *_about_marks(state.marks.read([Entry(url)])[0]),
+        *(f"Stage {failure.stage} failed on it: {failure.error}." for failure in failures),
+        *(f"It halted stage {halt.stage}: {halt.error}." for halt in halts if halt.id == request.id),
+        *_about_marks(state.marks.read([request])[0]),
         f"{name} gets a request every {describe_duration(host.pace)} at most ({host.pace_source})."
         if host.pace
         else f"{name} has no delay between requests.",
     ]
-    if (group_by := per_host(name).politeness.group_by) != "host":
+    if (group_by := hosts.per_host(name).politeness.group_by) != "host":
         background.append(f"It takes turns with the other hosts of its {'address' if group_by == 'ip' else group_by}.")
-    if entry := state.frontier.waiting_entry(crawl.id, name, url_id(url)):
+    if entry := state.frontier.waiting_entry(crawl.id, name, request.id):
         until, lines = _about_waiting(state, crawl, entry, host, host_state)
-        return Explanation(url, "waiting", until, [f"{url} is waiting.", *lines, *background])
-    if stored := state.results.find(crawl.id, Entry(url)):
+        return Explanation(entry.url, "waiting", until, [f"{_called(entry)} is waiting.", *lines, *background])
+    if stored := state.results.find(crawl.id, request):
         result = to_result(*stored)
-        return Explanation(
-            url, result.outcome, None, [*_about_result(result), *_about_handlers(state, crawl, url), *background]
-        )
-    unknown = f"{url} is not in crawl {crawl.name}: it was not enqueued, and no link within depth and scope led to it."
-    return Explanation(url, "unknown", None, [unknown, *background])
+        lines = [*_about_result(result), *_about_handlers(state, crawl, request), *background]
+        return Explanation(result.url, result.outcome, None, lines)
+    if isinstance(request, Ref):
+        return Explanation(public_id(request), "unknown", None, [f"{public_id(request)} is not in crawl {crawl.name}."])
+    cause = "it was not enqueued" + ("" if request.special_id else ", and no link within depth and scope led to it")
+    return Explanation(
+        request.url, "unknown", None, [f"{_called(request)} is not in crawl {crawl.name}: {cause}.", *background]
+    )
+
+
+def _called(request: Entry | Result) -> str:
+    return request.url if request.method == "GET" else f"{request.method} {request.url}"
 
 
 def _about_result(result: Result) -> list[str]:
     target = f" to {result.redirect_to}" if result.outcome == "redirected" else ""
-    lines = [f"{result.url} {_ENDINGS[result.outcome]}{target}{f': {result.reason}' if result.reason else ''}."]
+    lines = [f"{_called(result)} {_ENDINGS[result.outcome]}{target}{f': {result.reason}' if result.reason else ''}."]
     if result.fetched_at:
         answer = f"was answered with {result.status}" if result.status else "got no answer"
         lines.append(f"Attempt {result.attempts}, at {clock_time(result.fetched_at)}, {answer}.")
@@ -76,9 +80,9 @@ def _about_result(result: Result) -> list[str]:
     return lines
 
 
-def _about_handlers(state: State, crawl: Spec, url: str) -> list[str]:
-    lines, position = [], state.results.position_of(crawl.id, Entry(url))
-    for handler, due, retry in state.jobs.pending(crawl.id, host_of(url), position) if position is not None else ():
+def _about_handlers(state: State, crawl: Spec, request: Keyed) -> list[str]:
+    lines, host, position = [], host_of(request.url), state.results.position_of(crawl.id, request)
+    for handler, due, retry in state.jobs.pending(crawl.id, host, position) if position is not None else ():
         when = f" until {clock_time(moment(due))}" if due > state.now() else ""
         failed = f"; attempt {retry.failures} failed" if retry else ""
         lines.append(f"It waits for handler {handler}{when}{failed}.")
@@ -95,8 +99,8 @@ def _about_waiting(
     for field in (NAME_FIELD, origin_of(entry.url)):
         if (site := host_state.sites.get(field)) and site.state == "suspended":
             waits.append((site.until, f"The site is suspended ({site.reason})"))
-    if place.not_before and entry.retry:
-        waits.append((place.not_before, "It is not retried"))
+    if place.not_before and (entry.retry or entry.not_before):
+        waits.append((place.not_before, "It is not retried" if entry.retry else "It is not to be sent"))
     waits = [(until, what) for until, what in waits if until > gate.now]
 
     lines = [f"Attempt {entry.attempts} failed: {entry.last_failure}."] if entry.last_failure else []

@@ -1,0 +1,237 @@
+"""A named crawl: put URLs in, steer it, and read what came of them."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from hostwise._errors import HostwiseError, StageHalted, StorageError, UsageError
+from hostwise._export.files import FolderExport
+from hostwise._export.rows import Row, replacing, with_linking_pages, write_rows
+from hostwise._frontier import requeue
+from hostwise._frontier.admission import Admission
+from hostwise._frontier.intake import take_in
+from hostwise._frontier.rules import CrawlRules
+from hostwise._frontier.runs import Runs
+from hostwise._handlers.page import read_stored
+from hostwise._model.receipt import Receipt, Rejection
+from hostwise._model.records import Entry, Keyed, Location, Ref, Verdict
+from hostwise._model.reports import Explanation, Failure, Result, Status, to_failure, to_result
+from hostwise._runtime.deployment import Deployment
+from hostwise._service.arguments import (
+    DurationLike,
+    ManyNamed,
+    Named,
+    Outcomes,
+    outcomes_of,
+    request_of,
+    requests_of,
+    seconds_of,
+)
+from hostwise._service.hosts import HostService
+from hostwise._service.lookup import body_location
+from hostwise._service.removed_handlers import removed_handlers, skip_pages_of
+from hostwise._service.why import explain
+from hostwise._settings.per_host import normalize_host
+from hostwise._state.crawls import Spec
+from hostwise._state.frontier import Sender
+from hostwise._state.leases import end_without_lease
+from hostwise._state.results import Stored
+from hostwise._web.urls import host_of
+
+
+class CrawlService:
+    """`hostwise.Crawl` documents the methods that it shares with this."""
+
+    def __init__(self, deployment: Deployment, hosts: HostService, spec: Spec) -> None:
+        self.name, self.id = spec.name, spec.id
+        self.deployment, self.state, self._hosts = deployment, deployment.state, hosts
+        self.runs = Runs(deployment.state, deployment.settings, spec.id)
+
+    def take_in(self, items: Iterable[Entry | Rejection], sender: Sender = "caller") -> Receipt:
+        self.runs.note_end_of_refresh()
+        return take_in(Admission(self.state, self.deployment.settings), CrawlRules(self.runs.spec()), items, sender)
+
+    def wait(self, timeout: DurationLike | None) -> Status:
+        ends_at = time.monotonic() + (float("inf") if timeout is None else seconds_of(timeout, "timeout"))
+        while (status := self.poll()).state != "finished":
+            if status.halts:
+                halt = status.halts[0]
+                raise StageHalted(f"stage {halt.stage} halted on {halt.url}: {halt.error}")
+            if time.monotonic() >= ends_at:
+                raise TimeoutError(
+                    f"crawl {self.name} has {status.waiting} URLs and {status.handling} handler runs to go"
+                )
+            time.sleep(0.1)
+        return status
+
+    def poll(self) -> Status:
+        """The status, after the chores that must not depend on a worker being there."""
+        self.deployment.check()
+        if self.id in self.state.crawls.closed():
+            self.state.frontier.expire(self.id)
+        return self.status()
+
+    def status(self) -> Status:
+        crawls, failures = self.state.crawls, self.state.failures
+        counts = crawls.counts(self.id)
+        is_finished = not counts.waiting and not counts.jobs
+        if is_finished:
+            # Partitions are read one after another, and a link may have moved to one that was already read.
+            logged, counts = counts.logged, crawls.counts(self.id)
+            is_finished = not counts.waiting and not counts.jobs and counts.logged == logged
+            self.runs.spec()
+        halts = [to_failure(halt) for halt in failures.halts(self.id)]
+        return Status(
+            name=self.name,
+            state="finished" if is_finished else "halted" if halts else "paused" if counts.is_paused else "running",
+            waiting=counts.waiting,
+            done=sum(counts.outcomes.values()),
+            handling=counts.jobs,
+            outcomes=counts.outcomes,
+            halts=halts,
+            failures=failures.count(self.id),
+        )
+
+    def stored(self, outcome: Outcomes = None, host: str | None = None) -> Iterator[Stored]:
+        outcomes = outcomes_of(outcome)
+        results = self.state.results.stream(self.id, host and normalize_host(host))
+        return (stored for stored in results if stored[1].outcome in outcomes) if outcomes else results
+
+    def results(self, outcome: Outcomes = None, host: str | None = None) -> Iterator[Result]:
+        return (to_result(*stored) for stored in self.stored(outcome, host))
+
+    def result(self, named: Named) -> Result | None:
+        stored = self.state.results.find(self.id, self._as_stored(request_of(named)))
+        return to_result(*stored) if stored else None
+
+    def body(self, named: Named) -> bytes:
+        return read_stored(self.state.roots, self._body_location(named))[1]
+
+    def why(self, named: Named) -> Explanation:
+        return self._explain(self._as_stored(request_of(named)))
+
+    def export(
+        self,
+        to: str | os.PathLike[str] | IO[bytes],
+        *,
+        format: str,
+        outcome: Outcomes,
+        host: str | None,
+        linked_from: bool,
+    ) -> int:
+        if format not in ("jsonl", "csv", "files"):
+            raise UsageError(f"no format is called {format!r}; there are: jsonl, csv, files")
+        if format == "files":
+            if not isinstance(to, str | os.PathLike):
+                raise UsageError("the format `files` needs a folder to write to (--to)")
+            return self._export_files(Path(to), self.stored(outcome or requeue.WITH_PAGE, host))
+        results = self.results(outcome, host)
+        rows: Iterable[Row] = results
+        if linked_from:
+            rows = with_linking_pages(results, self.stored(), has_all_links=CrawlRules(self.runs.spec()).keeps_links)
+        with replacing(Path(to)) if isinstance(to, str | os.PathLike) else contextlib.nullcontext(to) as stream:
+            return write_rows(rows, stream, format, has_linking_pages=linked_from)
+
+    def pause(self) -> None:
+        self.state.crawls.set_flags(self.id, {"paused": 1})
+
+    def resume(self, *, skip: bool = False) -> None:
+        state = self.state
+        for handler in removed_handlers(self.deployment, self.id) if skip else ():
+            skip_pages_of(state, self.id, handler)
+        for halt in state.failures.halts(self.id):
+            if skip:
+                state.failures.add(self.id, halt)
+                if halt.position is not None:
+                    state.jobs.edit(self.id, halt.stage, host_of(halt.url), halt.position, "remove")
+                elif entry := state.frontier.waiting_entry(self.id, host_of(halt.url), halt.id):
+                    verdict = Verdict("gave_up", f"skipped after it halted stage {halt.stage}")
+                    end_without_lease(state.database, self.id, entry, verdict)
+            state.failures.lift_halt(self.id, halt.stage)
+        state.crawls.set_flags(self.id, {"paused": ""})
+        if self.runs.is_closed():
+            self.runs.begin()
+        state.frontier.reschedule_crawl(self.id)
+
+    def cancel(self) -> None:
+        self.state.crawls.close_after(self.id, 0, "the crawl was cancelled")
+        self.state.frontier.expire(self.id)
+
+    def delete(self) -> None:
+        state, spec = self.state, self.runs.spec()
+        files = state.results.files(self.id)
+        state.crawls.disown(spec)
+        state.frontier.expire(self.id)
+        state.crawls.erase(spec)
+        for blobs in state.roots.all() if files else ():
+            with contextlib.suppress(StorageError):
+                for name in files:
+                    blobs.delete(name)
+
+    def retry(self, named: ManyNamed = (), outcome: Outcomes = None, host: str | None = None) -> int:
+        wanted, outcomes = requests_of(named), outcomes_of(outcome)
+        if not (wanted or outcomes or host):
+            raise UsageError("say what to retry: an outcome, a host, or URLs")
+        if not wanted:
+            unbarred = (stored for stored in self.stored(outcomes, host) if not requeue.is_barred(stored[1]))
+            return self.runs.requeue(requeue.for_retry(unbarred))
+        name = host and normalize_host(host)
+        return self._retry([self._as_stored(one) for one in wanted if name in (None, host_of(one.url))], outcomes)
+
+    def failures(self, stage: str | None = None) -> Iterator[Failure]:
+        return map(to_failure, self.state.failures.all(self.id, stage))
+
+    def replay(self, stage: str | None = None) -> int:
+        state, replayed, to_fetch = self.state, 0, []
+        for failure in list(state.failures.all(self.id, stage)):
+            if failure.position is None:
+                to_fetch.append(failure)
+            else:
+                state.failures.remove(self.id, failure.stage, [failure])
+                state.jobs.edit(self.id, failure.stage, host_of(failure.url), failure.position, "add")
+                replayed += 1
+        return replayed + (self._retry(to_fetch, set()) if to_fetch else 0)
+
+    def compact(self) -> int:
+        moved = 0
+        while count := self.state.results.archive(self.id, self.state.roots.own):
+            moved += count
+        return moved
+
+    def _retry(self, requests: Iterable[Keyed], outcomes: set[str]) -> int:
+        found = filter(None, (self.state.results.find(self.id, request) for request in requests))
+        return self.runs.requeue(requeue.for_retry(s for s in found if not outcomes or s[1].outcome in outcomes))
+
+    def _as_stored(self, request: Entry | Ref) -> Entry | Ref:
+        """Without the parameters that the crawl strips. A redirect's target keeps them."""
+        if isinstance(request, Ref) or (cleaned := CrawlRules(self.runs.spec()).clean(request.url)) == request.url:
+            return request
+        is_known = self.state.frontier.has_queued(self.id, [request])[0]
+        return request if is_known else msgspec.structs.replace(request, url=cleaned)
+
+    def _explain(self, request: Entry | Ref) -> Explanation:
+        return explain(self.state, self._hosts, self.runs.spec(), request)
+
+    def _body_location(self, named: Named) -> Location:
+        request, seen = self._as_stored(request_of(named)), set()
+        while (stored := self.state.results.find(self.id, request)) and (target := stored[1].target):
+            if request.id in seen:
+                raise HostwiseError(f"no body is stored: {request.url} redirects in a loop")
+            seen.add(request.id)
+            request = target
+        if stored is None or (location := body_location(*stored)) is None:
+            raise HostwiseError(f"no body is stored: {self._explain(request).lines[0]}")
+        return location
+
+    def _export_files(self, folder: Path, results: Iterable[Stored]) -> int:
+        export, written = FolderExport(folder), 0
+        for entry, verdict in results:
+            if location := body_location(entry, verdict):
+                export.write(entry.url, verdict.content_type, read_stored(self.state.roots, location)[1])
+                written += 1
+        return written

@@ -1,0 +1,69 @@
+"""A deployment's crawls, hosts and marks."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from hostwise._errors import UsageError
+from hostwise._runtime.deployment import Deployment
+from hostwise._service.arguments import DurationLike, checked_options, seconds_of
+from hostwise._service.crawl import CrawlService
+from hostwise._service.hosts import HostService
+from hostwise._service.marks import MarkService
+from hostwise._state.crawls import Spec
+
+DEFAULT_CRAWL = "default"
+# Leaving a `with` block or pressing Ctrl-C should not wait for a slow page, which is safe in its queue anyway.
+LOCAL_GRACE = 5.0
+_NAMES_SHOWN = 20
+
+
+class NoSuchCrawl(UsageError):
+    pass
+
+
+class Service:
+    def __init__(self, deployment: Deployment) -> None:
+        self.deployment, self.state = deployment, deployment.state
+        self.hosts = HostService(deployment)
+        self.marks = MarkService(deployment)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.deployment.close()
+
+    def crawl(self, name: str, options: Mapping[str, Any], time_limit: DurationLike | None = None) -> CrawlService:
+        """Open or create a crawl. A time limit or `recheck` begins a new run."""
+        limit = None if time_limit is None else seconds_of(time_limit, "time_limit")
+        checked = checked_options(name, options)
+        crawl = self.open(name, checked, renew=bool(checked.get("recheck")))
+        if limit is not None or checked.get("recheck"):
+            crawl.runs.begin()
+        if limit is not None:
+            crawl.runs.limit_time(limit)
+        return crawl
+
+    def open(self, name: str, checked: Mapping[str, Any], *, renew: bool) -> CrawlService:
+        crawl = self.crawl_of(spec := self.state.crawls.open(name, checked, renew=renew))
+        crawl.runs.catch_up(spec)
+        return crawl
+
+    def crawls(self) -> list[CrawlService]:
+        return [self.crawl_of(spec) for spec in self.state.crawls.all()]
+
+    def crawl_of(self, spec: Spec) -> CrawlService:
+        return CrawlService(self.deployment, self.hosts, spec)
+
+    def existing(self, name: str | None) -> CrawlService:
+        """The named crawl; without a name, the default one or the only one."""
+        if spec := self.state.crawls.find(name or DEFAULT_CRAWL):
+            return self.crawl_of(spec)
+        specs = self.state.crawls.all()
+        if name is None and len(specs) == 1:
+            return self.crawl_of(specs[0])
+        problem = (
+            f"no crawl is called {name!r:.140}" if name else "say which crawl, with --name" if specs else "no crawl yet"
+        )
+        names = ", ".join(spec.name for spec in specs[:_NAMES_SHOWN]) + (", ..." if len(specs) > _NAMES_SHOWN else "")
+        raise NoSuchCrawl(f"{problem}; there are: {names}" if specs else problem)
