@@ -1,14 +1,16 @@
-"""Counts a worker's responses for the metrics. They reach Redis every few seconds, not with every page."""
+"""Counts a worker's responses for metrics and reports. They reach Redis every few seconds."""
 
 from bisect import bisect_left
 from collections import Counter
 
 from hostwise._state.fleet import LATENCY_BUCKETS, Fleet
+from hostwise._state.meters import Meters, Reading
 
 
 class Traffic:
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
+    def __init__(self, fleet: Fleet, meters: Meters | None = None) -> None:
+        self._fleet, self._meters = fleet, meters
+        self._pages: dict[str, list[float]] = {}
         self._sizes: list[int] = []
         self._latencies: list[float] = []
 
@@ -16,7 +18,14 @@ class Traffic:
         self._sizes.append(size)
         self._latencies.append(latency)
 
+    def note_page(self, crawl_id: str, at: float) -> None:
+        """A request got its outcome, at this time on Redis's clock."""
+        self._pages.setdefault(crawl_id, []).append(at)
+
     def publish(self) -> None:
+        pages, self._pages = self._pages, {}
+        if pages and self._meters:
+            self._meters.add({crawl: Reading(len(times), min(times), max(times)) for crawl, times in pages.items()})
         sizes, latencies, self._sizes, self._latencies = self._sizes, self._latencies, [], []
         if sizes:
             buckets = Counter(bisect_left(LATENCY_BUCKETS, latency) for latency in latencies)
