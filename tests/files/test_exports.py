@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hostwise._errors import StorageError
-from hostwise._export.files import FolderExport, write_csv
+from hostwise._export.files import FolderExport
+from hostwise._export.rows import write_csv
 
 
 def saved(value):
@@ -51,7 +52,7 @@ def test_no_formula_appears_under_another_list_separator(text, separator):
     ],
 )
 def test_paths_are_readable(tmp_path, url, content_type, pattern):
-    path = FolderExport(tmp_path).write(url, content_type, b"body")
+    path = FolderExport(tmp_path).write(url, content_type, [b"body"])
     assert list(tmp_path.glob(pattern)) == [path]
     assert path.read_bytes() == b"body"
 
@@ -66,8 +67,8 @@ def test_distinct_urls_get_distinct_files_inside_the_root_in_any_order(tmp_path)
     urls |= {f"{site}/{segment}" for site in sites for segment in SEGMENTS}
     urls |= {"https://h/" + "deep/" * depth + "a.html" for depth in (900, 901)}
     root = tmp_path / "one" / "two" / "root"
-    paths = {url: FolderExport(root).write(url, "text/html", url.encode()) for url in sorted(urls)}
-    assert {url: FolderExport(root).write(url, "text/html", url.encode()) for url in sorted(urls)[::-1]} == paths
+    paths = {url: FolderExport(root).write(url, "text/html", [url.encode()]) for url in sorted(urls)}
+    assert {url: FolderExport(root).write(url, "text/html", [url.encode()]) for url in sorted(urls)[::-1]} == paths
     assert {path for path in tmp_path.rglob("*") if path.is_file()} == set(paths.values())
     assert len({str(path).casefold() for path in paths.values()}) == len(urls)
     for url, path in paths.items():
@@ -87,6 +88,6 @@ def test_symbolic_links_are_never_followed(tmp_path):
     (site / "a.txt").symlink_to(outside / "a.txt")
     export = FolderExport(site.parent)
     with pytest.raises(StorageError, match="folder"):
-        export.write("https://h/folder/b.txt", None, b"body")
-    assert export.write("https://h/a.txt", None, b"body").read_bytes() == b"body"
+        export.write("https://h/folder/b.txt", None, [b"body"])
+    assert export.write("https://h/a.txt", None, [b"body"]).read_bytes() == b"body"
     assert list(outside.iterdir()) == []

@@ -50,6 +50,13 @@ def test_a_blob_is_replaced_read_by_range_and_deleted(blobs):
         blobs.read("results/a b", 0, 1)
 
 
+def test_a_folder_lists_its_blobs_and_no_others(blobs):
+    for name in ["items/a/1", "items/a/deep/2", "items/ab/3"]:
+        blobs.put(name, b"x")
+    assert sorted(blobs.names("items/a")) == ["items/a/1", "items/a/deep/2"]
+    assert list(blobs.names("items/none")) == []
+
+
 def test_no_name_leaves_the_root(blobs):
     for name in ["../x", "a/../../x", "/x", "a//b", "", ".", "a\\..\\x", "a\0"]:
         for operation, arguments in [(blobs.put, [b""]), (blobs.read, [0, 1]), (blobs.delete, [])]:

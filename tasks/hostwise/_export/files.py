@@ -1,24 +1,16 @@
-"""Results as a CSV file, and bodies as a folder of files."""
+"""Bodies as a folder of files."""
 
 import contextlib
-import csv
 import hashlib
-import json
 import mimetypes
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TextIO
 from urllib.parse import unquote
 
 from hostwise._warc.blobs import storage_errors
-
-_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@＝＋－＠]")
-# Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell there, even inside quotes.
-_FORMULA_AFTER_SEPARATOR = re.compile(r'([;\t\n])(?=[ "]*[=+@]|[ "]*-[^;\t\n]*[(|!])')
-_CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 
 _UNSAFE = re.compile(r'[<>:"/\\|?*~]|^[. ]|[. ]$')
 _DEVICE = re.compile(r"(?:con|prn|aux|nul|conin\$|conout\$|(?:com|lpt)[0-9¹²³]) *(?:\.|$)", re.IGNORECASE)
@@ -29,27 +21,6 @@ _MAX_FOLDERS_BYTES = 500
 _USUAL_EXTENSIONS = {"text/html": ".html", "text/javascript": ".js", "application/xml": ".xml", "image/webp": ".webp"}
 
 
-def write_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], stream: TextIO) -> None:
-    """Write a header and the rows. Open `stream` with `newline=""`."""
-    writer = csv.writer(stream)
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-
-
-def _cell(value: object) -> str:
-    match value:
-        case None:
-            return ""
-        case bool() | dict() | list() | tuple():
-            text = json.dumps(value, ensure_ascii=False, default=str)
-        case int() | float():
-            return str(value)
-        case _:
-            text = str(value)
-    text = _FORMULA_AFTER_SEPARATOR.sub(r"\1'", _CONTROLS.sub("\ufffd", text))
-    return "'" + text if _FORMULA.match(text) else text
-
-
 class FolderExport:
     """Writes `https://example.org/docs/a.html` to `root/example.org/docs/a.html`.
 
@@ -57,11 +28,13 @@ class FolderExport:
     A name that cannot spell its URL exactly, on every file system, gets `~` and a hash of the URL.
     """
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, suffix: str = "") -> None:
+        self._root, self._suffix = root, suffix
 
-    def write(self, url: str, content_type: str | None, body: bytes) -> Path:
-        *folders, name = _relative_path(url, content_type)
+    def write(self, url: str, content_type: str | None, body: Iterable[bytes], special_id: bytes | None = None) -> Path:
+        """`special_id` tells apart requests to one URL that are no plain GET."""
+        *folders, name = _relative_path(url, content_type, special_id)
+        name += self._suffix
         path = self._root.joinpath(*folders, name)
         with storage_errors(f"write {path}"), contextlib.ExitStack() as descriptors:
             self._root.mkdir(parents=True, exist_ok=True)
@@ -76,12 +49,12 @@ class FolderExport:
         return path
 
 
-def _replace(folder: int, name: str, body: bytes) -> None:
+def _replace(folder: int, name: str, body: Iterable[bytes]) -> None:
     """A rename replaces a link of that name, where `open` would write through it."""
     draft = f".{os.urandom(8).hex()}.tmp"
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb") as file:
-            file.write(body)
+            file.writelines([body] if isinstance(body, bytes) else body)
         os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
     except BaseException:
         with contextlib.suppress(OSError):
@@ -89,7 +62,7 @@ def _replace(folder: int, name: str, body: bytes) -> None:
         raise
 
 
-def _relative_path(url: str, content_type: str | None) -> list[str]:
+def _relative_path(url: str, content_type: str | None, special_id: bytes | None) -> list[str]:
     """Below the host, every file has an extension and no folder has one, so that neither takes the other's name."""
     scheme, _, rest = url.partition("://")
     address, question_mark, query = rest.partition("?")
@@ -113,10 +86,11 @@ def _relative_path(url: str, content_type: str | None) -> list[str]:
         stem = "index"
     else:
         exact = exact and last == stem + extension != "index.html" and _is_plain(last)
-    if exact and not question_mark:
+    if exact and not question_mark and not special_id:
         return [*folders, stem + extension]
     label = _readable(f"{stem or 'index'}{'@' if query else ''}{unquote(query)}")
-    return [*folders, f"{label}~{hashlib.sha256(url.encode(errors='surrogatepass')).hexdigest()[:20]}{extension}"]
+    unique = special_id or hashlib.sha256(url.encode(errors="surrogatepass")).digest()
+    return [*folders, f"{label}~{unique.hex()[:20]}{extension}"]
 
 
 def _stem_and_extension(name: str, content_type: str | None) -> tuple[str, str]:

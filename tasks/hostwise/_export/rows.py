@@ -1,48 +1,54 @@
-"""Writes results as JSON Lines or CSV, with the pages that link to each if asked."""
+"""Rows as JSON Lines, CSV or Parquet, streamed."""
 
-import dataclasses
+import csv
 import io
 import json
-import secrets
-import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
-from typing import IO, Any
+import pickle
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import IO, Any, TextIO
 
 import msgspec
 
-from hostwise._errors import StorageError
-from hostwise._export.files import write_csv
-from hostwise._model.records import Verdict
-from hostwise._model.reports import Result
-from hostwise._state.results import Stored
+from hostwise._errors import UsageError
+from hostwise._export.parquet import parquet_writer
+from hostwise._export.targets import Target, stream_to
+from hostwise._warc.blobs import storage_errors
 
-_COLUMNS = [field.name for field in dataclasses.fields(Result) if field.name != "links"]
-_MOST_LINKING_PAGES = 1000
-_READ_OR_GONE = ("fetched", "not_modified", "dead")
+ROW_FORMATS = ("jsonl", "csv", "parquet")
 
-Row = Result | dict[str, Any]
+_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@＝＋－＠]")
+# Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell there, even inside quotes.
+_FORMULA_AFTER_SEPARATOR = re.compile(r'([;\t\n])(?=[ "]*[=+@]|[ "]*-[^;\t\n]*[(|!])')
+_CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
+
+Columns = Mapping[str, Any]  # each one's name and Python type
 
 
-def write_rows(rows: Iterable[Row], stream: IO[bytes], format: str, *, has_linking_pages: bool) -> int:
+def export_rows(rows: Iterable[object], to: Target, format: str, columns: Columns | None = None) -> int:
+    """Write mappings or dataclasses, and return how many. Without `columns`, every key that occurs is one."""
+    if format not in ROW_FORMATS:
+        raise UsageError(f"rows cannot be written as {format!r}; there are: {', '.join(ROW_FORMATS)}")
+    write_table = parquet_writer() if format == "parquet" else _write_csv_bytes
     written = 0
 
-    def counted() -> Iterator[Row]:
+    def counted() -> Iterator[object]:
         nonlocal written
         for row in rows:
             written += 1
             yield row
 
-    if format == "csv":
-        text = io.TextIOWrapper(stream, "utf-8", errors="backslashreplace", newline="")
-        columns = [*_COLUMNS, "linked_from"] if has_linking_pages else _COLUMNS
-        try:
-            write_csv(map(msgspec.to_builtins, counted()), columns, text)
-        finally:
-            text.detach()  # the stream is the caller's to close
-    else:
-        stream.writelines(map(json_line, counted()))
+    with stream_to(to, format) as stream:
+        if format == "jsonl":
+            stream.writelines(map(json_line, counted()))
+        elif columns is not None:
+            write_table(map(_plain, counted()), columns, stream)
+        else:
+            with _surveyed(map(_plain, counted())) as (again, found):
+                write_table(again, found, stream)
     return written
 
 
@@ -57,56 +63,86 @@ def json_line(value: object) -> bytes:
     return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode() + b"\n"
 
 
-def with_linking_pages(
-    wanted: Iterable[Result], everything: Iterable[Stored], *, has_all_links: bool
-) -> Iterator[dict[str, Any]]:
-    """Add `linked_from`. Edges are inverted in a temporary database on disk, so any size of crawl fits."""
-    with closing(sqlite3.connect("")) as index:
-        index.execute("CREATE TABLE edges (target, source, is_redirect, PRIMARY KEY (target, source)) WITHOUT ROWID")
-        insert = """
-            INSERT INTO edges VALUES (?, ?, ?)
-            ON CONFLICT (target, source) DO UPDATE SET is_redirect = max(is_redirect, excluded.is_redirect)
-        """
-        index.execute("CREATE TABLE parents (target, source)")
-        index.execute("CREATE TABLE complete (source PRIMARY KEY) WITHOUT ROWID")
-        for entry, verdict in everything:
-            index.executemany(insert, _edges(entry.url, verdict))
-            if entry.parent:
-                index.execute("INSERT INTO parents VALUES (?, ?)", (entry.url, entry.parent))
-            if verdict.redirect_to or (has_all_links and verdict.outcome in _READ_OR_GONE and not entry.is_sitemap):
-                index.execute("INSERT OR IGNORE INTO complete VALUES (?)", (entry.url,))
-        # A parent once led here. Where its present links are known, they say whether it still does.
-        index.execute("INSERT OR IGNORE INTO edges SELECT target, source, 0 FROM parents WHERE source NOT IN complete")
-        # The page to mend is the one that links to the start of a chain of redirects.
-        query = """
-            WITH RECURSIVE aliases(url) AS (
-                SELECT ? UNION SELECT source FROM edges JOIN aliases ON target = url WHERE is_redirect
-            )
-            SELECT DISTINCT source FROM edges JOIN aliases ON target = url WHERE NOT is_redirect LIMIT ?
-        """
-        for result in wanted:
-            sources = sorted(source for (source,) in index.execute(query, (result.url, _MOST_LINKING_PAGES)))
-            yield msgspec.to_builtins(result) | {"linked_from": sources}
+def write_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], stream: TextIO) -> None:
+    """Write a header and the rows. Open `stream` with `newline=""`."""
+    writer = csv.writer(stream)
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
 
 
-def _edges(url: str, verdict: Verdict) -> Iterator[tuple[str, str, bool]]:
-    yield from ((link, url, False) for link in verdict.links)
-    if verdict.redirect_to:
-        yield verdict.redirect_to, url, True
+def _cell(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case bool() | dict() | list() | tuple():
+            text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False)
+        case datetime():
+            return str(msgspec.to_builtins(value))
+        case int() | float():
+            return str(value)
+        case _:
+            text = str(value)
+    text = _FORMULA_AFTER_SEPARATOR.sub(r"\1'", _CONTROLS.sub("\ufffd", text))
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def _write_csv_bytes(rows: Iterable[Mapping[str, Any]], columns: Columns, stream: IO[bytes]) -> None:
+    text = io.TextIOWrapper(stream, "utf-8", errors="backslashreplace", newline="")
+    try:
+        write_csv(rows, list(columns), text)
+    finally:
+        text.detach()  # the stream is the caller's to close
+
+
+def _plain(row: object) -> dict[str, Any]:
+    plain: dict[str, Any] = msgspec.to_builtins(row, builtin_types=[datetime], str_keys=True)
+    return plain
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Readers see the old file or the new one, never half of it."""
-    is_special = path.is_symlink() or (path.exists() and not path.is_file())  # such as /dev/stdout
-    draft = path if is_special else path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
-    try:
-        with draft.open("wb") as stream:
-            yield stream
-        if not is_special:
-            draft.replace(path)
-    except OSError as error:
-        raise StorageError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        if not is_special:
-            draft.unlink(missing_ok=True)
+def _surveyed(rows: Iterable[dict[str, Any]]) -> Iterator[tuple[Iterator[dict[str, Any]], Columns]]:
+    """A table names its columns first, so the rows wait in a temporary file until the last has been seen."""
+    seen: dict[str, set[type]] = {}
+    count = 0
+    with tempfile.TemporaryFile() as file:
+        with storage_errors(f"write a temporary file in {tempfile.gettempdir()}"):
+            for row in rows:
+                for name, value in row.items():
+                    seen.setdefault(name, set()).add(_type_of(value))
+                pickle.dump(row, file)
+                count += 1
+            file.seek(0)
+        yield (pickle.load(file) for _ in range(count)), {name: _common(types) for name, types in seen.items()}
+
+
+class _LongInt:
+    """Stands for an integer that 64 bits hold and a float does not."""
+
+
+def _type_of(value: object) -> type:
+    if type(value) is int and abs(value) > 2**53:
+        return _LongInt if abs(value) < 2**63 else object
+    return type(value)
+
+
+def _common(types: set[type]) -> type:
+    """The type that holds every value of a column without loss, or else `object`."""
+    types = types - {type(None)}
+    if types and types <= {int, _LongInt}:
+        return int
+    if types == {int, float}:
+        return float
+    return types.pop() if len(types) == 1 else object
+
+
+from hostwise._export.linking import with_linking_pages as with_linking_pages  # noqa: E402
+from hostwise._export.targets import replacing as replacing  # noqa: E402
+
+Row = Any
+
+
+def write_rows(rows: Iterable[Row], stream: IO[bytes], format: str, *, has_linking_pages: bool) -> int:
+    from hostwise._model.reports import Result
+
+    names = [name for name in Result.__annotations__ if name != "links"] + ["linked_from"] * has_linking_pages
+    return export_rows(rows, stream, format, dict.fromkeys(names))

@@ -16,19 +16,24 @@ MAX_PARTS = 10_000  # of one S3 upload
 _MOST_HASHED_ON_LOOP = 1024 * 1024
 
 
-class Blobs(Protocol):
+class Readable(Protocol):
     """Names are relative and use `/`. Every failure is a `StorageError`."""
 
     location: str
 
-    def put(self, name: str, data: bytes) -> None:
-        """Store `data` durably. A reader sees all of it or none."""
-
     def read(self, name: str, offset: int, length: int) -> bytes:
         """Return exactly `length` bytes. A blob that ends sooner is an error."""
 
+
+class Blobs(Readable, Protocol):
+    def put(self, name: str, data: bytes) -> None:
+        """Store `data` durably. A reader sees all of it or none."""
+
     def delete(self, name: str) -> None:
         """Remove the blob, if it exists."""
+
+    def names(self, folder: str) -> Iterator[str]:
+        """The name of every blob in the folder or below it, in no set order."""
 
 
 def open_blobs(location: str, *, endpoint: str | None = None) -> Blobs:
@@ -99,6 +104,12 @@ class FolderBlobs:
         with storage_errors(f"delete {path}"):
             path.unlink(missing_ok=True)
 
+    def names(self, folder: str) -> Iterator[str]:
+        with storage_errors(f"list {self.root / folder}"):
+            for path in (self.root / _checked(folder)).rglob("*"):
+                if path.is_file() and not path.match(".*.tmp"):
+                    yield path.relative_to(self.root).as_posix()
+
 
 class S3Blobs:
     def __init__(self, bucket: str, prefix: str, endpoint: str | None) -> None:
@@ -161,6 +172,12 @@ class S3Blobs:
     def delete(self, name: str) -> None:
         with self._errors("delete", name):
             self._client.delete_object(Bucket=self._bucket, Key=self._key(name))
+
+    def names(self, folder: str) -> Iterator[str]:
+        listing = self._client.get_paginator("list_objects_v2")
+        with self._errors("list", folder):
+            for page in listing.paginate(Bucket=self._bucket, Prefix=self._key(folder) + "/"):
+                yield from (blob["Key"].removeprefix(self._prefix) for blob in page.get("Contents", ()))
 
     def _key(self, name: str) -> str:
         return self._prefix + _checked(name)

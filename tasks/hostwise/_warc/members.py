@@ -60,6 +60,6 @@ class Inflation:
             self.length += len(chunk)
             try:
                 yield inflater.decompress(chunk, _MOST_INFLATED)
-            except igzip_lib.IsalError as error:
+            except igzip_lib.IsalError as error:  # type: ignore[misc]  # its stub declares an instance
                 raise BadMember(str(error)) from None
         self.length -= len(inflater.unused_data)

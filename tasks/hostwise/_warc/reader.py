@@ -9,7 +9,7 @@ from itertools import chain
 from hostwise._bodies.codings import content_coding, decoded
 from hostwise._bodies.head import lenient_fields, strict_fields
 from hostwise._errors import StorageError
-from hostwise._warc.blobs import Blobs
+from hostwise._warc.blobs import Readable
 from hostwise._warc.members import Inflation
 from hostwise._warc.records import WarcLocation
 
@@ -27,7 +27,7 @@ class StoredResponse:
     headers: dict[str, str]  # by lower-case name, as the crawler saw them
     fields: dict[str, str]  # the WARC record's own
 
-    def __init__(self, blobs: Blobs, location: WarcLocation) -> None:
+    def __init__(self, blobs: Readable, location: WarcLocation) -> None:
         self.blobs, self.location = blobs, location
         with self._damage():
             record = b""
@@ -97,7 +97,7 @@ class StoredResponse:
             raise StorageError(f"the record at {where} is damaged: {error}") from error
 
 
-def open_response(blobs: Blobs, location: tuple[str, int, int]) -> StoredResponse:
+def open_response(blobs: Readable, location: tuple[str, int, int]) -> StoredResponse:
     """Read the heads now, and a large body only when it is asked for. Every failure is a `StorageError`."""
     return StoredResponse(blobs, WarcLocation(*location))
 
@@ -109,6 +109,6 @@ class WholeResponse:
     raw_body: bytes
 
 
-def read_response(blobs: Blobs, location: WarcLocation) -> WholeResponse:
+def read_response(blobs: Readable, location: WarcLocation) -> WholeResponse:
     stored = open_response(blobs, location)
     return WholeResponse(stored.status, stored.headers, b"".join(stored.raw_chunks()))

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 from io import BytesIO
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import gevent
 from gevent.hub import Hub
@@ -25,7 +25,7 @@ def off_loop(work: Callable[[], _Result]) -> _Result:
 
     job = _pool(gevent.get_hub()).spawn(outcome)
     try:
-        result = job.get()
+        result = cast("tuple[_Result] | Exception", job.get())
     finally:
         job.wait()  # A greenlet that is killed must not close files under the thread.
     if isinstance(result, Exception):

@@ -1,0 +1,96 @@
+"""Read whole captures back, request and all, with one read for many that lie close together."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Protocol, TypeVar
+
+from hostwise._bodies.head import lenient_fields
+from hostwise._errors import StorageError
+from hostwise._warc.blobs import Readable
+from hostwise._warc.members import MAGIC, BadMember, Inflation
+from hostwise._warc.reader import open_response
+
+_MOST_BYTES = 4 * 1024 * 1024
+_MOST_RECORDS = 64
+_USUAL_REQUEST = 2048
+_LARGEST_REQUEST = 128 * 1024 * 1024
+_REQUEST = re.compile(rb"WARC/1.1\r\nWARC-Type: request\r\n.*?\r\n\r\n(.*?\n\r?\n)(.*)\r\n\r\n", re.DOTALL)
+
+
+class Placed(Protocol):
+    @property
+    def file(self) -> str: ...
+    @property
+    def offset(self) -> int: ...
+    @property
+    def length(self) -> int: ...
+
+
+_Placed = TypeVar("_Placed", bound=Placed)
+
+
+class StoredCapture:
+    """A response or revisit, and the request record before it."""
+
+    def __init__(self, blobs: Readable, at: Placed) -> None:
+        self.response = open_response(blobs, (at.file, at.offset, at.length))
+        self.request_member, head, self.request_body = _request_before(
+            blobs, at, self.response.fields["WARC-Record-ID"]
+        )
+        self.method = head.partition(b" ")[0].decode("latin-1")
+        self.content_type = lenient_fields(head).headers.get("content-type", "")
+
+
+def spans(ordered: Iterable[_Placed]) -> Iterator[list[_Placed]]:
+    """Group records, which come by file and offset, into those that one read can fetch."""
+    span: list[_Placed] = []
+    for at in ordered:
+        if span and (at.file != span[0].file or _end(at) - span[0].offset > _MOST_BYTES or len(span) == _MOST_RECORDS):
+            yield span
+            span = []
+        span.append(at)
+    if span:
+        yield span
+
+
+def read_span(span: Sequence[Placed], blobs: Readable) -> Iterator[StoredCapture]:
+    """Raises at once if `blobs` lacks the file."""
+    start = max(0, span[0].offset - _USUAL_REQUEST)
+    window = _Window(blobs, start, blobs.read(span[0].file, start, min(_end(span[-1]) - start, 2 * _MOST_BYTES)))
+    return (StoredCapture(window, at) for at in span)
+
+
+class _Window:
+    """A part of one file, held in memory."""
+
+    def __init__(self, blobs: Readable, start: int, data: bytes) -> None:
+        self.location, self._blobs, self._start, self._data = blobs.location, blobs, start, data
+
+    def read(self, name: str, offset: int, length: int) -> bytes:
+        if 0 <= (skip := offset - self._start) <= len(self._data) - length:
+            return self._data[skip : skip + length]
+        return self._blobs.read(name, offset, length)
+
+
+def _end(at: Placed) -> int:
+    return at.offset + at.length
+
+
+def _request_before(blobs: Readable, at: Placed, response_id: str) -> tuple[bytes, bytes, bytes]:
+    """Return its member, head and body. Results name only the response, so this searches backwards for a member."""
+    reach = _USUAL_REQUEST
+    while reach <= _LARGEST_REQUEST:
+        before = blobs.read(at.file, max(0, at.offset - reach), min(reach, at.offset))
+        start = len(before)
+        while (start := before.rfind(MAGIC, 0, start)) >= 0:
+            with suppress(BadMember):
+                pieces = iter(Inflation([member := before[start:]]))
+                # Those bytes may also occur inside a member, or begin a request's own gzipped body.
+                is_ours = response_id.encode() in (opening := next(pieces))
+                if is_ours and (record := _REQUEST.fullmatch(b"".join([opening, *pieces]))):
+                    return member, record[1], record[2]
+        if reach >= at.offset:
+            break
+        reach *= 16
+    raise StorageError(f"the request before offset {at.offset} of {blobs.location}/{at.file} is damaged")
