@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import IO, Any, Literal
+from typing import IO, Any
 
+from hostwise._export.service import Format
 from hostwise._frontier.entries import to_entries
 from hostwise._frontier.listed import listed_entries
 from hostwise._model.receipt import Receipt
@@ -67,7 +68,7 @@ class Crawl:
 
     def body(self, url: Named) -> bytes:
         """The stored body, decompressed. A redirect leads on to its target's."""
-        return self._crawl.body(url)
+        return self._crawl.response(url).content()
 
     def why(self, url: Named) -> Explanation:
         """What happened to a request, or what it waits for. Print it, or read its `state`, `until` and `lines`."""
@@ -77,13 +78,22 @@ class Crawl:
         self,
         to: str | os.PathLike[str] | IO[bytes],
         *,
-        format: Literal["jsonl", "csv", "files"] = "jsonl",
+        format: Format = "jsonl",
         outcome: Outcomes = None,
         host: str | None = None,
         linked_from: bool = False,
     ) -> int:
-        """Write results to a file or a binary stream, or the pages to a folder. Return how many."""
-        return self._crawl.export(to, format=format, outcome=outcome, host=host, linked_from=linked_from)
+        """Write the results, or the pages. Return how many.
+
+        Args:
+            to: A path or a binary stream. For `files` and `markdown`, a folder.
+            format: `jsonl`, `csv` or `parquet` for results, `files` for the bodies, `markdown` for the text of the
+                HTML pages, `wacz` for a web archive.
+            outcome: Only these outcomes.
+            host: Only this host.
+            linked_from: Add the pages that link to each URL.
+        """
+        return self._crawl.exporter(outcome, host).write(to, format, linked_from=linked_from)
 
     def pause(self) -> None:
         """Start no more requests or handler runs, until `resume`."""

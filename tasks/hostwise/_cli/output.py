@@ -26,6 +26,13 @@ def say(*lines: str) -> None:
         print(printable(line))
 
 
+def say_text(pieces: Iterable[str]) -> None:
+    """Text of any length, which keeps its lines and tabs."""
+    for piece in pieces:
+        print("\n".join(printable(line.expandtabs()) for line in piece.replace("\r", "").split("\n")), end="")
+    print()
+
+
 def tell(*lines: str) -> None:
     """Progress and warnings, which must not mix with a command's output."""
     for line in lines:

@@ -1,14 +1,16 @@
 """Commands that only look."""
 
+import codecs
 import sys
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 import typer
 from typer import Argument, Option
 
 from hostwise._cli.flags import AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
-from hostwise._cli.output import counted, halt_lines, outcomes_line, pause_line, report, report_all, say, tell
+from hostwise._cli.output import counted, halt_lines, outcomes_line, pause_line, report, report_all, say_text, tell
+from hostwise._export.service import Format
 from hostwise._settings.units import describe_duration
 
 commands = typer.Typer()
@@ -49,30 +51,30 @@ def status(common: Common, as_json: AsJson = False) -> None:
 @command(commands)
 def export(
     common: Common,
-    format: Annotated[Literal["jsonl", "csv", "files"], Option(help="`files` writes the pages.")] = "jsonl",
-    to: Annotated[str | None, Option(metavar="PATH", help="A file, or a folder for `files`. Default: stdout.")] = None,
+    format: Annotated[
+        Format, Option(help="`files` writes the bodies, `markdown` the HTML pages as text, `wacz` a web archive.")
+    ] = "jsonl",
+    to: Annotated[str | None, Option(metavar="PATH", help="A file or a folder. Default: stdout.")] = None,
     outcome: OutcomeFilter = None,
     host: HostFilter = None,
     linked_from: Annotated[bool, Option("--linked-from", help="Add the pages that link to each URL.")] = False,
 ) -> None:
-    """Write results as JSON Lines or CSV, or the pages as a folder of files."""
+    """Write results as a table, or the pages as files or a web archive."""
     with common.crawl() as crawl:
-        count = crawl.export(
-            to or sys.stdout.buffer, format=format, outcome=outcome, host=host, linked_from=linked_from
-        )
+        count = crawl.exporter(outcome, host).write(to or sys.stdout.buffer, format, linked_from=linked_from)
     if to:
-        tell(f"Wrote {counted(count, 'file' if format == 'files' else 'result')} to {to}.")
+        tell(f"Wrote {counted(count, 'file' if format in ('files', 'markdown') else 'result')} to {to}.")
 
 
 @command(commands)
 def cat(url: Annotated[str, Argument(metavar="URL")], common: Common) -> None:
     """Print a stored body."""
     with common.crawl() as crawl:
-        body = crawl.body(*named([url]))
-    if sys.stdout.isatty():
-        say(*(line.expandtabs() for line in body.decode(errors="replace").splitlines()))
-    else:
-        sys.stdout.buffer.write(body)
+        chunks = crawl.response(*named([url])).chunks()
+        if sys.stdout.isatty():
+            say_text(codecs.iterdecode(chunks, "utf-8", "replace"))
+        else:
+            sys.stdout.buffer.writelines(chunks)
 
 
 @command(commands)

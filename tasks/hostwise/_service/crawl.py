@@ -1,25 +1,21 @@
 """A named crawl: put URLs in, steer it, and read what came of them."""
 
 import contextlib
-import os
 import time
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import IO
 
 import msgspec
 
 from hostwise._errors import HostwiseError, StageHalted, StorageError, UsageError
-from hostwise._export.files import FolderExport
-from hostwise._export.rows import Row, replacing, with_linking_pages, write_rows
+from hostwise._export.bodies import open_body
+from hostwise._export.service import Exporter
 from hostwise._frontier import requeue
 from hostwise._frontier.admission import Admission
 from hostwise._frontier.intake import take_in
 from hostwise._frontier.rules import CrawlRules
 from hostwise._frontier.runs import Runs
-from hostwise._handlers.page import read_stored
 from hostwise._model.receipt import Receipt, Rejection
-from hostwise._model.records import Entry, Keyed, Location, Ref, Verdict
+from hostwise._model.records import Entry, Keyed, Ref, Verdict
 from hostwise._model.reports import Explanation, Failure, Result, Status, to_failure, to_result
 from hostwise._runtime.deployment import Deployment
 from hostwise._service.arguments import (
@@ -33,7 +29,6 @@ from hostwise._service.arguments import (
     seconds_of,
 )
 from hostwise._service.hosts import HostService
-from hostwise._service.lookup import body_location
 from hostwise._service.removed_handlers import removed_handlers, skip_pages_of
 from hostwise._service.why import explain
 from hostwise._settings.per_host import normalize_host
@@ -41,6 +36,7 @@ from hostwise._state.crawls import Spec
 from hostwise._state.frontier import Sender
 from hostwise._state.leases import end_without_lease
 from hostwise._state.results import Stored
+from hostwise._warc.reader import StoredResponse
 from hostwise._web.urls import host_of
 
 
@@ -109,33 +105,23 @@ class CrawlService:
         stored = self.state.results.find(self.id, self._as_stored(request_of(named)))
         return to_result(*stored) if stored else None
 
-    def body(self, named: Named) -> bytes:
-        return read_stored(self.state.roots, self._body_location(named))[1]
+    def response(self, named: Named) -> StoredResponse:
+        """The stored answer at the end of a request's redirects."""
+        request, seen = self._as_stored(request_of(named)), set()
+        while (stored := self.state.results.find(self.id, request)) and (target := stored[1].target):
+            if request.id in seen:
+                raise HostwiseError(f"no body is stored: {request.url} redirects in a loop")
+            seen.add(request.id)
+            request = target
+        if stored is None or (response := open_body(self.state.roots, *stored)) is None:
+            raise HostwiseError(f"no body is stored: {self._explain(request).lines[0]}")
+        return response
 
     def why(self, named: Named) -> Explanation:
         return self._explain(self._as_stored(request_of(named)))
 
-    def export(
-        self,
-        to: str | os.PathLike[str] | IO[bytes],
-        *,
-        format: str,
-        outcome: Outcomes,
-        host: str | None,
-        linked_from: bool,
-    ) -> int:
-        if format not in ("jsonl", "csv", "files"):
-            raise UsageError(f"no format is called {format!r}; there are: jsonl, csv, files")
-        if format == "files":
-            if not isinstance(to, str | os.PathLike):
-                raise UsageError("the format `files` needs a folder to write to (--to)")
-            return self._export_files(Path(to), self.stored(outcome or requeue.WITH_PAGE, host))
-        results = self.results(outcome, host)
-        rows: Iterable[Row] = results
-        if linked_from:
-            rows = with_linking_pages(results, self.stored(), has_all_links=CrawlRules(self.runs.spec()).keeps_links)
-        with replacing(Path(to)) if isinstance(to, str | os.PathLike) else contextlib.nullcontext(to) as stream:
-            return write_rows(rows, stream, format, has_linking_pages=linked_from)
+    def exporter(self, outcome: Outcomes = None, host: str | None = None) -> Exporter:
+        return Exporter(self.state, self.runs.spec(), outcomes=outcomes_of(outcome), host=host and normalize_host(host))
 
     def pause(self) -> None:
         self.state.crawls.set_flags(self.id, {"paused": 1})
@@ -216,22 +202,3 @@ class CrawlService:
 
     def _explain(self, request: Entry | Ref) -> Explanation:
         return explain(self.state, self._hosts, self.runs.spec(), request)
-
-    def _body_location(self, named: Named) -> Location:
-        request, seen = self._as_stored(request_of(named)), set()
-        while (stored := self.state.results.find(self.id, request)) and (target := stored[1].target):
-            if request.id in seen:
-                raise HostwiseError(f"no body is stored: {request.url} redirects in a loop")
-            seen.add(request.id)
-            request = target
-        if stored is None or (location := body_location(*stored)) is None:
-            raise HostwiseError(f"no body is stored: {self._explain(request).lines[0]}")
-        return location
-
-    def _export_files(self, folder: Path, results: Iterable[Stored]) -> int:
-        export, written = FolderExport(folder), 0
-        for entry, verdict in results:
-            if location := body_location(entry, verdict):
-                export.write(entry.url, verdict.content_type, read_stored(self.state.roots, location)[1])
-                written += 1
-        return written
