@@ -1,4 +1,4 @@
-"""Measures hostwise against its targets, beside Scrapy, and prints a Markdown table. Linux only.
+"""Measures hostwise against its targets, beside Scrapy and wget, and prints a Markdown table. Linux only.
 
 Each crawl's CPU time is that of all its processes, start-up included. It needs the `bench` extra. The exit status is 1
 if a run failed its checks; a missed target only shows in the table.
@@ -15,13 +15,15 @@ import time
 import traceback
 from pathlib import Path
 
-from tests.bench import blocked, capacity, report, speed, throttled
+from tests.bench import blocked, bodies, capacity, report, speed, throttled
 from tests.bench.crawlers import hostwise_command
 from tests.bench.plan import Plan, note, scratch
-from tests.bench.web import InvalidRun, serving
+from tests.bench.web import InvalidRun
 
 WORKLOADS = {
-    **{name: functools.partial(speed.side_by_side, name) for name in speed.TIMES_SCRAPY},
+    **{name: functools.partial(speed.side_by_side, name) for name in speed.SIDE_BY_SIDE},
+    "bodies": bodies.many_bodies,
+    "huge": bodies.one_huge_body,
     "enqueue": capacity.enqueue,
     "memory": capacity.memory,
     "blocked": blocked.blocked,
@@ -29,7 +31,7 @@ WORKLOADS = {
     "startup": speed.startup,
     "throttled": throttled.throttled,
 }
-_WITH_SCRAPY = (*speed.TIMES_SCRAPY, "throttled")
+_WITH_SCRAPY = (*speed.SIDE_BY_SIDE, "throttled")
 
 
 def main(arguments=None):
@@ -39,6 +41,7 @@ def main(arguments=None):
         scale=given.scale,
         crawlers=tuple(name for name in Plan.crawlers if given.only in (None, name.lower())),
         throttles_scrapy=given.only == "scrapy" or (given.throttle_scrapy and not given.only),
+        against=given.against,
         chart=given.chart,
         assignments=tuple(given.set),
         scrapy_settings=dict(given.scrapy_set),
@@ -56,7 +59,7 @@ def main(arguments=None):
 
     if plan.chart and "throttled" not in names:
         parser.error("--chart draws the workload throttled")
-    runs_scrapy = plan.throttles_scrapy or ("Scrapy" in plan.crawlers and speed.TIMES_SCRAPY.keys() & names)
+    runs_scrapy = plan.throttles_scrapy or ("Scrapy" in plan.crawlers and set(speed.SIDE_BY_SIDE) & set(names))
     for package, is_needed in (("scrapy", runs_scrapy), ("uvloop", runs_scrapy), ("matplotlib", plan.chart)):
         if is_needed and not importlib.util.find_spec(package):
             parser.error(f"{package} is not installed: run `pip install -e '.[bench]'`")
@@ -82,7 +85,7 @@ def run_workloads(names, plan, repeat):
 
 
 def keep_serving(job, seconds):
-    with scratch() as folder, serving(job.web, folder, lifetime=seconds + 60) as server:
+    with scratch() as folder, job.web.serving(folder, lifetime=seconds + 60) as server:
         note(f"Serving {job.web.size:,} pages for {seconds:g} s, or until Ctrl-C. Then {folder} is removed.")
         note(f"The command resumes, so before another run: rm -r {folder / 'out'}")
         print(shlex.join(hostwise_command(job, server, folder)), flush=True)
@@ -100,6 +103,7 @@ def _parser():
     add("--scale", type=_positive(float), default=1.0, metavar="F", help="multiply the number of hosts or URLs")
     add("--repeat", type=_positive(int), default=1, metavar="N", help="give the median and range of N runs")
     add("--only", choices=("hostwise", "scrapy"))
+    add("--against", type=other_python, metavar="FOLDER", help="also run `plain` on the hostwise installed there")
     add("--throttle-scrapy", action="store_true", help="also run Scrapy on the throttled web (a few minutes)")
     add("--chart", type=Path, metavar="FILE", help="draw the last throttled runs, as SVG or PNG")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting of hostwise")
@@ -116,6 +120,14 @@ def _positive(kind):
         return number
 
     return positive_number
+
+
+def other_python(text):
+    """The folder is a virtual environment, or a checkout with one in `.venv`."""
+    for python in (Path(text, ".venv/bin/python"), Path(text, "bin/python")):
+        if python.exists():
+            return python.absolute()
+    raise argparse.ArgumentTypeError(f"{text} has neither .venv/bin/python nor bin/python")
 
 
 def key_and_json(text):

@@ -1,14 +1,15 @@
-"""One crawl of a served web, by hostwise or by Scrapy: the command, its cost, and the proof that it did the work."""
+"""One crawl of a served web, by hostwise, Scrapy or wget: the command, its cost, and the proof that it did the work."""
 
 import json
+import shutil
 import sys
 from dataclasses import dataclass, field
+from urllib.parse import urljoin
 
 from warcio.archiveiterator import ArchiveIterator
 
 from tests.bench import scrapy_settings
 from tests.bench.meter import measure
-from tests.bench.pages import page
 from tests.bench.web import Web, require
 
 HOSTWISE = [sys.executable, "-P", "-m", "hostwise"]
@@ -22,10 +23,20 @@ class Job:
     is_scrapy_tuned: bool = True
     hostwise_flags: tuple[str, ...] = ()
     scrapy_settings: dict = field(default_factory=dict)
+    spider: str | None = None  # the dotted path of a class, in place of those in scrapy_spider.py
+    python: str = sys.executable  # whose hostwise it is
 
 
 def hostwise_command(job, server, folder):
-    command = [*HOSTWISE, "crawl", "--from", str(_write_seeds(job, server, folder)), "--out", str(folder / "out")]
+    command = [
+        job.python,
+        *HOSTWISE[1:],
+        "crawl",
+        "--from",
+        str(_write_seeds(job, server, folder)),
+        "--out",
+        str(folder / "out"),
+    ]
     command += ["--allow-private", "--set", f"politeness.delay={job.delay}"]
     if job.follows_links:
         command += ["--depth", str(job.web.pages)]  # no page is this deep, so all are parsed
@@ -44,7 +55,7 @@ def run_scrapy(job, server, folder):
     settings = scrapy_settings.BEST if job.is_scrapy_tuned else scrapy_settings.STOCK
     settings = settings | {"DOWNLOAD_DELAY": job.delay} | job.scrapy_settings
     spider = ("links" if job.follows_links else "list") + ("" if job.is_scrapy_tuned else "-stock")
-    arguments = [_write_seeds(job, server, folder), spider, json.dumps(settings)]
+    arguments = [_write_seeds(job, server, folder), job.spider or spider, json.dumps(settings)]
     environment = {"SSL_CERT_FILE": str(server.ca_file)} if job.web.tls else {}
     cost = measure([sys.executable, "-m", "tests.bench.scrapy_spider", *arguments], folder, environment=environment)
     output, served = (folder / "output.txt").read_text(), server.seen().pages
@@ -52,25 +63,45 @@ def run_scrapy(job, server, folder):
     return cost
 
 
-RUNNERS = {"hostwise": run_hostwise, "Scrapy": run_scrapy}
+def run_wget(job, server, folder):
+    """Host by host, since it keeps one connection. With a list it reads no robots.txt, so that is in the list."""
+    require(wget := shutil.which("wget"), "wget is not installed: `./bootstrap test` installs it")
+    with (folder / "urls.txt").open("w") as urls:
+        for host in range(job.web.hosts):
+            print(urljoin(server.url(host, 0), "/robots.txt"), file=urls)
+            urls.writelines(f"{server.url(host, number)}\n" for number in range(job.web.pages))
+    command = [wget, "--no-config", "--no-hsts", "--quiet", "--input-file=urls.txt", "--output-document=/dev/null"]
+    command += ["--warc-file=wget", "--compression=gzip", "--no-warc-keep-log"]
+    cost = measure(command + [f"--ca-certificate={server.ca_file}"] * job.web.tls, folder)
+    stored, served = len(_stored_pages(server, [folder / "wget.warc.gz"])), server.seen().pages
+    require(stored == served, f"wget's WARC file has {stored} of {served} pages")
+    return cost
+
+
+RUNNERS = {"hostwise": run_hostwise, "Scrapy": run_scrapy, "wget": run_wget}
 
 
 def check_output(server, out):
     """Every page that the server gave out is in results.jsonl and, byte for byte, in a WARC file."""
-    web, served = server.web, server.seen().pages
-    places = {server.url(host, number): (host, number) for host in range(web.hosts) for number in range(web.pages)}
     with (out / "results.jsonl").open() as lines:
         fetched = {row["url"] for row in map(json.loads, lines) if row["outcome"] == "fetched"}
+    served = server.seen().pages
     require(len(fetched) == served, f"results.jsonl has {len(fetched)} fetched pages, but {served} were served")
-    stored = set()
-    for path in out.glob("warc/*.warc.gz"):
+    stored = _stored_pages(server, out.glob("warc/*.warc.gz"))
+    require(stored == fetched, f"the WARC files have {len(stored)} of {len(fetched)} pages")
+
+
+def _stored_pages(server, warc_files):
+    web, stored = server.web, set()
+    places = {server.url(host, number): (host, number) for host in range(web.hosts) for number in range(web.pages)}
+    for path in warc_files:
         with path.open("rb") as file:
             for record in ArchiveIterator(file):
                 url = record.rec_headers["WARC-Target-URI"]
                 if record.rec_type == "response" and url in places:
-                    require(record.content_stream().read() == page(*places[url], web.pages), f"{url} is stored wrong")
+                    require(record.content_stream().read() == web.page(*places[url]), f"{url} is stored wrong")
                     stored.add(url)
-    require(stored == fetched, f"the WARC files have {len(stored)} of {len(fetched)} pages")
+    return stored
 
 
 def _write_seeds(job, server, folder):

@@ -21,14 +21,17 @@ class Cost:
     wall: float
     cpu: float  # exact
     cpu_by_role: Counter  # sampled, so it lacks each process's last moments
+    peak: int  # the resident bytes of the largest process at its largest; exact
 
 
-def measure(command, folder, *, environment=None, timeout=1800):
+def measure(command, folder, *, environment=None, timeout=1800, stdout=None):
     report, output = folder / "cost.json", folder / "output.txt"
     reaper = [sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py"), report, *map(str, command)]
     env, samples, ends_at = ENVIRONMENT | (environment or {}), {}, time.monotonic() + timeout
     with output.open("wb") as file:
-        process = psutil.Popen(reaper, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+        process = psutil.Popen(
+            reaper, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=stdout or file, stderr=file
+        )
     family = set()
     try:
         while process.poll() is None:
@@ -53,7 +56,7 @@ def measure(command, folder, *, environment=None, timeout=1800):
         by_role[role] += seconds
     # Two independent counts. If a process escaped the exact one, the samples add up to more.
     require(by_role.total() <= figures["cpu"] + 0.02, f"sampled {by_role}, but counted only {figures['cpu']:.2f} s")
-    return Cost(figures["wall"], figures["cpu"], by_role)
+    return Cost(figures["wall"], figures["cpu"], by_role, figures["peak"])
 
 
 def cpu_seconds(process):

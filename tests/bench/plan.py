@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.bench.crawlers import RUNNERS
-from tests.bench.web import serving
 
 
 @dataclass(frozen=True)
 class Plan:
     scale: float = 1.0
-    crawlers: tuple[str, ...] = ("hostwise", "Scrapy")
+    crawlers: tuple[str, ...] = ("hostwise", "Scrapy", "wget")
+    against: Path | None = None  # the Python of another installation
     throttles_scrapy: bool = False
     chart: Path | None = None
     assignments: tuple[str, ...] = ()
@@ -36,7 +36,7 @@ class Plan:
 
     def crawl(self, crawler, job, *, may_lose_pages=False):
         """Run the job on a new web. Return its `Cost` and the server's `Seen`."""
-        with scratch() as folder, serving(job.web, folder) as server:
+        with scratch() as folder, job.web.serving(folder) as server:
             cost = RUNNERS[crawler](self.adjusted(job), server, folder)
             seen = server.seen() if may_lose_pages else server.check_all_fetched()
         roles = ", ".join(f"{role} {seconds:.2f}" for role, seconds in cost.cpu_by_role.items())

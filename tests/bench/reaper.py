@@ -1,4 +1,4 @@
-"""Runs a command, and writes down the CPU time of it and all its descendants, as the kernel counted it.
+"""Runs a command, and writes down the CPU time of it and all its descendants, and the peak memory of the largest.
 
 A process's time passes to the parent that waits for it. As a subreaper we are the parent of every orphan, so no
 daemon or fork escapes the sum. Linux only.
@@ -28,7 +28,7 @@ def main(report, *command):
             figures = {"wall": time.monotonic() - began, "status": os.waitstatus_to_exitcode(status)}
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     with open(report, "w") as file:
-        json.dump(figures | {"cpu": usage.ru_utime + usage.ru_stime}, file)
+        json.dump(figures | {"cpu": usage.ru_utime + usage.ru_stime, "peak": usage.ru_maxrss * 1024}, file)
 
 
 if __name__ == "__main__":

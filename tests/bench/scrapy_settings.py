@@ -41,6 +41,12 @@ BEST = _TERMS | {
     "WARN_ON_GENERATOR_RETURN_VALUE": False,
 }
 
+# It asks for gzip only with the middleware that also unpacks it.
+GZIP = {
+    "DOWNLOADER_MIDDLEWARES_BASE": _ROBOTS
+    | {"scrapy.downloadermiddlewares.httpcompression.HttpCompressionMiddleware": 590}
+}
+
 WIDE = {"CONCURRENT_REQUESTS": 200}
 
 # Here Scrapy needs its stock retries, and the queue that keeps a slow host from holding up the others.

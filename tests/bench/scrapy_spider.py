@@ -7,6 +7,7 @@ from pathlib import Path
 
 import scrapy
 from scrapy.crawler import AsyncCrawlerProcess
+from scrapy.utils.misc import load_object
 
 
 def request(url):
@@ -78,7 +79,7 @@ class StockLinkSpider(StockListSpider):
 def main(url_file, spider_name, settings):
     process = AsyncCrawlerProcess(json.loads(settings))
     spiders = {spider.name: spider for spider in (ListSpider, LinkSpider, StockListSpider, StockLinkSpider)}
-    crawler = process.create_crawler(spiders[spider_name])
+    crawler = process.create_crawler(spiders.get(spider_name) or load_object(spider_name))
     process.crawl(crawler, seeds=Path(url_file).read_text().split())
     # hostwise's workers tune the collector, so Scrapy gets the same help.
     gc.freeze()

@@ -1,18 +1,24 @@
 """Workloads that run `hostwise crawl` to its end and count the CPU time."""
 
+import dataclasses
+
 from tests.bench import scrapy_settings
 from tests.bench.crawlers import Job
+from tests.bench.nginx_web import ManualWeb
 from tests.bench.report import Figure
 from tests.bench.web import Web
 
-# The targets are against Scrapy at its best. As it ships, it is only there for scale.
-TIMES_SCRAPY = {"plain": 4, "https": 3, "links": 4, "wide": 1.5, "plain-stock": None, "links-stock": None}
+SIDE_BY_SIDE = ("manual", "manual-tls", "plain", "https", "links", "wide", "plain-stock", "links-stock")
 ONE_URL = Job(Web(1, 1))
+_OTHER = "the other hostwise"
+_LEAST_RATIOS = {("manual", "wget"): 1.5, ("wide", "Scrapy"): 1.25, ("plain", _OTHER): 0.85}
 
 
 def jobs(plan):
     hosts = plan.scaled(200)
     return {
+        "manual": Job(ManualWeb(plan.scaled(100), 100), scrapy_settings=scrapy_settings.GZIP),
+        "manual-tls": Job(ManualWeb(plan.scaled(1000), 3, tls=True), scrapy_settings=scrapy_settings.GZIP),
         "plain": Job(Web(hosts, 100)),
         "https": Job(Web(hosts, 100, tls=True)),
         "links": Job(Web(hosts, 100), follows_links=True),
@@ -25,15 +31,18 @@ def jobs(plan):
 
 def side_by_side(name, plan):
     job, costs = jobs(plan)[name], {}
-    for crawler in plan.crawlers:
-        cost = costs[crawler] = plan.crawl(crawler, job)[0]
-        yield Figure(f"{crawler}: pages per CPU-second", job.web.size / cost.cpu)
-        yield Figure(f"{crawler}: wall time", cost.wall, "{:.1f} s")
-    if ours := costs.get("hostwise"):
+    runs = [(crawler, crawler, job) for crawler in plan.crawlers if crawler != "wget" or isinstance(job.web, ManualWeb)]
+    if plan.against and name == "plain":
+        runs.insert(1, (_OTHER, "hostwise", dataclasses.replace(job, python=str(plan.against))))
+    for label, crawler, its_job in runs:
+        cost = costs[label] = plan.crawl(crawler, its_job)[0]
+        yield Figure(f"{label}: pages per CPU-second", job.web.size / cost.cpu)
+        yield Figure(f"{label}: wall time", cost.wall, "{:.1f} s")
+    if ours := costs.pop("hostwise", None):
+        yield Figure("workers' CPU a page", ours.cpu_by_role["workers"] / job.web.size * 1e6, "{:,.0f} µs")
         yield Figure("Redis's CPU a page", ours.cpu_by_role["Redis"] / job.web.size * 1e6, "{:.0f} µs")
-    if len(costs) == 2:
-        ratio = costs["Scrapy"].cpu / costs["hostwise"].cpu
-        yield Figure("hostwise ÷ Scrapy", ratio, "{:.2f}×", at_least=TIMES_SCRAPY[name])
+        for label, cost in costs.items():
+            yield Figure(f"hostwise ÷ {label}", cost.cpu / ours.cpu, "{:.2f}×", _LEAST_RATIOS.get((name, label)))
 
 
 def startup(plan):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address
 from pathlib import Path
 
-from tests.bench.pages import path_of
+from tests.bench.pages import page, path_of
 
 ROOT = Path(__file__).parents[2]
 # A developer's own settings and proxies must not reach a measured process.
@@ -61,6 +61,15 @@ class Web:
     def size(self):
         return self.hosts * self.pages
 
+    def path(self, host, number):
+        return path_of(number)
+
+    def page(self, host, number):
+        return page(host, number, self.pages)
+
+    def serving(self, folder, lifetime=3600):
+        return serving(self, folder, lifetime)
+
 
 @dataclass(frozen=True)
 class Seen:
@@ -76,22 +85,18 @@ class Seen:
 
 
 class Server:
-    def __init__(self, web, folder, process):
-        self.web, self._process = web, process
+    """`seen` is a function that gives the server's account so far."""
+
+    def __init__(self, web, folder, port, seen):
+        self.web, self.port, self.seen = web, port, seen
         self.ca_file = folder / "ca.pem"
-        self.port = self._read()
 
     def url(self, host, number):
-        return f"{'https' if self.web.tls else 'http'}://{address_of(host)}:{self.port}{path_of(number)}"
+        return f"{'https' if self.web.tls else 'http'}://{address_of(host)}:{self.port}{self.web.path(host, number)}"
 
     def urls(self, pages=None):
         """Hosts take turns, which is the order that Scrapy does best with."""
         return (self.url(host, number) for number in range(pages or self.web.pages) for host in range(self.web.hosts))
-
-    def seen(self):
-        self._process.stdin.write(b"\n")
-        self._process.stdin.flush()
-        return Seen(**self._read())
 
     def check_all_fetched(self):
         seen, web = self.seen(), self.web
@@ -100,11 +105,6 @@ class Server:
         require(not seen.strays, f"{seen.strays} requests were for no page of the web")
         require(not seen.repeats, f"{seen.repeats} pages were fetched again")
         return seen
-
-    def _read(self):
-        line = self._process.stdout.readline()
-        require(line, "the web server has ended")
-        return json.loads(line)
 
 
 @contextlib.contextmanager
@@ -115,4 +115,14 @@ def serving(web, folder, lifetime=3600):
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=ENVIRONMENT, start_new_session=True
     ) as process:
-        yield Server(web, folder, process)
+
+        def read():
+            require(line := process.stdout.readline(), "the web server has ended")
+            return json.loads(line)
+
+        def seen():
+            process.stdin.write(b"\n")
+            process.stdin.flush()
+            return Seen(**read())
+
+        yield Server(web, folder, read(), seen)

@@ -54,7 +54,7 @@ def _replace(folder: int, name: str, body: Iterable[bytes]) -> None:
     draft = f".{os.urandom(8).hex()}.tmp"
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb") as file:
-            file.writelines([body] if isinstance(body, bytes) else body)
+            file.writelines(body)
         os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
     except BaseException:
         with contextlib.suppress(OSError):

@@ -133,16 +133,3 @@ def _common(types: set[type]) -> type:
     if types == {int, float}:
         return float
     return types.pop() if len(types) == 1 else object
-
-
-from hostwise._export.linking import with_linking_pages as with_linking_pages  # noqa: E402
-from hostwise._export.targets import replacing as replacing  # noqa: E402
-
-Row = Any
-
-
-def write_rows(rows: Iterable[Row], stream: IO[bytes], format: str, *, has_linking_pages: bool) -> int:
-    from hostwise._model.reports import Result
-
-    names = [name for name in Result.__annotations__ if name != "links"] + ["linked_from"] * has_linking_pages
-    return export_rows(rows, stream, format, dict.fromkeys(names))
