@@ -1,14 +1,16 @@
 """A discrete-event simulation of the curve and the pace against rate-limited hosts.
 
-`python -m tests.backoff.simulation` prints the tables of docs/pace.md.
+`python -m tests.backoff.simulation` prints its tables, and with `short` only those of short crawls.
 """
 
 import heapq
 import math
+import sys
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from random import Random
-from statistics import mean
+from statistics import mean, median
 
 from hostwise_backoff._curve import Curve, after_signal
 from hostwise_backoff._pace import Pacer
@@ -35,6 +37,13 @@ class Host:
         return next((rate for time, rate in reversed(self.changes) if now - EPOCH >= time), self.rate)
 
 
+NGINX_HOSTS = (
+    Host("limit_req", 30 / 60, 1, status=503),
+    Host("limit_req", 40 / 60, 11),
+    Host("limit_req", 20 / 60, 6),
+)
+
+
 class TokenBucket:
     def __init__(self, host, random):
         self.host, self.tokens, self.time = host, host.burst, EPOCH
@@ -50,6 +59,28 @@ class TokenBucket:
 
     def record(self, now, accepted):
         self.tokens -= accepted
+
+
+class LimitReq(TokenBucket):
+    """nginx's `limit_req ... nodelay`, in its own whole milliseconds and thousandths of a request.
+
+    Its `burst=` is one less than the host's: nginx does not count the request that needs no savings.
+    """
+
+    def __init__(self, host, random):
+        self.host, self.excess, self.last = host, 0, 0
+
+    def excess_at(self, now):
+        rate = int(self.host.rate_at(now) * 1000 + 1e-6)
+        return max(self.excess - rate * (int(now * 1000) - self.last) // 1000 + 1000, 0)
+
+    def remaining(self, now):
+        self.tokens = self.host.burst - self.excess_at(now) / 1000
+        return math.floor(self.tokens)
+
+    def record(self, now, accepted):
+        if accepted:
+            self.excess, self.last = self.excess_at(now), int(now * 1000)
 
 
 class FixedWindow:
@@ -97,6 +128,7 @@ class StrictWindow(SlidingWindow):
 
 LIMITERS = {
     "token bucket": TokenBucket,
+    "limit_req": LimitReq,
     "fixed window": FixedWindow,
     "sliding window": SlidingWindow,
     "strict window": StrictWindow,
@@ -144,6 +176,11 @@ class Outcome:
     pages: int = 0
     refusals: Counter = field(default_factory=Counter)  # by URL
     levels: list = field(default_factory=list)  # (seconds from the start, level) at each refusal
+    starts: list = field(default_factory=list)  # of the accepted requests
+
+    @property
+    def settled_gap(self):
+        return settled_gap(self.starts)
 
     def top_level(self, after=0.0):
         return max((level for time, level in self.levels if time >= after), default=0)
@@ -155,6 +192,11 @@ class Outcome:
     @property
     def refused_per_100(self):
         return 100 * self.refusals.total() / self.pages
+
+
+def settled_gap(starts):
+    """The median gap between the last 50 pages."""
+    return median(later - earlier for earlier, later in pairwise(sorted(starts)[-50:]))
 
 
 def ideal_seconds(host, client, pages, seed):
@@ -177,7 +219,7 @@ def crawl(host, client, pages, seed=0):
     pacer = Pacer(None, floor=client.floor, curve=client.curve)
     queue, flying, block = deque(range(pages)), [], None
     now = last_start = turn_started = resume = arrives = EPOCH
-    if random.random() < 0.5:  # robots.txt, which some hosts count, and the pacer always does
+    if random.random() < 0.5 or host.kind == "limit_req":  # robots.txt, which not every host counts
         server.respond(now)
     pacer.answered(started=now, now=now, answer=Answer.PAGE, latency=client.latency[0], headers={})
 
@@ -198,6 +240,7 @@ def crawl(host, client, pages, seed=0):
 
         now, url, started, accepted, headers = heapq.heappop(flying)
         if accepted:
+            outcome.starts.append(started)
             pacer.answered(started=started, now=now, answer=Answer.PAGE, latency=now - started, headers=headers)
             continue
         signal = throttle_signal(host.status, headers, status_codes=THROTTLE_STATUSES, now=now)
@@ -238,9 +281,17 @@ def crawl_for(host, curve, seconds, seed=0):
     return crawl(host, client, max(1000, round(host.rate * seconds)), seed)
 
 
+def crawl_short(host, speedup=1, seed=0):
+    """200 pages with the default settings. `speedup` multiplies the rate, and divides delay, base and decay."""
+    curve = Curve(base=DEFAULT.base / speedup, decay=DEFAULT.decay / speedup)
+    return crawl(replace(host, rate=host.rate * speedup), Client(curve, floor=1 / speedup), 200, seed)
+
+
 def describe(host):
     rate = f"{host.rate:g}/s" if host.rate >= 1 else f"{host.rate * 60:g}/min"
-    size = f"burst {host.burst}" if host.kind == "token bucket" else f"{host.burst / host.rate:g} s"
+    size = f"burst {host.burst}" if "window" not in host.kind else f"{host.burst / host.rate:g} s"
+    if host.kind == "limit_req":
+        size = f"burst={host.burst - 1}, status {host.status}"
     changes = "".join(f", then {rate:g}/s" for _, rate in host.changes)
     return f"{host.kind}, {rate}{changes}, {size}"
 
@@ -276,7 +327,26 @@ def day_row(host):
     return [describe(host), f"{day.slowdown:.2f}", str(day.refusals.total()), *levels]
 
 
-def main():
+def short_row(host):
+    row = [describe(host)]
+    for speedup in (1, 10):
+        outcomes = [crawl_short(host, speedup, seed) for seed in range(20)]
+        gaps = [outcome.settled_gap * host.rate * speedup for outcome in outcomes]
+        slowdowns = [outcome.slowdown for outcome in outcomes]
+        row.append(f"{mean(outcome.refusals.total() for outcome in outcomes):.1f}")
+        row += [f"{median(values):.2f} ({max(values):.2f})" for values in (gaps, slowdowns)]
+    return row
+
+
+def print_short_crawls():
+    shapes = ((40, 1), (20, 1), (10, 1), (30, 5), (12, 5), (20, 10), (10, 10), (20, 20), (30, 30), (50, 50))
+    hosts = [Host(kind, per_minute / 60, burst) for kind in LIMITERS for per_minute, burst in shapes]
+    figures = ["Refusals", "Settled gap ÷ limit", "Time ÷ ideal"]
+    heading = ["Limit", *figures, *(f"{figure}, ten times faster" for figure in figures)]
+    print_table(heading, [short_row(host) for host in (*NGINX_HOSTS, *hosts)])
+
+
+def print_long_crawls():
     clients = {
         "one connection": Client(),
         "four connections": Client(connections=4),
@@ -301,4 +371,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    print_short_crawls()
+    if sys.argv[1:] != ["short"]:
+        print_long_crawls()
