@@ -2,22 +2,13 @@
 
 from hostwise_backoff._client_pacing import Booking, ClientPacing
 from hostwise_backoff._curve import Block, Curve, WaitStrategy
-from hostwise_backoff._database import (
-    CONNECT_ERRORS,
-    FORMAT_KEY,
-    FORMAT_VERSION,
-    REDIS_ERRORS,
-    Database,
-    PartitionMismatch,
-    StateError,
-    connect,
-    escape_password,
-    hide_password,
-)
+from hostwise_backoff._database import FORMAT_KEY, FORMAT_VERSION, Database, PartitionMismatch, StateError
 from hostwise_backoff._gate import Gate, Gates, decode_block, decode_gate, milliseconds
 from hostwise_backoff._host_control import HostControl
 from hostwise_backoff._host_names import host_name
 from hostwise_backoff._pace import Pace, Pacer
+from hostwise_backoff._redis import CONNECT_ERRORS, REDIS_ERRORS, connect, greeting_of, is_cluster_node
+from hostwise_backoff._redis_urls import Sentinels, escape_password, hide_password, sentinels_in
 from hostwise_backoff._refusals import HostBlocked, HostNotDue
 from hostwise_backoff._retry_after import parse_retry_after
 from hostwise_backoff._rules import HostPatterns, HostRule, HostRules, RuleSet, is_glob
@@ -53,6 +44,7 @@ __all__ = [
     "Response",
     "RuleSet",
     "Script",
+    "Sentinels",
     "SharedHosts",
     "Signal",
     "StateError",
@@ -63,13 +55,16 @@ __all__ = [
     "decode_block",
     "decode_gate",
     "escape_password",
+    "greeting_of",
     "hide_password",
     "host_name",
+    "is_cluster_node",
     "is_glob",
     "load_script",
     "milliseconds",
     "new_call_id",
     "parse_retry_after",
     "running_task",
+    "sentinels_in",
     "throttle_signal",
 ]

@@ -12,8 +12,10 @@ from typing import Protocol
 
 from hostwise_backoff._client_pacing import Booking, ClientPacing, ClientSettings
 from hostwise_backoff._curve import Curve, WaitStrategy
-from hostwise_backoff._database import REDIS_ERRORS, Database, StateError, hide_password
+from hostwise_backoff._database import Database, StateError
 from hostwise_backoff._host_names import host_name
+from hostwise_backoff._redis import REDIS_ERRORS
+from hostwise_backoff._redis_urls import REDIS_SCHEMES, hide_password
 from hostwise_backoff._refusals import HostBlocked
 from hostwise_backoff._signals import THROTTLE_STATUSES, answer_of, throttle_signal
 
@@ -70,8 +72,8 @@ class SharedHosts:
         max_retry_after: float = Curve.max_retry_after,
         wait: WaitStrategy | None = None,
     ) -> None:
-        if not isinstance(redis_url, str) or not redis_url.startswith(("redis://", "rediss://", "unix://")):
-            raise ValueError("redis_url: expected a redis://, rediss:// or unix:// URL")
+        if not isinstance(redis_url, str) or not redis_url.startswith(tuple(f"{s}://" for s in REDIS_SCHEMES)):
+            raise ValueError("redis_url: expected a redis://, rediss://, redis+sentinel:// or unix:// URL")
         codes = frozenset(status_codes) if isinstance(status_codes, Iterable) else None
         if codes is None or not all(isinstance(code, int) and 400 <= code <= 999 for code in codes):
             raise ValueError(f"status_codes = {status_codes!r}: expected a list of statuses from 400 up")
