@@ -1,0 +1,43 @@
+"""A program that was written against a release keeps working."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.released.surface import surface
+
+HERE = Path(__file__).parent
+
+
+def breaks(released, now):
+    for name, parts in released.items():
+        if name not in now:
+            yield f"{name} is gone"
+            continue
+        for part, use in parts.items():
+            if (today := now[name].get(part, "gone")) != use:
+                yield f"{name}: {part} was {use}, and is {today}"
+        for part, use in now[name].items():
+            if part not in parts and use.endswith("required"):
+                yield f"{name}: {part} is new, and required"
+
+
+def test_every_released_name_signature_flag_setting_and_route_is_there():
+    assert list(breaks(json.loads((HERE / "b8850f2.json").read_text()), surface())) == []
+
+
+def test_each_kind_of_break_is_noticed():
+    released = {"gone": {}, "f": {"moved": "0: required", "dropped": "None", "kept": "1"}}
+    now = {"f": {"moved": "1: required", "kept": "1", "added": "None", "needed": "required"}}
+    assert len(list(breaks(released, now))) == 4
+
+
+@pytest.mark.parametrize("program", ["library.py", "fleet.py"])
+def test_a_program_written_for_the_release_runs(program, tmp_path):
+    """Each one passes with b8850f2's interpreter too. Never edit one to make it pass."""
+    command = [sys.executable, HERE / "programs" / program]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=170)
+    assert (done.returncode, done.stdout) == (0, "ok\n"), done.stderr
