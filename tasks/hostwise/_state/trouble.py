@@ -1,0 +1,21 @@
+"""What has lately kept workers from fetching through no host's fault. It pauses no host, so reports must say it."""
+
+from hostwise_backoff._inner import Database
+
+_SHOWN_FOR = 20
+
+
+class Trouble:
+    def __init__(self, database: Database) -> None:
+        self._redis, self._key, self._now = database.redis, f"{database.meta}trouble", database.clock.now
+
+    def report(self, cause: str) -> None:
+        pipeline = self._redis.pipeline(transaction=False)
+        pipeline.zadd(self._key, {cause: self._now()})
+        pipeline.zremrangebyscore(self._key, "-inf", self._now() - _SHOWN_FOR)
+        pipeline.expire(self._key, _SHOWN_FOR)
+        pipeline.execute()
+
+    def current(self) -> list[str]:
+        causes = self._redis.zrangebyscore(self._key, self._now() - _SHOWN_FOR, "+inf")
+        return sorted(cause.decode() for cause in causes)
