@@ -64,13 +64,18 @@ def connect(url: str) -> tuple[Any, bool]:
     options = _OPTIONS | {"max_connections": 32, "retry": retry}
     options["retry_on_error"] = [redis.ConnectionError, redis.TimeoutError, ReadOnlyError]
     url = escape_password(url)
+    # redis-py 5 would not check the name on the certificate.
+    tls: dict[str, Any] = (
+        {"ssl_check_hostname": True} if url.startswith("rediss") and "ssl_cert_reqs=none" not in url else {}
+    )
+    options |= tls
     if sentinels := sentinels_in(url):
         return Redis.from_pool(_sentinel_pool(sentinels, options)), False
     single = Redis.from_pool(_Pool.from_url(url, **options))
     if not is_cluster_node(single):
         return single, False
     single.close()
-    return RedisCluster.from_url(url, max_connections=10_000, **_OPTIONS), True
+    return RedisCluster.from_url(url, max_connections=10_000, **_OPTIONS, **tls), True
 
 
 def is_cluster_node(client: Any) -> bool:
@@ -130,7 +135,7 @@ def _sentinel_pool(sentinels: Sentinels, options: dict[str, Any]) -> _SentinelPo
     primary = dict(parse_url(sentinels.primary_url))  # type: ignore[no-untyped-call]
     del primary["host"]
     is_secure = bool(primary.pop("connection_class", None))
-    # A sentinel that does not answer is passed over for the next, so it gets little time and no retry.
-    quick = {"protocol": 2, "socket_timeout": 2, "socket_connect_timeout": 2, "retry": Retry(NoBackoff(), 0)}
-    manager = Sentinel(sentinels.addresses, sentinel_kwargs=quick | sentinels.options)
+    manager = Sentinel(
+        sentinels.addresses, sentinel_kwargs=_OPTIONS | sentinels.options | {"retry": Retry(NoBackoff(), 0)}
+    )
     return _SentinelPool(sentinels.service, manager, ssl=is_secure, **(options | primary))  # type: ignore[no-untyped-call]

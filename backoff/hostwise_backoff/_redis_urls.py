@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 REDIS_SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
 
 _SENTINEL_PORT = 26379
+_SENTINEL_TIMEOUT = 2  # short, since the next one can be asked
 _SECRET = re.compile(r"(?<=://)[^?]*(?=@)|(?<=password=)[^&]*")
 _HOST = r"(?:[\w.-]*|\[[\w:.]+\])(?::\d+)?"
 _SOUND_UP_TO_A_QUERY = re.compile(rf"[\w+]+://(?:[^/?#]*@)?{_HOST}(?:,{_HOST})*(?:/[^?@#]*)?(?=\?\w+=)")
@@ -20,7 +22,7 @@ class Sentinels:
 
     addresses: list[tuple[str, int]]
     service: str
-    options: dict[str, str | bool]  # for the connections to the sentinels themselves
+    options: dict[str, Any]  # for the connections to the sentinels themselves
     primary_url: str  # the login, database and options of the primary. Its host is a placeholder
 
 
@@ -44,11 +46,12 @@ def sentinels_in(url: str) -> Sentinels | None:
         raise ValueError("expected redis+sentinel://HOST:PORT,HOST:PORT/NAME, where NAME is what the sentinels monitor")
     scheme, login, hosts, service, database, query = found.groups("")
     given = dict(parse_qsl(query))
-    options: dict[str, str | bool] = {
-        name: given.pop(f"sentinel_{name}") for name in ("username", "password") if f"sentinel_{name}" in given
-    }
+    options: dict[str, Any] = {"socket_timeout": _SENTINEL_TIMEOUT, "socket_connect_timeout": _SENTINEL_TIMEOUT}
+    options |= {name: given.pop(f"sentinel_{name}") for name in ("username", "password") if f"sentinel_{name}" in given}
     if scheme == "rediss":
-        options |= {"ssl": True} | {name: value for name, value in given.items() if name.startswith("ssl_")}
+        options |= {"ssl": True, "ssl_check_hostname": True} | {
+            name: value for name, value in given.items() if name.startswith("ssl_")
+        }
     places = [urlsplit(f"//{host}") for host in hosts.split(",")]
     addresses = [(place.hostname or "localhost", place.port or _SENTINEL_PORT) for place in places]
     return Sentinels(addresses, service, options, f"{scheme}://{login}primary/{database or 0}?{urlencode(given)}")

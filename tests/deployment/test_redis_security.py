@@ -10,8 +10,8 @@ from redis.connection import parse_url as parse_as_redis
 from hostwise import Crawler, HostwiseError
 from hostwise._doctor.checks import examine
 from hostwise._settings.model import Settings
-from hostwise._tasks.celery_app import broker_url
-from hostwise_backoff._database import escape_password, hide_password
+from hostwise._tasks.broker import broker_url
+from hostwise_backoff._redis_urls import escape_password, hide_password
 from tests.deployment.certificates import issue
 from tests.deployment.handlers import notes_in, noting_in
 from tests.support.processes import free_port

@@ -5,11 +5,11 @@ import re
 import socket
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from redis.exceptions import AuthenticationError, ResponseError
+from redis.exceptions import AuthenticationError, NoPermissionError, ResponseError
 
 from hostwise._errors import HostwiseError
 from hostwise._runtime.embedded import EmbeddedServer, find_server, state_folder
@@ -18,11 +18,22 @@ from hostwise._settings.per_host import PerHost
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.sources import with_overrides
 from hostwise._state.fleet import Fleet, WorkerRecord
-from hostwise_backoff._inner import CONNECT_ERRORS, FORMAT_KEY, FORMAT_VERSION, Database, connect, hide_password
+from hostwise_backoff._inner import (
+    CONNECT_ERRORS,
+    FORMAT_KEY,
+    FORMAT_VERSION,
+    Database,
+    connect,
+    greeting_of,
+    hide_password,
+)
+
+if TYPE_CHECKING:
+    from celery import Celery
 
 _OLDEST_REDIS = (6, 2)  # ZRANGE BYSCORE, SMISMEMBER
 _NEARLY_FULL = 0.9
-_BROKER_TIMEOUT = 5.0
+_LONGEST_WITHOUT_SWEEP = 20.0
 _NAMES_SHOWN = 4
 _UNSET = "not set"
 _STAGE_DEFAULTS = {key: json.dumps(value) for key, value in Stage().model_dump().items()}
@@ -37,20 +48,21 @@ class Finding:
     fix: str | None = None
 
 
-def examine(settings: Settings) -> list[Finding]:
-    findings = _check_fleet(settings) if settings.redis else _check_embedded(settings)
+def examine(settings: Settings, app: "Celery | None" = None) -> list[Finding]:
+    """`app` is the user's Celery app, where the settings do not name it."""
+    findings = _check_fleet(settings, app) if settings.redis else _check_embedded(settings)
     scrub = Scrubber(settings)
     return [replace(finding, message=scrub(finding.message)) for finding in (*findings, *_check_backoff(settings))]
 
 
 def examine_this_machine(settings: Settings) -> list[Finding]:
-    """A container's health: one of its own workers is reporting, whatever the rest of the fleet does."""
+    """A container's health: its own workers report and sweep, whatever the rest of the fleet does."""
     state = _read_state(settings.redis, settings) if settings.redis else _Reading([])
     if not state.is_reachable:
         return [replace(finding, message=Scrubber(settings)(finding.message)) for finding in state.findings]
     machine = socket.gethostname()
-    if names := [worker.name for worker in state.workers or () if worker.name.rpartition(":")[0] == machine]:
-        return [Finding("workers", "ok", f"reporting: {_some(names)}")]
+    if own := [worker for worker in state.workers or () if worker.name.rpartition(":")[0] == machine]:
+        return _check_sweeps(own) or [Finding("workers", "ok", f"reporting: {_some([w.name for w in own])}")]
     return [Finding("workers", "problem", f"no worker on {machine} reports", "run `hostwise worker`, or read its log")]
 
 
@@ -58,8 +70,8 @@ def examine_this_machine(settings: Settings) -> list[Finding]:
 class _Reading:
     findings: list[Finding]
     is_reachable: bool = True
-    is_cluster: bool = False
     workers: list[WorkerRecord] | None = None  # None where this release cannot read them
+    partitions: int = 0
 
 
 def _check_embedded(settings: Settings) -> Iterator[Finding]:
@@ -73,22 +85,19 @@ def _check_embedded(settings: Settings) -> Iterator[Finding]:
             yield from state.findings
             # Embedded workers last only as long as their crawl, so having none is normal.
             if state.workers and not server.is_fresh:
-                yield from _check_broker(with_overrides(settings, {"redis": server.url}))
-                yield from _check_workers(settings, state.workers)
+                yield _check_broker(with_overrides(settings, {"redis": server.url}), None)
+                yield from _check_workers(with_overrides(settings, {"partitions": state.partitions}), state.workers)
     except HostwiseError as error:
         yield Finding("redis", "problem", str(error), "install or repair the embedded server, or set `redis`")
 
 
-def _check_fleet(settings: Settings) -> Iterator[Finding]:
+def _check_fleet(settings: Settings, app: "Celery | None") -> Iterator[Finding]:
     state = _read_state(str(settings.redis), settings)
     yield from state.findings
-    if state.is_cluster and not settings.broker:
-        message = "Celery cannot use Redis Cluster as its broker"
-        yield Finding("broker", "problem", message, "set `broker` to a single Redis or RabbitMQ")
-    elif state.is_reachable or settings.broker:
-        yield from _check_broker(settings)
+    if state.is_reachable or settings.broker or settings.app or app:
+        yield _check_broker(settings, app)
     if state.workers is not None:
-        yield from _check_workers(settings, state.workers)
+        yield from _check_workers(with_overrides(settings, {"partitions": state.partitions}), state.workers)
 
 
 def _read_state(url: str, settings: Settings) -> _Reading:
@@ -99,6 +108,7 @@ def _read_state(url: str, settings: Settings) -> _Reading:
             if is_cluster:
                 nodes = {node.name: redis.get_redis_connection(node) for node in redis.get_nodes()}
             findings = [finding for name in sorted(nodes) for finding in _check_node(name, nodes[name])]
+            findings += [finding for name in sorted(nodes) if is_cluster for finding in _check_slots(name, nodes[name])]
             version, partitions = (int(value or 0) for value in redis.hmget(FORMAT_KEY, "version", "partitions"))
         findings.append(_judge_format(version, partitions, settings))
         workers: list[WorkerRecord] | None = None if version else []
@@ -107,31 +117,61 @@ def _read_state(url: str, settings: Settings) -> _Reading:
             with closing(Database(url)) as database:
                 workers = Fleet(database).roll_call()[0]
     except Exception as error:
-        return _Reading([_unreachable("redis", url, error)], is_reachable=False)
-    return _Reading(findings, is_cluster=is_cluster, workers=workers)
+        return _Reading([_unreachable(url, error)], is_reachable=False)
+    return _Reading(findings, workers=workers, partitions=partitions or settings.partitions)
 
 
-def _unreachable(setting: str, url: str, error: Exception) -> Finding:
-    fix = f"start the server, or correct the `{setting}` setting"
+def _unreachable(url: str, error: Exception) -> Finding:
+    return Finding("redis", "problem", f"cannot use {hide_password(url)}: {error}", _fix_for("redis", error))
+
+
+def _fix_for(setting: str, error: BaseException) -> str:
+    """kombu passes on only the text of the errors beneath it."""
     if "certificate" in str(error).lower():
-        fix = f"use the name on the server's certificate, and add ?ssl_ca_certs=FILE to `{setting}` for a private CA"
-    elif isinstance(error, AuthenticationError) or "ACCESS_REFUSED" in str(error) or "password" in str(error):
-        fix = f"correct the user and password in `{setting}`"
-    return Finding(setting, "problem", f"cannot use {hide_password(url)}: {error}", fix)
+        return f"use the name on the server's certificate, and add ?ssl_ca_certs=FILE to `{setting}` for a private CA"
+    if isinstance(error, AuthenticationError) or "ACCESS_REFUSED" in str(error) or "password" in str(error):
+        return f"correct the user and password in `{setting}`"
+    return f"start the server, or correct the `{setting}` setting"
 
 
 def _check_node(name: str, node: Any) -> Iterator[Finding]:
     try:
-        info = node.info()
-        try:
-            config = node.config_get("save") | node.config_get("appendfsync")
-        except ResponseError:
-            config = {}  # managed services forbid CONFIG, and INFO tells most of it
+        findings = _judge_node(node)
     except CONNECT_ERRORS as error:
-        yield _unreachable("redis", name, error)
-        return
-    for finding in (_judge_version(info), _judge_persistence(info, config), _judge_memory(info)):
-        yield replace(finding, message=f"{name}: {finding.message}")
+        yield _unreachable(name, error)
+    else:
+        yield from (replace(finding, message=f"{name}: {finding.message}") for finding in findings)
+
+
+def _judge_node(node: Any) -> list[Finding]:
+    try:
+        info = node.info()
+    except NoPermissionError:
+        greeting = greeting_of(node)
+        message = "this user may not run INFO, so persistence and eviction are unknown"
+        unknown = Finding("persistence", "warning", message, "add `+info` to the user's ACL, or check both by hand")
+        return [_judge_version({"redis_version": greeting["version"]}), *_judge_role(greeting), unknown]
+    try:
+        config = node.config_get("save") | node.config_get("appendfsync")
+    except ResponseError:
+        config = {}  # managed services forbid CONFIG, and INFO tells most of it
+    return [_judge_version(info), *_judge_role(info), _judge_persistence(info, config), _judge_memory(info)]
+
+
+def _judge_role(info: Mapping[str, Any]) -> Iterator[Finding]:
+    is_cluster = info.get("cluster_enabled") or info.get("mode") == "cluster"
+    if info.get("role") in ("slave", "replica") and not is_cluster:
+        yield Finding("redis", "problem", "it is a replica, and takes no writes", "give the primary, or its sentinels")
+
+
+def _check_slots(name: str, node: Any) -> Iterator[Finding]:
+    """A node lists the slots that are leaving or reaching it only in its own line."""
+    with suppress(*CONNECT_ERRORS):  # `_check_node` has said so
+        for member in node.execute_command("CLUSTER NODES").values():
+            for move in member["migrations"]:
+                message = f"{name}: slot {move['slot']} is {move['state']}, and work on its keys waits"
+                fix = f"let the resharding end; if it was interrupted, run `redis-cli --cluster fix {name}`"
+                yield Finding("cluster", "problem", message, fix)
 
 
 def _judge_version(info: Mapping[str, Any]) -> Finding:
@@ -174,31 +214,21 @@ def _judge_format(version: int, partitions: int, settings: Settings) -> Finding:
     if version > FORMAT_VERSION:
         message = f"the state has format version {version}, and this release reads only up to {FORMAT_VERSION}"
         return Finding("format", "problem", message, "upgrade hostwise")
-    if partitions != settings.partitions:
+    if partitions != settings.partitions and "partitions" in settings.model_fields_set:
         message = f"the state has {partitions} partitions, but the setting is {settings.partitions}"
         return Finding("format", "problem", message, f"set partitions = {partitions}")
     return Finding("format", "ok", f"version {version}, {partitions} partitions")
 
 
-def _check_broker(settings: Settings) -> Iterator[Finding]:
-    from hostwise._tasks.celery_app import broker_url, create_app
+def _check_broker(settings: Settings, app: "Celery | None") -> Finding:
+    from hostwise._tasks.joining import users_app
+    from hostwise._tasks.sending import check_broker
 
-    url = str(settings.broker or settings.redis)
     try:
-        broker_url(settings)  # the app would answer a bad URL with SystemExit
-        app: Any = create_app(lambda: settings)
-        timeouts = {"socket_timeout": _BROKER_TIMEOUT, "socket_connect_timeout": _BROKER_TIMEOUT}
-        with app.connection_for_write(connect_timeout=_BROKER_TIMEOUT, transport_options=timeouts) as connection:
-            connection.ensure_connection(max_retries=0)
-            is_redis = connection.transport.driver_type == "redis"
-            is_cluster = is_redis and connection.default_channel.client.info("cluster").get("cluster_enabled")
-    except Exception as error:
-        yield _unreachable("broker", url, error)
-        return
-    if is_cluster:
-        yield Finding("broker", "problem", "the broker is a Redis Cluster", "use a single Redis or RabbitMQ")
-    else:
-        yield Finding("broker", "ok", f"{hide_password(url)} answers")
+        return Finding("broker", "ok", f"{check_broker(settings, app or users_app(settings))} answers")
+    except HostwiseError as error:
+        fix = _fix_for("broker", error.__cause__) if error.__cause__ else "set a single Redis or RabbitMQ as the broker"
+        return Finding("broker", "problem", str(error), fix)
 
 
 def _check_workers(settings: Settings, workers: Sequence[WorkerRecord]) -> Iterator[Finding]:
@@ -224,7 +254,17 @@ def _check_workers(settings: Settings, workers: Sequence[WorkerRecord]) -> Itera
         fix = f"run `hostwise worker --queue {queue}` with the workers' settings"
         gaps.append(Finding("workers", "problem", f"no worker serves the named queue: {queue}", fix))
     yield from gaps or [Finding("workers", "ok", f"{len(workers)} running, and every queue is served")]
+    yield from _check_sweeps(workers)
     yield from _compare(workers)
+
+
+def _check_sweeps(workers: Sequence[WorkerRecord]) -> list[Finding]:
+    fix = "read its log, and check that it can reach the broker and write to Redis"
+    return [
+        Finding("sweep", "problem", f"{worker.name} has finished no sweep for {worker.unswept_for:.0f} s", fix)
+        for worker in workers
+        if worker.unswept_for > _LONGEST_WITHOUT_SWEEP
+    ]
 
 
 def _queues_named_by(worker: WorkerRecord) -> list[str]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hostwise._errors import UsageError
 from hostwise._runtime.embedded import EmbeddedServer, state_folder
@@ -14,10 +15,14 @@ from hostwise._settings.sources import with_overrides
 from hostwise._state.state import State
 from hostwise._warc.writer import repair_abandoned
 
+if TYPE_CHECKING:
+    from celery import Celery
+
 
 class Deployment:
-    def __init__(self, settings: Settings, *, create: bool) -> None:
+    def __init__(self, settings: Settings, *, create: bool, app: "Celery | None" = None) -> None:
         """Without `redis`, use the embedded state under `out`. `create` allows a new one."""
+        self._app = app
         self.out = Path(settings.out).absolute()
         self.server: EmbeddedServer | None = None
         self._supervisor: Supervisor | None = None
@@ -32,15 +37,31 @@ class Deployment:
                 settings = with_overrides(settings, {"redis": self.server.url, "storage": {"shared": True}})
             self.settings, self.state, self.scrub = settings, State(settings), Scrubber(settings)
             undo.callback(self.state.database.close)
+            if self.state.database.partitions != settings.partitions:
+                self.settings = with_overrides(settings, {"partitions": self.state.database.partitions})
             if self.server and self.server.is_fresh:
                 self.state.fleet.forget_all()
                 self.state.wakeups.hasten_resends(is_all_lost=True)
                 repair_abandoned(self.state.roots.own)
             self._undo = undo.pop_all()
 
+    @property
+    def app(self) -> "Celery | None":
+        """The user's Celery app: the one given to `install`, or the one that the setting `app` names."""
+        if self._app or not self.settings.app:
+            return self._app
+        from hostwise._tasks.joining import users_app
+
+        return users_app(self.settings)
+
+    @property
+    def supervisor(self) -> Supervisor:
+        assert self._supervisor, "`supervise` comes first"
+        return self._supervisor
+
     def supervise(self, programs: Sequence[Program], *, logs_to_file: bool, grace: float | None) -> None:
         """`grace` is how long the programs get to finish what is in flight when we close."""
-        if self.state.database.is_cluster and self.settings.broker is None:
+        if self.state.database.is_cluster and not (self.settings.broker or self.settings.app):
             raise UsageError(
                 "Celery cannot use Redis Cluster as its broker: set `broker` to a single Redis or RabbitMQ"
             )
@@ -55,6 +76,9 @@ class Deployment:
         )
 
     def check(self) -> None:
+        """Raise if what we started cannot do its work."""
+        if self.server:
+            self.server.check()
         if self._supervisor:
             self._supervisor.check()
 

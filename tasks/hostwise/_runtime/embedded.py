@@ -19,15 +19,17 @@ from urllib.parse import quote
 
 from redis import Redis
 from redis.backoff import NoBackoff
-from redis.exceptions import BusyLoadingError, RedisError
+from redis.exceptions import BusyLoadingError, RedisError, ResponseError
 from redis.retry import Retry
 
 from hostwise._errors import HostwiseError, UsageError
+from hostwise._runtime.append_only_file import cut_zero_tails
 
 _SERVERS = ("redis-server", "valkey-server")
 # A socket's path has about 100 bytes, and goes into the URLs of two libraries that unquote differently.
 _PLAIN_FOLDER = re.compile(r"[\w/.-]{1,70}", re.ASCII)
 _CRAWL_LOCK_PATIENCE = 2.0
+_CHECK_EVERY = 1.0
 
 
 def state_folder(out: str | os.PathLike[str]) -> Path:
@@ -52,6 +54,7 @@ class EmbeddedServer:
     def __init__(self, out: str | os.PathLike[str]) -> None:
         self.folder = state_folder(out)
         self._guardian: subprocess.Popen[bytes] | None = None
+        self._next_check = time.monotonic() + _CHECK_EVERY
         try:
             self.folder.parent.mkdir(parents=True, exist_ok=True)
             self.folder.mkdir(mode=0o700, exist_ok=True)
@@ -72,6 +75,20 @@ class EmbeddedServer:
     def is_fresh(self) -> bool:
         """We started the server, so no worker of an earlier run is alive."""
         return self._guardian is not None
+
+    def check(self) -> None:
+        """Raise if the server cannot write to its disk. It then answers reads as ever, and refuses all work."""
+        if time.monotonic() < self._next_check:
+            return
+        try:
+            with _client(self._socket) as client:
+                client.ping()
+        except ResponseError as error:
+            cause = str(error).rpartition(": ")[2]
+            raise HostwiseError(
+                f"the state in {self.folder} cannot be written: {cause}. Make room, and the same command resumes"
+            ) from None
+        self._next_check = time.monotonic() + _CHECK_EVERY
 
     @contextlib.contextmanager
     def sole_crawl(self) -> Iterator[None]:
@@ -126,6 +143,7 @@ class EmbeddedServer:
     def _start(self) -> str:
         server = find_server()
         self._remove_dead_socket()
+        cut_zero_tails(self.folder)
         # Not under `--out`, whose path may be too long for a socket.
         is_plain = _PLAIN_FOLDER.fullmatch(tempfile.gettempdir())
         socket_folder = tempfile.mkdtemp(prefix="hostwise-", dir=None if is_plain else "/tmp")
@@ -163,6 +181,8 @@ def _await_loading(client: Redis) -> None:
             return
         except BusyLoadingError:
             time.sleep(0.05)
+        except ResponseError:
+            return  # it is up, but its disk is full
 
 
 def _try_lock(file: IO[bytes], kind: int = fcntl.LOCK_EX) -> bool:

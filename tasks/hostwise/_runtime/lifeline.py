@@ -24,9 +24,13 @@ class Lifeline:
         self._own_end, self.childs_end = socket.socketpair()
 
     def cut(self) -> LastWord:
+        with self._own_end:
+            return self.listen()
+
+    def listen(self) -> LastWord:
         said = b""
-        with self._own_end, contextlib.suppress(OSError):
-            said = self._own_end.recv(_LONGEST_REASON, socket.MSG_DONTWAIT)
+        with contextlib.suppress(OSError):
+            said = self._own_end.recv(_LONGEST_REASON, socket.MSG_DONTWAIT | socket.MSG_PEEK)
         reason = said[1:].decode(errors="replace") if said.startswith(_CANNOT_START) else None
         return LastWord(said.startswith(_READY), reason)
 

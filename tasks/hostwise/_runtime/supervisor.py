@@ -60,13 +60,29 @@ class Supervisor:
         if self._failure:
             raise HostwiseError(self._failure)
 
-    def stop(self, grace: float | None) -> None:
-        """Let the children finish what is in flight. Kill them after `grace` seconds, or at another Ctrl-C."""
+    def await_ready(self, timeout: float) -> None:
+        """Return when every child has said that it is ready. Raise if one cannot start."""
+        gives_up_at = time.monotonic() + timeout
+        while late := [c for c in self._children if not (c.has_been_ready or c.lifeline.listen().was_ready)]:
+            self.check()
+            if time.monotonic() > gives_up_at:
+                raise HostwiseError(f"{late[0].program.name} did not start within {timeout:.0f} s")
+            time.sleep(0.05)
+
+    def begin_stopping(self) -> None:
+        """Tell the children to finish what is in flight."""
         self._is_stopping.set()
         self._watcher.join()
+        for child in self._children:
+            child.lifeline.cut()
+
+    def has_ended(self) -> bool:
+        return self._is_stopping.is_set() and all(child.process.poll() is not None for child in self._children)
+
+    def stop(self, grace: float | None) -> None:
+        """Let the children finish what is in flight. Kill them after `grace` seconds, or at another Ctrl-C."""
         try:
-            for child in self._children:
-                child.lifeline.cut()
+            self.begin_stopping()
             ends_at = None if grace is None else time.monotonic() + grace
             with contextlib.suppress(subprocess.TimeoutExpired):
                 for child in self._children:

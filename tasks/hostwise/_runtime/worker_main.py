@@ -34,7 +34,6 @@ def main() -> None:
     if is_fetch:
         _patch_for_gevent()
     sys.path += [folder for folder in plan["path"] if folder not in sys.path]
-    _raise_open_file_limit()
     # Celery's warning about root names a --uid option that we do not have.
     warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
 
@@ -126,17 +125,6 @@ def _watch_lifeline_on_alarm(worker: Any, supervisor: int) -> None:
     # The pool's processes inherit no timer. Their handlers may want the signal for themselves.
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGALRM, signal.SIG_DFL))
     atexit.register(signal.setitimer, signal.ITIMER_REAL, 0)
-
-
-def _raise_open_file_limit() -> None:
-    """Each slot holds a socket, and the usual soft limit is 1,024."""
-    import contextlib
-    import resource
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 if __name__ == "__main__":

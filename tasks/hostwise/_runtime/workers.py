@@ -13,6 +13,7 @@ from hostwise._runtime.worker_main import Plan
 from hostwise._settings.model import TURN_STAGES, Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._settings.values import import_object
+from hostwise._tasks.descriptors import descriptor_limit, fit_slots
 
 _FEWEST_SLOTS = {"fetch": 2}
 
@@ -68,4 +69,5 @@ def preflight(settings: Settings) -> list[str]:
             load_handler(name, settings)
         for stage in (*TURN_STAGES, *settings.handlers):
             StagePolicy(stage, settings.policy_of(stage))
-    return PerHost(settings).check()
+    _, warning = fit_slots(settings.concurrency_of("fetch"), settings, descriptor_limit())
+    return [*PerHost(settings).check(), *([warning] if warning else ())]

@@ -2,11 +2,10 @@
 
 import gc
 import logging
-import ssl
 from collections.abc import Callable, Collection
+from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, cast
-from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
 
 from celery import Celery, bootsteps, signals
 from celery.app.log import Logging
@@ -16,42 +15,17 @@ from kombu import Exchange, Queue
 from hostwise._errors import HostwiseError, UsageError
 from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
+from hostwise._settings.sources import with_overrides
+from hostwise._tasks.broker import broker_configuration, is_redis
+from hostwise._tasks.descriptors import fit_slots, raise_descriptor_limit
+from hostwise._tasks.joining import users_app
 from hostwise._tasks.logs import set_up_logging
 from hostwise._tasks.messages import FETCH_TASK, HANDLE_TASK
-from hostwise_backoff._inner import escape_password, hide_password
+from hostwise._tasks.sending import BrokerWatch
 
 log = logging.getLogger("hostwise")
 
-
-def broker_url(settings: Settings) -> str:
-    """The broker's URL as kombu reads it, which is not quite as redis-py does."""
-    parts, options = _broker_parts(settings)
-    user, password = options.get("username"), options.get("password")
-    login = f"{quote(user or '', '')}:{quote(password, '')}@" if password and "@" not in parts.netloc else ""
-    path = parts.path
-    if parts.scheme == "unix":
-        query = f"?virtual_host={options['db']}" if "db" in options else ""
-        return f"redis+socket://{login}{parts.netloc}{path}{query}"
-    if parts.scheme.startswith("redis"):
-        path = f"/{options['db']}" if "db" in options else path
-        options = {name: value for name, value in options.items() if name.startswith("ssl_")}
-    if parts.scheme == "rediss":
-        options.setdefault("ssl_cert_reqs", "required")  # left alone, kombu would not verify the certificate
-    else:
-        options = {name: value for name, value in options.items() if not name.startswith(("ssl_", "user", "pass"))}
-    return f"{parts.scheme}://{login}{parts.netloc}{path}{'?' if options else ''}{urlencode(options)}"
-
-
-def _broker_parts(settings: Settings) -> tuple[SplitResult, dict[str, str]]:
-    url = settings.broker or settings.redis
-    if url is None:
-        raise UsageError("no Redis is set: set HOSTWISE_REDIS, or `redis` in hostwise.toml")
-    try:
-        parts = urlsplit(escape_password(url))
-        _ = parts.port
-    except ValueError:
-        raise UsageError(f"bad setting broker: cannot read a host and a port in {hide_password(url)}") from None
-    return parts, dict(parse_qsl(parts.query))
+_HARMLESS_CLOCK_ERROR = 0.05
 
 
 def create_app(load_settings: Callable[[], Settings]) -> Celery:
@@ -60,15 +34,18 @@ def create_app(load_settings: Callable[[], Settings]) -> Celery:
     @cache
     def settings() -> Settings:
         try:
-            broker_url(loaded := load_settings())
+            loaded = load_settings()
+            broker_configuration(loaded, users_app(loaded))
         except HostwiseError as error:
             raise SystemExit(f"hostwise: {error}") from None
-        return loaded
+        # The queues are named before Redis is asked, so the stored count cannot be adopted here.
+        return with_overrides(loaded, {"partitions": loaded.partitions})
 
     app: Any = Celery("hostwise", set_as_current=False, log=_OwnLogging, fixups=[])
     app.hostwise_settings = settings
     app.add_defaults(lambda: _configuration(settings()))
     app.steps["worker"].add(_Service)
+    app.steps["consumer"].add(BrokerWatch)
     signals.celeryd_init.connect(_default_concurrency)
 
     def fetch(host: str, generation: int, due: float) -> str:
@@ -77,19 +54,15 @@ def create_app(load_settings: Callable[[], Settings]) -> Celery:
     def handle(task: Any, handler: str, partition: int, generation: int) -> str:
         return str(app.hostwise.handle(handler, partition, generation, task.request.id))
 
-    app.task(fetch, name=FETCH_TASK, shared=False)
+    app.task(fetch, name=FETCH_TASK, shared=False, Request=_FetchRequest)
     app.task(handle, name=HANDLE_TASK, shared=False, bind=True, Request=_HandlerRequest)
     return cast(Celery, app)
 
 
 def _configuration(settings: Settings) -> dict[str, Any]:
-    url = broker_url(settings)
     queues = [*settings.queues_of("fetch"), *settings.named_queues()]
-    configuration = {
-        "broker_url": url,
-        "broker_connection_retry_on_startup": True,
-        "broker_connection_max_retries": None,
-        "broker_channel_error_retry": True,
+    return {
+        **broker_configuration(settings, users_app(settings)),
         "task_queues": [Queue(name, Exchange(name), routing_key=name) for name in queues],
         "task_default_queue": queues[0],
         "task_default_delivery_mode": "transient",
@@ -98,7 +71,6 @@ def _configuration(settings: Settings) -> dict[str, Any]:
         # The sweep sends again, but only after seconds. Reconnect once first: a pooled connection may be stale,
         # and each child that a handler pool forks shuts its parent's AMQP socket.
         "task_publish_retry_policy": {"max_retries": 1, "interval_start": 0, "interval_step": 0},
-        "control_exchange": "hostwise",
         "worker_autoscaler": "hostwise._tasks.autoscaler:DemandAutoscaler",
         "worker_send_task_events": True,
         "worker_disable_rate_limits": True,
@@ -108,15 +80,6 @@ def _configuration(settings: Settings) -> dict[str, Any]:
         # After a reconnect, Celery would cap the prefetch at the pool's size then, not at what it may grow to.
         "worker_enable_prefetch_count_reduction": False,
     }
-    if url.startswith("redis"):
-        # Without ack emulation there is no record of unacknowledged messages for a dead worker to leave behind.
-        options = {"priority_steps": [0], "ack_emulation": False, "socket_keepalive": not url.startswith("redis+")}
-        configuration["broker_transport_options"] = options
-    elif url.startswith("amqps"):
-        given = _broker_parts(settings)[1]
-        files = {name: given.get(f"ssl_{name}") for name in ("ca_certs", "certfile", "keyfile")}
-        configuration["broker_use_ssl"] = {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": None, **files}
-    return configuration
 
 
 def _handlers_among(queues: Collection[str], settings: Settings) -> list[str]:
@@ -139,6 +102,25 @@ class _OwnLogging(Logging):
         """`setup` has done it."""
 
 
+class _FetchRequest(Request):
+    """A wake-up that a fetch worker has received."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # RabbitMQ 4 fixes a consumer's prefetch at its start, so waiting ETAs would use it up. A message that this
+        # loses is sent again by the sweep.
+        if kwargs["app"].hostwise_acks_on_receipt:
+            self.acknowledge()
+
+    @property
+    def eta(self) -> datetime | None:
+        """An ETA is on Redis's clock, and Celery times it by this machine's. A slow one would sit on it."""
+        eta: datetime | None = cast(Any, super()).eta
+        if eta and abs(error := cast(Any, self).app.hostwise.clock_error()) > _HARMLESS_CLOCK_ERROR:
+            return eta + timedelta(seconds=error)
+        return eta
+
+
 class _HandlerRequest(Request):
     """Lives in the parent, which is the first to know when a page has killed a child."""
 
@@ -153,7 +135,25 @@ class _Service(bootsteps.StartStopStep):
 
     requires = ("celery.worker.components:Pool",)
 
+    def __init__(self, worker: Any, **kwargs: Any) -> None:
+        """Runs before the pool is made."""
+        limit = raise_descriptor_limit()
+        if worker.pool_cls.is_green:
+            slots, warning = fit_slots(
+                worker.max_concurrency or worker.concurrency, worker.app.hostwise_settings(), limit
+            )
+            if warning:
+                log.warning("%s", warning)
+                worker.concurrency, worker.min_concurrency = (
+                    min(worker.concurrency, slots),
+                    min(worker.min_concurrency, slots),
+                )
+                worker.max_concurrency = worker.max_concurrency and slots
+
     def create(self, worker: Any) -> Any:
+        worker.app.hostwise_acks_on_receipt = not is_redis(worker.app.connection_for_read())
+        if app := users_app(worker.app.hostwise_settings()):
+            _make_current(app)
         try:
             service = worker.hostwise = worker.app.hostwise = _service_for(worker, worker.app.hostwise_settings())
         except HostwiseError as error:
@@ -166,6 +166,17 @@ class _Service(bootsteps.StartStopStep):
 
     def terminate(self, worker: Any) -> None:
         worker.hostwise.begin_stopping()
+
+
+def _make_current(app: Celery) -> None:
+    """So that a `shared_task` that a handler or a hook calls goes to the user's queues, and not to ours."""
+
+    def choose(**_: Any) -> None:
+        app.set_current()
+        app.set_default()
+
+    choose()
+    signals.worker_process_init.connect(choose, weak=False)
 
 
 def _service_for(worker: Any, settings: Settings) -> Any:

@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import time
 from collections import Counter
 from collections.abc import Mapping
 
@@ -22,12 +23,16 @@ class Membership:
         self._name = f"{socket.gethostname()}:{os.getpid()}"
         self._settings = comparable(settings)
         self._consumers: Counter[str] = Counter()
+        self._swept_at = time.monotonic()
+
+    def note_sweep(self) -> None:
+        """A sweep has gone all the way round, and its wake-ups have reached the broker."""
+        self._swept_at = time.monotonic()
 
     def announce(self, slots: int) -> None:
         fleet = self._state.fleet
-        fleet.announce(
-            WorkerRecord(self._name, self._stages, self._queues, slots, SOFTWARE, self._settings, self._state.now())
-        )
+        own = (self._name, self._stages, self._queues, slots, SOFTWARE, self._settings)
+        fleet.announce(WorkerRecord(*own, seen_at=self._state.now(), unswept_for=time.monotonic() - self._swept_at))
         alive, silent = fleet.roll_call()
         self._consumers = Counter(queue for worker in alive for queue in worker.queues)
         for worker in silent:
@@ -37,6 +42,10 @@ class Membership:
 
     def share_of(self, demand_by_queue: Mapping[str, int]) -> float:
         return sum(demand_by_queue.get(queue, 0) / max(1, self._consumers[queue]) for queue in self._queues)
+
+    def consumers_of(self, queue: str) -> int:
+        """How many live workers serve the queue."""
+        return self._consumers[queue]
 
     def leave(self) -> None:
         self._state.fleet.leave(self._name)
