@@ -21,4 +21,5 @@ def noting_in(folder):
 
 def notes_in(folder):
     """The text of each page that the handler was given, by URL."""
-    return dict(line.split(" ", 1) for line in (folder / "notes").read_text().splitlines())
+    (notes := folder / "notes").touch()
+    return dict(line.split(" ", 1) for line in notes.read_text().splitlines())
