@@ -82,17 +82,19 @@ class Database:
 
     def _execute(self, calls: Sequence[Call]) -> list[Any]:
         replies = self._pipeline([call.command for call in calls])
-        # A script that was refused has written nothing, so it is sent again by itself.
-        if demoted := [index for index, reply in enumerate(replies) if is_from_replica(reply)]:
-            self._resend({index: calls[index].command for index in demoted}, replies)
-        if unknown := [index for index, reply in enumerate(replies) if isinstance(reply, NoScriptError)]:
+        # A script that was refused has written nothing, so it is sent again by itself. In a failover the old primary
+        # may refuse it twice: as unknown, and then as a write.
+        for _ in range(2):
+            refused = [
+                i for i, reply in enumerate(replies) if isinstance(reply, NoScriptError) or is_from_replica(reply)
+            ]
+            if not refused:
+                break
             # EVAL also teaches the script to the node that needs it.
-            self._resend({i: ("EVAL", calls[i].script.source, *calls[i].command[2:]) for i in unknown}, replies)
+            again = self._pipeline([("EVAL", calls[i].script.source, *calls[i].command[2:]) for i in refused])
+            for index, reply in zip(refused, again, strict=True):
+                replies[index] = reply
         return replies
-
-    def _resend(self, commands: dict[int, tuple[Any, ...]], replies: list[Any]) -> None:
-        for index, reply in zip(commands, self._pipeline(list(commands.values())), strict=True):
-            replies[index] = reply
 
     def _pipeline(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
         if self.is_cluster:
@@ -125,7 +127,9 @@ def _cluster_trip(cluster: Any, commands: Sequence[tuple[Any, ...]]) -> list[Any
             break
         time.sleep(0.1)
     for index in waiting:
-        replies[index] = ClusterError(f"a slot of the cluster is moving or down; run `hostwise doctor` ({replies[index]})")
+        replies[index] = ClusterError(
+            f"a slot of the cluster is moving or down; run `hostwise doctor` ({replies[index]})"
+        )
     return replies
 
 

@@ -6,12 +6,12 @@ from typing import Any, cast
 
 import hiredis
 import redis
-from redis import BlockingConnectionPool, Redis, RedisCluster
+from redis import BlockingConnectionPool, Redis, RedisCluster, SSLConnection
 from redis.backoff import ExponentialBackoff, NoBackoff
 from redis.connection import parse_url
 from redis.exceptions import NoPermissionError, ReadOnlyError, RedisClusterException, RedisError, ResponseError
 from redis.retry import Retry
-from redis.sentinel import Sentinel, SentinelConnectionPool
+from redis.sentinel import Sentinel, SentinelConnectionPool, SentinelManagedConnection
 
 from hostwise_backoff._redis_urls import Sentinels, escape_password, sentinels_in
 
@@ -54,6 +54,17 @@ class _Pool(BlockingConnectionPool):
 
 
 class _SentinelPool(SentinelConnectionPool, _Pool):
+    pass
+
+
+class _SentinelConnection(SentinelManagedConnection):
+    def send_packed_command(self, command: Any, check_health: bool = True) -> None:
+        """A retry would go back to the same address. `connect` asks the sentinels, unless it is connected."""
+        self.connect()  # type: ignore[no-untyped-call]
+        super().send_packed_command(command, check_health)  # type: ignore[no-untyped-call]
+
+
+class _SecureSentinelConnection(_SentinelConnection, SSLConnection):
     pass
 
 
@@ -134,8 +145,8 @@ def is_from_replica(reply: object) -> bool:
 def _sentinel_pool(sentinels: Sentinels, options: dict[str, Any]) -> _SentinelPool:
     primary = dict(parse_url(sentinels.primary_url))  # type: ignore[no-untyped-call]
     del primary["host"]
-    is_secure = bool(primary.pop("connection_class", None))
+    primary["connection_class"] = _SecureSentinelConnection if "connection_class" in primary else _SentinelConnection
     manager = Sentinel(
         sentinels.addresses, sentinel_kwargs=_OPTIONS | sentinels.options | {"retry": Retry(NoBackoff(), 0)}
     )
-    return _SentinelPool(sentinels.service, manager, ssl=is_secure, **(options | primary))  # type: ignore[no-untyped-call]
+    return _SentinelPool(sentinels.service, manager, **(options | primary))  # type: ignore[no-untyped-call]

@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -57,7 +58,11 @@ def sentinels_replace_a_frozen_primary(folder):
 
 
 def outlast(failover, folder):
-    with failover(folder) as (url, fail), sites() as site, fleet_of(folder, redis=url, turn={"lease": 5}, **noting_in(folder)) as fleet:
+    with (
+        failover(folder) as (url, fail),
+        sites() as site,
+        fleet_of(folder, redis=url, turn={"lease": 5}, **noting_in(folder)) as fleet,
+    ):
         fleet.await_workers(1, "note")
         workers, shared = fleet.worker_pids() + fleet.worker_pids("note"), SharedHosts(url)
         fleet.crawler.block("blocked.example", "1h")
@@ -68,9 +73,11 @@ def outlast(failover, folder):
         eventually(lambda: notes_in(folder))
         fail()
         assert len(notes_in(folder)) < len(urls)
-
-        eventually(lambda: notes_in(folder).keys() == set(urls), timeout=RECOVERY)
+        failed_at = time.monotonic()
         assert {result.outcome for result in finish(crawl).values()} == {"fetched"}
+        assert len(fleet.run([site().url()])) == 1
+        assert time.monotonic() - failed_at < RECOVERY
+        assert notes_in(folder).keys() > set(urls)
         with pytest.raises(HostBlocked):
             shared.wait("blocked.example")
         shared.wait("another.example")

@@ -77,6 +77,7 @@ def _configuration(settings: Settings) -> dict[str, Any]:
         "worker_redirect_stdouts": False,
         "worker_cancel_long_running_tasks_on_connection_loss": False,
         "worker_lost_wait": 1.0,
+        "worker_proc_alive_timeout": 60.0,  # a parent that waits for Redis cannot hear that a new child is up
         # After a reconnect, Celery would cap the prefetch at the pool's size then, not at what it may grow to.
         "worker_enable_prefetch_count_reduction": False,
     }
@@ -116,7 +117,7 @@ class _FetchRequest(Request):
     def eta(self) -> datetime | None:
         """An ETA is on Redis's clock, and Celery times it by this machine's. A slow one would sit on it."""
         eta: datetime | None = cast(Any, super()).eta
-        if eta and abs(error := cast(Any, self).app.hostwise.clock_error()) > _HARMLESS_CLOCK_ERROR:
+        if eta and abs(error := getattr(cast(Any, self).app.hostwise, "clock_error", float)()) > _HARMLESS_CLOCK_ERROR:
             return eta + timedelta(seconds=error)
         return eta
 
