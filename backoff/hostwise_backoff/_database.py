@@ -8,11 +8,9 @@ from typing import Any
 from redis.exceptions import ClusterError, NoScriptError, TryAgainError
 
 from hostwise_backoff._clock import RedisClock
-from hostwise_backoff._redis import CONNECT_ERRORS, REDIS_ERRORS, connect, is_from_replica, round_trip
-from hostwise_backoff._redis_urls import escape_password, hide_password
+from hostwise_backoff._redis import CONNECT_ERRORS, connect, is_from_replica, round_trip
+from hostwise_backoff._redis_urls import hide_password
 from hostwise_backoff._scripts import Call, load_script
-
-__all__ = ["CONNECT_ERRORS", "REDIS_ERRORS", "connect", "escape_password", "hide_password"]
 
 FORMAT_VERSION = 1
 DEFAULT_PARTITIONS = 16

@@ -18,6 +18,7 @@ from hostwise._settings.per_host import PerHost
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.sources import with_overrides
 from hostwise._state.fleet import Fleet, WorkerRecord
+from hostwise._web.robots import agent_token
 from hostwise_backoff._inner import (
     CONNECT_ERRORS,
     FORMAT_KEY,
@@ -52,7 +53,7 @@ def examine(settings: Settings, app: "Celery | None" = None) -> list[Finding]:
     """`app` is the user's Celery app, where the settings do not name it."""
     findings = _check_fleet(settings, app) if settings.redis else _check_embedded(settings)
     scrub = Scrubber(settings)
-    return [replace(finding, message=scrub(finding.message)) for finding in (*findings, *_check_backoff(settings))]
+    return [replace(finding, message=scrub(finding.message)) for finding in (*findings, *_check_hosts(settings))]
 
 
 def examine_this_machine(settings: Settings) -> list[Finding]:
@@ -292,7 +293,7 @@ def _compare(workers: Sequence[WorkerRecord]) -> Iterator[Finding]:
     yield from differences.values() or [Finding("settings", "ok", "the workers agree")]
 
 
-def _check_backoff(settings: Settings) -> list[Finding]:
+def _check_hosts(settings: Settings) -> list[Finding]:
     try:
         warnings = PerHost(settings).check()
     except HostwiseError as error:
@@ -300,7 +301,15 @@ def _check_backoff(settings: Settings) -> list[Finding]:
     findings = [
         Finding("backoff", "warning", warning, "remove that setting to use its default") for warning in warnings
     ]
-    return findings or [Finding("backoff", "ok", "signals block hosts, and blocks grow")]
+    findings = findings or [Finding("backoff", "ok", "signals block hosts, and blocks grow")]
+    return [*findings, _judge_token(agent_token(settings.robots.token or settings.http.user_agent))]
+
+
+def _judge_token(token: str) -> Finding:
+    if token.lower() in ("mozilla", "opera"):
+        message = "the user agent names no bot, so sites cannot address us in robots.txt"
+        return Finding("robots", "warning", message, "set `robots.token`")
+    return Finding("robots", "ok", f"robots.txt knows us as {token}")
 
 
 def _by_value(values: Mapping[str, str]) -> str:
