@@ -32,7 +32,7 @@ class _Pool(BlockingConnectionPool):
     _distrusted_before = 0.0
 
     def get_connection(self, *_: Any, **__: Any) -> Any:
-        connection = super().get_connection(*_COMMAND_NAME)
+        connection = super().get_connection(*_COMMAND_NAME)  # type: ignore[no-untyped-call]
         now = time.monotonic()
         if getattr(connection, "idle_since", now) < max(now - _LONGEST_IDLE, self._distrusted_before):
             try:

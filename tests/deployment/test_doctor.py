@@ -113,7 +113,8 @@ def test_an_embedded_state_is_examined_but_never_created(tmp_path):
     assert not (tmp_path / "out").exists()
     Crawler.local(tmp_path / "out", processes=0, partitions=4).close()
     assert {f.level for f in examine(load_settings(None, {"out": tmp_path / "out", "partitions": 4}))} == {"ok"}
-    assert [finding.fix for finding in ills("format", out=tmp_path / "out")] == ["set partitions = 4"]
+    assert [finding.fix for finding in ills("format", out=tmp_path / "out", partitions=16)] == ["set partitions = 4"]
+    assert not ills("format", out=tmp_path / "out")
 
 
 @pytest.mark.parametrize(
@@ -125,7 +126,9 @@ def test_an_embedded_state_is_examined_but_never_created(tmp_path):
 )
 def test_a_state_of_another_shape_is_refused_in_one_line(redis, tmp_path, stored, status, fix):
     redis.client.hset(FORMAT_KEY, mapping=stored)
-    [line] = hostwise("worker", "--redis", redis.url, cwd=tmp_path, expect=status).stderr.splitlines()
+    [line] = hostwise(
+        "worker", "--redis", redis.url, "--set", "partitions=16", cwd=tmp_path, expect=status
+    ).stderr.splitlines()
     assert line.endswith(fix)
-    assert [finding.fix for finding in ills("format", redis=redis.url)] == [fix]
+    assert [finding.fix for finding in ills("format", redis=redis.url, partitions=16)] == [fix]
     assert redis.client.keys() == [FORMAT_KEY.encode()]

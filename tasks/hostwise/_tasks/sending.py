@@ -105,7 +105,7 @@ def _repeat_beside_loop(ping: Any, errors: tuple[type[Exception], ...]) -> Any:
     """Raise a failure of `ping` in the calling greenlet. Return the function that ends this."""
     import gevent
 
-    loop = gevent.getcurrent()
+    loop, is_watching = gevent.getcurrent(), True
 
     def watch() -> None:
         try:
@@ -124,5 +124,5 @@ def _repeat_beside_loop(ping: Any, errors: tuple[type[Exception], ...]) -> Any:
         is_watching = False
         watcher.kill(block=False)
 
-    is_watching, watcher = True, gevent.spawn(watch)
+    watcher = gevent.spawn(watch)
     return cancel
