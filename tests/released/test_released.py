@@ -10,6 +10,8 @@ import pytest
 from tests.released.surface import surface
 
 HERE = Path(__file__).parent
+# Defaults that were wrong, as (name, old, new). A corrected result is no break.
+CORRECTED = {("status_codes", "(429, 503)", "(429, 430, 503)")}
 
 
 def breaks(released, now):
@@ -18,7 +20,7 @@ def breaks(released, now):
             yield f"{name} is gone"
             continue
         for part, use in parts.items():
-            if (today := now[name].get(part, "gone")) != use:
+            if (today := now[name].get(part, "gone")) != use and (part, use, today) not in CORRECTED:
                 yield f"{name}: {part} was {use}, and is {today}"
         for part, use in now[name].items():
             if part not in parts and use.endswith("required"):
