@@ -18,6 +18,7 @@ from hostwise._settings.per_host import PerHost
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.sources import with_overrides
 from hostwise._state.fleet import Fleet, WorkerRecord
+from hostwise._tasks.joining import users_app
 from hostwise._web.robots import agent_token
 from hostwise_backoff._inner import (
     CONNECT_ERRORS,
@@ -222,7 +223,6 @@ def _judge_format(version: int, partitions: int, settings: Settings) -> Finding:
 
 
 def _check_broker(settings: Settings, app: "Celery | None") -> Finding:
-    from hostwise._tasks.joining import users_app
     from hostwise._tasks.sending import check_broker
 
     try:

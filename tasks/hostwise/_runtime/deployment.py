@@ -13,6 +13,7 @@ from hostwise._settings.model import Settings
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.sources import with_overrides
 from hostwise._state.state import State
+from hostwise._tasks.joining import users_app
 from hostwise._warc.writer import repair_abandoned
 
 if TYPE_CHECKING:
@@ -48,11 +49,7 @@ class Deployment:
     @property
     def app(self) -> "Celery | None":
         """The user's Celery app: the one given to `install`, or the one that the setting `app` names."""
-        if self._app or not self.settings.app:
-            return self._app
-        from hostwise._tasks.joining import users_app
-
-        return users_app(self.settings)
+        return self._app or users_app(self.settings)
 
     @property
     def supervisor(self) -> Supervisor:

@@ -4,15 +4,15 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
-
-from celery import Celery
-from celery.app.utils import find_app
 
 from hostwise._errors import UsageError
 from hostwise._settings.model import Settings
 from hostwise._settings.sources import load_settings, merge, with_overrides
+
+if TYPE_CHECKING:
+    from celery import Celery
 
 Config = str | os.PathLike[str] | None
 
@@ -25,10 +25,10 @@ class Installation:
     overrides: Mapping[str, Any]
 
 
-installations: WeakKeyDictionary[Celery, Installation] = WeakKeyDictionary()
+installations: "WeakKeyDictionary[Celery, Installation]" = WeakKeyDictionary()
 
 
-def users_app(settings: Settings) -> Celery | None:
+def users_app(settings: Settings) -> "Celery | None":
     """The app that the setting `app` names, with its task modules imported."""
     return _import_app(settings.app) if settings.app else None
 
@@ -45,7 +45,7 @@ def load_with_app(config: Config, overrides: Mapping[str, Any]) -> Settings:
     return installed_settings(app, config, {**overrides, "app": path})
 
 
-def installed_settings(app: Celery, config: Config = None, overrides: Mapping[str, Any] | None = None) -> Settings:
+def installed_settings(app: "Celery", config: Config = None, overrides: Mapping[str, Any] | None = None) -> Settings:
     """The settings of an app that `install` was called on. Without `redis`, its broker holds the state too."""
     installation = installations[app]
     settings = load_settings(config or installation.config, merge(installation.overrides, overrides or {}))
@@ -58,7 +58,11 @@ def installed_settings(app: Celery, config: Config = None, overrides: Mapping[st
 
 
 @cache
-def _import_app(path: str) -> Celery:
+def _import_app(path: str) -> "Celery":
+    # Most commands need no Celery, which is slow to import.
+    from celery import Celery
+    from celery.app.utils import find_app
+
     try:
         app = find_app(path)
         if isinstance(app, Celery):
