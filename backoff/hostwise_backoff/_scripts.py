@@ -39,13 +39,15 @@ class Script:
         self.sha = hashlib.sha1(self.source.encode(), usedforsecurity=False).hexdigest()
 
     def __call__(self, prefix: str, /, *unnamed: Argument, **arguments: Any) -> "Call":
+        if unnamed:
+            return Call(self, ("EVALSHA", self.sha, 1, prefix, *unnamed))
         if arguments.keys() != self._names:
             raise TypeError(f"{self.name}.lua takes {sorted(self._names)}, not {sorted(arguments)}")
         words = [_word(arguments[name]) if kind else arguments[name] for name, kind in self._kinds.items()]
         if self._rest:
             rest = chain.from_iterable(arguments[self._rest]) if self._fields else arguments[self._rest]
             words += map(_word, rest) if any(self._fields.values()) else rest
-        return Call(self, ("EVALSHA", self.sha, 1, prefix, *words, *unnamed))
+        return Call(self, ("EVALSHA", self.sha, 1, prefix, *words))
 
     def _declarations(self) -> str:
         """All on the first line, so that Redis's line numbers stay those of the text."""

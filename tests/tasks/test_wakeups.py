@@ -161,14 +161,14 @@ def test_an_expired_lease_frees_its_host_and_fences_its_holder(schedule):
     schedule.add(HOST)
     old = schedule.acquire(*schedule.sweep(), duration=0.01)
     new = schedule.acquire(*eventually(schedule.sweep))
-    assert schedule.state.database.run(old.renewal()) is None
+    assert schedule.state.database.run(old.renewal()) == b"lease lost"
     assert not old.release(0, b"")
-    assert schedule.state.database.run(new.renewal()) == 1
+    assert schedule.state.database.run(new.renewal()) == b"renewed"
 
 
 def test_a_lease_can_be_kept_and_handed_back_while_redis_is_out_of_memory(schedule):
     schedule.add(HOST)
     lease = schedule.acquire(*schedule.sweep())
     schedule.redis.config_set("maxmemory", 1)
-    assert schedule.state.database.run(lease.renewal()) == 1
+    assert schedule.state.database.run(lease.renewal()) == b"renewed"
     assert lease.release(1, b"")

@@ -2,27 +2,31 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
+from hostwise._frontier.requeue import afresh
 from hostwise._frontier.rules import CrawlRules, any_of
 from hostwise._model.records import Entry, Role, Verdict, stored_copy
 from hostwise._settings.model import Settings
-from hostwise._state.frontier import BATCH, DEAD_REASON, QUARANTINED_REASON, Sender
+from hostwise._state.frontier import BATCH, DEAD_REASON, QUARANTINED_REASON, Ruling, Sender
 from hostwise._state.state import State
 from hostwise._web.charset import HTML_TYPES, media_type
 from hostwise._web.traps import trap_reason
 from hostwise._web.urls import host_of, target_of
 
 _SCOPE_KEYS_CACHED = 100_000
-# By the letters of spend_budget.lua and admit.lua.
 _REFUSALS = {
-    "C": Verdict("refused", "over the crawl's page budget (--max-pages)", barrier="budget"),
-    "H": Verdict("refused", "over the host's page budget (--max-pages-per-host)", barrier="budget"),
-    "V": Verdict("refused", "trap: too many query variants of one path (--max-query-variants)", barrier="trap"),
-    "D": Verdict("dead", DEAD_REASON),
-    "Q": Verdict("quarantined", QUARANTINED_REASON),
-    "X": Verdict("refused", "ran out of retries here not long ago (dead.retry_after)"),
-    "E": Verdict("expired", "the crawl is past its time limit, or cancelled"),
+    Ruling.OVER_BUDGET: Verdict("refused", "over the crawl's page budget (--max-pages)", barrier="budget"),
+    Ruling.OVER_HOST_BUDGET: Verdict("refused", "over the host's page budget (--max-pages-per-host)", barrier="budget"),
+    Ruling.TOO_MANY_VARIANTS: Verdict(
+        "refused", "trap: too many query variants of one path (--max-query-variants)", barrier="trap"
+    ),
+    Ruling.DEAD: Verdict("dead", DEAD_REASON),
+    Ruling.QUARANTINED: Verdict("quarantined", QUARANTINED_REASON),
+    Ruling.EXHAUSTED: Verdict("refused", "ran out of retries here not long ago (dead.retry_after)"),
+    Ruling.CLOSED: Verdict("expired", "the crawl is past its time limit, or cancelled"),
 }
+_DUPLICATE = (Ruling.DUPLICATE, Ruling.PROMOTABLE)
 _STATIC_QUARANTINE = Verdict("quarantined", "matches quarantine.patterns")
 
 
@@ -35,16 +39,28 @@ class Admitted:
 
 class Admission:
     def __init__(self, state: State, settings: Settings, on_due: Callable[[set[int]], None] | None = None) -> None:
-        """`on_due` is told the partitions in which a host now needs a wake-up."""
-        self._state, self._on_due = state, on_due
+        """`on_due` is told the partitions in which a host now needs a wake-up. By default, a worker is."""
+        self._state, self._on_due = state, on_due or state.sweep_bell.ring
         self._matches_quarantine = any_of(settings.quarantine.patterns)
         self._in_scope: set[tuple[str, str]] = set()
 
-    def offer(self, rules: CrawlRules, entries: Sequence[Entry], sender: Sender, *, to_front: bool = False) -> Admitted:
-        """Queue what may be queued. Every other new URL gets a result that says why not."""
+    def offer(
+        self,
+        rules: CrawlRules,
+        entries: Sequence[Entry],
+        sender: Sender,
+        *,
+        to_front: bool = False,
+        call_id: str | None = None,
+    ) -> Admitted:
+        """Queue what may be queued. Every other new URL gets a result that says why not.
+
+        With a `call_id`, an offer that is made again after an error is counted as if it were the first.
+        """
         admitted = Admitted()
         for start in range(0, len(entries), BATCH):
-            self._offer_batch(rules, entries[start : start + BATCH], sender, to_front, admitted)
+            batch_id = call_id and f"{call_id}:{start}"
+            self._offer_batch(rules, entries[start : start + BATCH], sender, to_front, batch_id, admitted)
         return admitted
 
     def static_quarantine(self, url: str) -> Verdict | None:
@@ -85,31 +101,41 @@ class Admission:
         self._in_scope.update(crawls_and_keys)
 
     def _offer_batch(
-        self, rules: CrawlRules, entries: Sequence[Entry], sender: Sender, to_front: bool, admitted: Admitted
+        self,
+        rules: CrawlRules,
+        entries: Sequence[Entry],
+        sender: Sender,
+        to_front: bool,
+        call_id: str | None,
+        admitted: Admitted,
     ) -> None:
+        frontier = self._state.frontier
+        most_variants = rules.options.max_query_variants if sender == "page" and not to_front else 0
+        admit = partial(frontier.admit, rules.id, sender=sender, recheck=rules.probes_dead, most_variants=most_variants)
+
         refused: list[tuple[Entry, Verdict]] = []
         if sender == "page" or (self._matches_quarantine and sender != "again"):
             entries = self._without_barred(entries, sender, refused)
         if rules.has_budget and sender != "again":
-            entries = self._within_budget(rules, entries, refused)
+            # A redirect's target takes the place of its source, and only pages count.
+            pages = [entry for entry in entries if entry.role <= Role.LINK and not entry.redirects]
+            over = self._over_limits(rules, pages, admit(pages, is_dry_run=True)[0])
+            refused += [(entry, over[entry.id]) for entry in pages if entry.id in over] if over else ()
+            entries = [entry for entry in entries if entry.id not in over] if over else entries
 
-        frontier = self._state.frontier
-        most_variants = rules.options.max_query_variants if sender == "page" and not to_front else 0
-        declined, due = frontier.admit(
-            rules.id, entries, sender, recheck=rules.probes_dead, most_variants=most_variants, to_front=to_front
-        )
-        refused += [(entry, _REFUSALS[letter]) for entry, letter in declined if letter == "V"]
-        frontier.set_aside(rules.id, refused)
-        refused += [(entry, _REFUSALS[letter]) for entry, letter in declined if letter not in "V="]
+        declined, due = admit(entries, to_front=to_front, call_id=call_id)
+        duplicates = [entry for entry, ruling in declined if ruling in _DUPLICATE]
+        others = [(entry, _REFUSALS[ruling]) for entry, ruling in declined if ruling not in _DUPLICATE]
+        frontier.set_aside(rules.id, [*refused, *(pair for pair in others if pair[1].barrier == "trap")])
+        frontier.promote(rules.id, [entry for entry, ruling in declined if ruling is Ruling.PROMOTABLE])
 
-        duplicates = [entry for entry, letter in declined if letter == "="]
         sitemaps = (self._unread_sitemap(rules, entry) for entry in duplicates if entry.is_sitemap)
         if unread := list(filter(None, sitemaps)):
-            due |= frontier.admit(rules.id, unread, "once more")[1]
+            due |= frontier.admit(rules.id, unread, "refetch")[1]
         admitted.accepted += len(entries) - len(declined) + len(unread)
         admitted.duplicates += len(duplicates) - len(unread)
-        admitted.refused += refused
-        if due and self._on_due:
+        admitted.refused += refused + others
+        if due:
             self._on_due(due)
 
     def _unread_sitemap(self, rules: CrawlRules, sitemap: Entry) -> Entry | None:
@@ -122,7 +148,7 @@ class Admission:
         is_page = target_of(sitemap.url) == "/" or (copy and media_type(copy.content_type) in HTML_TYPES)
         if known is None or known.is_sitemap or (sitemap.redirects and is_page):
             return None
-        return Entry(known.url, known.role, known.depth, known.parent, known.priority, known.meta, is_also_sitemap=True)
+        return afresh(known, is_also_sitemap=True, previous=None, previous_links=(), recheck=False, nesting=0)
 
     def _without_barred(
         self, entries: Sequence[Entry], sender: Sender, refused: list[tuple[Entry, Verdict]]
@@ -137,14 +163,14 @@ class Admission:
                 passed.append(entry)
         return passed
 
-    def _within_budget(
-        self, rules: CrawlRules, entries: Sequence[Entry], refused: list[tuple[Entry, Verdict]]
-    ) -> list[Entry]:
-        # A redirect's target takes the place of its source, and only pages count.
-        pages = [entry for entry in entries if entry.role <= Role.LINK and not entry.redirects]
-        known = self._state.frontier.has_queued(rules.id, pages)
-        new = [entry for entry, is_known in zip(pages, known, strict=True) if not is_known]
-        letters = self._state.crawls.spend_budget(rules.id, rules.options, new) if new else ""
-        over = {entry.id: _REFUSALS[letter] for entry, letter in zip(new, letters, strict=True) if letter != "A"}
-        refused += [(entry, over[entry.id]) for entry in new if entry.id in over]
-        return [entry for entry in entries if entry.id not in over] if over else list(entries)
+    def _over_limits(
+        self, rules: CrawlRules, pages: Sequence[Entry], would_decline: Sequence[tuple[Entry, Ruling]]
+    ) -> dict[bytes, Verdict]:
+        """Spend the budget on the pages that would be accepted. Return the refusals, by id."""
+        declined = {entry.id: ruling for entry, ruling in would_decline}
+        new = [entry for entry in pages if entry.id not in declined]
+        rulings = self._state.crawls.spend_budget(rules.id, rules.options, new) if new else []
+        over = {entry.id: ruling for entry, ruling in zip(new, rulings, strict=True) if ruling is not Ruling.ACCEPTED}
+        # Once the pages over the budget are left out, a variant could get in that has paid nothing.
+        over |= {id: ruling for id, ruling in declined.items() if ruling is Ruling.TOO_MANY_VARIANTS}
+        return {id: _REFUSALS[ruling] for id, ruling in over.items()}

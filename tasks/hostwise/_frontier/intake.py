@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 from hostwise._errors import HostwiseError
 from hostwise._frontier.admission import Admission
 from hostwise._frontier.rules import CrawlRules
-from hostwise._model.receipt import Receipt, Rejection
+from hostwise._model.receipt import Receipt, Rejection, reject
 from hostwise._model.records import Entry, Role
 from hostwise._state.frontier import BATCH, Sender
-from hostwise_backoff._inner import REDIS_ERRORS
+from hostwise_backoff._inner import REDIS_ERRORS, new_call_id
 
 # URLs from a slow source should not wait for a batch to fill.
 _LONGEST_HOLD = 0.25
@@ -31,6 +31,7 @@ class _Intake:
         self.receipt = Receipt()
         self._admission, self._rules, self._sender = admission, rules, sender
         self._batch: list[Entry] = []
+        self._unconfirmed: tuple[list[Entry], str] | None = None
         self._body_bytes = 0
         self._lock = threading.Lock()
         self._flushed_at = time.monotonic()
@@ -66,12 +67,18 @@ class _Intake:
 
     def _flush(self) -> None:
         with self._lock:
-            entries, rules = self._batch[:], self._rules
-            self._admission.widen_scope(rules, (e.url for e in entries if rules.needs_scope or e.role == Role.SITEMAP))
-            admitted = self._admission.offer(rules, entries, self._sender)
-            del self._batch[: len(entries)]
-            self._flushed_at, self._body_bytes = time.monotonic(), 0
-            self.receipt.accepted += admitted.accepted
-            self.receipt.duplicates += admitted.duplicates
-            for entry, verdict in admitted.refused:
-                self.receipt._reject(entry.url, verdict.outcome, verdict.reason)
+            # An offer that failed may have got through, so it is made again as it was, before what has come since.
+            if self._unconfirmed:
+                self._offer(*self._unconfirmed)
+            self._offer(self._batch[:], new_call_id())
+
+    def _offer(self, entries: list[Entry], call_id: str) -> None:
+        rules, self._unconfirmed = self._rules, (entries, call_id)
+        self._admission.widen_scope(rules, (e.url for e in entries if rules.needs_scope or e.role == Role.SITEMAP))
+        admitted = self._admission.offer(rules, entries, self._sender, call_id=call_id)
+        del self._batch[: len(entries)]
+        self._flushed_at, self._body_bytes, self._unconfirmed = time.monotonic(), 0, None
+        self.receipt.accepted += admitted.accepted
+        self.receipt.duplicates += admitted.duplicates
+        for entry, verdict in admitted.refused:
+            reject(self.receipt, entry.url, verdict.outcome, verdict.reason)

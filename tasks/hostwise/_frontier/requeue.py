@@ -10,6 +10,7 @@ from hostwise._settings.model import TURN_STAGES
 from hostwise._state.frontier import BATCH
 from hostwise._state.results import Stored
 from hostwise._state.state import State
+from hostwise_backoff._inner import new_call_id
 
 WITH_PAGE = ("fetched", "not_modified")
 
@@ -17,7 +18,9 @@ WITH_PAGE = ("fetched", "not_modified")
 def requeue(state: State, crawl_id: str, entries: Iterable[Entry]) -> int:
     queued, remaining = 0, iter(entries)
     while batch := list(islice(remaining, BATCH)):
-        queued += len(batch) - len(state.frontier.admit(crawl_id, batch, "again")[0])
+        declined, due = state.frontier.admit(crawl_id, batch, "again", call_id=new_call_id())
+        queued += len(batch) - len(declined)
+        state.sweep_bell.ring(due)
         for stage in TURN_STAGES:
             state.failures.remove(crawl_id, stage, batch)
     return queued
@@ -52,6 +55,6 @@ def is_barred(verdict: Verdict) -> bool:
 
 
 def afresh(entry: Entry, **changes: object) -> Entry:
-    """The site may have changed, so the old chain of redirects says nothing about loops now."""
+    """The same request, `not_before` included. The site may have changed, so old redirects say nothing of loops."""
     history = {"attempts": 0, "throttles": 0, "retry": None, "last_failure": None, "redirects": (), "got_cookie": False}
     return msgspec.structs.replace(entry, **history, **changes)

@@ -71,4 +71,5 @@ class Runs:
         if self.is_closed():
             self._state.frontier.expire(self._id)
             self._crawls.reopen(self._id)
+            self._state.frontier.reschedule_crawl(self._id)
         self._crawls.open(self.spec().name, {}, renew=True)

@@ -112,6 +112,7 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     # The caller's own. A stored entry has {} here and the values are kept apart, because entries end up in results.
     headers: dict[str, str] | None = None
     not_before: float | None = None
+    scheme_guessed: bool = False  # the caller gave none, so http may be tried if https gets no answer
 
     @property
     def id(self) -> bytes:
@@ -148,6 +149,7 @@ class Verdict(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     links: tuple[str, ...] = ()
     barrier: Literal["address", "budget", "scope", "trap", "size"] | None = None  # which of our rules refused it
     redirect_id: bytes | None = None  # the target's special id
+    size_limit: int | None = None  # the `http.max_body` that refused it
 
     @property
     def target(self) -> Ref | None:

@@ -10,6 +10,8 @@ import msgspec
 
 from hostwise._model.records import OUTCOME_CODES, Entry, Outcome, Verdict, encode
 from hostwise._settings.crawl_options import CrawlOptions
+from hostwise._state.frontier import Ruling
+from hostwise._state.jobs import Jobs
 from hostwise._state.scripts import pairs, script
 from hostwise._web.urls import host_of
 from hostwise_backoff._inner import Argument, Database, milliseconds
@@ -19,8 +21,9 @@ _SET_FLAGS = script("set_flags")
 _READ_HASH = script("read_hash")
 _SPEND_BUDGET = script("spend_budget")
 
-_META_KEYS = ("scope", "budget", "host_budget", "halts", "failures")
-_PARTITION_KEYS = ("urls", "log", "segments", "hosts", "variants", "encores", "headers")
+_META_KEYS = ("scope", "budget", "host_budget", "halts", "resumes", "failures")
+_PARTITION_KEYS = ("urls", "log", "segments", "hosts", "variants", "encores", "headers", "meter")
+_CANCELLED = 1  # a time limit that has always passed
 
 
 class Spec(msgspec.Struct, frozen=True):
@@ -45,9 +48,17 @@ class Counts:
     superseded: int
     outcomes: dict[Outcome, int]
     is_paused: bool
+    is_cancelled: bool
     closes_at: float | None
+    idled: int  # grows whenever a partition runs out of work, if the crawl has an `on_finished`
     logged_by_partition: list[int]
     archived_by_partition: list[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Census:
+    crawls: dict[str, int]  # by state, as `Status.state` names them
+    waiting: int
 
 
 class Crawls:
@@ -92,35 +103,34 @@ class Crawls:
             if stored and spec == old:
                 break
             spec = msgspec.structs.replace(spec, revision=old.revision + 1)
-            if self._database.run(_SWAP_SPEC(self._meta, name, stored or b"", msgspec.json.encode(spec), spec.id)):
+            swap = _SWAP_SPEC(self._meta, name=name, id=spec.id, expected=stored, spec=msgspec.json.encode(spec))
+            if self._database.run(swap):
                 break
-        self._database.run_many(
-            [_SET_FLAGS(prefix, spec.id, 1, "revision", spec.revision) for prefix in self._database.prefixes]
-        )
+        self.set_flags(spec.id, {"revision": spec.revision}, may_create=True)
         return spec
 
-    def set_flags(self, crawl_id: str, flags: Mapping[str, Argument]) -> None:
+    def set_flags(self, crawl_id: str, flags: Mapping[str, Argument], *, may_create: bool = False) -> None:
         """An empty value clears a flag. shared/ledger.lua lists them."""
-        flat = [word for pair in flags.items() for word in pair]
-        self._database.run_many([_SET_FLAGS(prefix, crawl_id, 0, *flat) for prefix in self._database.prefixes])
+        self._database.run_many(
+            [_SET_FLAGS(p, crawl=crawl_id, may_create=may_create, flags=flags.items()) for p in self._database.prefixes]
+        )
 
     def close_after(self, crawl_id: str, seconds: float, reason: str) -> None:
-        closes_at = milliseconds(self._database.clock.now() + seconds) if seconds else 1
-        self._redis.hset(f"{self._meta}closing", crawl_id, closes_at)
+        closes_at = milliseconds(self._database.clock.now() + seconds) if seconds else _CANCELLED
+        self._redis.zadd(f"{self._meta}closing", {crawl_id: closes_at})
         self.set_flags(crawl_id, {"closes_at": closes_at, "closing": encode(Verdict("expired", reason))})
 
     def reopen(self, crawl_id: str) -> None:
         self.set_flags(crawl_id, {"closes_at": "", "closing": ""})
-        self._redis.hdel(f"{self._meta}closing", crawl_id)
+        self._redis.zrem(f"{self._meta}closing", crawl_id)
 
     def closed(self) -> list[str]:
         now = milliseconds(self._database.clock.now())
-        closing = self._redis.hgetall(f"{self._meta}closing")
-        return [crawl_id.decode() for crawl_id, closes_at in closing.items() if int(closes_at) <= now]
+        return [crawl_id.decode() for crawl_id in self._redis.zrangebyscore(f"{self._meta}closing", 0, now)]
 
     def mark_drained(self, crawl_id: str) -> None:
         """Spare the sweep a closed crawl that has nothing left to expire."""
-        self._redis.hdel(f"{self._meta}closing", crawl_id)
+        self._redis.zrem(f"{self._meta}closing", crawl_id)
 
     def begin_refresh(self, crawl_id: str) -> float:
         """Return when the refresh began: now, unless an earlier one was cut short."""
@@ -134,7 +144,7 @@ class Crawls:
         self._redis.hdel(f"{self._meta}refreshing", crawl_id)
 
     def counts(self, crawl_id: str) -> Counts:
-        replies = self._database.run_many([_READ_HASH(p, f"crawl:{crawl_id}") for p in self._database.prefixes])
+        replies = self._database.run_many([_READ_HASH(p, key=f"crawl:{crawl_id}") for p in self._database.prefixes])
         partitions = [pairs(reply) for reply in replies]
         total: Counter[str] = Counter()
         for fields in partitions:
@@ -147,10 +157,27 @@ class Crawls:
             superseded=total["superseded"],
             outcomes={outcome: total[f"n:{code}"] for outcome, code in OUTCOME_CODES.items() if total[f"n:{code}"]},
             is_paused=bool(total["paused"]),
+            is_cancelled=int(closes_at or 0) == _CANCELLED,
+            idled=total["idled"],
             closes_at=int(closes_at) / 1000 if closes_at else None,
             logged_by_partition=[int(fields.get(b"logged", 0)) for fields in partitions],
             archived_by_partition=[int(fields.get(b"archived", 0)) for fields in partitions],
         )
+
+    def census(self) -> Census:
+        """All crawls at a glance. The round trips do not grow with their number."""
+        prefixes = self._database.prefixes
+        calls = [_READ_HASH(prefixes[0], key="held"), *(_READ_HASH(prefix, key="unfinished") for prefix in prefixes)]
+        held, *partitions = map(pairs, self._database.run_many(calls))
+        unfinished = set[bytes]().union(*partitions)
+        states = Counter(held[crawl_id].decode() for crawl_id in unfinished.intersection(held))
+        crawls = {
+            "running": len(unfinished) - states.total(),
+            "paused": states["paused"],
+            "halted": states["halted"],
+            "finished": max(0, self._redis.hlen(f"{self._meta}crawls") - len(unfinished)),
+        }
+        return Census(crawls, sum(int(waiting) for partition in partitions for waiting in partition.values()))
 
     def widen_scope(self, crawl_id: str, keys: Collection[str]) -> None:
         if keys:
@@ -160,12 +187,15 @@ class Crawls:
         found = self._redis.smismember(f"{self._meta}scope:{crawl_id}", keys) if keys else []
         return [key for key, is_member in zip(keys, found, strict=True) if is_member]
 
-    def spend_budget(self, crawl_id: str, options: CrawlOptions, entries: Sequence[Entry]) -> str:
-        ids_and_hosts: list[Argument] = []
-        for entry in entries:
-            ids_and_hosts += (entry.id, host_of(entry.url))
-        limits = (options.max_pages or 0, options.max_pages_per_host or 0)
-        return str(self._database.run(_SPEND_BUDGET(self._meta, crawl_id, *limits, *ids_and_hosts)).decode())
+    def spend_budget(self, crawl_id: str, options: CrawlOptions, entries: Sequence[Entry]) -> list[Ruling]:
+        spend = _SPEND_BUDGET(
+            self._meta,
+            crawl=crawl_id,
+            most=options.max_pages or None,
+            most_per_host=options.max_pages_per_host or None,
+            pages=[(entry.id, host_of(entry.url)) for entry in entries],
+        )
+        return list(map(Ruling, self._database.run(spend).decode()))
 
     def disown(self, spec: Spec) -> None:
         """The first step of deleting: from here on no script writes for this crawl."""
@@ -173,11 +203,14 @@ class Crawls:
             self._redis.unlink(f"{prefix}crawl:{spec.id}")
 
     def erase(self, spec: Spec) -> None:
+        Jobs(self._database).erase(spec.id)
         self._redis.unlink(*(f"{self._meta}{key}:{spec.id}" for key in _META_KEYS))
-        handlers = [name.decode() for name in self._redis.smembers(f"{self._meta}handlers")]
         for prefix in self._database.prefixes:
-            jobs = (f"{key}:{spec.id}:{name}" for key in ("jobs", "job_retries", "job_crashes") for name in handlers)
-            self._redis.unlink(*(prefix + key for key in (*jobs, *(f"{key}:{spec.id}" for key in _PARTITION_KEYS))))
-        for key in ("closing", "refreshing", "crawl_names"):
+            self._redis.unlink(*(f"{prefix}{key}:{spec.id}" for key in _PARTITION_KEYS))
+            self._redis.hdel(f"{prefix}unfinished", spec.id)
+            self._redis.hdel(f"{prefix}held", spec.id)
+            self._redis.zrem(f"{prefix}log_lengths", spec.id)
+        self._redis.zrem(f"{self._meta}closing", spec.id)
+        for key in ("refreshing", "crawl_names"):
             self._redis.hdel(self._meta + key, spec.id)
         self._redis.hdel(f"{self._meta}crawls", spec.name)

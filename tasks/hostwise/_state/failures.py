@@ -6,27 +6,35 @@ import msgspec
 
 from hostwise._model.records import Keyed, StageFailure
 from hostwise._settings.model import TURN_STAGES
-from hostwise._state.crawls import Crawls
-from hostwise_backoff._inner import Database
+from hostwise._state.scripts import script
+from hostwise_backoff._inner import Database, milliseconds
+
+_EDIT_HALT = script("edit_halt")
+_SET_HALT_FLAG = script("set_halt_flag")
 
 
 class Failures:
-    def __init__(self, database: Database, crawls: Crawls) -> None:
-        self._redis, self._meta, self._crawls = database.redis, database.meta, crawls
+    def __init__(self, database: Database) -> None:
+        self._database, self._redis, self._meta = database, database.redis, database.meta
 
-    def halt(self, crawl_id: str, failure: StageFailure) -> None:
-        """The first failure is the one shown. Its record, like the others, stays queued."""
-        self._redis.hsetnx(f"{self._meta}halts:{crawl_id}", failure.stage, msgspec.json.encode(failure))
-        self._crawls.set_flags(crawl_id, {_flag(failure.stage): 1})
+    def halt(self, crawl_id: str, failure: StageFailure, began_at: float | None = None) -> bool:
+        """Return False, and do nothing, if the stage was resumed after the failed attempt began.
+
+        The first failure is the one shown. Its record, like the others, stays queued.
+        """
+        began = milliseconds(failure.at if began_at is None else began_at)
+        is_halted = bool(self._edit_halt(crawl_id, failure.stage, "halt", msgspec.json.encode(failure), began))
+        if is_halted:
+            self._set_flag(crawl_id, failure.stage, began, is_halt=True)
+        return is_halted
 
     def halts(self, crawl_id: str) -> list[StageFailure]:
         stored = self._redis.hvals(f"{self._meta}halts:{crawl_id}")
         return sorted((msgspec.json.decode(record, type=StageFailure) for record in stored), key=lambda halt: halt.at)
 
     def lift_halt(self, crawl_id: str, stage: str) -> None:
-        # In this order, a halt that recurs at once keeps its record.
-        self._redis.hdel(f"{self._meta}halts:{crawl_id}", stage)
-        self._crawls.set_flags(crawl_id, {_flag(stage): ""})
+        self._set_flag(crawl_id, stage, self._edit_halt(crawl_id, stage, "lift"), is_halt=False)
+        self._edit_halt(crawl_id, stage, "lifted")
 
     def add(self, crawl_id: str, failure: StageFailure) -> None:
         self._redis.hset(
@@ -51,10 +59,18 @@ class Failures:
         stored = self._redis.hmget(f"{self._meta}failures:{crawl_id}", fields)
         return [msgspec.json.decode(record, type=StageFailure) for record in stored if record]
 
+    def _edit_halt(
+        self, crawl_id: str, stage: str, step: str, failure: bytes | None = None, began_at: int | None = None
+    ) -> int:
+        call = _EDIT_HALT(self._meta, crawl=crawl_id, stage=stage, step=step, failure=failure, began_at=began_at)
+        return int(self._database.run(call))
 
-def _flag(stage: str) -> str:
-    """Links and storing are part of a turn, so their halt stops fetching."""
-    return "halted" if stage in TURN_STAGES else f"halted:{stage}"
+    def _set_flag(self, crawl_id: str, stage: str, at: int, *, is_halt: bool) -> None:
+        # Links and storing are part of a turn, so their halt stops fetching.
+        flag = "halted" if stage in TURN_STAGES else f"halted:{stage}"
+        self._database.run_many(
+            [_SET_HALT_FLAG(p, crawl=crawl_id, flag=flag, is_halt=is_halt, at=at) for p in self._database.prefixes]
+        )
 
 
 def _field(stage: str, request: Keyed) -> bytes:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 
 from hostwise._state.scripts import pairs, script
-from hostwise_backoff._inner import Database
+from hostwise_backoff._inner import FORMAT_VERSION, Database, new_call_id
 
 _COUNT = script("count")
 _MEASURE = script("measure")
@@ -25,6 +25,8 @@ class WorkerRecord(msgspec.Struct, frozen=True):
     version: str
     settings: dict[str, str]  # by dotted key; secrets are left out
     seen_at: float
+    unswept_for: float = 0.0  # seconds since its sweep last went all the way round
+    format: int = 1  # of the state that it works on; `announce` fills it in
 
     @property
     def handlers(self) -> list[str]:
@@ -46,7 +48,22 @@ class Fleet:
         self._database, self._redis, self._key = database, database.redis, f"{database.meta}workers"
 
     def announce(self, record: WorkerRecord) -> None:
-        self._redis.hset(self._key, record.name, msgspec.json.encode(record))
+        stored = msgspec.json.encode(msgspec.structs.replace(record, format=FORMAT_VERSION))
+        self._redis.hset(self._key, record.name, stored)
+        if "fetch" in record.stages:
+            self._redis.set(f"{self._database.meta}last_worker", stored)
+
+    def last_known(self) -> WorkerRecord | None:
+        """The fetch worker that spoke last, even if it has stopped."""
+        stored = self._redis.get(f"{self._database.meta}last_worker")
+        return msgspec.json.decode(stored, type=WorkerRecord) if stored else None
+
+    def body_limits(self) -> str:
+        """The workers' values of `http.max_body` with which all crawls have caught up."""
+        return str((self._redis.get(f"{self._database.meta}body_limits") or b"").decode())
+
+    def note_body_limits(self, limits: str) -> None:
+        self._redis.set(f"{self._database.meta}body_limits", limits)
 
     def leave(self, name: str) -> bool:
         return bool(self._redis.hdel(self._key, name))
@@ -61,8 +78,7 @@ class Fleet:
         return [r for r in records if r.seen_at >= since], [r for r in records if r.seen_at < since]
 
     def count(self, increments: Mapping[str, int]) -> None:
-        flat = [word for pair in increments.items() for word in pair]
-        self._database.run(_COUNT(self._database.prefixes[0], *flat))
+        self._database.run(_COUNT(self._database.prefixes[0], call_id=new_call_id(), increments=increments.items()))
 
     def measure(self) -> Measures:
         replies = self._database.run_many([_MEASURE(prefix) for prefix in self._database.prefixes])

@@ -1,6 +1,7 @@
 """Hosts and their incidents, for people to read."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from hostwise._state.scripts import pairs, script
 from hostwise._state.sites import Site, decode_site
@@ -20,6 +21,8 @@ class HostState:
     backlog: int
     is_active: bool
     sites: dict[str, Site]
+    due_at: float | None = None  # None: it is being fetched, or has no work that can run
+    waits_for_group: bool = False
 
 
 class Hosts:
@@ -27,22 +30,30 @@ class Hosts:
         self._database = database
 
     def read(self, hosts: list[str]) -> list[HostState]:
-        replies = self._database.run_many([_READ_HOST(self._database.prefix_of(host), host) for host in hosts])
+        replies = self._database.run_many([_READ_HOST(self._database.prefix_of(host), host=host) for host in hosts])
         return [
             HostState(
                 host,
                 decode_gate(gate),
                 int(backlog or 0),
-                bool(is_leased),
+                bool(lease),
                 {field.decode(): decode_site(record) for field, record in pairs(sites).items()},
+                float(due) / 1000 if due else None,
+                bool(in_line_until),
             )
-            for host, (gate, backlog, is_leased, sites) in zip(hosts, replies, strict=True)
+            for host, (gate, backlog, lease, due, in_line_until, sites) in zip(hosts, replies, strict=True)
         ]
 
     def page(self, *, search: str, only_paused: bool, offset: int, limit: int) -> tuple[list[HostState], int]:
         """Return one page of hosts, paused ones first and then by backlog, and the number that match."""
-        arguments = (search, int(only_paused), offset + limit, MOST_LISTED_PER_PARTITION)
-        replies = self._database.run_many([_LIST_HOSTS(prefix, *arguments) for prefix in self._database.prefixes])
+        listing = partial(
+            _LIST_HOSTS,
+            search=search,
+            only_paused=only_paused,
+            wanted=offset + limit,
+            most_read=MOST_LISTED_PER_PARTITION,
+        )
+        replies = self._database.run_many([listing(prefix) for prefix in self._database.prefixes])
         ranked = sorted(
             ((float(rank), host) for _, flat in replies for host, rank in pairs(flat).items()), reverse=True
         )

@@ -2,19 +2,22 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
-from itertools import chain
+from enum import StrEnum
+from functools import partial
+from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
 from hostwise._model.records import OUTCOME_CODES, Entry, Mark, Outcome, Role, Verdict, decode_entry, encode
+from hostwise._state.bells import OUTBOX_HAS_NEWS, Bell
+from hostwise._state.frontier import lane_of
 from hostwise._state.scripts import pairs, script
 from hostwise._web.urls import host_of
-from hostwise_backoff._inner import Argument, Call, Database, decode_gate, milliseconds
+from hostwise_backoff._inner import Argument, Call, Database, Script, decode_gate, milliseconds
 
 _ACQUIRE = script("acquire")
-_CLEAR = script("clear")
+_CHECK_MAY_START = script("check_may_start")
 _COMMIT = script("commit")
 _RENEW = script("renew")
 _RELEASE = script("release")
@@ -25,15 +28,31 @@ _GROUP_RELEASE = script("group_release")
 
 # The most pages of one host that a crash can make us fetch twice.
 MOST_UNCOMMITTED = 8
+# A host in line for its group looks again unasked only in case the line was lost, and the more rarely the longer it is.
+_SHORTEST_SLEEP_IN_LINE, _SLEEP_PER_HOST_IN_LINE = 600.0, 1.0
+_LEASE_LOST = b"lease lost"
 
 
 class LeaseLost(Exception):
     """The lease expired, and the host may have another worker by now."""
 
 
-class Denial(IntEnum):
-    BLOCKED = -2
-    CRAWL_STOPPED = -3
+class Denial(StrEnum):
+    """Why a turn may start no request."""
+
+    BLOCKED = "blocked"
+    CRAWL_STOPPED = "crawl stopped"
+
+
+class Marked(StrEnum):
+    """What the deployment remembers of a URL's failures."""
+
+    DEAD = "D"
+    QUARANTINED = "Q"
+    UNMARKED = "-"
+
+
+_MARKS = {ord(mark): mark for mark in Marked}
 
 
 @dataclass(slots=True)
@@ -45,154 +64,201 @@ class Queued:
     lane: str
     crawl_id: str
     revision: int
-    mark: str  # D dead, Q quarantined, - neither
+    mark: Marked = Marked.UNMARKED
+    is_awaited: bool = False  # someone holds a ticket for it
     was_requested: bool = False
 
 
 class Change(NamedTuple):
-    """What becomes of a queued URL at the next commit."""
+    """What becomes of a queued URL at the next commit. The fields from `action` on are those of commit.lua."""
 
     queued: Queued
     outcome: Outcome | None  # None: it stays queued
-    arguments: tuple[str, Argument, bytes, bytes]  # action, value, payload and mark, for commit.lua
+    action: Literal["end", "later", "back"]
+    record: bytes
+    wait: int = 0
+    mark: bytes = b""
 
-    def for_script(self) -> tuple[Argument, ...]:
-        return (self.queued.lane, self.queued.id, *self.arguments)
+    def row(self, handlers: str) -> tuple[Argument, ...]:
+        queued, code = self.queued, OUTCOME_CODES[self.outcome] if self.outcome else ""
+        is_for_handlers = self.outcome == "fetched" and queued.entry.role not in (Role.CHECKED, Role.SITEMAP)
+        stages = handlers if is_for_handlers else ""
+        return (queued.lane, queued.id, self.action, self.record, code, stages, self.wait, self.mark)
 
 
-ALIVE = b"A"
+# The marks that a commit can leave on a URL.
+ALIVE, _DEAD, _EXHAUSTED = b"A", b"D", b"X"
 
 
 def dead(mark: Mark) -> bytes:
-    return b"D" + encode(mark)
+    return _DEAD + encode(mark)
 
 
 def exhausted(seconds: float) -> bytes:
-    return b"X%d" % milliseconds(seconds)
+    return _EXHAUSTED + b"%d" % milliseconds(seconds)
 
 
 def end(queued: Queued, verdict: Verdict, mark: bytes = b"") -> Change:
-    is_for_handlers = verdict.outcome == "fetched" and queued.entry.role not in (Role.CHECKED, Role.SITEMAP)
-    action = "handle" if is_for_handlers else "end"
-    return Change(queued, verdict.outcome, (action, OUTCOME_CODES[verdict.outcome], encode(verdict), mark))
+    return Change(queued, verdict.outcome, "end", encode(verdict), mark=mark)
 
 
 def defer(queued: Queued, entry: Entry, seconds: float) -> Change:
-    return Change(queued, None, ("later", milliseconds(seconds), encode(entry), b""))
+    return Change(queued, None, "later", encode(entry), wait=milliseconds(seconds))
 
 
 def move_to_back(queued: Queued, entry: Entry) -> Change:
-    return Change(queued, None, ("back", "", encode(entry), b""))
+    return Change(queued, None, "back", encode(entry))
 
 
 def is_any_lost(renewal_replies: Sequence[object]) -> bool:
-    """A host's renewal answers nil, and a group's {0, 0}."""
-    return None in renewal_replies or [0, 0] in renewal_replies
+    return _LEASE_LOST in renewal_replies
 
 
 def end_without_lease(database: Database, crawl_id: str, entry: Entry, verdict: Verdict) -> None:
     """For an operator who skips the URL that halted a crawl."""
-    host = host_of(entry.url)
-    queued = Queued(entry.id, entry, f"{crawl_id}/{entry.priority}", crawl_id, 0, "-")
-    database.run(_COMMIT(database.prefix_of(host), host, "", "", 0, *end(queued, verdict).for_script()))
+    host, change = host_of(entry.url), end(Queued(entry.id, entry, lane_of(crawl_id, entry), crawl_id, 0), verdict)
+    database.run(
+        _COMMIT(database.prefix_of(host), host=host, token=None, commit_id="", wanted=0, changes=[change.row("")])
+    )
 
 
 class Lease:
     """Every script checks the token, so a worker that was frozen past its lease changes nothing."""
 
     def __init__(self, database: Database, host: str, token: str, duration: float, reply: list[Any]) -> None:
+        """`reply` is what `grant_lease` in shared/lease.lua returns."""
         self._database, self._prefix, self._duration = database, database.prefix_of(host), milliseconds(duration)
         self.host, self.token = host, token
-        self.gate = decode_gate(reply[0])
+        gate, notes, suspect, sites, first_urls = reply
+        self.gate = decode_gate(gate)
         self.has_closed_crawl = False
-        self.notes: bytes = reply[1] or b""
-        self.suspect: bytes | None = reply[2]
-        self.sites: dict[bytes, bytes] = pairs(reply[3])
+        self.notes: bytes = notes or b""
+        self.suspect: bytes | None = suspect
+        self.sites: dict[bytes, bytes] = pairs(sites)
         # When (monotonic) the last URLs were shown with the lease held and the gate open, and their crawl.
         self.seen_open = (float("-inf"), "")
-        self.first_urls = self._shown(reply[4])
+        self.first_urls = self._shown(first_urls)
+        self._commits = 0
+        self._unconfirmed: Sequence[Change] | None = None
+        self._in_line_for: int | None = None
 
     @classmethod
     def acquire(
         cls, database: Database, host: str, generation: int, duration: float
     ) -> "Lease | Literal['stale', 'not due']":
-        token = secrets.token_hex(8)
-        reply = database.run(_ACQUIRE(database.prefix_of(host), host, generation, token, milliseconds(duration)))
-        if isinstance(reply, bytes):
+        token, prefix = secrets.token_hex(8), database.prefix_of(host)
+        call = _ACQUIRE(prefix, host=host, generation=generation, token=token, duration=milliseconds(duration))
+        if isinstance(reply := database.run(call), bytes):
             return "stale" if reply == b"stale" else "not due"
         return cls(database, host, token, duration, reply)
 
-    def commit(self, changes: Sequence[Change], handlers: str, *, then_peek: int) -> list[Queued]:
-        """Record the changes and return the next URLs."""
+    def commit(
+        self, changes: Sequence[Change], handlers: str | Callable[[Queued], str], *, then_peek: int
+    ) -> list[Queued]:
+        """Record the changes and return the next URLs. After an error, it is safe to try the same changes again.
+
+        `handlers` gives the stages that a fetched page goes to, with commas between.
+        """
         if not (changes or then_peek):
             return []
-        flat = chain.from_iterable(map(Change.for_script, changes))
-        reply = self._database.run(_COMMIT(self._prefix, self.host, self.token, handlers, then_peek, *flat))
-        if reply is None:
+        if changes != self._unconfirmed:
+            self._commits, self._unconfirmed = self._commits + 1, changes
+        rows = [change.row(handlers if isinstance(handlers, str) else handlers(change.queued)) for change in changes]
+        reply = self._run(_COMMIT, commit_id=f"{self.token}:{self._commits}", wanted=then_peek, changes=rows)
+        if reply == _LEASE_LOST:
             raise LeaseLost
-        return self._shown(reply)
+        peeked, has_posted = reply
+        if has_posted:
+            self._ring_outbox()
+        self._unconfirmed = None
+        return self._shown(peeked)
 
-    def clear(self, crawl_id: str, booked: float, patience: float) -> tuple[float, float | Denial]:
+    def check_may_start(self, crawl_id: str, booked: float, patience: float) -> tuple[float, float | Denial]:
         """Return when (monotonic) lease and block were checked, and how long to wait or why not to go on."""
-        asked_at, times = time.monotonic(), (milliseconds(booked), milliseconds(patience))
-        now, wait = self._database.run(_CLEAR(self._prefix, self.host, self.token, crawl_id, *times))
-        if wait == -1:
+        asked_at, clock = time.monotonic(), self._database.clock
+        now, wait = self._run(
+            _CHECK_MAY_START, crawl=crawl_id, booked=milliseconds(booked), patience=milliseconds(patience)
+        )
+        if wait == _LEASE_LOST:
             raise LeaseLost
-        clock = self._database.clock
         clock.observe(now, asked_at)
-        return clock.to_monotonic(now), Denial(wait) if wait < 0 else wait / 1000
+        return clock.to_monotonic(now), Denial(wait.decode()) if isinstance(wait, bytes) else wait / 1000
 
     def renewal(self) -> Call:
-        return _RENEW(self._prefix, self.host, self.token, self._duration)
+        return self._call(_RENEW, duration=self._duration)
 
     def give_up(self, verdict: Verdict) -> None:
         """End all of the host's waiting URLs."""
-        call = _GIVE_UP(self._prefix, self.host, self.token, OUTCOME_CODES[verdict.outcome], encode(verdict), 500)
-        while self._database.run(call):
-            pass
+        while self._run(_GIVE_UP, code=OUTCOME_CODES[verdict.outcome], verdict=encode(verdict), limit=500):
+            self._ring_outbox()
 
     def expire_closed(self) -> None:
         """End the host's URLs in closed crawls. No request may be in flight."""
-        while self._database.run(_EXPIRE_OWN(self._prefix, self.host, self.token, 500)):
-            pass
+        while self._run(_EXPIRE_OWN, limit=500):
+            self._ring_outbox()
+
+    def wait_in_line(self, seconds: float) -> None:
+        """After the release, the host sleeps until its group calls it, or for this long."""
+        self._in_line_for = milliseconds(seconds)
 
     def release(self, wait: float, notes: bytes, along_with: Sequence[Call] = ()) -> bool:
         """Return whether the host needs a wake-up."""
-        release = _RELEASE(self._prefix, self.host, self.token, milliseconds(wait), notes)
-        return bool(self._database.run_many([*along_with, release])[-1])
+        release = self._call(_RELEASE, wait=milliseconds(wait), notes=notes, in_line_for=self._in_line_for)
+        return bool(self._database.run_many([*along_with, release])[-1]) and not self._in_line_for
+
+    def _call(self, operation: Script, **arguments: Any) -> Call:
+        return operation(self._prefix, host=self.host, token=self.token, **arguments)
+
+    def _run(self, operation: Script, **arguments: Any) -> Any:
+        return self._database.run(self._call(operation, **arguments))
+
+    def _ring_outbox(self) -> None:
+        Bell(self._database, OUTBOX_HAS_NEWS).ring([self._database.partition_of(self.host)])
 
     def _shown(self, peeked: Any) -> list[Queued]:
         """Read what `peek` in shared/peek.lua returns."""
         self.has_closed_crawl |= peeked == b"closed"
         if not peeked or self.has_closed_crawl:
             return []
-        lane, revision, ids, entries, marks, open_at = peeked
+        lane, revision, ids, entries, marks, awaited, open_at = peeked
         lane, revision = lane.decode(), int(revision)
         crawl_id = lane.partition("/")[0]
         self.seen_open = (min(self._database.clock.to_monotonic(open_at), time.monotonic()), crawl_id)
         return [
-            Queued(id, decode_entry(entry[1:]), lane, crawl_id, revision, mark)
-            for id, entry, mark in zip(ids, entries, marks.decode(), strict=True)
+            Queued(id, decode_entry(entry[1:]), lane, crawl_id, revision, _MARKS[mark], bool(is_awaited))
+            for id, entry, mark, is_awaited in zip_longest(ids, entries, marks, awaited)
         ]
 
 
 class GroupLease:
     """A second lease, on all the hosts of one domain or one address."""
 
-    def __init__(self, database: Database, group: str, token: str, duration: float, gap: float) -> None:
-        self._database, self._prefix = database, database.prefix_of(group)
-        self._group, self._token, self._times = group, token, (milliseconds(duration), milliseconds(gap))
+    def __init__(self, database: Database, group: str, lease: Lease, duration: float, gap: float) -> None:
+        self.partition = database.partition_of(group)  # after the release, its sweep calls the next host in line
+        self._database, self._prefix, self._group, self._lease = database, database.prefix_of(group), group, lease
+        self._take = partial(
+            _GROUP_LEASE,
+            self._prefix,
+            group=group,
+            host=lease.host,
+            token=lease.token,
+            duration=milliseconds(duration),
+            gap=milliseconds(gap),
+        )
         self._opens_at = 0.0
 
-    def acquire(self) -> tuple[bool, int]:
-        """Return True and the milliseconds before the first start, or False and the number of hosts in line."""
-        taken, number = self._database.run(_GROUP_LEASE(self._prefix, self._group, self._token, *self._times, 0))
+    def acquire(self) -> float | None:
+        """Return the seconds before the first start, or None if the host now waits in line."""
+        answer, number = self._database.run(self._take(is_renewal=False))
+        if answer == b"in line":
+            self._lease.wait_in_line(max(_SHORTEST_SLEEP_IN_LINE, number * _SLEEP_PER_HOST_IN_LINE))
+            return None
         self._opens_at = time.monotonic() + number / 1000
-        return bool(taken), number
+        return float(number / 1000)
 
     def renewal(self) -> Call:
-        return _GROUP_LEASE(self._prefix, self._group, self._token, *self._times, 1)
+        return self._take(is_renewal=True)
 
     def release(self, wait: float) -> Call:
         wait = max(wait, self._opens_at - time.monotonic())
-        return _GROUP_RELEASE(self._prefix, self._group, self._token, milliseconds(wait))
+        return _GROUP_RELEASE(self._prefix, group=self._group, token=self._lease.token, wait=milliseconds(wait))

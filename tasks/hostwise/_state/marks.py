@@ -9,7 +9,7 @@ from hostwise._model.records import Entry, Keyed, Mark, decode_mark, encode
 from hostwise._settings.model import Quarantine
 from hostwise._state.scripts import script
 from hostwise._web.urls import host_of
-from hostwise_backoff._inner import Argument, Call, Database, Script, milliseconds
+from hostwise_backoff._inner import Argument, Call, Database, Script, milliseconds, new_call_id
 
 _STRIKE = script("strike")
 _QUARANTINE = script("quarantine")
@@ -48,13 +48,21 @@ class Marks:
 
     def strike(self, entry: Entry, reason: str, rules: Quarantine) -> bool:
         """Count a fatal failure. Return whether it put the URL in quarantine."""
-        limits = (rules.failures, milliseconds(rules.window), milliseconds(rules.ttl), _MOST_RANKED_PER_PARTITION)
-        return bool(
-            self._database.run(self._call(_STRIKE, entry, self._record(entry, reason), *limits)) >= rules.failures
+        strike = self._call(
+            _STRIKE,
+            entry,
+            record=self._record(entry, reason),
+            enough=rules.failures,
+            window=milliseconds(rules.window),
+            duration=milliseconds(rules.ttl),
+            most_ranked=_MOST_RANKED_PER_PARTITION,
+            call_id=new_call_id(),
         )
+        return bool(self._database.run(strike) >= rules.failures)
 
     def quarantine(self, entry: Entry, reason: str, seconds: float) -> None:
-        self._database.run(self._call(_QUARANTINE, entry, self._record(entry, reason), milliseconds(seconds)))
+        record = self._record(entry, reason)
+        self._database.run(self._call(_QUARANTINE, entry, record=record, duration=milliseconds(seconds)))
 
     def mark_dead(self, entries: Sequence[Entry], reason: str) -> None:
         pipeline = self._redis.pipeline(transaction=False)
@@ -65,7 +73,8 @@ class Marks:
         pipeline.execute()
 
     def forget(self, requests: Sequence[Keyed], kind: Literal["dead", "quarantine"]) -> int:
-        return sum(self._database.run_many([self._call(_FORGET, request, kind) for request in requests]))
+        calls = [self._call(_FORGET, request, kind=kind, call_id=new_call_id()) for request in requests]
+        return sum(self._database.run_many(calls))
 
     def dead(self, host: str | None = None) -> Iterator[Mark]:
         for prefix in self._prefixes(host):
@@ -100,5 +109,5 @@ class Marks:
     def _record(self, entry: Entry, reason: str) -> bytes:
         return encode(Mark.on(entry, reason, self._database.clock.now()))
 
-    def _call(self, operation: Script, request: Keyed, *arguments: Argument) -> Call:
-        return operation(self._database.prefix_of(host_of(request.url)), request.id, *arguments)
+    def _call(self, operation: Script, request: Keyed, **arguments: Argument) -> Call:
+        return operation(self._database.prefix_of(host_of(request.url)), id=request.id, **arguments)

@@ -6,7 +6,7 @@ rewrites no pointer, and a look-up costs one ranged read.
 
 import secrets
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import accumulate
 
 import msgspec
@@ -15,19 +15,21 @@ from hostwise._errors import StorageError
 from hostwise._model.records import Entry, Keyed, Verdict, decode_result, encode
 from hostwise._state.crawls import Crawls
 from hostwise._state.roots import Roots
-from hostwise._state.scripts import script
+from hostwise._state.scripts import WAITING, script
 from hostwise._warc.blobs import Blobs
 from hostwise._web.urls import host_of
-from hostwise_backoff._inner import FORMAT_VERSION, Database
+from hostwise_backoff._inner import Database
 
 _READ_LOG = script("read_log")
 _ARCHIVE = script("archive")
+_TAKE_LONG_LOGS = script("take_long_logs")
 
-_MAGIC = b"hostwise results %d\n" % FORMAT_VERSION
+_MAGIC = b"hostwise results 1\n"
 _BLOCK = 256
 _MOST_PER_FILE = 64 * _BLOCK
 
 Stored = tuple[Entry, Verdict]
+Cursor = tuple[int, int]  # partition, position
 
 
 class Segment(msgspec.Struct, frozen=True):
@@ -54,17 +56,34 @@ class Results:
     def at(self, crawl_id: str, partition: int, position: int) -> Stored | None:
         return next(map(decode_result, self._read(crawl_id, partition, position, 1)), None)
 
+    def at_each(self, crawl_id: str, partition: int, positions: Collection[int]) -> dict[int, Stored]:
+        """The results that are still there, by position. Neighbours share one read."""
+        read: dict[int, bytes] = {}
+        for position in sorted(positions):
+            if position not in read:
+                count = max(near for near in positions if near < position + _BLOCK) - position + 1
+                read.update(enumerate(self._read(crawl_id, partition, position, count), position))
+        return {position: decode_result(read[position]) for position in positions if position in read}
+
     def stream(self, crawl_id: str, host: str | None = None) -> Iterator[Stored]:
         """Each URL's current result, once. Results that arrive meanwhile are left out."""
-        counts = self._crawls.counts(crawl_id)
-        for partition in [self._database.partition_of(host)] if host else range(self._database.partitions):
-            position, end = 0, counts.logged_by_partition[partition]
-            while position < end and (page := self._read(crawl_id, partition, position, min(_BLOCK, end - position))):
-                results = [decode_result(stored) for stored in page]
-                if counts.superseded:
-                    results = self._only_current(crawl_id, partition, position, results)
-                yield from (result for result in results if host is None or host_of(result[0].url) == host)
-                position += len(page)
+        return (stored for _, _, stored in self.located(crawl_id, host))
+
+    def located(self, crawl_id: str, host: str | None = None) -> Iterator[tuple[int, int, Stored]]:
+        """What `stream` gives, each with its partition and position."""
+        for (partition, _), results in self._blocks(crawl_id, host, (0, 0)):
+            yield from ((partition, position, stored) for position, stored in results.items())
+
+    def blocks(
+        self, crawl_id: str, host: str | None = None, start: Cursor = (0, 0)
+    ) -> Iterator[tuple[Cursor, list[Stored]]]:
+        """What `stream` gives, in blocks, each with the cursor from which a later call can start."""
+        return ((cursor, list(results.values())) for cursor, results in self._blocks(crawl_id, host, start))
+
+    def take_long_logs(self, at_least: int) -> set[str]:
+        """The crawls that have grown to this many results in one partition's Redis. Each goes to one caller."""
+        replies = self._database.run_many([_TAKE_LONG_LOGS(p, at_least=at_least) for p in self._database.prefixes])
+        return {crawl_id.decode() for reply in replies for crawl_id in reply}
 
     def archive(self, crawl_id: str, blobs: Blobs, *, at_least: int = 1) -> int:
         """Move one file's worth of results out of each partition that holds `at_least`. Return how many moved."""
@@ -79,6 +98,19 @@ class Results:
         stored = (record for key in keys for record in self._database.redis.zrange(key, 0, -1))
         return [msgspec.json.decode(record, type=Segment).file for record in stored]
 
+    def _blocks(self, crawl_id: str, host: str | None, start: Cursor) -> Iterator[tuple[Cursor, dict[int, Stored]]]:
+        counts = self._crawls.counts(crawl_id)
+        for partition in [self._database.partition_of(host)] if host else range(start[0], self._database.partitions):
+            first, end = start[1] if partition == start[0] else 0, counts.logged_by_partition[partition]
+            while first < end and (page := self._read(crawl_id, partition, first, min(_BLOCK, end - first))):
+                results = dict(enumerate(map(decode_result, page), first))
+                if counts.superseded:
+                    results = self._only_current(crawl_id, partition, results)
+                if host:
+                    results = {at: stored for at, stored in results.items() if host_of(stored[0].url) == host}
+                yield (partition, first), results
+                first += len(page)
+
     def _archive_partition(self, crawl_id: str, blobs: Blobs, partition: int, first: int, count: int) -> int:
         blocks = []
         for position in range(first, first + count, _BLOCK):
@@ -91,13 +123,15 @@ class Results:
         index = msgspec.json.encode(Segment(name, first, _BLOCK, offsets))
         self._roots.register(blobs)
         blobs.put(name, b"".join([_MAGIC, *blocks, index, len(index).to_bytes(4)]))
-        if self._database.run(_ARCHIVE(self._database.prefixes[partition], crawl_id, first, count, index)):
+        prefix = self._database.prefixes[partition]
+        if self._database.run(_ARCHIVE(prefix, crawl=crawl_id, first=first, number=count, segment=index)):
             return count
         blobs.delete(name)
         return 0
 
     def _read(self, crawl_id: str, partition: int, position: int, count: int) -> list[bytes]:
-        where, found = self._database.run(_READ_LOG(self._database.prefixes[partition], crawl_id, position, count))
+        read = _READ_LOG(self._database.prefixes[partition], crawl=crawl_id, position=position, wanted=count)
+        where, found = self._database.run(read)
         if where == b"redis":
             return list(found)
         segment = msgspec.json.decode(found, type=Segment)
@@ -109,11 +143,11 @@ class Results:
         except (zlib.error, msgspec.DecodeError) as error:
             raise StorageError(f"{segment.file} is damaged at byte {start}: {error}") from None
 
-    def _only_current(self, crawl_id: str, partition: int, first: int, results: list[Stored]) -> list[Stored]:
+    def _only_current(self, crawl_id: str, partition: int, results: dict[int, Stored]) -> dict[int, Stored]:
         key = f"{self._database.prefixes[partition]}urls:{crawl_id}"
-        pointers = self._database.redis.hmget(key, [entry.id for entry, _ in results])
-        return [result for i, result in enumerate(results) if _position(pointers[i]) == first + i]
+        current = set(map(_position, self._database.redis.hmget(key, [entry.id for entry, _ in results.values()])))
+        return {position: stored for position, stored in results.items() if position in current}
 
 
 def _position(pointer: bytes | None) -> int | None:
-    return int(pointer[2:]) if pointer and not pointer.startswith(b"W") else None
+    return int(pointer[2:]) if pointer and not pointer.startswith(WAITING) else None

@@ -6,6 +6,9 @@ from typing import Any
 
 from hostwise_backoff._inner import Script, load_script
 
+# How a value of urls:<crawl> starts; see shared/ledger.lua.
+WAITING, FINISHED, SET_ASIDE = b"W", b"F", b"S"
+
 
 def script(name: str) -> Script:
     return load_script(name, Path(__file__).parent / "lua")

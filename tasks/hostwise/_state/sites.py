@@ -35,6 +35,7 @@ class Site(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
     redirects: int = 0
     retry: RetryState | None = None
     since: float | None = None  # when our own DNS began to fail
+    had_no_answer: bool = False  # the origin refused or ignored the connection
 
 
 decode_site = msgspec.msgpack.Decoder(Site).decode
@@ -48,25 +49,30 @@ class Sites:
         left = max(0.0, site.until - self._database.clock.now())
         # A count of failures must outlive its wait, even if no worker is free when that ends.
         lifetime = left + (60 if site.state == "known" else 86400)
-        body = zlib.compress(robots_txt, 1) if robots_txt else b""
-        wait = milliseconds(left) if site.state == "suspended" else 0
-        prefix = self._database.prefix_of(host)
-        self._database.run(_SAVE_SITE(prefix, host, field, encode(site), milliseconds(lifetime), body, wait))
+        save = _SAVE_SITE(
+            self._database.prefix_of(host),
+            host=host,
+            field=field,
+            record=encode(site),
+            lifetime=milliseconds(lifetime),
+            robots_txt=zlib.compress(robots_txt, 1) if robots_txt else None,
+            suspended_for=milliseconds(left) if site.state == "suspended" else 0,
+        )
+        self._database.run(save)
 
     def robots_txt(self, host: str, origin: str) -> bytes | None:
         stored = self._database.redis.get(f"{self._database.prefix_of(host)}robots:{origin}")
         return zlib.decompress(stored) if stored else None
 
     def cookies(self, domain: str) -> dict[bytes, bytes]:
-        return pairs(self._database.run(_READ_HASH(self._database.prefix_of(domain), f"cookies:{domain}")))
+        return pairs(self._database.run(_READ_HASH(self._database.prefix_of(domain), key=f"cookies:{domain}")))
 
     def save_cookies(self, domain: str, changes: Mapping[bytes, bytes | None]) -> None:
-        flat = [word for name, record in changes.items() for word in (name, record or b"")]
-        prefix = self._database.prefix_of(domain)
-        self._database.run(_SAVE_COOKIES(prefix, domain, milliseconds(_COOKIE_LIFETIME), *flat))
+        prefix, lifetime = self._database.prefix_of(domain), milliseconds(_COOKIE_LIFETIME)
+        self._database.run(_SAVE_COOKIES(prefix, domain=domain, lifetime=lifetime, cookies=changes.items()))
 
     def add_witness(self, name: str) -> None:
-        self._database.run(_ADD_WITNESS(self._database.meta, name, _WITNESSES_KEPT))
+        self._database.run(_ADD_WITNESS(self._database.meta, name=name, most_kept=_WITNESSES_KEPT))
 
     def witnesses(self) -> list[str]:
         """Names that resolved lately, newest first."""

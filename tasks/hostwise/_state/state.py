@@ -2,41 +2,57 @@
 
 from hostwise._errors import HostwiseError, UsageError
 from hostwise._settings.model import Settings
+from hostwise._state.bells import HOST_IS_DUE, Bell
 from hostwise._state.crawls import Crawls
 from hostwise._state.failures import Failures
 from hostwise._state.fleet import Fleet
 from hostwise._state.frontier import Frontier
 from hostwise._state.hosts import Hosts
 from hostwise._state.jobs import Jobs
+from hostwise._state.logins import Logins
 from hostwise._state.marks import Marks
+from hostwise._state.meters import Meters
+from hostwise._state.migration import migrate
 from hostwise._state.results import Results
 from hostwise._state.roots import Roots
 from hostwise._state.sites import Sites
+from hostwise._state.trouble import Trouble
 from hostwise._state.wakeups import Wakeups
-from hostwise_backoff._inner import Database, Gates, PartitionMismatch, StateError
+from hostwise_backoff._inner import Database, Gates, HostRules, PartitionMismatch, StateError
 
 
 class State:
     def __init__(self, settings: Settings, database_class: type[Database] = Database) -> None:
         if settings.redis is None:
             raise UsageError("no Redis is set: give --redis, HOSTWISE_REDIS, or `redis` in hostwise.toml")
+        partitions = settings.partitions if "partitions" in settings.model_fields_set else None
         try:
-            database = database_class(settings.redis, settings.partitions)
+            database = database_class(settings.redis, partitions)
         except PartitionMismatch as error:
             raise UsageError(str(error)) from None
         except StateError as error:
             raise HostwiseError(str(error)) from None
+        try:
+            migrate(database)
+        except BaseException:
+            database.close()
+            raise
         self.database = database
         self.now = database.clock.now
         self.crawls = Crawls(database)
-        self.failures = Failures(database, self.crawls)
+        self.failures = Failures(database)
         self.fleet = Fleet(database)
         self.frontier = Frontier(database)
         self.gates = Gates(database)
         self.hosts = Hosts(database)
         self.jobs = Jobs(database)
+        self.logins = Logins(database)
         self.marks = Marks(database)
+        self.meters = Meters(database)
         self.roots = Roots(database, settings)
         self.results = Results(database, self.crawls, self.roots)
+        self.rules = HostRules(database)
         self.sites = Sites(database)
+        self.sweep_bell = Bell(database, HOST_IS_DUE)
+        self.trouble = Trouble(database)
         self.wakeups = Wakeups(database)

@@ -1,3 +1,4 @@
--- Remembers a name that has just resolved.  ARGV: name, how many to keep.
-call('ZADD', P .. 'witnesses', now, ARGV[1])
-call('ZREMRANGEBYRANK', P .. 'witnesses', 0, -ARGV[2] - 1)
+-- Remembers a name that has just resolved.
+-- args: name, most_kept:number
+call('ZADD', P .. 'witnesses', now, name)
+call('ZREMRANGEBYRANK', P .. 'witnesses', 0, -most_kept - 1)

@@ -1,71 +1,103 @@
--- Offers URLs to a crawl.
--- ARGV: crawl, sender, '1' to ignore dead marks, most query variants of a path,
---       the verdict for a dead URL, the one for a quarantined URL, '1' to go to the front of the queue,
---       then for each lane of each host: host, priority, n, and n times (id, entry, path id or '').
--- The sender is 'caller', 'peer', 'page' (a link or a redirect), 'again' (queue a finished URL anew),
--- or 'once more' (the same, and queue a waiting URL anew when it has been fetched).
--- Returns nil if the crawl is deleted, else {one letter a URL, 1 if a host now needs a wake-up}:
---   A accepted, = duplicate, D dead, Q quarantined, X exhausted, V too many variants, E the crawl is closed.
+-- Offers URLs to a crawl. Those of one host and priority come together. `path` is empty unless variants are counted.
+-- variants:<crawl>  hash, a path's id to the number of its query variants
+-- Returns 'deleted', or {a letter of `Ruling` in frontier.py for each URL, 1 if a host now needs a wake-up,
+-- 1 if there is news in the outbox}. A dry run changes nothing.
+-- args: crawl, sender, call_id:optional, is_dry_run:flag, ignores_dead:flag, to_front:flag, most_variants:number
+-- args: dead_verdict, quarantined_verdict
+-- rest: offers(host, priority, id, entry, path, not_before)
 -- include: schedule
 -- include: marks
-local crawl, sender, most_variants = ARGV[1], ARGV[2], tonumber(ARGV[4])
-local is_encore = sender == 'once more'
-if is_encore then sender = 'again' end
+local ACCEPTED, DUPLICATE, PROMOTABLE, EXHAUSTED, TOO_MANY_VARIANTS = 'A', '=', 'P', 'X', 'V'
+local DEAD, QUARANTINED, CLOSED = 'D', 'Q', EXPIRED  -- also the codes of their outcomes
 local state = crawl_state(crawl)
-if state == 'deleted' then return nil end
+if state == 'deleted' then return 'deleted' end
 
-local urls = P .. 'urls:' .. crawl
-local checks_dead = sender ~= 'again' and ARGV[3] ~= '1' and call('EXISTS', P .. 'dead') == 1
-local checks_quarantine = sender ~= 'again' and call('EXISTS', P .. 'quarantine') == 1
-local aside = {D = ARGV[5], Q = ARGV[6], E = state == 'closed' and call('HGET', P .. 'crawl:' .. crawl, 'closing')}
+local urls, variants = P .. 'urls:' .. crawl, P .. 'variants:' .. crawl
+local is_repeat = sender == 'again' or sender == 'refetch'
+local checks_dead = not is_repeat and not ignores_dead and call('EXISTS', P .. 'dead') == 1
+local checks_quarantine = not is_repeat and call('EXISTS', P .. 'quarantine') == 1
+local verdict_for = {
+  [DEAD] = sender ~= 'peer' and dead_verdict,
+  [QUARANTINED] = sender ~= 'peer' and quarantined_verdict,
+  [CLOSED] = state == 'closed' and call('HGET', P .. 'crawl:' .. crawl, 'closing'),
+}
 
-local function judge(id, known, path)
-  local is_taken = known == 'W' or (known == 'F' and sender ~= 'again')
-  -- Callers and peers are told that a URL is dead even if this crawl knows it. A page need not be.
-  if is_taken and sender == 'page' then return '=' end
-  if checks_dead and call('HEXISTS', P .. 'dead', id) == 1 then return 'D' end
-  if checks_quarantine and marked_until('quarantine', id) then return 'Q' end
-  if sender == 'peer' and marked_until('exhausted', id) then return 'X' end
-  if is_taken then return '=' end
-  if state == 'closed' then return 'E' end
-  if path ~= '' and call('HINCRBY', P .. 'variants:' .. crawl, path, 1) > most_variants then return 'V' end
-  return 'A'
+local variants_of = {}
+local function count_variant(path)
+  variants_of[path] = (variants_of[path] or tonumber(call('HGET', variants, path)) or 0) + 1
+  return variants_of[path]
 end
 
-local letters, accepted, needs_wakeup, at = {}, 0, 0, 8
-while ARGV[at] do
-  local host, lane, ids = ARGV[at], crawl .. '/' .. ARGV[at + 1], {}
-  local last = at + 3 * ARGV[at + 2]
-  for i = at + 3, last, 3 do
-    local id, entry = ARGV[i], ARGV[i + 1]
-    local stored = call('HGET', urls, id)
-    local letter = judge(id, stored and string.sub(stored, 1, 1), ARGV[i + 2])
-    if letter == 'A' then
+local function judge(offer, stored)
+  local known = stored and string.sub(stored, 1, 1)
+  local is_taken = known == WAITING or (known == FINISHED and not is_repeat)
+  -- Callers and peers are told that a URL is dead even if this crawl knows it. A page need not be.
+  if is_taken and sender == 'page' then return DUPLICATE end
+  if checks_dead and call('HEXISTS', P .. 'dead', offer.id) == 1 then return DEAD end
+  if checks_quarantine and marked_until('quarantine', offer.id) then return QUARANTINED end
+  if sender == 'peer' and marked_until('exhausted', offer.id) then return EXHAUSTED end
+  if is_taken then
+    local is_raised = known == WAITING and not is_repeat and priority_of(waiting_entry(stored)) < tonumber(offer.priority)
+    return is_raised and PROMOTABLE or DUPLICATE
+  end
+  if state == 'closed' then return CLOSED end
+  if offer.path ~= '' and count_variant(offer.path) > most_variants then return TOO_MANY_VARIANTS end
+  return ACCEPTED
+end
+
+-- Queues the accepted offers of one lane. Returns true if their host now needs a wake-up.
+local function queue(accepted)
+  local host, lane, ids = accepted[1].host, crawl .. '/' .. accepted[1].priority, {}
+  for _, offer in ipairs(accepted) do
+    if (tonumber(offer.not_before) or 0) > now then
+      call('ZADD', later_key(lane, host), offer.not_before, offer.id)
+    else
+      ids[#ids + 1] = offer.id
+    end
+  end
+  call('ZINCRBY', P .. 'backlog', #accepted, host)
+  -- A lane that had URLs ready is in the schedule already.
+  if #ids > 0 and call(to_front and 'LPUSH' or 'RPUSH', ready_key(lane, host), unpack(ids)) > #ids then return false end
+  activate(lane, host)
+  call('SADD', P .. 'hosts:' .. crawl, host)
+  return schedule(host)
+end
+
+local function admit()
+  local rulings, accepted, total, needs_wakeup = {}, {}, 0, false
+  for i, offer in ipairs(offers) do
+    local stored = call('HGET', urls, offer.id)
+    local ruling = judge(offer, stored)
+    if ruling == ACCEPTED then
       if stored then
         count(crawl, 'n:' .. string.sub(stored, 2, 2), -1)
         count(crawl, 'superseded', 1)
       end
-      call('HSET', urls, id, 'W' .. entry)
-      ids[#ids + 1] = id
-    elseif is_encore and letter == '=' then
+      call('HSET', urls, offer.id, WAITING .. offer.entry)
+      accepted[#accepted + 1] = offer
+    elseif ruling == DUPLICATE and sender == 'refetch' then
       -- Its entry cannot just be replaced: a turn may have it in hand.
-      call('HSET', P .. 'encores:' .. crawl, id, entry)
-    elseif aside[letter] and not stored and (sender ~= 'peer' or letter == 'E') then
-      log_results(crawl, 'S', {{id, letter, entry, aside[letter]}})
+      call('HSET', refetches_key(crawl), offer.id, offer.entry)
+    elseif verdict_for[ruling] and not stored then
+      set_aside(crawl, {{id = offer.id, code = ruling, entry = offer.entry, verdict = verdict_for[ruling]}})
     end
-    letters[#letters + 1] = letter
-  end
-  at = last + 3
+    rulings[i] = ruling
 
-  if #ids > 0 then
-    accepted = accepted + #ids
-    call('ZINCRBY', P .. 'backlog', #ids, host)
-    if call(ARGV[7] == '1' and 'LPUSH' or 'RPUSH', P .. 'ready:' .. lane .. ':' .. host, unpack(ids)) == #ids then
-      call('ZADD', P .. 'lanes:' .. host, 'NX', lane_rank(lane), lane)
-      call('SADD', P .. 'hosts:' .. crawl, host)
-      if schedule(host) then needs_wakeup = 1 end
+    local following = offers[i + 1]
+    if #accepted > 0 and not (following and following.host == offer.host and following.priority == offer.priority) then
+      needs_wakeup = queue(accepted) or needs_wakeup
+      total, accepted = total + #accepted, {}
     end
   end
+  if total > 0 then count(crawl, 'waiting', total) end
+  for path, number in pairs(variants_of) do call('HSET', variants, path, number) end
+  return {table.concat(rulings), needs_wakeup, has_posted}
 end
-if accepted > 0 then count(crawl, 'waiting', accepted) end
-return {table.concat(letters), needs_wakeup}
+
+if not is_dry_run then return once(call_id, admit) end
+local rulings, ruling_of = {}, {}
+for i, offer in ipairs(offers) do
+  rulings[i] = ruling_of[offer.id] or judge(offer, call('HGET', urls, offer.id))
+  ruling_of[offer.id] = rulings[i]
+end
+return {table.concat(rulings), false, false}

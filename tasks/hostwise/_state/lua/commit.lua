@@ -1,96 +1,95 @@
--- Records what a turn did with some URLs, and shows it the next ones. Running it twice changes nothing more.
--- ARGV: host, token ('' for an operator), handlers (comma-separated), URLs to show,
---       then for each URL: lane, id, action, value, payload, mark.
---   action 'end' or 'handle' (end, and queue the handlers): outcome code, verdict
---   action 'later': wait, new entry.   action 'back' (of the queue): '', new entry
---   mark: '', 'A' alive, 'X<duration>' exhausted, 'D<record>' dead
--- Returns nil if the lease is lost, else what `peek` returns.
+-- Records what a turn did with some URLs, and shows it the `wanted` next ones. An operator has no token.
+-- A change's action is one of
+--   end    `record` is the verdict, `code` its outcome's, and `stages` names the jobs to queue, with commas between
+--   later  `record` is the new entry, and `wait` the time before it is due
+--   back   `record` is the new entry, which goes to the back of its queue
+-- Returns 'lease lost', or {what `peek` returns, 1 if there is news in the outbox}.
+-- args: host, token:optional, commit_id, wanted:number
+-- rest: changes(lane, id, action, record, code, stages, wait, mark)
 -- include: peek
 -- include: jobs
-local host, token = ARGV[1], ARGV[2]
-local state = call('HMGET', P .. 'host:' .. host, 'lease', 'solo')
-if token ~= '' and state[1] ~= token then return nil end
+local key = P .. 'host:' .. host
+local lease, last_commit, is_solo = unpack(call('HMGET', key, 'lease', 'commit', 'solo'))
+if token and lease ~= token then return 'lease lost' end
 
-local first = 5
 local has_marks = call('EXISTS', P .. 'dead', P .. 'exhausted') > 0
 
+-- A mark is one of these letters, and then a dead URL's record or the time for which one is exhausted.
 local function apply_mark(id, mark)
+  local ALIVE, DEAD, EXHAUSTED = 'A', 'D', 'X'
   local kind = string.sub(mark, 1, 1)
-  if kind == 'A' and has_marks then
+  if kind == ALIVE and has_marks then
     call('HDEL', P .. 'dead', id)
     call('ZREM', P .. 'exhausted', id)
-  elseif kind == 'D' then
+  elseif kind == DEAD then
     call('HSET', P .. 'dead', id, string.sub(mark, 2))
-  elseif kind == 'X' then
+  elseif kind == EXHAUSTED then
     call('ZADD', P .. 'exhausted', now + string.sub(mark, 2), id)
     call('ZREMRANGEBYSCORE', P .. 'exhausted', '-inf', now)
   end
 end
 
--- Takes the URLs from ARGV[from] to ARGV[to] out of their lane. Returns the places in ARGV of those that were in it.
-local function dequeue(queue, from, to)
-  local ready, places = P .. 'ready:' .. queue, {}
-  for i, id in ipairs(call('LRANGE', ready, 0, (to - from) / 6)) do
-    if id ~= ARGV[from + 6 * i - 5] then break end
-    places[i] = from + 6 * i - 6
+-- All that follows from a result is written here, in the same step. (`log_results` tells those who hold a ticket.)
+local function follow_up(crawl, result)
+  apply_mark(result.id, result.mark)
+  for stage in string.gmatch(result.stages, '[^,]+') do add_job(crawl, stage, result.position) end
+end
+
+-- Takes the changes' URLs out of their lane. Returns the changes that still apply.
+local function dequeue(crawl, lane, offered)
+  local ready, taken = ready_key(lane, host), {}
+  for i, id in ipairs(call('LRANGE', ready, 0, #offered - 1)) do
+    if id ~= offered[i].id then break end
+    taken[i] = offered[i]
   end
   -- Mostly they are the head of the queue, in order. Redis allows a removal when it is out of memory, and then
   -- the rest of the script.
-  if #places > 0 then call('LTRIM', ready, #places, -1) end
-  for i = from + 6 * #places, to, 6 do
-    local id = ARGV[i + 1]
-    if call('LREM', ready, 1, id) == 1 or (token == '' and call('ZREM', P .. 'later:' .. queue, id) == 1) then
-      places[#places + 1] = i
-    end
+  if #taken > 0 then call('LTRIM', ready, #taken, -1) end
+  for i = #taken + 1, #offered do
+    local change = offered[i]
+    local entry = waiting_entry(call('HGET', P .. 'urls:' .. crawl, change.id))
+    local present_lane = entry and lane_of(crawl, entry)
+    -- A URL may have been promoted while it was in hand. If it is to wait on, it keeps its new place.
+    local applies = present_lane == lane or (present_lane and change.action == 'end')
+    if applies and take_from_lane(present_lane, host, change.id) then taken[#taken + 1] = change end
   end
-  return places
+  return taken
 end
 
-local function commit_lane(lane, from, to)
-  local crawl, queue, results = crawl_of(lane), lane .. ':' .. host, {}
+local function commit_lane(lane, offered)
+  local crawl, endings = crawl_of(lane), {}
   if crawl_state(crawl) == 'deleted' then return end
-  local encores = P .. 'encores:' .. crawl
-  local has_encores = token ~= '' and call('EXISTS', encores) == 1
-  for _, i in ipairs(dequeue(queue, from, to)) do
-    local id, action, value, payload = ARGV[i + 1], ARGV[i + 2], ARGV[i + 3], ARGV[i + 4]
-    local encore = has_encores and action ~= 'later' and action ~= 'back' and call('HGET', encores, id)
-    if encore then
-      call('HDEL', encores, id)
-      action, payload = 'back', encore
-    end
-    if action == 'later' then
-      call('HSET', P .. 'urls:' .. crawl, id, 'W' .. payload)
-      call('ZADD', P .. 'later:' .. queue, now + value, id)
-    elseif action == 'back' then
-      call('HSET', P .. 'urls:' .. crawl, id, 'W' .. payload)
-      call('RPUSH', P .. 'ready:' .. queue, id)
+  local refetches = refetches_key(crawl)
+  local has_refetches = token and call('EXISTS', refetches) == 1
+  for _, change in ipairs(dequeue(crawl, lane, offered)) do
+    local refetch = has_refetches and change.action == 'end' and call('HGET', refetches, change.id)
+    if refetch then
+      call('HDEL', refetches, change.id)
+      put_in_lane(crawl, host, change.id, refetch)
+    elseif change.action == 'end' then
+      change.verdict, endings[#endings + 1] = change.record, change
     else
-      results[#results + 1] = {id, value, nil, payload, is_handled = action == 'handle'}
-      apply_mark(id, ARGV[i + 5])
+      put_in_lane(crawl, host, change.id, change.record, change.action == 'later' and now + change.wait)
     end
   end
-  if #results == 0 then return end
-  local position = finish(crawl, results)
-  shrink_backlog(host, #results)
-  for handler in string.gmatch(ARGV[3], '[^,]+') do
-    for i, result in ipairs(results) do
-      if result.is_handled then add_job(crawl, handler, position + i - 1) end
+  for _, result in ipairs(finish(crawl, endings)) do follow_up(crawl, result) end
+  shrink_backlog(host, #endings)
+end
+
+-- The same id means that the reply to an earlier try was lost.
+if #changes > 0 and commit_id ~= last_commit then
+  local run = {}
+  for i, change in ipairs(changes) do
+    run[#run + 1] = change
+    if not changes[i + 1] or changes[i + 1].lane ~= change.lane then
+      commit_lane(change.lane, run)
+      run = {}
     end
   end
-end
-
-local from = first
-for i = first, #ARGV, 6 do
-  if ARGV[i + 6] ~= ARGV[i] then
-    commit_lane(ARGV[i], from, i)
-    from = i + 6
+  if is_solo then
+    is_solo = call('HINCRBY', key, 'solo', -1) > 0
+    call('HDEL', key, 'suspect', is_solo and 'suspect' or 'solo')
   end
+  if token then call('HSET', key, 'commit', commit_id) else schedule(host) end
 end
-
-local is_solo = state[2]
-if is_solo and #ARGV >= first then
-  is_solo = call('HINCRBY', P .. 'host:' .. host, 'solo', -1) > 0
-  call('HDEL', P .. 'host:' .. host, 'suspect', is_solo and 'suspect' or 'solo')
-end
-if token == '' then schedule(host) end
-return ARGV[4] == '0' and {} or peek(host, ARGV[4], is_solo)
+return {wanted > 0 and peek(host, wanted, is_solo) or {}, has_posted}

@@ -1,2 +1,6 @@
--- Adds to the totals, all at once, so that a histogram never disagrees with its count.  ARGV: pairs of name and increment.
-for i = 1, #ARGV, 2 do call('HINCRBY', P .. 'totals', ARGV[i], ARGV[i + 1]) end
+-- Adds to the totals, all at once, so that a histogram never disagrees with its count.
+-- args: call_id
+-- rest: increments(name, by)
+once(call_id, function()
+  for _, increment in ipairs(increments) do call('HINCRBY', P .. 'totals', increment.name, increment.by) end
+end)

@@ -1,10 +1,14 @@
 -- Looks through one page of a crawl's hosts for the one that is due first.
--- ARGV: crawl, cursor.  Returns {next cursor, wait (-1 if no host has work), host}.
+-- Returns {next cursor}, and if a host has work, also its wait and its name.
+-- args: crawl, cursor
 -- include: schedule
-local page = call('SSCAN', P .. 'hosts:' .. ARGV[1], ARGV[2], 'COUNT', 200)
-local earliest, first
-for _, host in ipairs(page[2]) do
-  local due = next_due(host, ARGV[1])
-  if due and (not earliest or due < earliest) then earliest, first = due, host end
+if crawl_state(crawl) ~= 'open' then return {'0'} end
+local next_cursor, hosts = unpack(call('SSCAN', P .. 'hosts:' .. crawl, cursor, 'COUNT', 200))
+local earliest, first = math.huge, nil
+for _, host in ipairs(hosts) do
+  for _, lane in ipairs(lanes_on(host, crawl)) do
+    local due = math.max(lane_due(lane, host) or math.huge, gate_opens(host), now)
+    if due < earliest then earliest, first = due, host end
+  end
 end
-return {page[1], earliest and earliest - now or -1, first or ''}
+return {next_cursor, first and earliest - now, first}

@@ -1,12 +1,9 @@
--- Ends some of a host's URLs in crawls that are closed. `expire` cannot, while the host is leased.
--- ARGV: host, token, most URLs.  Returns how many ended.
+-- Ends up to `limit` of a host's URLs in closed crawls, which `expire` cannot while the host is leased.
+-- Returns 1 if there may be more.
+-- args: host, token, limit:number
 -- include: drain
-local host = ARGV[1]
-for _, lane in ipairs(holds_lease(host, ARGV[2]) and call('ZRANGE', P .. 'lanes:' .. host, 0, -1) or {}) do
-  local crawl = crawl_of(lane)
-  if crawl_state(crawl) == 'closed' then
-    local ended = drain(host, crawl, 'E', call('HGET', P .. 'crawl:' .. crawl, 'closing'), tonumber(ARGV[3]))
-    if ended > 0 then return ended end
-  end
-end
-return 0
+local crawl = holds_lease(host, token) and call('SRANDMEMBER', P .. 'expiring:' .. host)
+if not crawl then return 0 end
+local verdict = crawl_state(crawl) == 'closed' and call('HGET', P .. 'crawl:' .. crawl, 'closing')
+if not verdict or drain(host, crawl, EXPIRED, verdict, limit) < limit then call('SREM', P .. 'expiring:' .. host, crawl) end
+return 1

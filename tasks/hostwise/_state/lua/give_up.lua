@@ -1,5 +1,4 @@
--- Ends some of a host's waiting URLs, in every crawl.
--- ARGV: host, token, outcome code, verdict, most URLs.  Returns how many ended.
+-- Ends up to `limit` of a host's waiting URLs, in every crawl. Returns how many.
+-- args: host, token, code, verdict, limit:number
 -- include: drain
-if not holds_lease(ARGV[1], ARGV[2]) then return 0 end
-return drain(ARGV[1], nil, ARGV[3], ARGV[4], tonumber(ARGV[5]))
+return holds_lease(host, token) and drain(host, nil, code, verdict, limit) or 0

@@ -1,15 +1,21 @@
--- Takes or renews the lease on a group of hosts (a domain or an address).
--- group:<name>  hash, expires: lease, lease_ends, next_start, waiting
--- ARGV: group, token, lease duration, gap between starts, '1' to renew only.
--- Returns {1, wait before the first start} or {0, hosts refused during this lease}.
+-- Takes the lease on a group of hosts, or puts the host in line for it. `gap` is the time between starts.
+-- Returns {'taken', wait before the first start}, {'in line', hosts in line}, or for a late renewal 'lease lost'.
+-- args: group, host, token, duration:number, gap:number, is_renewal:flag
 -- include: gate
-local key, token = P .. 'group:' .. ARGV[1], ARGV[2]
-local group = call('HMGET', key, 'lease', 'lease_ends', 'next_start')
-if group[1] ~= token then
-  if ARGV[5] == '1' then return {0, 0} end
-  if group[1] and tonumber(group[2]) > now then return {0, call('HINCRBY', key, 'waiting', 1)} end
+local key, line = P .. 'group:' .. group, P .. 'line:' .. group
+local lease, lease_ends, next_start = unpack(call('HMGET', key, 'lease', 'lease_ends', 'next_start'))
+if lease ~= token then
+  if is_renewal then return 'lease lost' end
+  local is_held = lease and tonumber(lease_ends) > now
+  -- A host that is in line has been called, even if it comes late. A newcomer goes to the back.
+  if is_held or (call('ZREM', line, host) == 0 and call('EXISTS', line) == 1) then
+    call('ZADD', line, 'NX', now, host)
+    call('ZADD', P .. 'lines', 'NX', now, group)
+    return {'in line', call('ZCARD', line)}
+  end
+  call('HSET', key, 'first_start', next_start or 0)
 end
 -- Should the holder die, its last request may start as late as the end of its lease.
-call('HSET', key, 'lease', token, 'lease_ends', now + ARGV[3], 'next_start', now + ARGV[3] + ARGV[4])
-keep_until(key, now + ARGV[3] + ARGV[4])
-return {1, group[1] == token and 0 or math.max(0, (tonumber(group[3]) or 0) - now)}
+call('HSET', key, 'lease', token, 'lease_ends', now + duration, 'next_start', now + duration + gap)
+keep_until(key, now + duration + gap)
+return {'taken', math.max(0, call('HGET', key, 'first_start') - now)}

@@ -1,8 +1,10 @@
--- ARGV: group, token, wait before the group's next start.
+-- Hands a group back. `wait` is the time before its next start.
+-- args: group, token, wait:number
 -- include: gate
-local key = P .. 'group:' .. ARGV[1]
-if call('HGET', key, 'lease') == ARGV[2] then
+local key = P .. 'group:' .. group
+if call('HGET', key, 'lease') == token then
   call('HDEL', key, 'lease', 'lease_ends')
-  call('HSET', key, 'next_start', now + ARGV[3] + 1, 'waiting', math.floor((call('HGET', key, 'waiting') or 0) / 2))
-  keep_until(key, now + ARGV[3] + 1)
+  call('HSET', key, 'next_start', now + wait + 1)
+  keep_until(key, now + wait + 1)
+  call('ZADD', P .. 'lines', 'XX', now, group)
 end

@@ -1,11 +1,10 @@
--- Ranks this partition's hosts: paused ones by how long they stay so, then by backlog, then those with only a pace.
--- ARGV: text that the name must hold, '1' for paused hosts only, how many to return, most hosts read from each index.
--- Returns {matches, {host, rank, ...}}.
-local search, wanted, most_read = ARGV[1], tonumber(ARGV[3]), tonumber(ARGV[4])
+-- Ranks the hosts whose name holds `search`: paused ones by how long they stay so, then by backlog, then those with
+-- only a pace. It reads at most `most_read` from each index. Returns {matches, {host, rank, ...}}.
+-- args: search, only_paused:flag, wanted:number, most_read:number
 local indexes = {{'blocked', now + 1}, {'suspended', now + 1}, {'backlog', 1}, {'paced', now + 1}}
 local listed, ranked, matches = {}, {}, 0
 
-for i = 1, ARGV[2] == '1' and 2 or 4 do
+for i = 1, only_paused and 2 or 4 do
   local key, taken = P .. indexes[i][1], {}
   local hosts = call('ZRANGE', key, '+inf', indexes[i][2], 'BYSCORE', 'REV', 'LIMIT', 0, most_read)
   if #hosts == most_read and (tonumber(call('ZSCORE', key, search)) or 0) >= indexes[i][2] then

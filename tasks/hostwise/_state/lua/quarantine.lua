@@ -1,3 +1,3 @@
--- ARGV: id, record, duration.
+-- args: id, record, duration:number
 -- include: marks
-put_in_quarantine(ARGV[1], ARGV[2], ARGV[3])
+put_in_quarantine(id, record, duration)

@@ -1,2 +1,3 @@
--- A script, so that it can share a round trip with others.  ARGV: key without its prefix.
-return call('HGETALL', P .. ARGV[1])
+-- A script, so that it can share a round trip with others. `key` has no prefix.
+-- args: key
+return call('HGETALL', P .. key)

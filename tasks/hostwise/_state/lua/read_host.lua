@@ -1,7 +1,8 @@
--- ARGV: host.  Returns {the gate's fields, backlog, 1 if leased, site records}.
+-- Returns {the gate's fields, backlog, its lease, when it is due, the end of its wait in a group's line, site records}.
+-- args: host
 -- include: gate
-local host = ARGV[1]
+local lease, eta, in_line_until = unpack(call('HMGET', P .. 'host:' .. host, 'lease', 'eta', 'in_line_until'))
 return {
-  gate_fields(host), call('ZSCORE', P .. 'backlog', host), call('HEXISTS', P .. 'host:' .. host, 'lease'),
-  call('HGETALL', P .. 'site:' .. host),
+  gate_fields(host), call('ZSCORE', P .. 'backlog', host), lease, call('ZSCORE', P .. 'due', host) or eta,
+  in_line_until, call('HGETALL', P .. 'site:' .. host),
 }

@@ -1,7 +1,7 @@
 -- Reads results from a position on, or finds the file that they have moved to.
 -- segments:<crawl>  sorted set of descriptions of files, by first position
--- ARGV: crawl, position, how many.  Returns {'redis', results} or {'file', description}.
-local crawl, position = ARGV[1], tonumber(ARGV[2])
+-- Returns {'redis', results} or {'file', description}.
+-- args: crawl, position:number, wanted:number
 local index = position - (tonumber(call('HGET', P .. 'crawl:' .. crawl, 'archived')) or 0)
-if index >= 0 then return {'redis', call('LRANGE', P .. 'log:' .. crawl, index, index + ARGV[3] - 1)} end
+if index >= 0 then return {'redis', call('LRANGE', P .. 'log:' .. crawl, index, index + wanted - 1)} end
 return {'file', call('ZRANGE', P .. 'segments:' .. crawl, position, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 1)[1]}

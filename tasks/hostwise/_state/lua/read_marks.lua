@@ -1,6 +1,6 @@
--- ARGV: id.  Returns {dead record, exhausted until, quarantine record, quarantined until, recent failures}.
+-- Returns {dead record, exhausted until, quarantine record, quarantined until, recent failures}.
+-- args: id
 -- include: marks
-local id = ARGV[1]
 local is_quarantined = marked_until('quarantine', id)
 return {
   call('HGET', P .. 'dead', id),

@@ -1,6 +1,8 @@
--- Merges changed cookies into a domain's jar.  ARGV: domain, lifetime, then pairs of name and record ('' deletes).
-local key = P .. 'cookies:' .. ARGV[1]
-for i = 3, #ARGV, 2 do
-  if ARGV[i + 1] == '' then call('HDEL', key, ARGV[i]) else call('HSET', key, ARGV[i], ARGV[i + 1]) end
+-- Merges changed cookies into a domain's jar.
+-- args: domain, lifetime:number
+-- rest: cookies(name, record:optional)
+local key = P .. 'cookies:' .. domain
+for _, cookie in ipairs(cookies) do
+  if cookie.record then call('HSET', key, cookie.name, cookie.record) else call('HDEL', key, cookie.name) end
 end
-call('PEXPIRE', key, ARGV[2])
+call('PEXPIRE', key, lifetime)

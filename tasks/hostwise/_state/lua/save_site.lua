@@ -2,10 +2,9 @@
 -- site:<host>      hash, expires: origin (or 'dns') to a record
 -- robots:<origin>  the compressed robots.txt, expires
 -- suspended        sorted set of hosts, by the time of the next try
--- ARGV: host, field, record, lifetime, robots.txt ('' for none), wait before the next try (0 if not suspended).
+-- args: host, field, record, lifetime:number, robots_txt:optional, suspended_for:number
 -- include: gate
-local host, lifetime, wait = ARGV[1], tonumber(ARGV[4]), tonumber(ARGV[6])
-call('HSET', P .. 'site:' .. host, ARGV[2], ARGV[3])
+call('HSET', P .. 'site:' .. host, field, record)
 keep_until(P .. 'site:' .. host, now + lifetime)
-if ARGV[5] ~= '' then call('SET', P .. 'robots:' .. ARGV[2], ARGV[5], 'PX', lifetime) end
-if wait > 0 then list_until(P .. 'suspended', host, now + wait) end
+if robots_txt then call('SET', P .. 'robots:' .. field, robots_txt, 'PX', lifetime) end
+if suspended_for > 0 then list_until(P .. 'suspended', host, now + suspended_for) end

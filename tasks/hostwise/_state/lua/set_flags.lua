@@ -1,12 +1,14 @@
--- Sets a crawl's controls in this partition.
--- ARGV: crawl, '1' to create it, then pairs of flag and value ('' clears the flag).
-local key = P .. 'crawl:' .. ARGV[1]
-if ARGV[2] ~= '1' and call('HEXISTS', key, 'revision') == 0 then return end
-for i = 3, #ARGV, 2 do
-  local flag, value = ARGV[i], ARGV[i + 1]
-  if value == '' then
-    call('HDEL', key, flag)
-  elseif flag ~= 'revision' or tonumber(value) > (tonumber(call('HGET', key, flag)) or 0) then
-    call('HSET', key, flag, value)
+-- Sets a crawl's controls in this partition, or clears those that have no value. The revision only rises.
+-- args: crawl, may_create:flag
+-- rest: flags(name, value:optional)
+-- include: controls
+local key = P .. 'crawl:' .. crawl
+if not may_create and call('HEXISTS', key, 'revision') == 0 then return end
+for _, flag in ipairs(flags) do
+  if not flag.value then
+    call('HDEL', key, flag.name)
+  elseif flag.name ~= 'revision' or tonumber(flag.value) > (tonumber(call('HGET', key, 'revision')) or 0) then
+    call('HSET', key, flag.name, flag.value)
   end
 end
+controls_changed(crawl)

@@ -1,14 +1,14 @@
--- Frees expired leases, and picks the hosts that need a wake-up.
--- ARGV: ETA horizon, most overdue wake-ups outstanding, most ETAs outstanding, first resend delay,
---       longest resend delay, extra patience before a resend, URLs to fetch singly after a crash,
---       time over which to spread the hosts that die again while fetching singly.
--- Returns {now, hosts that could use a slot now, {host, generation, ETA, ...}}.
+-- Frees expired leases, picks the hosts that need a wake-up, and calls those whose turn in a group has come.
+-- A resend waits `patience` longer than its delay. After a crash a host fetches `solo_urls` URLs singly, and hosts
+-- that die again meanwhile come back within `most_spread`.
+-- Returns {now, hosts that could use a slot now, {host, generation, ETA, ...}, {group, host to call, ...}}.
+-- args: horizon:number, most_overdue:number, most_etas:number, first_resend:number, longest_resend:number
+-- args: patience:number, solo_urls:number, most_spread:number
 -- include: schedule
-local horizon, most_overdue, most_etas = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
-local first_resend, longest_resend, patience = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
+-- include: groups
 local wakeups = {}
 
-local function hosts_in(key, from, to, limit)
+local function members_of(key, from, to, limit)
   if limit <= 0 then return {} end
   return call('ZRANGE', P .. key, from, to, 'BYSCORE', 'LIMIT', 0, limit)
 end
@@ -31,21 +31,21 @@ local function accuse(host)
   call('HINCRBY', key, 'deaths', 1)
   if on_trial and suspect == accused then call('HSET', key, 'guilty', 1) end
   -- Hosts that died together would wake together, and die together again.
-  local spread = tonumber(string.sub(redis.sha1hex(host .. now), 1, 6), 16) % (ARGV[8] + 1)
+  local spread = tonumber(string.sub(redis.sha1hex(host .. now), 1, 6), 16) % (most_spread + 1)
   if gate_opens(host) < now + spread then set_next_start(host, now + spread, '') end
 end
 
-for _, host in ipairs(hosts_in('leases', '-inf', now, 500)) do
+for _, host in ipairs(members_of('leases', '-inf', now, 500)) do
   call('ZREM', P .. 'leases', host)
   call('HDEL', P .. 'host:' .. host, 'lease')
   -- A page may have killed the worker. Fetching singly for a while shows which.
-  call('HSET', P .. 'host:' .. host, 'solo', ARGV[7])
+  call('HSET', P .. 'host:' .. host, 'solo', solo_urls)
   accuse(host)
   schedule(host)
 end
 
 -- A resend keeps its generation, so whichever copy arrives first starts the turn.
-for _, host in ipairs(hosts_in('resend', '-inf', now - patience, most_overdue)) do
+for _, host in ipairs(members_of('resend', '-inf', now - patience, most_overdue)) do
   local key = P .. 'host:' .. host
   send(host, tonumber(call('HGET', key, 'generation')), now, call('HINCRBY', key, 'resends', 1))
 end
@@ -63,12 +63,16 @@ local function wake(host)
   send(host, generation, eta, 0)
 end
 
-for _, host in ipairs(hosts_in('due', '-inf', now, most_overdue - call('ZCOUNT', P .. 'woken', '-inf', now))) do
+for _, host in ipairs(members_of('due', '-inf', now, most_overdue - call('ZCOUNT', P .. 'woken', '-inf', now))) do
   wake(host)
 end
-for _, host in ipairs(hosts_in('due', now + 1, now + horizon, most_etas - call('ZCARD', P .. 'woken'))) do
+for _, host in ipairs(members_of('due', now + 1, now + horizon, most_etas - call('ZCARD', P .. 'woken'))) do
   wake(host)
 end
 
--- include: demand
-return {now, demand(), wakeups}
+local called = {}
+for _, group in ipairs(members_of('lines', '-inf', now, most_overdue)) do
+  local host = call_next_host(group)
+  if host then called[#called + 1], called[#called + 2] = group, host end
+end
+return {now, demand(), wakeups, called}

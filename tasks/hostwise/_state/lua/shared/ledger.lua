@@ -1,53 +1,102 @@
 -- A crawl's account of its URLs in this partition. <crawl> is the crawl's id.
--- crawl:<crawl>  hash: revision, paused, halted, halted:<handler>, closes_at, closing (a verdict),
---                and the counters waiting, logged, archived, superseded, jobs, n:<outcome code>
--- urls:<crawl>   hash, URL id to one of
---                  W<entry>           waiting
---                  F<code><position>  finished; <position> is its result's place in the log
---                  S<code><position>  set aside at admission, so a later offer is judged afresh
--- encores:<crawl>  hash, URL id to the entry with which a waiting URL is queued once more
--- log:<crawl>    list of results, each the MessagePack pair [entry, verdict]. Its head moves to files.
+-- crawl:<crawl>    hash of controls: revision, paused, halted, halted:<handler>, resumed:<halt flag>, closes_at,
+--                  closing (a verdict), reports_idle; and of counters: waiting, logged, archived, superseded, jobs,
+--                  idled, n:<outcome code>
+-- urls:<crawl>     hash, URL id to WAITING .. entry, or to FINISHED or SET_ASIDE .. outcome code .. place in the log
+-- log:<crawl>      list of results, each the MessagePack pair [entry, verdict]. Its head moves to files.
+-- log_lengths      sorted set of the crawls whose log has grown, by its length
+-- unfinished       hash, each crawl that has waiting URLs or jobs, to its waiting URLs
+-- include: outbox
 
-local flags_of = {}
+-- A URL that was set aside never got past admission, so a later offer is judged afresh.
+local WAITING, FINISHED, SET_ASIDE = 'W', 'F', 'S'
+local EXPIRED = 'E'  -- the outcome's code
+
+local controls_of = {}
+-- Returns 'deleted', 'closed', 'held', or 'open' and the crawl's revision.
 local function crawl_state(crawl)
-  local flags = flags_of[crawl] or call('HMGET', P .. 'crawl:' .. crawl, 'revision', 'paused', 'halted', 'closes_at')
-  flags_of[crawl] = flags
-  if not flags[1] then return 'deleted' end
-  if flags[4] and tonumber(flags[4]) <= now then return 'closed' end
-  if flags[2] or flags[3] then return 'held' end
-  return 'open', flags[1]
+  local controls = controls_of[crawl] or call('HMGET', P .. 'crawl:' .. crawl, 'revision', 'paused', 'halted', 'closes_at')
+  controls_of[crawl] = controls
+  local revision, paused, halted, closes_at = unpack(controls)
+  if not revision then return 'deleted' end
+  if closes_at and tonumber(closes_at) <= now then return 'closed' end
+  if paused or halted then return 'held' end
+  return 'open', revision
+end
+
+-- A hash, URL id to the entry with which a waiting URL is queued again once it has been fetched.
+local function refetches_key(crawl)
+  return P .. 'encores:' .. crawl
+end
+
+-- The entry in a value of urls:<crawl>, if the URL is waiting.
+local function waiting_entry(stored)
+  return stored and string.sub(stored, 1, 1) == WAITING and string.sub(stored, 2)
+end
+
+-- Notes whether the crawl has work left here. `idled` tells one end of its work from the next.
+local function take_stock(crawl)
+  local key = P .. 'crawl:' .. crawl
+  local waiting, jobs, reports_idle = unpack(call('HMGET', key, 'waiting', 'jobs', 'reports_idle'))
+  if (tonumber(waiting) or 0) + (tonumber(jobs) or 0) > 0 then
+    call('HSET', P .. 'unfinished', crawl, waiting or 0)
+  else
+    call('HDEL', P .. 'unfinished', crawl)
+    if reports_idle then post(cmsgpack.pack({'idle', crawl, call('HINCRBY', key, 'idled', 1)})) end
+  end
 end
 
 local function count(crawl, counter, by)
-  return call('HINCRBY', P .. 'crawl:' .. crawl, counter, by)
+  local total = call('HINCRBY', P .. 'crawl:' .. crawl, counter, by)
+  if counter == 'waiting' and total > 0 then
+    call('HSET', P .. 'unfinished', crawl, total)
+  elseif (counter == 'waiting' or counter == 'jobs') and by ~= 0 and (total == 0 or total == by) then
+    take_stock(crawl)
+  end
+  return total
 end
 
--- Each result is {id, outcome code, entry, verdict}. Returns the position of the first.
-local function log_results(crawl, state, results)
+-- Every result passes through here. Each is a table of id, code, entry and verdict, and gains its `position`.
+local function log_results(crawl, kind, results)
   local first = count(crawl, 'logged', #results) - #results
   local records, pointers, by_code = {}, {}, {}
   for i, result in ipairs(results) do
-    local code = result[2]
-    records[i] = '\146' .. result[3] .. result[4]
-    pointers[2 * i - 1], pointers[2 * i] = result[1], state .. code .. (first + i - 1)
-    by_code[code] = (by_code[code] or 0) + 1
+    result.position = first + i - 1
+    records[i] = packed_array(result.entry, result.verdict)
+    pointers[2 * i - 1], pointers[2 * i] = result.id, kind .. result.code .. result.position
+    by_code[result.code] = (by_code[result.code] or 0) + 1
   end
-  call('RPUSH', P .. 'log:' .. crawl, unpack(records))
+  call('ZADD', P .. 'log_lengths', call('RPUSH', P .. 'log:' .. crawl, unpack(records)), crawl)
   call('HSET', P .. 'urls:' .. crawl, unpack(pointers))
   for code, n in pairs(by_code) do
     count(crawl, 'n:' .. code, n)
     call('HINCRBY', P .. 'totals', 'n:' .. code, n)
   end
-  return first
+  tell_waiters(crawl, results)
 end
 
--- Gives waiting URLs their results, each {id, outcome code, nil, verdict}. Returns the position of the first.
-local function finish(crawl, results)
-  local ids = {}
-  for i, result in ipairs(results) do ids[i] = result[1] end
-  for i, waiting in ipairs(call('HMGET', P .. 'urls:' .. crawl, unpack(ids))) do
-    results[i][3] = string.sub(waiting, 2)
+-- Gives each result the entry with which its URL waits. Returns those whose URL does.
+local function with_entries(crawl, results)
+  local ids, found = {}, {}
+  for i, result in ipairs(results) do ids[i] = result.id end
+  for i, stored in ipairs(#ids > 0 and call('HMGET', P .. 'urls:' .. crawl, unpack(ids)) or {}) do
+    results[i].entry = waiting_entry(stored)
+    if results[i].entry then found[#found + 1] = results[i] end
   end
-  count(crawl, 'waiting', -#results)
-  return log_results(crawl, 'F', results)
+  return found
+end
+
+-- Ends waiting URLs, each a table of id, code and verdict. Returns the results that were logged.
+local function finish(crawl, endings)
+  local results = with_entries(crawl, endings)
+  if #results > 0 then
+    log_results(crawl, FINISHED, results)
+    count(crawl, 'waiting', -#results)
+  end
+  return results
+end
+
+local function set_aside(crawl, results)
+  log_results(crawl, SET_ASIDE, results)
+  take_stock(crawl)
 end

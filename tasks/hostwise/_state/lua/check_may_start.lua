@@ -1,0 +1,27 @@
+-- The check before a request: may this turn start requests on its host for the next moment?
+-- `booked` is the time to keep free for those starts, and `patience` the longest wait that the turn would sleep through.
+-- Returns {now, 'lease lost', 'blocked', 'crawl stopped', or the wait before starting}.
+-- args: host, token, crawl, booked:number, patience:number
+-- include: gate
+-- include: ledger
+local SLOT_LENGTH = 100
+if call('HGET', P .. 'host:' .. host, 'lease') ~= token then return {now, 'lease lost'} end
+local key = P .. 'gate:' .. host
+local blocked_until, next_start, paced_by, turn_slot =
+  unpack(call('HMGET', key, 'blocked_until', 'next_start', 'paced_by', 'turn_slot'))
+if (tonumber(blocked_until) or 0) > now then return {now, 'blocked'} end
+if crawl_state(crawl) ~= 'open' then return {now, 'crawl stopped'} end
+-- A turn spaces its own starts more exactly than its booking does.
+if paced_by ~= token and (tonumber(next_start) or 0) > now then
+  -- Other clients book ahead, so the turn must too, or a busy one would starve it.
+  local slot = tonumber(turn_slot) or 0
+  if slot + SLOT_LENGTH < now then
+    slot = tonumber(next_start)
+    if slot - now > patience then return {now, slot - now} end
+    call('HSET', key, 'turn_slot', slot)
+    set_next_start(host, slot + SLOT_LENGTH + booked, '')
+  end
+  return {now, math.max(slot - now, 0)}
+end
+if booked > 0 then set_next_start(host, now + booked, token) end
+return {now, 0}

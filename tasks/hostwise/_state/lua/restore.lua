@@ -1,0 +1,22 @@
+-- Makes sure that some of a host's waiting URLs are in a lane, and that the host is in the schedule.
+-- Returns the number that were in no lane.
+-- args: crawl, host
+-- rest: urls(id, not_before:number)
+-- include: schedule
+if crawl_state(crawl) == 'deleted' then return 0 end
+local restored, backlog = 0, 0
+for _, url in ipairs(urls) do
+  local entry = waiting_entry(call('HGET', P .. 'urls:' .. crawl, url.id))
+  local lane = entry and lane_of(crawl, entry)
+  if entry and (call('ZSCORE', later_key(lane, host), url.id) or call('LPOS', ready_key(lane, host), url.id)) then
+    activate(lane, host)
+  elseif entry then
+    put_in_lane(crawl, host, url.id, entry, url.not_before)
+    restored = restored + 1
+  end
+end
+for _, lane in ipairs(lanes_on(host)) do backlog = backlog + lane_length(lane, host) end
+if backlog > 0 then call('ZADD', P .. 'backlog', backlog, host) end
+call('SADD', P .. 'hosts:' .. crawl, host)
+schedule(host)
+return restored

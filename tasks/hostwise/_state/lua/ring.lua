@@ -1,0 +1,7 @@
+-- Tells one of the processes that wait at a bell to look at some partitions now. Runs on the deployment's keys.
+-- bell:<name>  list, expires: partitions, with commas between
+-- args: name, partitions
+local key = P .. 'bell:' .. name
+call('LPUSH', key, partitions)
+call('LTRIM', key, 0, 63)
+call('EXPIRE', key, 5)
