@@ -104,7 +104,7 @@ def _entry_of(request: Request, common_meta: Mapping[str, Any] | None) -> Entry:
     meta = encode_meta(request.meta)
     if common_meta:
         meta = encode_meta({**common_meta, **(request.meta or {})})
-    headers = _checked_headers(request.headers)
+    headers = checked_headers(request.headers)
     body, implied_type = _encoded_body(request)
     content_type = headers.pop("Content-Type", implied_type)
     return Entry(
@@ -132,7 +132,7 @@ def _checked_name(field: str, text: object) -> str | None:
     return text
 
 
-def _checked_headers(headers: object) -> CaseInsensitiveDict[str]:
+def checked_headers(headers: object) -> CaseInsensitiveDict[str]:
     """No message quotes a header: even a malformed name may be a secret."""
     if not isinstance(headers, Mapping | None):
         raise UsageError(f"headers must be a mapping, not {type(headers).__name__}")

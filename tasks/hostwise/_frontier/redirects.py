@@ -43,14 +43,17 @@ class Redirects:
 
     def follow(
         self, queued: Queued, crawl: CrawlRules, exchange: Exchange, verdict: Verdict, *, has_new_cookie: bool
-    ) -> Change:
-        """Targets go to the front: a signed URL may expire, and other pages may need a consent page's cookie."""
+    ) -> Change | None:
+        """Fill in the verdict, or return the change that sends the request again.
+
+        Targets go to the front: a signed URL may expire, and other pages may need a consent page's cookie.
+        """
         entry = queued.entry
         try:
             onward = redirected(entry, exchange.status, _target(entry.url, exchange.headers.get("location")))
         except BadUrl as error:
             verdict.outcome, verdict.reason = "http_error", f"bad Location: {error}"
-            return leases.end(queued, verdict)
+            return None
         verdict.redirect_to, verdict.redirect_id = onward.url, onward.special_id
         if entry.headers is not None and keeps_headers(entry.url, onward.url):
             onward.headers = self._state.frontier.headers_of(crawl.id, entry)
@@ -72,7 +75,7 @@ class Redirects:
         elif not self._return_to(onward, crawl) and again.attempts <= _WAITS_FOR_A_COMMIT:
             again.got_cookie = True
             return leases.defer(queued, again, 1.0)
-        return leases.end(queued, verdict, leases.ALIVE)
+        return None
 
     def _may_return(self, target: str, visits: int, got_cookie: bool) -> bool:
         """With a new cookie to show, coming back to a URL is no loop. Another page's chain may have got it for us."""

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from fnmatch import translate
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from hostwise._settings.model import Backoff, Http, Politeness, Settings, given
 from hostwise._settings.values import import_object
 from hostwise._web.robots import agent_token
 from hostwise._web.urls import BadUrl, host_of, normalize
-from hostwise_backoff._inner import Curve
+from hostwise_backoff._inner import Curve, HostPatterns, is_glob
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +42,7 @@ def normalize_pattern(pattern: str) -> str:
         raise UsageError(f'bad setting hosts."{pattern}": expected a host name or a glob, with no scheme or port')
     if pattern.startswith("*.") and "*" not in pattern[2:] and not pattern.isascii():
         return "*." + normalize_host(pattern[2:])
-    return pattern.lower() if "*" in pattern or "?" in pattern else normalize_host(pattern)
+    return pattern.lower() if is_glob(pattern) else normalize_host(pattern)
 
 
 class PerHost:
@@ -51,15 +50,11 @@ class PerHost:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        globs = sorted((pattern for pattern in settings.hosts if "*" in pattern or "?" in pattern), key=len)
-        self._globs = [(pattern, re.compile(translate(pattern))) for pattern in globs]
+        self._patterns = HostPatterns(settings.hosts)
         self._combine = lru_cache(maxsize=4096)(self._combine_uncached)
 
     def __call__(self, host: str) -> HostSettings:
-        patterns = [pattern for pattern, glob in self._globs if glob.match(host)]
-        if host in self._settings.hosts:
-            patterns.append(host)
-        return self._combine(tuple(patterns))
+        return self._combine(self._patterns.matching(host))
 
     def check(self) -> list[str]:
         """Fail on a file, an adapter or a hook that is missing. Return warnings about backoff that would do nothing."""

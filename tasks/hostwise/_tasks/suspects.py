@@ -8,20 +8,21 @@ import random
 
 from gevent.lock import Semaphore
 
+from hostwise._settings.model import Settings
 from hostwise._state.leases import Lease
-from hostwise._state.wakeups import Wakeups
+from hostwise._state.state import State
 
 _WAIT_FOR_TRIAL = (0.5, 2.0)
 
 
 class Suspects:
-    def __init__(self, wakeups: Wakeups) -> None:
-        self._wakeups = wakeups
+    def __init__(self, state: State, settings: Settings) -> None:
+        self._state, self._wakeups, self._rules = state, state.wakeups, settings.quarantine
         self._on_trial: tuple[str, bytes] | None = None
         self._deciding = Semaphore()
 
     def admit(self, lease: Lease) -> bool:
-        """Return whether the turn may run now, or hand its lease back. Leaves `lease.suspect` set only if guilty."""
+        """Return whether the turn may run now, or hand its lease back."""
         if lease.suspect is None:
             return True
         with self._deciding:
@@ -29,8 +30,10 @@ class Suspects:
                 lease.release(random.uniform(*_WAIT_FOR_TRIAL), lease.notes)
                 return False
             self._on_trial = (lease.host, lease.suspect)
-            if not self._wakeups.begin_trial(lease.host, lease.suspect):
-                lease.suspect = None
+            was_fatal = self._wakeups.begin_trial(lease.host, lease.suspect)
+        crawl_id, _, id = lease.suspect.partition(b":")
+        if was_fatal and (entry := self._state.frontier.waiting_entry(crawl_id.decode(), lease.host, id)):
+            self._state.marks.strike(entry, "a worker died while fetching it", self._rules)
         return True
 
     def turn_ended(self, host: str) -> None:

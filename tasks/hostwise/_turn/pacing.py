@@ -2,15 +2,18 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Protocol
 
 import gevent
 from gevent.lock import Semaphore
 
 from hostwise._settings.per_host import HostSettings
 from hostwise._state.leases import Denial, Lease
-from hostwise._turn.node import Node
-from hostwise_backoff._inner import Block, Call, Pace, Pacer
+from hostwise._state.state import State
+from hostwise._turn.redis_retry import RedisRetry
+from hostwise_backoff._inner import Answer, Block, Call, Pace, Pacer, RuleSet, Signal
 
 log = logging.getLogger("hostwise")
 
@@ -18,7 +21,17 @@ log = logging.getLogger("hostwise")
 _CHECK_HOLDS_FOR = 0.09
 # A sleeping greenlet is cheaper than a message, up to about here.
 LONGEST_SLEEP = 3.0
+_LONGEST_DOZE = 1.0  # between looks at the worker's signals
 _STALE_CHECKS_THAT_WARN = 20
+
+
+class WorkerSignals(Protocol):
+    """What a worker tells its running turns."""
+
+    @property
+    def is_stopping(self) -> bool: ...
+    @property
+    def rules(self) -> RuleSet: ...
 
 
 class HandBack(Exception):
@@ -26,16 +39,27 @@ class HandBack(Exception):
 
 
 class Pacing:
-    def __init__(self, node: Node, lease: Lease, host: HostSettings) -> None:
+    def __init__(
+        self,
+        state: State,
+        retry: RedisRetry,
+        lease: Lease,
+        host: HostSettings,
+        rules: RuleSet,
+        worker: WorkerSignals,
+        *,
+        time_slice: float,
+    ) -> None:
+        """`rules` are those from before the lease was taken."""
         self.ended_because: str | None = None
-        self.is_blocked = False  # by a signal in this turn
-        self._node, self._lease, self._host = node, lease, host
-        self._now = node.state.now
-        self._learns = host.politeness.learn
-        self._crawl_delay, self._floor = 0.0, host.politeness.delay
-        self._pacer = Pacer(lease.gate.pace, floor=self._floor, curve=host.curve)
-        self.gap = self._gap_now()
-        self._slice_ends = time.monotonic() + node.settings.turn.slice
+        self.now = state.now  # on Redis's clock
+        self._gates, self._database, self._retry = state.gates, state.database, retry
+        self._lease, self._host, self._worker = lease, host, worker
+        self._rules, self._gate, self._crawl_delay = rules, lease.gate, 0.0
+        self.delay, self.connections = self._limits()
+        self._pace_anew(lease.gate.pace)
+        self._slice_ends = time.monotonic() + time_slice
+        self._is_uninterrupted = False
         self._last_start = float("-inf")
         self._not_before = 0.0
         self._cleared = (float("-inf"), "")  # when, and for which crawl
@@ -44,16 +68,33 @@ class Pacing:
     def end(self, reason: str) -> None:
         self.ended_because = self.ended_because or reason
 
-    def end_by_block(self, cause: str) -> None:
-        self.is_blocked = True
-        self.end(f"blocked: {cause}")
-
     def obey_crawl_delay(self, seconds: float) -> None:
         if seconds != self._crawl_delay:
-            self._crawl_delay, self._floor = seconds, max(seconds, self._host.politeness.delay)
-            self._pacer = Pacer(self._pacer.snapshot(), floor=self._floor, curve=self._host.curve)
-            self.gap = self._gap_now()
-            self._node.patiently(lambda: self._node.state.database.run_many(self.saving(only_news=True)))
+            self._crawl_delay = seconds
+            self._pace_anew(self._pacer.snapshot())
+            if seconds != self._gate.crawl_delay:
+                self._retry(lambda: self._database.run_many(self.saving()))
+
+    def follow_rules(self) -> None:
+        """Take up what an operator has changed since the turn began."""
+        if self._worker.rules is not self._rules:
+            self._rules, gate = self._worker.rules, self._gates.read(self._lease.host)
+            is_forgotten, self._gate = gate.pace_resets != self._gate.pace_resets, gate
+            self.delay, connections = self._limits()
+            self._pace_anew(None if is_forgotten else self._pacer.snapshot())
+            if connections != self.connections:
+                self.end("its connections were changed")
+
+    @contextmanager
+    def uninterrupted(self) -> Iterator[None]:
+        """Neither a long gap nor the end of the time slice ends the turn meanwhile."""
+        self._is_uninterrupted = True
+        try:
+            yield
+        finally:
+            self._is_uninterrupted = False
+            # Otherwise a login that outlasts its slice would be followed by no page, turn after turn.
+            self._slice_ends = max(self._slice_ends, time.monotonic() + self.wait_left() + 1)
 
     def hold_off(self, seconds: float) -> None:
         self._not_before = max(self._not_before, time.monotonic() + seconds)
@@ -63,25 +104,26 @@ class Pacing:
 
     def delay_left(self) -> float:
         """What is left of `politeness.delay`, the one part of the gap that a group shares."""
-        return max(0.0, self._last_start + self._host.politeness.delay - time.monotonic())
+        return max(0.0, self._last_start + self.delay - time.monotonic())
 
     def has_started(self) -> bool:
         return self._last_start > float("-inf")
 
     def is_over(self) -> bool:
-        if self._node.is_stopping:
+        self.follow_rules()
+        if self._worker.is_stopping:
             self.end("worker stopping")
-        elif time.monotonic() > self._slice_ends:
+        elif time.monotonic() > self._slice_ends and not self._is_uninterrupted:
             self.end("time slice over")
         return self.ended_because is not None
 
     def approach(self) -> None:
         """Sleep through a short gap, or hand back. Called before connecting, so no connection idles."""
         while not self.is_over() and (self.gap or self._not_before) and (wait := self.wait_left()) > 0:
-            if wait > LONGEST_SLEEP:
+            if wait > LONGEST_SLEEP and not self._is_uninterrupted:
                 self.end("not due yet")
             else:
-                time.sleep(wait)
+                time.sleep(min(wait, _LONGEST_DOZE))
         if self.ended_because:
             raise HandBack
 
@@ -98,7 +140,7 @@ class Pacing:
                     self._last_start = now
                     if self.gap:
                         gevent.get_hub().loop.run_callback(self._written)
-                    return self._now()
+                    return self.now()
                 if (checks := checks + 1) == _STALE_CHECKS_THAT_WARN and checked_at > self._not_before:
                     log.warning("%s waits: Redis's answers must arrive within 90 ms, and do not", self._lease.host)
                 self._check(crawl_id)
@@ -107,27 +149,32 @@ class Pacing:
         """No request was written, but the host was bothered all the same."""
         self._last_start = time.monotonic()
 
-    def answered(self, started: float, status: int, latency: float, headers: Mapping[str, str]) -> None:
-        if self._learns:
-            self._pacer.answered(started=started, now=self._now(), status=status, latency=latency, headers=headers)
-            self.gap = self._gap_now()
+    def answered(self, started: float, answer: Answer, latency: float, headers: Mapping[str, str]) -> None:
+        self._pacer.answered(started=started, now=(now := self.now()), answer=answer, latency=latency, headers=headers)
+        self.gap = self._pacer.gap(now)
 
-    def throttled(self, started: float, headers: Mapping[str, str], block: Block, *, is_new: bool) -> None:
-        if self._learns:
-            self._pacer.throttled(started=started, now=self._now(), headers=headers, block=block, is_new=is_new)
-            self.gap = self._gap_now()
+    def throttled(
+        self, started: float, signal: Signal, headers: Mapping[str, str], block: Block, *, is_new: bool
+    ) -> None:
+        now = self.now()
+        self._pacer.throttled(started=started, now=now, signal=signal, headers=headers, block=block, is_new=is_new)
+        self.gap = self._pacer.gap(now)
 
-    def saving(self, *, only_news: bool = False) -> list[Call]:
-        """The call that shares what this turn has learned, if anything. News is what changes others' gaps."""
-        gate = self._lease.gate
-        pace = self._pacer.snapshot() if self._learns else gate.pace
-        is_same = _interval(pace) == _interval(gate.pace) if only_news else pace == gate.pace
-        if is_same and self._crawl_delay == gate.crawl_delay:
+    def saving(self) -> list[Call]:
+        """The call that shares what this turn has learned, if anything."""
+        gate, pace = self._gate, self._pacer.snapshot()
+        if pace == gate.pace and self._crawl_delay == gate.crawl_delay:
             return []
-        return [self._node.state.gates.pace_call(self._lease.host, pace, self._crawl_delay)]
+        return [self._gates.pace_call(self._lease.host, pace, self._crawl_delay, resets=gate.pace_resets)]
 
-    def _gap_now(self) -> float:
-        return self._pacer.gap(self._now()) if self._learns else self._floor
+    def _limits(self) -> tuple[float, int]:
+        rule, configured = self._rules.for_host(self._lease.host), self._host.politeness
+        return configured.delay if rule.delay is None else rule.delay, rule.connections or configured.connections
+
+    def _pace_anew(self, saved: Pace | None) -> None:
+        floor = max(self.delay, self._crawl_delay)
+        self._pacer = Pacer(saved, floor=floor, curve=self._host.curve, learns=self._host.politeness.learn)
+        self.gap = self._pacer.gap(self.now())
 
     def _written(self) -> None:
         """Count the gap from after the write: if we lost the CPU just before it, the host would see a short one."""
@@ -142,7 +189,3 @@ class Pacing:
             self.hold_off(wait)
         else:
             self._cleared = (checked_at, crawl_id)
-
-
-def _interval(pace: Pace | None) -> float:
-    return pace.interval if pace else 0.0

@@ -1,121 +1,169 @@
-"""The store and links stages: a final answer gets its WARC record, its links are read, and it has a verdict.
+"""The store and links stages: a final response gets its WARC record, its links are read, and it has a verdict.
 
-A turn brings its answers here in batches, just before it commits. Doing one job for several pages in a row keeps the
-CPU's caches warm, and they share one write.
+A turn brings its responses here in batches, just before it commits. Doing one job for several pages in a row keeps
+the CPU's caches warm, and they share one write.
 """
 
+import logging
+
+from hostwise._errors import StorageError
 from hostwise._frontier.discovery import Discovery
 from hostwise._frontier.redirects import Redirects
-from hostwise._model.records import Mark, Role, Verdict
-from hostwise._settings.per_host import HostSettings
+from hostwise._model.decision import Kind
+from hostwise._model.records import Mark, Outcome, Role, Verdict
+from hostwise._net.exchange import Exchange
 from hostwise._state import leases
 from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.leases import Change
-from hostwise._turn.answers import Answer, after_stage_failure
-from hostwise._turn.classify import Meaning
-from hostwise._turn.node import Node
-from hostwise._turn.pacing import Pacing
+from hostwise._turn.own_trouble import own_cause
+from hostwise._turn.redis_retry import RedisRetry
+from hostwise._turn.stage_failures import StageFailures
+from hostwise._turn.store import WarcStore
+from hostwise._turn.visit import Fetched
 from hostwise._warc.records import Capture, Revisit, payload_digest
 from hostwise_backoff._inner import REDIS_ERRORS
 
+log = logging.getLogger("hostwise")
+
 _LONGEST_KEPT_HEADER = 1024
+_NO_PAGE: dict[Kind, Outcome] = {Kind.DEAD: "dead", Kind.DENIED: "denied"}
+_UNVERIFIED = "the certificate was not checked (http.verify)"
 
 
 class Recorder:
-    def __init__(self, node: Node, host: HostSettings, pacing: Pacing, discovery: Discovery) -> None:
-        self._node, self._pacing, self._discovery = node, pacing, discovery
-        self._redirects = Redirects(node.state, node.admission, host.http.max_redirects)
-        self._outages = node.outages
+    def __init__(
+        self,
+        store: WarcStore,
+        retry: RedisRetry,
+        discovery: Discovery,
+        redirects: Redirects,
+        failures: StageFailures,
+        *,
+        verifies: bool,
+    ) -> None:
+        self._store, self._retry, self._discovery, self._redirects = store, retry, discovery, redirects
+        self._failures, self._verifies = failures, verifies
+        self._outages = retry.outages
+        self._evidence: list[Exchange] = []
 
-    def record(self, answers: list[Answer]) -> list[Change]:
-        """Make the records readable, then admit the links. A crash before the commit then only repeats work."""
-        verdicts = [_verdict(answer) for answer in answers]
+    def keep_as_evidence(self, exchange: Exchange) -> None:
+        """It has no result of its own, and is archived with the next batch."""
+        self._evidence.append(exchange)
+
+    def record(self, batch: list[Fetched], spare: float) -> list[Change]:
+        """Make the records readable, then admit the links. A crash before the commit then only repeats work.
+
+        `spare` is how long the turn would be idle anyway.
+        """
+        evidence, self._evidence = self._evidence, []
         try:
-            self._store([pair for pair in zip(answers, verdicts, strict=True) if pair[1].outcome != "refused"])
-        except Exception as error:
-            return [self._failed("store", answer, error, Verdict("gave_up")) for answer in answers]
-        if self._outages != self._node.outages:
-            self._outages = self._node.outages
-            self._discovery.forget_offered()
-        changes = [self._conclude(answer, verdict) for answer, verdict in zip(answers, verdicts, strict=True)]
-        self._node.patiently(self._discovery.admit_found)
-        return changes
+            return self._record(batch, evidence, spare) if batch or evidence else []
+        finally:
+            for exchange in (*evidence, *(fetched.exchange for fetched in batch)):
+                exchange.close()
 
-    def _store(self, wanted: list[tuple[Answer, Verdict]]) -> None:
-        self._node.raise_sync_failure()
-        locations = self._node.warc.append([_capture(answer, verdict) for answer, verdict in wanted])
-        self._node.warc.confirm(locations)
-        for (_, verdict), location in zip(wanted, locations, strict=True):
+    def _record(self, batch: list[Fetched], evidence: list[Exchange], spare: float) -> list[Change]:
+        verdicts = [_verdict(fetched) for fetched in batch]
+        wanted = [pair for pair in zip(batch, verdicts, strict=True) if pair[1].outcome != "refused"]
+        captures = [_capture(exchange, "GET", payload_digest(exchange.raw_body)) for exchange in evidence]
+        captures += [_page_capture(fetched, verdict) for fetched, verdict in wanted]
+        try:
+            locations = self._store.write(captures, spare)
+        except Exception as error:
+            if own_cause(error):
+                raise
+            if not batch or not isinstance(error, StorageError):
+                log.exception("a record was not stored")
+            return [self._failed("store", fetched, error, Verdict("gave_up")) for fetched in batch]
+        for (_, verdict), location in zip(wanted, locations[len(evidence) :], strict=True):
             verdict.warc = location
 
-    def _conclude(self, answer: Answer, verdict: Verdict) -> Change:
-        queued, status = answer.queued, answer.exchange.status
-        if answer.means is Meaning.DEAD:
-            return leases.end(queued, verdict, leases.dead(Mark.on(queued.entry, f"HTTP {status}", answer.at, status)))
-        if verdict.outcome == "http_error":
-            return leases.end(queued, verdict)
+        if self._outages != self._retry.outages:
+            self._outages = self._retry.outages
+            self._discovery.forget_offered()
+        changes = [self._conclude(fetched, verdict) for fetched, verdict in zip(batch, verdicts, strict=True)]
+        self._retry(self._discovery.admit_found)
+        return changes
+
+    def _conclude(self, fetched: Fetched, verdict: Verdict) -> Change:
+        queued, kind = fetched.queued, fetched.decision.kind
         try:
-            if answer.means is Meaning.REDIRECT:
-                return self._node.patiently(
-                    lambda: self._redirects.follow(
-                        queued, answer.crawl, answer.exchange, verdict, has_new_cookie=answer.has_new_cookie
-                    )
-                )
-            if answer.means is Meaning.PAGE:
-                self._node.patiently(lambda: self._discovery.read(queued.entry, answer.crawl, answer.exchange, verdict))
+            if change := self._retry(lambda: self._follow(fetched, verdict)):
+                return change
         except CrawlDeleted:
             pass  # its commit will change nothing, and other crawls' pages in the batch still count
         except REDIS_ERRORS:
             raise
         except Exception as error:
-            return self._failed("links", answer, error, verdict)
-        return leases.end(queued, verdict, leases.ALIVE)
+            return self._failed("links", fetched, error, verdict)
+        mark = b"" if verdict.outcome in ("http_error", "denied") else leases.ALIVE
+        if kind is Kind.DEAD:
+            mark = leases.dead(Mark.on(queued.entry, fetched.decision.reason, verdict.at or 0, verdict.status))
+        if not self._verifies and queued.entry.url.startswith("https:"):
+            verdict.reason = f"{verdict.reason}; {_UNVERIFIED}" if verdict.reason else _UNVERIFIED
+        return leases.end(queued, verdict, mark)
 
-    def _failed(self, stage: str, answer: Answer, error: Exception, ending: Verdict) -> Change:
-        ending.attempts = answer.queued.entry.attempts + 1
-        mark = leases.ALIVE if answer.means is Meaning.PAGE else b""
-        return after_stage_failure(self._node, self._pacing, stage, answer.queued, error, ending, mark)
+    def _follow(self, fetched: Fetched, verdict: Verdict) -> Change | None:
+        """Queue what the response leads to. Return a change only if the request must be sent again."""
+        queued, crawl, exchange = fetched.queued, fetched.crawl, fetched.exchange
+        if fetched.decision.kind is Kind.PAGE:
+            self._discovery.read(queued.entry, crawl, exchange, verdict)
+        elif fetched.decision.kind is Kind.REDIRECT:
+            return self._redirects.follow(queued, crawl, exchange, verdict, has_new_cookie=fetched.has_new_cookie)
+        return None
+
+    def _failed(self, stage: str, fetched: Fetched, error: Exception, ending: Verdict) -> Change:
+        ending.attempts = fetched.queued.entry.attempts + 1
+        mark = leases.ALIVE if fetched.decision.kind is Kind.PAGE else b""
+        return self._failures.apply_policy(stage, fetched.queued, error, ending, mark)
 
 
-def _verdict(answer: Answer) -> Verdict:
-    entry, exchange, means = answer.queued.entry, answer.exchange, answer.means
+def _verdict(fetched: Fetched) -> Verdict:
+    entry, exchange, kind = fetched.queued.entry, fetched.exchange, fetched.decision.kind
     headers, previous = exchange.headers, entry.previous
     content_type = headers.get("content-type")
-    verdict = Verdict("fetched", None, exchange.status, entry.attempts + 1, answer.at, _kept(content_type))
+    verdict = Verdict("fetched", None, exchange.status, entry.attempts + 1, exchange.started_at, _kept(content_type))
     verdict.digest = payload_digest(exchange.raw_body)
     verdict.etag, verdict.last_modified = _kept(headers.get("etag")), _kept(headers.get("last-modified"))
-    if means is Meaning.PAGE:
-        if entry.role <= Role.LINK and not answer.crawl.accepts_type(content_type):
+    if kind is Kind.PAGE:
+        if entry.role <= Role.LINK and not fetched.crawl.accepts_type(content_type):
             verdict.outcome, verdict.reason = "refused", "its content type is not wanted (--content-type)"
         elif previous and previous.digest == verdict.digest:
             verdict.outcome = "not_modified"
-    elif means is Meaning.NOT_MODIFIED and previous:
+    elif kind is Kind.NOT_MODIFIED and previous:
         verdict.outcome, verdict.links = "not_modified", entry.previous_links
         verdict.digest, verdict.content_type = previous.digest, previous.content_type
         verdict.etag = verdict.etag or previous.etag
         verdict.last_modified = verdict.last_modified or previous.last_modified
-    elif means is Meaning.REDIRECT:
+    elif kind is Kind.REDIRECT:
         verdict.outcome = "redirected"
     else:
-        verdict.outcome, verdict.reason = "dead" if means is Meaning.DEAD else "http_error", f"HTTP {exchange.status}"
+        verdict.outcome = _NO_PAGE.get(kind, "http_error")
+        verdict.reason = fetched.decision.reason or f"HTTP {exchange.status}"
     return verdict
 
 
-def _capture(answer: Answer, verdict: Verdict) -> Capture:
-    exchange, previous = answer.exchange, answer.queued.entry.previous
-    revisit = None
-    if previous and verdict.outcome == "not_modified":
-        revisit = Revisit(exchange.status == 304, previous.at, previous.digest)
+def _page_capture(fetched: Fetched, verdict: Verdict) -> Capture:
+    entry, revisit = fetched.queued.entry, None
+    if entry.previous and verdict.outcome == "not_modified":
+        revisit = Revisit(fetched.decision.kind is Kind.NOT_MODIFIED, entry.previous.at, entry.previous.digest)
     assert verdict.digest is not None
+    return _capture(fetched.exchange, entry.method, verdict.digest, revisit)
+
+
+def _capture(exchange: Exchange, method: str, digest: str, revisit: Revisit | None = None) -> Capture:
     return Capture(
         exchange.url,
-        answer.at,
+        exchange.started_at,
         exchange.request_head,
         exchange.response_head,
         exchange.raw_body,
         exchange.address,
-        verdict.digest,
+        digest,
         revisit,
+        request_body=exchange.request_body,
+        method=method,
+        is_truncated=exchange.truncated,
     )
 
 

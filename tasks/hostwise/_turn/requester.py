@@ -1,141 +1,119 @@
-"""A turn's requests: paced, with cookies, and reported to the host's shared backoff."""
+"""A turn's requests to its host: paced, classified once, and reported to the host's block and pace."""
 
-import logging
 from collections.abc import Callable, Mapping
 
-from hostwise._model.records import Verdict
+from hostwise._model.decision import Decision, Kind
 from hostwise._net.client import HostClient
-from hostwise._net.cookies import CookieJar
-from hostwise._net.exchange import Exchange
-from hostwise._net.failures import AddressRefused, FetchError
-from hostwise._settings.per_host import HostSettings
-from hostwise._settings.units import describe_duration
-from hostwise._state.leases import Lease
-from hostwise._turn.node import Node
+from hostwise._net.exchange import Exchange, Outgoing
+from hostwise._net.failures import FetchError
+from hostwise._turn.blocking import Blocker
+from hostwise._turn.classify import Classifier
 from hostwise._turn.pacing import Pacing
-from hostwise._web.urls import registered_domain
-from hostwise_backoff._inner import Block, parse_retry_after
+from hostwise._web.limits import MAX_ROBOTS_BYTES
+from hostwise_backoff._inner import Answer, Signal
 
-log = logging.getLogger("hostwise")
+WantsBody = Callable[[int, dict[str, str]], bool]
+Reply = tuple[Exchange | FetchError, Decision]
 
-FAILURES_THAT_BLOCK = 5
-_ID_SIZE = 12
+BLOCKING = (Kind.THROTTLED, Kind.UNAVAILABLE)
+_FOR_THE_PACE = {
+    Kind.PAGE: Answer.PAGE,
+    Kind.REDIRECT: Answer.REDIRECT,
+    Kind.NOT_MODIFIED: Answer.REDIRECT,
+    Kind.RETRY: Answer.SERVER_ERROR,
+    Kind.RETRY_LATER: Answer.SERVER_ERROR,
+    Kind.SERVER_ERROR: Answer.SERVER_ERROR,
+}
+
+
+def signal_of(decision: Decision) -> Signal:
+    return Signal(decision.reason, decision.retry_after, is_rate_limit=decision.kind is Kind.THROTTLED)
 
 
 class Requester:
-    def __init__(self, node: Node, lease: Lease, host: HostSettings, pacing: Pacing) -> None:
-        self.given_up: Verdict | None = None
-        self._node, self._name, self._host, self._pacing = node, lease.host, host, pacing
-        self._client = HostClient(host.options, node.resolver)
-        self._jar: CookieJar | None = None
-        self._is_failing = lease.gate.block is not None and lease.gate.block.failing_since is not None
-        self._failed_in_a_row = {lease.notes[i : i + _ID_SIZE] for i in range(0, len(lease.notes), _ID_SIZE)}
+    """A throttle has blocked the host by the time that its reply is returned."""
 
-    def get(
+    def __init__(
         self,
-        url: str,
-        crawl_id: str,
-        *,
-        max_body: int,
-        headers: dict[str, str] | None = None,
-        wants_body: Callable[[int, dict[str, str]], bool] | None = None,
-        is_robots_txt: bool = False,
-    ) -> Exchange:
-        """Send one request when the host may have it. A throttle status has blocked the host when this returns."""
-        started = 0.0
+        client: HostClient,
+        classifier: Classifier,
+        pacing: Pacing,
+        blocker: Blocker,
+        on_response: Callable[[Exchange, str | None], None],
+    ) -> None:
+        """`on_response` gets each response, with its crawl if it is a page's."""
+        self._client, self._classifier, self._pacing, self._blocker = client, classifier, pacing, blocker
+        self._on_response = on_response
 
-        def before_send() -> None:
-            nonlocal started
-            started = self._pacing.start(crawl_id)
+    def page(self, outgoing: Outgoing, crawl_id: str, *, max_body: int, wants_body: WantsBody | None) -> Reply:
+        started, answer = self._send(outgoing, crawl_id, max_body, wants_body)
+        if isinstance(answer, FetchError):
+            return self._report(started, answer, self._classifier.of_failure(answer, self._pacing.now()))
+        self._on_response(answer, crawl_id)
+        return self._report(started, answer, self._classifier.of_page(answer, self._pacing.now()))
 
-        self._pacing.approach()
-        try:
-            exchange = self._client.get(
-                url,
-                max_body=max_body,
-                headers=headers,
-                before_send=before_send,
-                wants_body=wants_body,
-                truncate=is_robots_txt,
-            )
-        except FetchError as error:
-            if not started and not isinstance(error, AddressRefused):
-                self._pacing.count_failed_connection()
-            if error.status is not None and error.status in self._host.backoff.status_codes:
-                self._throttled(started, error.status, error.headers, is_robots_txt)
-            raise
+    def login_step(self, outgoing: Outgoing, crawl_id: str, *, max_body: int) -> Reply:
+        started, answer = self._send(outgoing, crawl_id, max_body)
+        return self._report(started, answer, self._built_in_decision(answer))
 
-        self._node.traffic.note(len(exchange.raw_body), exchange.latency)
-        if exchange.status in self._host.backoff.status_codes:
-            self._throttled(started, exchange.status, exchange.headers, is_robots_txt)
-        else:
-            self._pacing.answered(started, exchange.status, exchange.latency, exchange.headers)
-        return exchange
+    def robots_txt(self, url: str, crawl_id: str, *, block_for: float) -> Reply:
+        """`block_for` stands in for the curve, whose growing blocks would override robots.txt's own schedule."""
+        started, answer = self._send(Outgoing(url), crawl_id, MAX_ROBOTS_BYTES + 1, truncate=True)
+        decision = self._built_in_decision(answer)
+        if decision.kind not in BLOCKING:
+            return self._report(started, answer, decision)
+        if answer.status:  # a failed connection only suspends the origin
+            cause, is_rate_limit = f"HTTP {answer.status} for robots.txt", decision.kind is Kind.THROTTLED
+            self._blocker.block(Signal(cause, decision.retry_after or block_for, is_rate_limit))
+        return answer, decision
 
-    def cookie_for(self, url: str, *, reload: bool = False) -> str | None:
-        if not self._host.http.cookies:
-            return None
-        if self._jar is None or reload:
-            self._jar = CookieJar(self._node.state.sites.cookies(registered_domain(self._name)))
-        return self._jar.header(url, self._node.state.now())
-
-    def keep_cookies(self, exchange: Exchange, *, sent: str | None) -> bool:
-        """Return whether there is now a cookie that the request did not have."""
-        if self._jar is None:
-            return False
-        if changes := self._jar.update(exchange.url, exchange.set_cookies, self._node.state.now()):
-            self._node.patiently(lambda: self._node.state.sites.save_cookies(registered_domain(self._name), changes))
-        # Another connection may have been given the same cookie a moment earlier.
-        return bool(changes) or self.cookie_for(exchange.url) != sent
-
-    def succeeded(self) -> None:
-        self._failed_in_a_row.clear()
-        if self._is_failing:
-            self._is_failing = False
-            self._node.patiently(lambda: self._node.state.gates.succeeded(self._name, self._host.curve))
-
-    def failed(self, id: bytes, reason: str) -> None:
-        """An outage must not burn through the queue, and one bad URL must not block its host."""
-        self._failed_in_a_row.add(id)
-        if len(self._failed_in_a_row) >= FAILURES_THAT_BLOCK:
-            self._failed_in_a_row.clear()
-            self.block(f"{FAILURES_THAT_BLOCK} URLs failed in a row, the last with: {reason}")
-
-    def block(self, cause: str, retry_after: float | None = None) -> tuple[Block, bool]:
-        # First, so that the turn's other connections stop before Redis has answered.
-        self._pacing.end_by_block(cause)
-        self._is_failing = True
-        gates, curve = self._node.state.gates, self._host.curve
-        block, is_new = self._node.patiently(
-            lambda: gates.signal(self._name, cause=cause, retry_after=retry_after, curve=curve)
-        )
-        if is_new:
-            log.info("%s is blocked for %s: %s", self._name, describe_duration(block.until - block.started), cause)
-        limit = self._host.backoff.give_up_after
-        if block.failing_since is not None and self._node.state.now() - block.failing_since >= limit:
-            reason = f"the host has had no success for {describe_duration(limit)} (backoff.give_up_after): {cause}"
-            self.given_up = Verdict("gave_up", reason)
-        return block, is_new
-
-    def notes(self) -> bytes:
-        """What the host's next turn needs to know."""
-        return b"".join(self._failed_in_a_row)
+    def may_be_page(self, status: int, headers: Mapping[str, str]) -> bool:
+        """For a caller who must choose from the head whether to download the body."""
+        return self._classifier.of_head(status, headers, self._pacing.now()).kind is Kind.PAGE
 
     def close(self) -> None:
         self._client.close()
 
-    def _throttled(self, started: float, status: int, headers: Mapping[str, str], is_robots_txt: bool) -> None:
-        asked = retry_after(headers, self._node.state.now())
-        if is_robots_txt:
-            # robots.txt keeps its own schedule of retries, which a growing block would override.
-            self.block(
-                f"HTTP {status} for robots.txt",
-                asked or min(self._host.curve.base, self._node.settings.robots.defer_delay),
+    def _send(
+        self,
+        outgoing: Outgoing,
+        crawl_id: str,
+        max_body: int,
+        wants_body: WantsBody | None = None,
+        truncate: bool = False,
+    ) -> tuple[float, Exchange | FetchError]:
+        """Return when the request was first written, on Redis's clock, or 0 if it never was."""
+        started = 0.0
+
+        def before_send() -> None:
+            nonlocal started
+            now = self._pacing.start(crawl_id)
+            started = started or now
+
+        self._pacing.approach()
+        try:
+            exchange = self._client.fetch(
+                outgoing, max_body=max_body, before_send=before_send, wants_body=wants_body, truncate=truncate
             )
-        else:
-            block, is_new = self.block(f"HTTP {status}" + (" with Retry-After" if asked else ""), asked)
-            self._pacing.throttled(started, headers, block, is_new=is_new)
+        except FetchError as error:
+            return started, error
+        exchange.started_at = started
+        return started, exchange
 
+    def _built_in_decision(self, answer: Exchange | FetchError) -> Decision:
+        if isinstance(answer, FetchError):
+            return self._classifier.of_failure(answer, self._pacing.now())
+        self._on_response(answer, None)
+        return self._classifier.of_head(answer.status, answer.headers, self._pacing.now())
 
-def retry_after(headers: Mapping[str, str], now: float) -> float | None:
-    return parse_retry_after(headers.get("retry-after"), date=headers.get("date"), now=now)
+    def _report(self, started: float, answer: Exchange | FetchError, decision: Decision) -> Reply:
+        kind = decision.kind
+        if not started and kind is not Kind.ADDRESS_REFUSED:
+            self._pacing.count_failed_connection()
+        if kind in BLOCKING:
+            block, is_new = self._blocker.block(signal := signal_of(decision))
+            if answer.status:
+                self._pacing.throttled(started, signal, answer.headers, block, is_new=is_new)
+        elif isinstance(answer, Exchange):
+            self._pacing.answered(started, _FOR_THE_PACE.get(kind, Answer.CLIENT_ERROR), answer.latency, answer.headers)
+        return answer, decision

@@ -1,23 +1,22 @@
 """What an answer to a request for robots.txt makes of its origin (RFC 9309 §2.3.1). Pure."""
 
+from hostwise._model.decision import Decision, Kind
 from hostwise._settings.model import Robots
 from hostwise._state.sites import Site
-from hostwise._turn.classify import REDIRECT_STATUSES
 from hostwise._web.urls import BadUrl, resolve_location
 
 _MOST_REDIRECTS = 5
 _SHORTEST_GIVING_UP = 60.0
 
 
-def is_unreachable(status: int, throttle_statuses: tuple[int, ...]) -> bool:
+def is_unreachable(decision: Decision) -> bool:
     # §2.3.1.4. A 429 is a 4xx, but it asks for less traffic, which allowing everything would not give.
-    return status >= 500 or status == 429 or status in throttle_statuses
+    return decision.kind not in (Kind.PAGE, Kind.NOT_MODIFIED, Kind.REDIRECT, Kind.ERROR, Kind.DEAD, Kind.DENIED)
 
 
-def after_answer(previous: Site | None, url: str, status: int, location: str | None, now: float, rules: Robots) -> Site:
-    """For any status that is neither a success nor unreachable."""
+def after_redirect(previous: Site | None, url: str, location: str | None, now: float, rules: Robots) -> Site:
     redirects = previous.redirects if previous and previous.state == "redirected" else 0
-    if status in REDIRECT_STATUSES and location and redirects < _MOST_REDIRECTS:  # §2.3.1.2
+    if location and redirects < _MOST_REDIRECTS:  # §2.3.1.2
         try:
             target = resolve_location(url, location)
         except BadUrl:
@@ -25,6 +24,11 @@ def after_answer(previous: Site | None, url: str, status: int, location: str | N
         # Stored hop by hop: with a long delay, each hop is a turn of its own.
         return Site("redirected", now, now, failures=_failures(previous), next_url=target, redirects=redirects + 1)
     return unavailable(now, rules)
+
+
+def behind_wall(now: float, rules: Robots) -> Site:
+    """The pages will show whether the wall is everywhere. The file may well exist, so it is soon asked for again."""
+    return Site("known", now, now + min(rules.defer_delay, rules.cache))
 
 
 def unavailable(now: float, rules: Robots) -> Site:

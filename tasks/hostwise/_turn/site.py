@@ -1,25 +1,27 @@
 """Before a page is requested: does the host's name resolve, and what does the origin's robots.txt say?"""
 
 import logging
-import time
-from contextlib import closing
+from collections.abc import Callable
 
 import msgspec
 from gevent.lock import Semaphore
 
 from hostwise._frontier.rules import CrawlRules
-from hostwise._net.client import HostClient
-from hostwise._net.exchange import Exchange
-from hostwise._net.failures import AddressRefused, FetchError
+from hostwise._model.decision import Decision, Kind
+from hostwise._net.exchange import Exchange, Outgoing
+from hostwise._net.failures import FetchError
+from hostwise._settings.model import Robots as RobotsSettings
 from hostwise._settings.per_host import HostSettings
 from hostwise._state.leases import Lease
-from hostwise._state.sites import NAME_FIELD, Site, decode_site
-from hostwise._turn import classify as meaning
+from hostwise._state.sites import NAME_FIELD, Site, Sites, decode_site
 from hostwise._turn import robots_states
-from hostwise._turn.dns_health import judge_name
-from hostwise._turn.node import Node
-from hostwise._turn.pacing import LONGEST_SLEEP, Pacing
-from hostwise._turn.requester import Requester, retry_after
+from hostwise._turn.classify import asked_wait
+from hostwise._turn.dns_health import DnsHealth
+from hostwise._turn.other_hosts import OtherHostNotDue, OtherHosts
+from hostwise._turn.pacing import Pacing
+from hostwise._turn.redis_retry import RedisRetry
+from hostwise._turn.requester import Requester
+from hostwise._turn.robots_cache import RobotsCache
 from hostwise._web.limits import MAX_ROBOTS_BYTES
 from hostwise._web.robots import ALLOW_ALL, Robots
 from hostwise._web.urls import host_of
@@ -27,17 +29,27 @@ from hostwise._web.urls import host_of
 log = logging.getLogger("hostwise")
 
 
-class _OtherHostNotDue(Exception):
-    def __init__(self, wait: float) -> None:
-        self.wait = wait
-
-
 class SiteCheck:
     """A `Site` that these methods return is an obstacle: suspended, given up or dead."""
 
-    def __init__(self, node: Node, lease: Lease, host: HostSettings, pacing: Pacing, requester: Requester) -> None:
-        self._node, self._name, self._host, self._pacing, self._requester = node, lease.host, host, pacing, requester
-        self._rules, self._now = node.settings.robots, node.state.now
+    def __init__(
+        self,
+        lease: Lease,
+        host: HostSettings,
+        rules: RobotsSettings,
+        *,
+        shared: Sites,
+        retry: RedisRetry,
+        cache: RobotsCache,
+        dns: DnsHealth,
+        pacing: Pacing,
+        requester: Requester,
+        other_hosts: OtherHosts,
+        archive: Callable[[Exchange], None],
+    ) -> None:
+        self._name, self._host, self._rules, self._now = lease.host, host, rules, pacing.now
+        self._shared, self._retry, self._cache, self._dns = shared, retry, cache, dns
+        self._pacing, self._requester, self._other_hosts, self._archive = pacing, requester, other_hosts, archive
         self._sites = {field.decode(): decode_site(record) for field, record in lease.sites.items()}
         self.has_given_up = False
         self._robots: dict[str, Robots] = {}
@@ -58,7 +70,7 @@ class SiteCheck:
             ):
                 try:
                     self._ask(origin, crawl)
-                except _OtherHostNotDue as other:
+                except OtherHostNotDue as other:
                     return Site("suspended", self._now(), self._now() + other.wait)
             return found
 
@@ -80,7 +92,7 @@ class SiteCheck:
         site = self._sites.get(origin)
         if origin in self._robots or site is None or site.state != "known" or site.until <= self._now():
             return self._robots.get(origin)
-        if robots := self._node.robots.get(origin, site, self._host.token):
+        if robots := self._cache.get(origin, site, self._host.token):
             self._robots[origin] = robots
         return robots
 
@@ -89,37 +101,39 @@ class SiteCheck:
         previous = self._sites.get(origin)
         url = (previous and previous.next_url) or f"{origin}/robots.txt"
         is_own = host_of(url) == self._name
-        try:
-            if is_own:
-                exchange = self._requester.get(url, crawl.id, max_body=MAX_ROBOTS_BYTES + 1, is_robots_txt=True)
-            else:
-                exchange = self._get_from_other_host(url)
-        except AddressRefused:
-            if is_own:
-                raise
-            self._learn(origin, robots_states.unavailable(self._now(), self._rules))
-        except FetchError as error:
-            means = meaning.of_error(error, self._host.backoff, has_proxy=bool(self._host.http.proxy))
-            if is_own and means is meaning.Meaning.NAME_FAULT:
-                self._judge_name(error)
-            else:
-                self._suspend(origin, str(error), error.headers)
+        if is_own:
+            block_for = min(self._host.curve.base, self._rules.defer_delay)
+            answer, decision = self._requester.robots_txt(url, crawl.id, block_for=block_for)
         else:
+            answer, decision = self._other_hosts.send(Outgoing(url), max_body=MAX_ROBOTS_BYTES + 1, truncate=True)
+        if isinstance(answer, Exchange):
             self.name_resolved()
-            self._read(origin, exchange)
-
-    def _read(self, origin: str, exchange: Exchange) -> None:
-        now, status, rules = self._now(), exchange.status, self._rules
-        if 200 <= status < 300 and exchange.body:
-            robots = self._node.robots.parse(origin, now, self._host.token, exchange.body)
-            site = Site("known", now, now + rules.cache, has_rules=True, crawl_delay=robots.crawl_delay or 0.0)
-            self._learn(origin, site, robots, exchange.body)
-        elif robots_states.is_unreachable(status, self._host.backoff.status_codes):
-            self._suspend(origin, f"HTTP {status}", exchange.headers)
+            self._read(origin, answer, decision)
+            self._archive(answer)
+        elif decision.kind is Kind.ADDRESS_REFUSED:
+            if is_own:
+                raise answer
+            self._learn(origin, robots_states.unavailable(self._now(), self._rules))
+        elif is_own and decision.kind is Kind.LOOKUP_FAILED:
+            self._judge_name(answer)
         else:
-            location = exchange.headers.get("location")
-            site = robots_states.after_answer(self._sites.get(origin), exchange.url, status, location, now, rules)
-            self._learn(origin, site)
+            self._suspend(origin, str(answer), answer.headers)
+
+    def _read(self, origin: str, exchange: Exchange, decision: Decision) -> None:
+        now, rules = self._now(), self._rules
+        if robots_states.is_unreachable(decision):
+            self._suspend(origin, f"HTTP {exchange.status}", exchange.headers)
+        elif decision.kind is Kind.PAGE and (body := exchange.content()):
+            robots = self._cache.parse(origin, now, self._host.token, body)
+            site = Site("known", now, now + rules.cache, has_rules=True, crawl_delay=robots.crawl_delay or 0.0)
+            self._learn(origin, site, robots, body)
+        elif decision.kind is Kind.REDIRECT:
+            previous, location = self._sites.get(origin), exchange.headers.get("location")
+            self._learn(origin, robots_states.after_redirect(previous, exchange.url, location, now, rules))
+        elif decision.kind is Kind.DENIED:
+            self._learn(origin, robots_states.behind_wall(now, rules))
+        else:
+            self._learn(origin, robots_states.unavailable(now, rules))
 
     def _learn(self, origin: str, site: Site, robots: Robots = ALLOW_ALL, body: bytes = b"") -> None:
         if site.state == "known":
@@ -133,48 +147,23 @@ class SiteCheck:
 
     def _suspend(self, origin: str, reason: str, headers: dict[str, str]) -> None:
         now = self._now()
-        asked = min(retry_after(headers, now) or 0, self._host.backoff.max_retry_after)
+        asked = min(asked_wait(headers, now) or 0, self._host.backoff.max_retry_after)
         site = robots_states.after_failure(self._sites.get(origin), reason, asked, now, self._rules)
         log.info("%s: %s", origin, site.reason)
         self.has_given_up |= site.state == "gave_up"
         self._save(origin, site)
 
     def _judge_name(self, error: FetchError) -> Site:
-        node, previous = self._node, self._sites.get(NAME_FIELD)
-        policy = node.policies["fetch"]
-        site = judge_name(self._name, error, previous, witnesses=node.witnesses, policy=policy, now=self._now())
+        site = self._dns.judge(self._name, error, self._sites.get(NAME_FIELD), self._now())
         log.info("%s: %s", self._name, site.reason)
         # Look-ups can take many seconds, which must not eat up the wait.
         site = msgspec.structs.replace(site, until=self._now() + site.until - site.at)
         self._save(NAME_FIELD, site)
         return site
 
-    def _get_from_other_host(self, url: str) -> Exchange:
-        """A redirect of robots.txt books its start with the other host, and sends that host's headers."""
-        name, gates = host_of(url), self._node.state.gates
-        other, gate = self._node.per_host(name), gates.read(name)
-        gap = max(other.politeness.delay, gate.crawl_delay, gate.pace.interval if gate.pace else 0)
-
-        def before_send() -> None:
-            booking = gates.reserve(name, gap=gap, patience=max(LONGEST_SLEEP, min(gap, 60.0) + 1))
-            if not booking.granted:
-                raise _OtherHostNotDue(booking.wait)
-            time.sleep(booking.wait)
-            if blocked_for := gates.read(name).blocked_for:
-                raise _OtherHostNotDue(blocked_for)
-
-        if gate.blocked_for:
-            raise _OtherHostNotDue(gate.blocked_for)
-        with closing(HostClient(other.options, self._node.resolver)) as client:
-            exchange = client.get(url, max_body=MAX_ROBOTS_BYTES + 1, before_send=before_send, truncate=True)
-        if exchange.status in other.backoff.status_codes:
-            asked = retry_after(exchange.headers, self._now())
-            gates.signal(name, cause=f"HTTP {exchange.status} for robots.txt", retry_after=asked, curve=other.curve)
-        return exchange
-
     def _save(self, field: str, site: Site, body: bytes = b"") -> None:
         self._sites[field] = site
-        self._node.patiently(lambda: self._node.state.sites.save(self._name, field, site, body))
+        self._retry(lambda: self._shared.save(self._name, field, site, body))
 
     def _obey_crawl_delay(self) -> None:
         if self._rules.obey:

@@ -10,19 +10,20 @@ import gevent
 from gevent.event import Event
 from gevent.lock import Semaphore
 
-from hostwise._frontier.discovery import Discovery
+from hostwise._frontier.rules import CrawlRules
+from hostwise._model.decision import Kind
 from hostwise._model.records import Verdict
+from hostwise._settings.secrets import Scrubber
 from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.leases import MOST_UNCOMMITTED, Change, GroupLease, Lease, LeaseLost, Queued, is_any_lost
-from hostwise._turn.answers import Answer, after_stage_failure
-from hostwise._turn.classify import Meaning
-from hostwise._turn.groups import join_group, leave_group
-from hostwise._turn.node import Node
+from hostwise._turn.blocking import Blocker
+from hostwise._turn.groups import leave_group
+from hostwise._turn.own_trouble import OwnTrouble, own_cause
 from hostwise._turn.pacing import HandBack, Pacing
 from hostwise._turn.recording import Recorder
-from hostwise._turn.requester import Requester
-from hostwise._turn.site import SiteCheck
-from hostwise._turn.visit import Visitor
+from hostwise._turn.redis_retry import RedisRetry
+from hostwise._turn.stage_failures import StageFailures
+from hostwise._turn.visit import Fetched, Visitor
 from hostwise_backoff._inner import REDIS_ERRORS, Call
 
 log = logging.getLogger("hostwise")
@@ -30,7 +31,8 @@ log = logging.getLogger("hostwise")
 # With a gap this long, each page is committed on its own: there is time, and its links are wanted.
 _SLOW_GAP = 0.25
 _OLDEST_UNCOMMITTED = 1.0
-_LARGEST_BODY_HELD = 128 * 1024
+_MOST_BYTES_HELD = 256 * 1024  # by one turn, so that a worker's memory follows from its slots
+_LONGEST_SPARE = 1.0
 _PAUSE_AFTER_A_FAULT = 60.0
 # URLs that need no request, such as disallowed ones, go through in bulk.
 _BULK = 200
@@ -38,98 +40,123 @@ _NEVER = float("inf")
 
 
 class Turn:
-    def __init__(self, node: Node, lease: Lease) -> None:
-        self._node, self._lease = node, lease
-        self._host = host = node.per_host(lease.host)
-        self._pacing = Pacing(node, lease, host)
-        self._requester = Requester(node, lease, host, self._pacing)
-        self._site, discovery = (
-            SiteCheck(node, lease, host, self._pacing, self._requester),
-            Discovery(node.admission, host.token),
-        )
-        self._visitor = Visitor(node, host, self._pacing, self._requester, self._site, discovery)
-        self._recorder = Recorder(node, host, self._pacing, discovery)
+    def __init__(
+        self,
+        lease: Lease,
+        *,
+        pacing: Pacing,
+        blocker: Blocker,
+        visitor: Visitor,
+        recorder: Recorder,
+        failures: StageFailures,
+        retry: RedisRetry,
+        trouble: OwnTrouble,
+        scrub: Scrubber,
+        rules_of: Callable[[str, int], CrawlRules],
+        join_group: Callable[[], GroupLease | None],
+        on_commit: Callable[[list[Change]], None],
+        handlers: str,
+        gather_for: float,
+    ) -> None:
+        """`gather_for` is how long pages are held so that they share an upload, or 0 where writes are cheap."""
+        self.has_lost_lease = False
+        self.needs_wakeup = False  # once it has run
+        self._lease, self._pacing, self._blocker, self._visitor = lease, pacing, blocker, visitor
+        self._recorder, self._failures, self._retry, self._trouble = recorder, failures, retry, trouble
+        self._scrub, self._rules_of, self._join_group, self._on_commit = scrub, rules_of, join_group, on_commit
+        self._handlers, self._gather_for = handlers, gather_for
         self._group: GroupLease | None = None
-        self._most_uncommitted = max(MOST_UNCOMMITTED, host.politeness.connections)
+        self._most_uncommitted = max(MOST_UNCOMMITTED, pacing.connections)
 
         self._batch = deque(lease.first_urls)
-        self._flying: set[bytes] = set()
-        self._visited: dict[bytes, Answer | Change] = {}
-        self._uncommitted = 0
+        self._in_flight: set[bytes] = set()
+        self._visited: dict[bytes, Fetched | Change] = {}
+        self._uncommitted = self._bytes_held = 0
         self._commit_by = _NEVER
         self._committing = Semaphore()
-        self._landed = Event()
+        self._visit_ended = Event()
+        self._is_releasing = False
         self._done: Counter[str] = Counter()
 
     def run(self) -> str:
         """Return what the turn did, in words."""
         try:
-            self._blame_suspect()
-            self._group = join_group(self._node, self._lease, self._host, self._pacing)
-            others = [gevent.spawn(self._work) for _ in range(self._host.politeness.connections - 1)]
+            self._guarded(self._take_group)
+            others = [gevent.spawn(self._work) for _ in range(self._pacing.connections - 1)]
             self._work()
             gevent.joinall(others)
             self._guarded(lambda: self._commit(refill=False))
             if self._lease.has_closed_crawl:
                 self._lease.expire_closed()
-            if self._requester.given_up:
-                self._lease.give_up(self._requester.given_up)
+            if self._blocker.given_up:
+                self._lease.give_up(self._blocker.given_up)
         except LeaseLost:
-            self._pacing.end("lease lost")
+            self._lose_lease()
         finally:
-            self._requester.close()
+            self._visitor.close()
             self._release()
         done = ", ".join(f"{count} {what}" for what, count in self._done.items()) or "nothing done"
         return f"{done}; {self._pacing.ended_because}"
 
     def renewals(self) -> list[Call]:
         group = [self._group.renewal()] if self._group else []
-        return [self._lease.renewal(), *group, *self._pacing.saving(only_news=True)]
+        return [self._lease.renewal(), *group, *self._pacing.saving()]
 
     def renewed(self, replies: Sequence[object]) -> None:
+        if self._is_releasing:
+            return
         if is_any_lost(replies):
-            self._pacing.end("lease lost")
+            self._lose_lease()
         elif time.monotonic() > self._commit_by and not self._committing.locked():
             # A slow request must not keep finished pages waiting.
             gevent.spawn(self._guarded, lambda: self._commit(refill=False))
 
+    def _take_group(self) -> None:
+        self._group = self._join_group()
+
     def _work(self) -> None:
         """One connection's loop."""
         self._guarded(self._visit_all)
-        self._landed.set()
+        self._visit_ended.set()
 
     def _visit_all(self) -> None:
         while queued := self._next():
-            self._flying.add(queued.id)
+            self._in_flight.add(queued.id)
             try:
                 visited = self._visited[queued.id] = self._visit(queued)
             finally:
-                self._flying.discard(queued.id)
-                self._landed.set()
+                self._in_flight.discard(queued.id)
+                self._visit_ended.set()
             # Only a URL that needed no request is free: a crash would not make us ask for it twice.
             self._uncommitted += queued.was_requested
+            if isinstance(visited, Fetched):
+                self._bytes_held += visited.exchange.raw_body.size
             if self._is_urgent(queued, visited):
                 self._commit_by = 0.0
             elif self._commit_by == _NEVER:
-                self._commit_by = time.monotonic() + _OLDEST_UNCOMMITTED
+                self._commit_by = time.monotonic() + max(_OLDEST_UNCOMMITTED, self._gather_for)
 
-    def _is_urgent(self, queued: Queued, visited: Answer | Change) -> bool:
-        if queued.was_requested and self._pacing.gap >= _SLOW_GAP:
-            return True
-        if not isinstance(visited, Answer):
+    def _is_urgent(self, queued: Queued, visited: Fetched | Change) -> bool:
+        if not queued.was_requested:
             return False
-        return visited.means is Meaning.REDIRECT or len(visited.exchange.body) > _LARGEST_BODY_HELD
+        if queued.entry.method != "GET" or self._bytes_held > _MOST_BYTES_HELD:
+            return True  # a crash must repeat as few POSTs as it can
+        if not isinstance(visited, Fetched):
+            return self._pacing.gap >= _SLOW_GAP
+        return visited.decision.kind is Kind.REDIRECT or (self._pacing.gap >= _SLOW_GAP and not self._gather_for)
 
-    def _visit(self, queued: Queued) -> Answer | Change:
+    def _visit(self, queued: Queued) -> Fetched | Change:
         try:
-            return self._visitor.visit(queued)
+            return self._visitor.visit(queued, self._rules_of(queued.crawl_id, queued.revision))
         except (HandBack, LeaseLost, CrawlDeleted, *REDIS_ERRORS):
             raise
         except Exception as error:
-            # A fault of ours, or of a user's adapter, must not keep this URL at the head of the queue for ever.
+            if own_cause(error):
+                raise
+            # A fault of ours, or of a user's hook, must not keep this URL at the head of the queue for ever.
             log.exception("fetching %s raised", queued.entry.url)
             ending = Verdict("gave_up", attempts=queued.entry.attempts + 1)
-            return after_stage_failure(self._node, self._pacing, "fetch", queued, error, ending)
+            return self._failures.apply_policy("fetch", queued, error, ending)
 
     def _guarded(self, action: Callable[[], None]) -> None:
         """Whatever goes wrong ends the turn. What it has not committed stays queued."""
@@ -138,72 +165,79 @@ class Turn:
         except HandBack:
             pass
         except LeaseLost:
-            self._pacing.end("lease lost")
+            self._lose_lease()
         except CrawlDeleted:
             self._pacing.end("crawl deleted")
         except REDIS_ERRORS as error:
-            self._node.outages += 1
-            self._pacing.end(f"Redis failed: {self._node.scrub(str(error))}")
+            self._retry.note_outage()
+            self._pacing.end(f"Redis failed: {self._scrub(str(error))}")
         except Exception as error:
-            log.exception("the turn on %s raised", self._lease.host)
-            self._pacing.end(self._node.scrub.describe(error))
-            self._pacing.hold_off(_PAUSE_AFTER_A_FAULT)
+            if cause := own_cause(error):
+                self._pacing.end(f"the worker's own trouble: {cause}")
+                self._pacing.hold_off(self._trouble.note(cause))
+            else:
+                log.exception("the turn on %s raised", self._lease.host)
+                self._pacing.end(self._scrub.describe(error))
+                self._pacing.hold_off(_PAUSE_AFTER_A_FAULT)
+
+    def _lose_lease(self) -> None:
+        self.has_lost_lease = True
+        self._pacing.end("lease lost")
 
     def _next(self) -> Queued | None:
-        while not self._pacing.is_over() or self._is_clearing_out():
-            has_room = self._uncommitted + len(self._flying) < self._most_uncommitted
-            if self._batch and has_room and time.monotonic() < self._commit_by:
-                return self._batch.popleft()
-            self._landed.clear()
+        while not self._pacing.is_over() or self._visitor.is_clearing_out():
+            has_room = self._uncommitted + len(self._in_flight) < self._most_uncommitted
+            if has_room and time.monotonic() < self._commit_by:
+                if self._gather_for and self._visited and not self._batch:
+                    self._look_ahead()
+                if self._batch:
+                    return self._batch.popleft()
+            self._visit_ended.clear()
             self._commit(refill=True)
             if self._batch or self._visited:
                 continue
-            if not self._flying:
+            if not self._in_flight:
                 self._pacing.end("a crawl closed" if self._lease.has_closed_crawl else "no URL is ready")
                 break
-            self._landed.wait()
+            self._visit_ended.wait()
         return None
 
-    def _is_clearing_out(self) -> bool:
-        """The URLs of an origin that was just given up need no request, so they need not wait out its block."""
-        return self._site.has_given_up and self._pacing.is_blocked
+    def _look_ahead(self) -> None:
+        """Take the next URL, and leave the pages in hand uncommitted."""
+        with self._committing:
+            wanted = len(self._visited) + len(self._in_flight) + 1
+            self._refill(self._retry(partial(self._lease.commit, [], self._handlers, then_peek=wanted)))
 
     def _commit(self, *, refill: bool) -> None:
         with self._committing:
             if refill and self._batch and not self._visited:
                 return  # another connection has just done it
             visited, self._visited, self._commit_by = list(self._visited.values()), {}, _NEVER
-            requested = self._uncommitted
-            answers = [answer for answer in visited if isinstance(answer, Answer)]
-            changes = [change for change in visited if not isinstance(change, Answer)]
+            requested, self._bytes_held = self._uncommitted, 0
+            changes = [change for change in visited if not isinstance(change, Fetched)]
             try:
-                changes += self._recorder.record(answers) if answers else ()
+                spare = min(self._pacing.wait_left(), _LONGEST_SPARE) if refill and self._gather_for else 0.0
+                changes += self._recorder.record([one for one in visited if isinstance(one, Fetched)], spare)
                 wanted = self._batch_size(is_bulk=bool(visited) and not requested) if refill else 0
-                commit = partial(self._lease.commit, changes, self._node.handlers, then_peek=wanted)
-                ahead = self._node.patiently(commit)
+                ahead = self._retry(partial(self._lease.commit, changes, self._handlers, then_peek=wanted))
             finally:
                 self._uncommitted -= requested
             for change in changes:
                 self._done[change.outcome or "put back"] += 1
-                self._node.touched_crawls.add(change.queued.crawl_id)
+            self._on_commit(changes)
             if refill:
-                self._batch = deque(q for q in ahead if q.id not in self._flying and q.id not in self._visited)
+                self._refill(ahead)
+
+    def _refill(self, ahead: list[Queued]) -> None:
+        self._batch = deque(q for q in ahead if q.id not in self._in_flight and q.id not in self._visited)
 
     def _batch_size(self, *, is_bulk: bool) -> int:
         if is_bulk:
             return _BULK
-        return len(self._flying) + 1 if self._pacing.gap >= _SLOW_GAP else self._most_uncommitted
-
-    def _blame_suspect(self) -> None:
-        """The last turn died while it had only this URL in hand."""
-        if self._lease.suspect:
-            crawl_id, _, id = self._lease.suspect.partition(b":")
-            state = self._node.state
-            if entry := state.frontier.waiting_entry(crawl_id.decode(), self._lease.host, id):
-                state.marks.strike(entry, "a worker died while fetching it", self._node.settings.quarantine)
+        return len(self._in_flight) + 1 if self._pacing.gap >= _SLOW_GAP else self._most_uncommitted
 
     def _release(self) -> None:
-        pacing, notes = self._pacing, self._requester.notes()
+        self._is_releasing, pacing, notes = True, self._pacing, self._blocker.notes()
+        self._retry(pacing.follow_rules)
         calls = [*pacing.saving(), *([leave_group(self._group, pacing)] if self._group else ())]
-        if self._node.patiently(lambda: self._lease.release(pacing.wait_left(), notes, calls)):
-            self._node.on_due({self._node.state.database.partition_of(self._lease.host)})
+        self.needs_wakeup = self._retry(lambda: self._lease.release(pacing.wait_left(), notes, calls))

@@ -1,83 +1,128 @@
-"""The fetch stage of one URL: marks, robots.txt, the request, and its meaning."""
+"""The fetch stage of one URL: marks, robots.txt, the request, and what follows from its decision."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 
+from hostwise._frontier.admission import Admission
 from hostwise._frontier.discovery import Discovery
 from hostwise._frontier.rules import CrawlRules
-from hostwise._model.records import Copy, Entry, Mark, Role, Verdict
+from hostwise._model.decision import Decision, Kind
+from hostwise._model.records import Entry, Mark, Role, Verdict
+from hostwise._net.exchange import Exchange
 from hostwise._net.failures import AddressRefused, FetchError
-from hostwise._settings.model import DNS_FAILURE
+from hostwise._settings.model import DNS_FAILURE, Settings
 from hostwise._settings.per_host import HostSettings
 from hostwise._settings.units import describe_duration
 from hostwise._state import leases
 from hostwise._state.frontier import DEAD_REASON, QUARANTINED_REASON
 from hostwise._state.leases import Change, Queued
 from hostwise._state.sites import Site
-from hostwise._turn import classify as meaning
-from hostwise._turn.answers import Answer, after_stage_failure
-from hostwise._turn.classify import Meaning
-from hostwise._turn.node import Node
-from hostwise._turn.pacing import Pacing
+from hostwise._state.state import State
+from hostwise._turn.blocking import Blocker
+from hostwise._turn.cookies import SharedCookies
+from hostwise._turn.login import HostLogin
+from hostwise._turn.outgoing import outgoing_for
 from hostwise._turn.requester import Requester
 from hostwise._turn.site import SiteCheck
+from hostwise._turn.stage_failures import StageFailures
 from hostwise._web.charset import HTML_TYPES, media_type
 from hostwise._web.limits import MAX_SITEMAP_BYTES
 from hostwise._web.urls import origin_of, target_of
 
+_FINAL = frozenset({Kind.PAGE, Kind.NOT_MODIFIED, Kind.REDIRECT, Kind.ERROR, Kind.DEAD, Kind.DENIED})
 _LINKING_TYPES = (*HTML_TYPES, "text/css", "")  # a page without a type is sniffed
+_LONGEST_WAIT_OF_A_LINK_CHECK = 30.0
+
+
+@dataclass(slots=True)
+class Fetched:
+    """A final response, held by the turn until its next commit. Until then Redis knows nothing of it."""
+
+    queued: Queued
+    crawl: CrawlRules
+    exchange: Exchange
+    decision: Decision
+    has_new_cookie: bool
 
 
 class Visitor:
     def __init__(
         self,
-        node: Node,
+        state: State,
+        settings: Settings,
         host: HostSettings,
-        pacing: Pacing,
-        requester: Requester,
+        *,
+        admission: Admission,
         site: SiteCheck,
+        login: HostLogin | None,
+        cookies: SharedCookies,
+        requester: Requester,
+        blocker: Blocker,
         discovery: Discovery,
+        failures: StageFailures,
     ) -> None:
-        self._node, self._host, self._pacing, self._requester, self._site = node, host, pacing, requester, site
-        self._discovery, self._settings, self._now = discovery, node.settings, node.state.now
+        self._state, self._settings, self._host, self._admission = state, settings, host, admission
+        self._site, self._login, self._cookies, self._requester = site, login, cookies, requester
+        self._blocker, self._discovery, self._failures = blocker, discovery, failures
+        self._has_unreachable_links = False
+        self._refers = not any(name.lower() == "referer" for name in host.http.headers)
 
-    def visit(self, queued: Queued) -> Answer | Change:
-        """Return the final answer, to be recorded, or else what becomes of the URL."""
-        entry, crawl, requester = queued.entry, self._node.rules(queued.crawl_id, queued.revision), self._requester
+    def visit(self, queued: Queued, crawl: CrawlRules) -> Fetched | Change:
+        """Return the final response, to be recorded, or else what becomes of the URL."""
+        entry = queued.entry
         if change := self._barred(queued, crawl) or self._held_by_site(queued, crawl):
             return change
 
+        login = self._login.headers(origin_of(entry.url), crawl.id) if self._login else None
+        own_headers = login
+        if entry.headers is not None:
+            own_headers = (login or {}) | self._state.frontier.headers_of(crawl.id, entry)
         # On a redirect, another host of the domain, on another worker, may just have set a cookie.
-        cookie = requester.cookie_for(entry.url, reload=bool(entry.redirects))
-        max_body, queued.was_requested = self._host.http.max_body, True
-        try:
-            exchange = requester.get(
-                entry.url,
-                crawl.id,
-                max_body=max(max_body, MAX_SITEMAP_BYTES) if entry.is_sitemap else max_body,
-                headers=_headers(entry.previous, cookie) if entry.previous or cookie else None,
-                wants_body=self._body_filter(entry, crawl) if crawl.options.content_types else None,
-            )
-        except FetchError as error:
-            means = meaning.of_error(error, self._host.backoff, has_proxy=bool(self._host.http.proxy))
-            return self._failed(queued, error, means, crawl)
+        cookie = self._cookies.header(entry.url, reload=bool(entry.redirects))
+        queued.was_requested = True
+        answer, decision = self._requester.page(
+            outgoing_for(entry, cookie, own_headers, refers=self._refers),
+            crawl.id,
+            max_body=self._max_body(entry),
+            wants_body=partial(self._wants_body, entry, crawl) if crawl.options.content_types else None,
+        )
+        if isinstance(answer, FetchError):
+            return self._failed(queued, crawl, answer, decision)
 
         self._site.name_resolved()
-        has_new_cookie = bool(exchange.set_cookies) and requester.keep_cookies(exchange, sent=cookie)
-        means = meaning.of_status(exchange.status, self._host.backoff, self._settings.dead.statuses)
-        if means is Meaning.THROTTLE or means is Meaning.FATAL_FAULT:
-            failure = FetchError(f"HTTP {exchange.status}", status=exchange.status, headers=exchange.headers)
-            return self._failed(queued, failure, means, crawl)
-        requester.succeeded()
-        return Answer(queued, crawl, exchange, means, self._now(), has_new_cookie)
+        has_new_cookie = bool(answer.set_cookies) and self._cookies.keep(entry.url, answer.set_cookies, sent=cookie)
+        if self._login and login is not None:
+            if decision.kind is Kind.LOGGED_OUT:
+                self._login.rejected(login)
+            elif decision.kind is Kind.PAGE or decision.kind is Kind.NOT_MODIFIED:
+                self._login.accepted(login)
+        if decision.kind not in _FINAL:
+            answer.close()
+            error = FetchError(decision.reason, status=answer.status, headers=answer.headers)
+            return self._failed(queued, crawl, error, decision)
+        if decision.kind is Kind.DENIED:
+            self._blocker.failed(queued.id, decision.reason)
+        else:
+            self._blocker.succeeded()
+        return Fetched(queued, crawl, answer, decision, has_new_cookie)
+
+    def close(self) -> None:
+        self._requester.close()
+
+    def is_clearing_out(self) -> bool:
+        """URLs that end without a request, as those of an origin just given up do, need not wait out a block."""
+        return self._blocker.signal is not None and (self._site.has_given_up or self._has_unreachable_links)
 
     def _barred(self, queued: Queued, crawl: CrawlRules) -> Change | None:
         if queued.mark == "Q":
             return leases.end(queued, Verdict("quarantined", QUARANTINED_REASON))
         if queued.mark == "D" and not (crawl.probes_dead or queued.entry.recheck):
             return leases.end(queued, Verdict("dead", DEAD_REASON))
-        verdict = self._node.admission.static_quarantine(queued.entry.url)
+        if queued.entry.role == Role.CHECKED and (outage := self._outage()):
+            return self._unreachable(queued, Verdict("gave_up"), outage)
+        verdict = self._admission.static_quarantine(queued.entry.url)
         return leases.end(queued, verdict) if verdict else None
 
     def _held_by_site(self, queued: Queued, crawl: CrawlRules) -> Change | None:
@@ -99,53 +144,72 @@ class Visitor:
         return None
 
     def _obstructed(self, queued: Queued, site: Site) -> Change:
+        now = self._state.now()
         if site.state == "suspended":
-            return leases.defer(queued, queued.entry, max(0.0, site.until - self._now()))
+            is_down = site.failures > 0 and site.until - now > _LONGEST_WAIT_OF_A_LINK_CHECK
+            if is_down and queued.entry.role == Role.CHECKED:
+                return self._unreachable(queued, Verdict("gave_up"), site.reason)
+            return leases.defer(queued, queued.entry, max(0.0, site.until - now))
         if site.state == "dead" and DNS_FAILURE in self._settings.dead.statuses:
-            mark = leases.dead(Mark.on(queued.entry, site.reason, self._now(), DNS_FAILURE))
+            mark = leases.dead(Mark.on(queued.entry, site.reason, now, DNS_FAILURE))
             return leases.end(queued, Verdict("dead", site.reason, DNS_FAILURE), mark)
         return leases.end(queued, Verdict("gave_up", site.reason))
 
-    def _failed(self, queued: Queued, error: FetchError, means: Meaning, crawl: CrawlRules) -> Change:
-        entry, reason, node = queued.entry, str(error), self._node
-        ending = Verdict("gave_up", reason, error.status, entry.attempts + 1, self._now())
-        exhausted = leases.exhausted(self._settings.dead.retry_after)
-        match means:
-            case Meaning.REFUSED:
-                ending.outcome, ending.barrier = "refused", "address" if isinstance(error, AddressRefused) else None
+    def _failed(self, queued: Queued, crawl: CrawlRules, error: FetchError, decision: Decision) -> Change:
+        entry, kind, reason = queued.entry, decision.kind, decision.reason
+        ending = Verdict("gave_up", reason, error.status, entry.attempts + 1, self._state.now())
+        match kind:
+            case Kind.ADDRESS_REFUSED | Kind.TOO_LARGE:
+                ending.outcome, ending.barrier = "refused", "size" if kind is Kind.TOO_LARGE else "address"
                 return leases.end(queued, ending)
-            case Meaning.NAME_FAULT:
+            case Kind.LOOKUP_FAILED:
                 return self._obstructed(queued, self._site.name_failed(error, crawl))
-            case Meaning.THROTTLE:
-                if error.status not in self._host.backoff.status_codes:
-                    self._requester.block(reason)
-                if entry.throttles < self._host.backoff.url_retries or self._requester.given_up:
-                    counts = {"attempts": entry.attempts + 1, "throttles": entry.throttles + 1}
-                    return leases.move_to_back(queued, msgspec.structs.replace(entry, last_failure=reason, **counts))
-                ending.reason = f"{reason}, {entry.throttles + 1} times (backoff.url_retries)"
-                return leases.end(queued, ending, exhausted)
-        self._requester.failed(queued.id, reason)
-        if means is Meaning.FATAL_FAULT and node.state.marks.strike(entry, reason, self._settings.quarantine):
-            ending.outcome = "quarantined"
-            ending.reason = f"{self._settings.quarantine.failures} fatal failures, the last with: {reason}"
+            case Kind.THROTTLED | Kind.UNAVAILABLE:
+                return self._sent_back(queued, ending)
+            case Kind.LOGGED_OUT if self._login:
+                return self._sent_back(queued, ending)
+            case Kind.LOGGED_OUT:
+                error = FetchError("logged out, and the host has no http.login", status=error.status)
+            case Kind.SERVER_ERROR | Kind.RETRY_LATER:
+                ending.outcome = "http_error"
+        self._blocker.failed(queued.id, str(error))
+        rules = self._settings.quarantine
+        if kind in (Kind.SERVER_ERROR, Kind.OVERDUE) and self._state.marks.strike(entry, reason, rules):
+            ending.outcome, ending.reason = "quarantined", f"{rules.failures} fatal failures, the last with: {reason}"
             return leases.end(queued, ending)
-        if error.status and error.status >= 500:
-            ending.outcome = "http_error"
-        return after_stage_failure(node, self._pacing, "fetch", queued, error, ending, exhausted)
+        return self._failures.apply_policy("fetch", queued, error, ending, self._exhausted())
 
-    def _body_filter(self, entry: Entry, crawl: CrawlRules) -> Callable[[int, dict[str, str]], bool]:
+    def _sent_back(self, queued: Queued, ending: Verdict) -> Change:
+        """The host was at fault and not the URL, which goes to the back of its queue."""
+        entry = queued.entry
+        if entry.role == Role.CHECKED and (outage := self._outage()):
+            return self._unreachable(queued, ending, outage)
+        if entry.throttles < self._host.backoff.url_retries or self._blocker.given_up:
+            counts = {"attempts": entry.attempts + 1, "throttles": entry.throttles + 1}
+            return leases.move_to_back(queued, msgspec.structs.replace(entry, last_failure=ending.reason, **counts))
+        ending.reason = f"{ending.reason}, {entry.throttles + 1} times (backoff.url_retries)"
+        return leases.end(queued, ending, self._exhausted())
+
+    def _unreachable(self, queued: Queued, ending: Verdict, cause: str) -> Change:
+        self._has_unreachable_links, ending.reason = True, f"unreachable: {cause}"
+        return leases.end(queued, ending)
+
+    def _outage(self) -> str | None:
+        """Why the host is down for longer than a link check should wait. A rate limit is no outage."""
+        signal = self._blocker.signal
+        is_long = signal and (signal.retry_after or self._host.curve.base) > _LONGEST_WAIT_OF_A_LINK_CHECK
+        return signal.cause if signal and is_long and not signal.is_rate_limit else None
+
+    def _exhausted(self) -> bytes:
+        return leases.exhausted(self._settings.dead.retry_after)
+
+    def _max_body(self, entry: Entry) -> int:
+        return max(self._host.http.max_body, MAX_SITEMAP_BYTES) if entry.is_sitemap else self._host.http.max_body
+
+    def _wants_body(self, entry: Entry, crawl: CrawlRules, status: int, headers: dict[str, str]) -> bool:
         """An unwanted type is not downloaded, unless its links lead on to wanted ones."""
-
-        def wants_body(status: int, headers: dict[str, str]) -> bool:
-            content_type = headers.get("content-type")
-            if not 200 <= status < 300 or entry.role > Role.LINK or entry.is_sitemap:
-                return True
-            leads_on = media_type(content_type) in _LINKING_TYPES and self._discovery.reads_body(entry, crawl)
-            return leads_on or crawl.accepts_type(content_type)
-
-        return wants_body
-
-
-def _headers(previous: Copy | None, cookie: str | None) -> dict[str, str]:
-    validators = {"If-None-Match": previous.etag, "If-Modified-Since": previous.last_modified} if previous else {}
-    return {name: value for name, value in {**validators, "Cookie": cookie}.items() if value}
+        if entry.role > Role.LINK or entry.is_sitemap or not self._requester.may_be_page(status, headers):
+            return True
+        content_type = headers.get("content-type")
+        leads_on = media_type(content_type) in _LINKING_TYPES and self._discovery.reads_body(entry, crawl)
+        return leads_on or crawl.accepts_type(content_type)

@@ -1,0 +1,166 @@
+"""Builds each turn from the parts that a worker's turns share, and those that are its own."""
+
+import sys
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+from hostwise._frontier.admission import Admission
+from hostwise._frontier.discovery import Discovery
+from hostwise._frontier.redirects import Redirects
+from hostwise._frontier.rules import CrawlRules
+from hostwise._net.client import HostClient
+from hostwise._net.exchange import Exchange
+from hostwise._net.resolver import Resolver
+from hostwise._policy import StagePolicy
+from hostwise._settings.model import TURN_STAGES, Settings
+from hostwise._settings.per_host import PerHost
+from hostwise._settings.secrets import Scrubber
+from hostwise._settings.values import import_object
+from hostwise._state.frontier import CrawlDeleted
+from hostwise._state.leases import Change, Lease
+from hostwise._state.meters import Meters
+from hostwise._state.state import State
+from hostwise._turn.blocking import Blocker
+from hostwise._turn.classify import Classifier
+from hostwise._turn.cookies import SharedCookies
+from hostwise._turn.dns_health import DnsHealth, Witnesses
+from hostwise._turn.groups import join_group
+from hostwise._turn.login import HostLogin
+from hostwise._turn.other_hosts import OtherHosts
+from hostwise._turn.own_trouble import OwnTrouble
+from hostwise._turn.pacing import Pacing, WorkerSignals
+from hostwise._turn.recording import Recorder
+from hostwise._turn.redis_retry import RedisRetry
+from hostwise._turn.requester import Requester
+from hostwise._turn.robots_cache import RobotsCache
+from hostwise._turn.site import SiteCheck
+from hostwise._turn.stage_failures import StageFailures
+from hostwise._turn.store import WarcStore
+from hostwise._turn.traffic import Traffic
+from hostwise._turn.turn import Turn
+from hostwise._turn.visit import Visitor
+from hostwise_backoff._inner import RuleSet
+
+
+class TurnFactory:
+    def __init__(
+        self,
+        state: State,
+        settings: Settings,
+        per_host: PerHost,
+        store: WarcStore,
+        retry: RedisRetry,
+        worker: WorkerSignals,
+        *,
+        on_due: Callable[[set[int]], None],
+        on_answer: Callable[[str], None],
+        on_commit: Callable[[str, list[Change]], None],
+    ) -> None:
+        """`on_due` is told the partitions in which a host needs a wake-up. The other two are told the host."""
+        self._state, self._settings, self._per_host = state, settings, per_host
+        self._store, self._retry, self._worker = store, retry, worker
+        self._on_answer, self._on_commit = on_answer, on_commit
+        self._scrub, self._admission = Scrubber(settings), Admission(state, settings, on_due)
+        self._policies = {stage: StagePolicy(stage, settings.policy_of(stage)) for stage in TURN_STAGES}
+        self._traffic, self._trouble = Traffic(state.fleet, Meters(state.database)), OwnTrouble(state.trouble)
+        self._robots, self._rules_of = RobotsCache(state.sites), lru_cache(maxsize=1024)(self._load_rules)
+
+        own_resolver = settings.dns.resolver
+        self._resolver = Resolver(import_object(own_resolver, "dns.resolver") if own_resolver else None)
+        self._witnesses = Witnesses(state.sites, self._resolver, settings.dns.canaries)
+        reports_outages = sys.platform == "linux" and not own_resolver
+        self._dns = DnsHealth(self._witnesses, self._policies["fetch"], reports_outages=reports_outages)
+        self._other_hosts = OtherHosts(state, per_host, self._resolver)
+
+    def new(self, lease: Lease, rules: RuleSet) -> Turn:
+        """`rules` are those from before the lease was taken."""
+        state, settings, retry, name = self._state, self._settings, self._retry, lease.host
+        host = self._per_host(name)
+        pacing = Pacing(state, retry, lease, host, rules, self._worker, time_slice=settings.turn.slice)
+        blocker = Blocker(state.gates, retry, lease, host, pacing)
+        failures = StageFailures(state, retry, self._policies, self._scrub, pacing)
+        client, classifier = HostClient(host.options, self._resolver), Classifier(host, settings.dead.statuses)
+        requester = Requester(client, classifier, pacing, blocker, partial(self._note_response, name))
+        cookies = SharedCookies(state, retry, name, is_enabled=host.http.cookies)
+        discovery = Discovery(self._admission, host.token)
+        redirects = Redirects(state, self._admission, host.http.max_redirects)
+        recorder = Recorder(self._store, retry, discovery, redirects, failures, verifies=host.http.verify)
+        site = SiteCheck(
+            lease,
+            host,
+            settings.robots,
+            shared=state.sites,
+            retry=retry,
+            cache=self._robots,
+            dns=self._dns,
+            pacing=pacing,
+            requester=requester,
+            other_hosts=self._other_hosts,
+            archive=recorder.keep_as_evidence,
+        )
+        login = None
+        if host.login:
+            login = HostLogin(
+                name,
+                host,
+                logins=state.logins,
+                policy=self._policies["fetch"],
+                scrub=self._scrub,
+                pacing=pacing,
+                blocker=blocker,
+                requester=requester,
+                other_hosts=self._other_hosts,
+                cookies=cookies,
+            )
+        visitor = Visitor(
+            state,
+            settings,
+            host,
+            admission=self._admission,
+            site=site,
+            login=login,
+            cookies=cookies,
+            requester=requester,
+            blocker=blocker,
+            discovery=discovery,
+            failures=failures,
+        )
+        return Turn(
+            lease,
+            pacing=pacing,
+            blocker=blocker,
+            visitor=visitor,
+            recorder=recorder,
+            failures=failures,
+            retry=retry,
+            trouble=self._trouble,
+            scrub=self._scrub,
+            rules_of=self._rules_of,
+            join_group=partial(join_group, state, settings, self._resolver, lease, host, pacing),
+            on_commit=partial(self._note_commit, name),
+            handlers=",".join(settings.handlers),
+            gather_for=self._store.gather_for,
+        )
+
+    def publish(self) -> None:
+        """Share what is gathered in memory to spare Redis a write for each page."""
+        self._witnesses.publish()
+        self._traffic.publish()
+        self._trouble.publish()
+
+    def _note_response(self, host: str, exchange: Exchange, crawl_id: str | None) -> None:
+        self._traffic.note(exchange.raw_body.size, exchange.latency)
+        self._on_answer(host)
+
+    def _note_commit(self, host: str, changes: list[Change]) -> None:
+        now = self._state.now()
+        for change in changes:
+            if change.outcome:
+                self._traffic.note_page(change.queued.crawl_id, now)
+        self._on_commit(host, changes)
+
+    def _load_rules(self, crawl_id: str, revision: int) -> CrawlRules:
+        """`revision` is only there to key the cache."""
+        if (spec := self._state.crawls.by_id(crawl_id)) is None:
+            raise CrawlDeleted
+        return CrawlRules(spec)

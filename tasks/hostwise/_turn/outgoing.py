@@ -1,0 +1,31 @@
+"""The request that goes out for an entry. Pure."""
+
+from hostwise._model.records import Entry, Role
+from hostwise._net.exchange import Outgoing
+from hostwise._web.urls import origin_of
+
+_FOUND_ON_A_PAGE = (Role.LINK, Role.REQUISITE, Role.CHECKED)
+_LONGEST_REFERER = 4096
+
+
+def outgoing_for(entry: Entry, cookie: str | None, own_headers: dict[str, str] | None, *, refers: bool) -> Outgoing:
+    headers = {}
+    if refers and entry.parent and entry.role in _FOUND_ON_A_PAGE and (source := referer(entry.parent, entry.url)):
+        headers["Referer"] = source
+    if entry.content_type:
+        headers["Content-Type"] = entry.content_type
+    # On other methods, validators are preconditions, and draw a 412.
+    if (copy := entry.previous) and entry.method == "GET":
+        validators = {"If-None-Match": copy.etag, "If-Modified-Since": copy.last_modified}
+        headers |= {name: value for name, value in validators.items() if value}
+    if cookie:
+        headers["Cookie"] = cookie
+    return Outgoing(entry.url, entry.method, entry.body, headers, own_headers)
+
+
+def referer(page: str, url: str) -> str | None:
+    """As browsers: the whole URL within an origin, only the origin beyond it, and nothing from https to http."""
+    origin = origin_of(page)
+    if origin == origin_of(url) and len(page) <= _LONGEST_REFERER:
+        return page
+    return None if page.startswith("https:") and url.startswith("http:") else f"{origin}/"

@@ -1,0 +1,54 @@
+"""What follows when fetching, storing or reading links fails on a URL."""
+
+import logging
+from collections.abc import Mapping
+
+import msgspec
+
+from hostwise._model.records import StageFailure, Verdict
+from hostwise._net.failures import FetchError
+from hostwise._policy import CarryOn, Halt, Retry, StagePolicy
+from hostwise._settings.secrets import Scrubber
+from hostwise._state import leases
+from hostwise._state.leases import Change, Queued
+from hostwise._state.state import State
+from hostwise._turn.pacing import Pacing
+from hostwise._turn.redis_retry import RedisRetry
+
+log = logging.getLogger("hostwise")
+
+
+class StageFailures:
+    """One turn's."""
+
+    def __init__(
+        self, state: State, retry: RedisRetry, policies: Mapping[str, StagePolicy], scrub: Scrubber, pacing: Pacing
+    ) -> None:
+        self._state, self._retry, self._policies, self._scrub, self._pacing = state, retry, policies, scrub, pacing
+        self._halted: set[tuple[str, str]] = set()
+
+    def apply_policy(self, stage: str, queued: Queued, error: Exception, ending: Verdict, mark: bytes = b"") -> Change:
+        """`ending` is the URL's verdict if the stage carries on without it."""
+        entry, now = queued.entry, self._state.now()
+        reason = str(error) if isinstance(error, FetchError) else self._scrub.describe(error)
+        kept = msgspec.structs.replace(entry, attempts=entry.attempts + 1, last_failure=reason)
+        failure = StageFailure.of(stage, entry, reason, now)
+        match self._policies[stage].after_failure(error, entry.retry, now):
+            case Retry(wait, state):
+                kept.retry = state
+                return leases.defer(queued, kept, wait)
+            case CarryOn():
+                self._retry(lambda: self._state.failures.add(queued.crawl_id, failure))
+                ending.reason = reason if stage == "fetch" else f"{stage} failed: {reason}"
+                return leases.end(queued, ending, mark)
+            case Halt():
+                self._halt(queued.crawl_id, failure)
+                return leases.defer(queued, kept, 0)
+
+    def _halt(self, crawl_id: str, failure: StageFailure) -> None:
+        """Once a turn: the rest of a failed batch must not undo a resume that came quickly."""
+        self._pacing.end(f"{failure.stage} halted")
+        if (halt := (crawl_id, failure.stage)) not in self._halted:
+            self._halted.add(halt)
+            log.error("%s halts on %s: %s", failure.stage, failure.url, failure.error)
+            self._retry(lambda: self._state.failures.halt(crawl_id, failure))
