@@ -1,5 +1,11 @@
 """The pure decisions: retry policies, meanings, and what robots.txt answers lead to."""
 
+import socket
+from types import SimpleNamespace
+from hostwise._turn import classify, robots_states
+from hostwise._model.decision import Kind
+from hostwise._turn.dns_health import DnsHealth, Witnesses
+from hostwise._net.resolver import Resolver
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,9 +14,6 @@ from hostwise import UsageError
 from hostwise._net import failures
 from hostwise._policy import CarryOn, Halt, Retry, StagePolicy
 from hostwise._settings.model import Backoff, Policy, Robots, Settings
-from hostwise._turn import classify as meaning
-from hostwise._turn import robots_states
-from hostwise._turn.classify import Meaning
 
 
 def waits_of(policy, error=None):
@@ -55,37 +58,64 @@ def test_a_factory_that_gives_no_policy_is_refused(factory):
 
 
 @pytest.mark.parametrize(
-    ("status", "means"),
+    ("status", "headers", "kind"),
     [
-        (204, "PAGE"),
-        (300, "ERROR"),
-        (308, "REDIRECT"),
-        (403, "ERROR"),
-        (404, "DEAD"),
-        (429, "THROTTLE"),
-        (500, "FATAL_FAULT"),
-        (503, "THROTTLE"),
-        (999, "ERROR"),
+        (204, {}, "PAGE"),
+        (300, {}, "ERROR"),
+        (308, {}, "REDIRECT"),
+        (403, {}, "ERROR"),
+        (403, {"retry-after": "60"}, "THROTTLED"),
+        (404, {}, "DEAD"),
+        (405, {"x-amzn-waf-action": "captcha"}, "DENIED"),
+        (408, {}, "RETRY_LATER"),
+        (429, {}, "THROTTLED"),
+        (429, {"x-vercel-mitigated": "challenge"}, "DENIED"),
+        (429, {"cf-mitigated": "challenge", "retry-after": "5"}, "THROTTLED"),
+        (500, {}, "SERVER_ERROR"),
+        (503, {}, "UNAVAILABLE"),
+        (999, {}, "DENIED"),
     ],
 )
-def test_what_a_status_means_by_default(status, means):
-    assert meaning.of_status(status, Backoff(), (404, 410)) is Meaning[means]
+def test_what_a_head_means_by_default(status, headers, kind):
+    assert classify.of_head(status, headers, Backoff(), (404, 410), now=0).kind is Kind[kind]
+
+
+def test_settings_that_name_status_999_keep_their_meaning():
+    assert classify.of_head(999, {}, Backoff(), (999,), now=0).kind is Kind.DEAD
+    assert classify.of_head(999, {}, Backoff(status_codes=[999]), (), now=0).kind is Kind.UNAVAILABLE
 
 
 def test_a_throttle_status_counts_even_with_a_broken_body():
-    assert meaning.of_error(failures.BrokenResponse(status=429), Backoff(), has_proxy=False) is Meaning.THROTTLE
+    assert classify.of_failure(failures.BrokenResponse(status=429), Backoff(), now=0).kind is Kind.THROTTLED
 
 
-def test_a_failed_lookup_behind_a_proxy_says_nothing_about_the_host():
-    assert meaning.of_error(failures.UnknownHost(), Backoff(), has_proxy=False) is Meaning.NAME_FAULT
-    assert meaning.of_error(failures.UnknownHost(), Backoff(), has_proxy=True) is Meaning.FAULT
+@pytest.mark.parametrize(
+    ("reports_outages", "zone", "state", "after"),
+    [
+        (True, {"other.test"}, "dead", 0),
+        (False, {"other.test", "*.other.test"}, "dead", 0),
+        (False, {"other.test"}, "gave_up", 35),
+    ],
+)
+def test_no_such_name_is_believed_only_beside_an_answer_that_no_cache_could_give(reports_outages, zone, state, after):
+    def getaddrinfo(host, *_):
+        if zone.isdisjoint({host, f"*.{host.partition('.')[2]}"}):
+            raise socket.gaierror(socket.EAI_NONAME, "no such name")
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", 0))]
+
+    witnesses = Witnesses(SimpleNamespace(witnesses=list, some_waiting_hosts=list), Resolver(getaddrinfo), ["other.test"])
+    health = DnsHealth(witnesses, StagePolicy("fetch", Settings().policy_of("fetch")), reports_outages=reports_outages)
+    site = health.judge("gone.test", failures.UnknownHost(), None, 0.0)
+    while site.state == "suspended":
+        site = health.judge("gone.test", failures.UnknownHost(), site, site.until)
+    assert (site.state, site.at) == (state, after)
 
 
 def test_robots_txt_is_tried_at_0_5_10_and_15_minutes_even_through_redirects():
     site, now, tries = None, 0.0, []
     while site is None or site.state == "suspended":
         tries.append(now / 60)
-        site = robots_states.after_answer(site, "http://a.test/robots.txt", 301, "/moved", now, Robots())
+        site = robots_states.after_redirect(site, "http://a.test/robots.txt", "/moved", now, Robots())
         site = robots_states.after_failure(site, "HTTP 500", None, now, Robots())
         now = site.until
     assert (tries, site.state) == ([0, 5, 10, 15], "gave_up")

@@ -12,7 +12,7 @@ def getaddrinfo(host, port, *arguments, **options):
     with open("lookups.log", "a") as log:
         log.write(host + "\n")
     zone = json.loads(Path("zone.json").read_text())
-    answer = zone.get(host, zone.get("*"))
+    answer = zone.get(host, zone.get(f"*.{host.partition('.')[2]}", zone.get("*")))
     if answer is None:
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
     if answer == SERVFAIL:
@@ -21,7 +21,7 @@ def getaddrinfo(host, port, *arguments, **options):
 
 
 def set_zone(folder, zone):
-    """Names that are not listed, and not covered by "*", do not exist."""
+    """Names that are not listed, and not covered by "*.parent" or "*", do not exist."""
     (folder / "zone.draft").write_text(json.dumps(zone))
     (folder / "zone.draft").replace(folder / "zone.json")
 
