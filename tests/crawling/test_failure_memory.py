@@ -16,7 +16,7 @@ ADDRESS = "127.0.206.1"
 def fleet(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fleet")
     with fleet_of(folder, dns=RESOLVER, quarantine={"patterns": ["/logout"]}, http={"deadline": "1s"}) as fleet:
-        set_zone(folder, {"good.test": ADDRESS, "servfail.test": SERVFAIL})
+        set_zone(folder, {"good.test": ADDRESS, "*.good.test": ADDRESS, "servfail.test": SERVFAIL})
         yield fleet
 
 

@@ -147,6 +147,7 @@ class Flower(Section):
     port: Annotated[Integer, Field(ge=1, le=65535)] = 5555
     auth: values.Credentials | None = Field(default=None, repr=False)
     peer_token: values.Token | None = Field(default=None, repr=False)
+    url_prefix: Annotated[str, Field(pattern=r"^/?([A-Za-z0-9_-]+/)*[A-Za-z0-9_-]*$")] = ""
 
 
 class Peer(Section):
