@@ -54,7 +54,7 @@ def _leaves(prefix: str, tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 def _secrets_in(key: str, value: object) -> Iterator[str]:
     if not isinstance(value, str):
         return
-    for password in _USERINFO.findall(value):
+    for password in (*_USERINFO.findall(value), *re.findall(r"password=([^&]+)", value)):
         yield from (password, unquote(password))
     if _SECRET_NAME.search(key.rpartition(".")[2]):
         yield from (value, re.split("[: ]", value, maxsplit=1)[-1])

@@ -5,11 +5,10 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 import gevent
-from celery import signals
 from gevent.event import Event
 
 from hostwise._errors import StorageError
@@ -21,6 +20,7 @@ from hostwise._state.state import State
 from hostwise._state.wakeups import Wakeup
 from hostwise._tasks.membership import ANNOUNCE_EVERY, Membership
 from hostwise._tasks.messages import FETCH_TASK
+from hostwise._tasks.sending import Sender
 from hostwise._tasks.shared_trips import SharedTripsDatabase
 from hostwise._tasks.turn_runner import TurnRunner
 from hostwise._turn.redis_retry import RedisRetry
@@ -33,7 +33,6 @@ _SWEEP_EVERY = 0.25
 _BETWEEN_PROMPT_SWEEPS = 0.02
 _MOST_PATIENCE = 60.0
 _LOOKUP_THREADS = 64
-_HARMLESS_CLOCK_ERROR = 0.05
 
 
 class FetchService:
@@ -52,7 +51,7 @@ class FetchService:
             on_due=self._sweep_soon,
             on_commit=self._note_commit,
         )
-        self._scrub = Scrubber(settings)
+        self._scrub, self._sender = Scrubber(settings), Sender(worker.app)
         self._chores: list[gevent.Greenlet[..., None]] = []
         self._prompted, self._prompt = set[int](), Event()
         self._touched_crawls: set[str] = set()
@@ -62,7 +61,6 @@ class FetchService:
 
     def start(self) -> None:
         gevent.get_hub().threadpool.maxsize = _LOOKUP_THREADS
-        signals.task_received.connect(self._put_eta_on_own_clock, weak=False)
         self._state.roots.register(self._state.roots.own)
         self._state.jobs.register_handlers(self._settings.handlers)
         chores = [
@@ -101,13 +99,12 @@ class FetchService:
             self._needs_hastening = True
             return f"Redis failed: {self._scrub(str(error))}"
 
+    def clock_error(self) -> float:
+        """The seconds by which this machine's clock is ahead of Redis's."""
+        return time.time() - self._state.now()
+
     def _note_commit(self, host: str, changes: list[Change]) -> None:
         self._touched_crawls.update(change.queued.crawl_id for change in changes)
-
-    def _put_eta_on_own_clock(self, request: Any, **_: Any) -> None:
-        """An ETA is on Redis's clock, and Celery times it by this machine's. A slow one would sit on it."""
-        if request.eta and abs(error := time.time() - self._state.now()) > _HARMLESS_CLOCK_ERROR:
-            request._eta += timedelta(seconds=error)
 
     def _repeat(self, chore: Callable[[], object], pause: float) -> None:
         last_problem = None
@@ -153,9 +150,11 @@ class FetchService:
                 by_queue[self._settings.queue_of("fetch", partition)] += demand
             self.wanted_slots = self._membership.share_of(by_queue)
         if wakeups := wakeups + self._runner.wakeups_to_send():
-            with self._worker.app.producer_or_acquire() as producer, producer.batch():
+            with self._sender.batch() as producer:
                 for wakeup in sorted(wakeups, key=lambda wakeup: wakeup.due):
                     self._send(wakeup, producer)
+        if is_full:
+            self._membership.note_sweep()
 
     def _send(self, wakeup: Wakeup, producer: Any) -> None:
         """`send_task` would cost twice as much, on routing and a result that these messages do not have."""
