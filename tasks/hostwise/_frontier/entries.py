@@ -16,7 +16,7 @@ from hostwise._errors import UsageError
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import MAX_META_BYTES, MAX_PRIORITY, Entry, Role
 from hostwise._model.request import Request
-from hostwise._web.urls import BadUrl, normalize, redact
+from hostwise._web.urls import BadUrl, lacks_scheme, normalize, redact
 
 MAX_REQUEST_BODY = 2**20
 MAX_HEADER_BYTES = 64 * 1024
@@ -45,7 +45,7 @@ def to_entries(
     for item in [items] if isinstance(items, str | bytes | Request) else items:
         try:
             if isinstance(item, str):
-                yield Entry(normalize(item), role, depth, parent, priority, stored_meta)
+                yield Entry(normalize(item), role, depth, parent, priority, stored_meta, scheme_guessed=lacks_scheme(item))
             elif isinstance(item, Request):
                 entry = _entry_of(item, meta)
                 entry.role, entry.depth, entry.parent, entry.priority = role, depth, parent, item.priority or priority
@@ -117,6 +117,7 @@ def _entry_of(request: Request, common_meta: Mapping[str, Any] | None) -> Entry:
         key=_checked_name("key", request.key),
         headers=dict(headers) or None,
         not_before=_epoch_of(request.not_before),
+        scheme_guessed=lacks_scheme(request.url) and not (headers or body),
     )
 
 

@@ -9,7 +9,7 @@ from hostwise._net.exchange import Exchange
 from hostwise._state import leases
 from hostwise._state.leases import Change, Queued
 from hostwise._state.state import State
-from hostwise._web.urls import BadUrl, host_of, origin_of, registered_domain, resolve_location
+from hostwise._web.urls import BadUrl, host_of, origin_of, over_http, registered_domain, resolve_location
 
 _MOST_RETURNS_TO_A_URL = 2
 _WAITS_FOR_A_COMMIT = 3
@@ -77,6 +77,15 @@ class Redirects:
             return leases.defer(queued, again, 1.0)
         return None
 
+    def try_http(self, queued: Queued, crawl: CrawlRules, cause: str) -> Change:
+        """For a URL that was given without a scheme, and whose host gives no answer over https."""
+        entry = queued.entry
+        onward = redirected(entry, 307, over_http(entry.url))
+        onward.redirects = (queued.id,)
+        self._offer(onward, crawl)
+        reason = f"no scheme was given, and https failed, so http is tried ({cause})"
+        return leases.end(queued, Verdict("redirected", reason, redirect_to=onward.url, redirect_id=onward.special_id))
+
     def _may_return(self, target: str, visits: int, got_cookie: bool) -> bool:
         """With a new cookie to show, coming back to a URL is no loop. Another page's chain may have got it for us."""
         if got_cookie:
@@ -95,7 +104,7 @@ class Redirects:
         is_excluded = target.role != Role.SEED and crawl.excludes(target.url)
         is_named_sitemap = target.role == Role.SITEMAP and not target.nesting
         if is_named_sitemap or (target.role == Role.SEED and crawl.needs_scope):
-            self._admission.widen_scope(crawl, [target.url])
+            self._admission.widen_scope(crawl, [crawl.scope_root(target)])
         elif target.role == Role.LINK and not self._admission.is_inside(crawl, target.url):
             is_excluded, target.role = is_excluded or not crawl.options.check_links, Role.CHECKED
         if is_excluded:

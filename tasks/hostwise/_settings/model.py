@@ -142,6 +142,10 @@ class Turn(Section):
     slice: PositiveDuration = 30.0
 
 
+class Tickets(Section):
+    ttl: PositiveDuration = _DAY
+
+
 class Flower(Section):
     address: str = "127.0.0.1"
     port: Annotated[Integer, Field(ge=1, le=65535)] = 5555
@@ -176,6 +180,7 @@ class Settings(Section):
     dns: Dns = Dns()
     storage: Storage = Storage()
     turn: Turn = Turn()
+    tickets: Tickets = Tickets()
     flower: Flower = Flower()
     log: Log = Log()
     policy: dict[Name, Policy] = {}

@@ -1,5 +1,6 @@
 """A fetch worker's service: sweeps for hosts that are due, and does the chores around its turns."""
 
+from hostwise._state.repair import Repair
 import logging
 import time
 import uuid
@@ -30,7 +31,7 @@ from hostwise_backoff._inner import REDIS_ERRORS
 log = logging.getLogger("hostwise")
 
 _SWEEP_EVERY = 0.25
-_BETWEEN_PROMPT_SWEEPS = 0.02
+_BETWEEN_BUSY_SWEEPS, _FEW = 0.02, 8
 _MOST_PATIENCE = 60.0
 _LOOKUP_THREADS = 64
 
@@ -54,7 +55,6 @@ class FetchService:
         self._scrub, self._sender = Scrubber(settings), Sender(worker.app)
         self._chores: list[gevent.Greenlet[..., None]] = []
         self._prompted, self._prompt = set[int](), Event()
-        self._touched_crawls: set[str] = set()
         self._next_full_sweep = 0.0
         self._needs_hastening = True
         self._lateness = 0.0
@@ -64,9 +64,11 @@ class FetchService:
         self._state.roots.register(self._state.roots.own)
         self._state.jobs.register_handlers(self._settings.handlers)
         chores = [
-            (self._sweep, _BETWEEN_PROMPT_SWEEPS),
+            (self._sweep, 0.0),
             (self._runner.renew_leases, min(self._settings.turn.lease / 4, 2.0)),
             (self._runner.read_rules, _SWEEP_EVERY),
+            (self._hear_clients, 0.0),
+            (Repair(self._state.database).work, 1.0),
             (self._announce, ANNOUNCE_EVERY),
             (self._expire_closed_crawls, 1.0),
             (self._runner.flush_records, 1.0),
@@ -104,7 +106,7 @@ class FetchService:
         return time.time() - self._state.now()
 
     def _note_commit(self, host: str, changes: list[Change]) -> None:
-        self._touched_crawls.update(change.queued.crawl_id for change in changes)
+        pass
 
     def _repeat(self, chore: Callable[[], object], pause: float) -> None:
         last_problem = None
@@ -124,6 +126,10 @@ class FetchService:
     def _sweep_soon(self, partitions: set[int]) -> None:
         self._prompted |= partitions
         self._prompt.set()
+
+    def _hear_clients(self) -> None:
+        if partitions := self._state.sweep_bell.wait(5.0):
+            self._sweep_soon(partitions)
 
     def _sweep(self) -> None:
         self._prompt.wait(max(0.0, self._next_full_sweep - time.monotonic()))
@@ -155,6 +161,8 @@ class FetchService:
                     self._send(wakeup, producer)
         if is_full:
             self._membership.note_sweep()
+        # Under load, waiting lets more hosts share the next sweep. On an idle fleet, someone may be waiting.
+        time.sleep(_BETWEEN_BUSY_SWEEPS if len(wakeups) + self._runner.running > _FEW else 0)
 
     def _send(self, wakeup: Wakeup, producer: Any) -> None:
         """`send_task` would cost twice as much, on routing and a result that these messages do not have."""
@@ -188,9 +196,8 @@ class FetchService:
 
     def _archive_results(self) -> None:
         """Only where every machine can read the files."""
-        storage, touched = self._settings.storage, self._touched_crawls
-        self._touched_crawls = set()
-        for crawl_id in touched if storage.shared or storage.url else ():
-            at_least = storage.results_in_redis // self._settings.partitions
+        storage = self._settings.storage
+        at_least = storage.results_in_redis // self._settings.partitions
+        for crawl_id in self._state.results.take_long_logs(at_least) if storage.shared or storage.url else ():
             while self._state.results.archive(crawl_id, self._state.roots.own, at_least=at_least):
                 time.sleep(0.1)

@@ -123,6 +123,8 @@ class TurnRunner:
             self._suspects.turn_ended(lease.host)
             if turn.needs_wakeup:
                 self._on_due({wakeup.partition})
+            if turn.group:
+                self._on_due({turn.group.partition})  # its sweep calls the next host in line
             if turn.has_lost_lease:
                 log.warning("the lease on %s was lost, so its last pages are fetched again", lease.host)
                 self._state.fleet.count({"leases_lost": 1})

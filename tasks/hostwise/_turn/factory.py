@@ -17,7 +17,7 @@ from hostwise._settings.per_host import PerHost
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.values import import_object
 from hostwise._state.frontier import CrawlDeleted
-from hostwise._state.leases import Change, Lease
+from hostwise._state.leases import Change, Lease, Queued
 from hostwise._state.meters import Meters
 from hostwise._state.state import State
 from hostwise._turn.blocking import Blocker
@@ -62,7 +62,7 @@ class TurnFactory:
         self._on_answer, self._on_commit = on_answer, on_commit
         self._scrub, self._admission = Scrubber(settings), Admission(state, settings, on_due)
         self._policies = {stage: StagePolicy(stage, settings.policy_of(stage)) for stage in TURN_STAGES}
-        self._traffic, self._trouble = Traffic(state.fleet, Meters(state.database)), OwnTrouble(state.trouble)
+        self._traffic, self._trouble = Traffic(state.fleet, state.meters), OwnTrouble(state.trouble)
         self._robots, self._rules_of = RobotsCache(state.sites), lru_cache(maxsize=1024)(self._load_rules)
 
         own_resolver = settings.dns.resolver
@@ -123,6 +123,7 @@ class TurnFactory:
             requester=requester,
             blocker=blocker,
             discovery=discovery,
+            redirects=redirects,
             failures=failures,
         )
         return Turn(
@@ -138,7 +139,7 @@ class TurnFactory:
             rules_of=self._rules_of,
             join_group=partial(join_group, state, settings, self._resolver, lease, host, pacing),
             on_commit=partial(self._note_commit, name),
-            handlers=",".join(settings.handlers),
+            stages_of=self._stages_of,
             gather_for=self._store.gather_for,
         )
 
@@ -158,6 +159,11 @@ class TurnFactory:
             if change.outcome:
                 self._traffic.note_page(change.queued.crawl_id, now)
         self._on_commit(host, changes)
+
+    def _stages_of(self, queued: Queued) -> str:
+        """A chosen handler that this worker's settings lack still gets its pages, so that none is lost in silence."""
+        chosen = self._rules_of(queued.crawl_id, queued.revision).options.handlers
+        return ",".join(self._settings.handlers if chosen is None else chosen)
 
     def _load_rules(self, crawl_id: str, revision: int) -> CrawlRules:
         """`revision` is only there to key the cache."""

@@ -182,9 +182,9 @@ class Pacing:
 
     def _check(self, crawl_id: str) -> None:
         gap = self.gap
-        checked_at, wait = self._lease.clear(crawl_id, booked=gap and gap + 0.1, patience=LONGEST_SLEEP)
+        checked_at, wait = self._lease.check_may_start(crawl_id, booked=gap and gap + 0.1, patience=LONGEST_SLEEP)
         if isinstance(wait, Denial):
-            self.end("blocked" if wait is Denial.BLOCKED else "crawl stopped")
+            self.end(wait)
         elif wait:
             self.hold_off(wait)
         else:

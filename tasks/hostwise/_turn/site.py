@@ -15,7 +15,7 @@ from hostwise._settings.per_host import HostSettings
 from hostwise._state.leases import Lease
 from hostwise._state.sites import NAME_FIELD, Site, Sites, decode_site
 from hostwise._turn import robots_states
-from hostwise._turn.classify import asked_wait
+from hostwise._turn.classify import asked_wait, is_no_answer
 from hostwise._turn.dns_health import DnsHealth
 from hostwise._turn.other_hosts import OtherHostNotDue, OtherHosts
 from hostwise._turn.pacing import Pacing
@@ -117,7 +117,7 @@ class SiteCheck:
         elif is_own and decision.kind is Kind.LOOKUP_FAILED:
             self._judge_name(answer)
         else:
-            self._suspend(origin, str(answer), answer.headers)
+            self._suspend(origin, str(answer), answer.headers, had_no_answer=is_own and is_no_answer(answer))
 
     def _read(self, origin: str, exchange: Exchange, decision: Decision) -> None:
         now, rules = self._now(), self._rules
@@ -145,13 +145,13 @@ class SiteCheck:
             self._robots[origin] = robots
             self._obey_crawl_delay()
 
-    def _suspend(self, origin: str, reason: str, headers: dict[str, str]) -> None:
+    def _suspend(self, origin: str, reason: str, headers: dict[str, str], *, had_no_answer: bool = False) -> None:
         now = self._now()
         asked = min(asked_wait(headers, now) or 0, self._host.backoff.max_retry_after)
         site = robots_states.after_failure(self._sites.get(origin), reason, asked, now, self._rules)
         log.info("%s: %s", origin, site.reason)
         self.has_given_up |= site.state == "gave_up"
-        self._save(origin, site)
+        self._save(origin, msgspec.structs.replace(site, had_no_answer=had_no_answer))
 
     def _judge_name(self, error: FetchError) -> Site:
         site = self._dns.judge(self._name, error, self._sites.get(NAME_FIELD), self._now())

@@ -25,7 +25,7 @@ class StageFailures:
         self, state: State, retry: RedisRetry, policies: Mapping[str, StagePolicy], scrub: Scrubber, pacing: Pacing
     ) -> None:
         self._state, self._retry, self._policies, self._scrub, self._pacing = state, retry, policies, scrub, pacing
-        self._halted: set[tuple[str, str]] = set()
+        self._turn_began = state.now()
 
     def apply_policy(self, stage: str, queued: Queued, error: Exception, ending: Verdict, mark: bytes = b"") -> Change:
         """`ending` is the URL's verdict if the stage carries on without it."""
@@ -46,9 +46,7 @@ class StageFailures:
                 return leases.defer(queued, kept, 0)
 
     def _halt(self, crawl_id: str, failure: StageFailure) -> None:
-        """Once a turn: the rest of a failed batch must not undo a resume that came quickly."""
+        """A turn ends at a halt, so a resume since it began has answered this failure already."""
         self._pacing.end(f"{failure.stage} halted")
-        if (halt := (crawl_id, failure.stage)) not in self._halted:
-            self._halted.add(halt)
+        if self._retry(lambda: self._state.failures.halt(crawl_id, failure, began_at=self._turn_began)):
             log.error("%s halts on %s: %s", failure.stage, failure.url, failure.error)
-            self._retry(lambda: self._state.failures.halt(crawl_id, failure))

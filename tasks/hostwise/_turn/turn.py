@@ -55,7 +55,7 @@ class Turn:
         rules_of: Callable[[str, int], CrawlRules],
         join_group: Callable[[], GroupLease | None],
         on_commit: Callable[[list[Change]], None],
-        handlers: str,
+        stages_of: Callable[[Queued], str],
         gather_for: float,
     ) -> None:
         """`gather_for` is how long pages are held so that they share an upload, or 0 where writes are cheap."""
@@ -64,8 +64,8 @@ class Turn:
         self._lease, self._pacing, self._blocker, self._visitor = lease, pacing, blocker, visitor
         self._recorder, self._failures, self._retry, self._trouble = recorder, failures, retry, trouble
         self._scrub, self._rules_of, self._join_group, self._on_commit = scrub, rules_of, join_group, on_commit
-        self._handlers, self._gather_for = handlers, gather_for
-        self._group: GroupLease | None = None
+        self._stages_of, self._gather_for = stages_of, gather_for
+        self.group: GroupLease | None = None
         self._most_uncommitted = max(MOST_UNCOMMITTED, pacing.connections)
 
         self._batch = deque(lease.first_urls)
@@ -99,7 +99,7 @@ class Turn:
         return f"{done}; {self._pacing.ended_because}"
 
     def renewals(self) -> list[Call]:
-        group = [self._group.renewal()] if self._group else []
+        group = [self.group.renewal()] if self.group else []
         return [self._lease.renewal(), *group, *self._pacing.saving()]
 
     def renewed(self, replies: Sequence[object]) -> None:
@@ -112,7 +112,7 @@ class Turn:
             gevent.spawn(self._guarded, lambda: self._commit(refill=False))
 
     def _take_group(self) -> None:
-        self._group = self._join_group()
+        self.group = self._join_group()
 
     def _work(self) -> None:
         """One connection's loop."""
@@ -137,8 +137,8 @@ class Turn:
                 self._commit_by = time.monotonic() + max(_OLDEST_UNCOMMITTED, self._gather_for)
 
     def _is_urgent(self, queued: Queued, visited: Fetched | Change) -> bool:
-        if not queued.was_requested:
-            return False
+        if queued.is_awaited or not queued.was_requested:
+            return queued.is_awaited
         if queued.entry.method != "GET" or self._bytes_held > _MOST_BYTES_HELD:
             return True  # a crash must repeat as few POSTs as it can
         if not isinstance(visited, Fetched):
@@ -206,7 +206,7 @@ class Turn:
         """Take the next URL, and leave the pages in hand uncommitted."""
         with self._committing:
             wanted = len(self._visited) + len(self._in_flight) + 1
-            self._refill(self._retry(partial(self._lease.commit, [], self._handlers, then_peek=wanted)))
+            self._refill(self._retry(partial(self._lease.commit, [], self._stages_of, then_peek=wanted)))
 
     def _commit(self, *, refill: bool) -> None:
         with self._committing:
@@ -216,10 +216,10 @@ class Turn:
             requested, self._bytes_held = self._uncommitted, 0
             changes = [change for change in visited if not isinstance(change, Fetched)]
             try:
-                spare = min(self._pacing.wait_left(), _LONGEST_SPARE) if refill and self._gather_for else 0.0
-                changes += self._recorder.record([one for one in visited if isinstance(one, Fetched)], spare)
+                fetched = [one for one in visited if isinstance(one, Fetched)]
+                changes += self._recorder.record(fetched, self._spare_time(fetched) if refill else 0.0)
                 wanted = self._batch_size(is_bulk=bool(visited) and not requested) if refill else 0
-                ahead = self._retry(partial(self._lease.commit, changes, self._handlers, then_peek=wanted))
+                ahead = self._retry(partial(self._lease.commit, changes, self._stages_of, then_peek=wanted))
             finally:
                 self._uncommitted -= requested
             for change in changes:
@@ -227,6 +227,12 @@ class Turn:
             self._on_commit(changes)
             if refill:
                 self._refill(ahead)
+
+    def _spare_time(self, fetched: list[Fetched]) -> float:
+        """While the turn would only sleep, other hosts' records may as well join its upload."""
+        if not self._gather_for or any(one.queued.is_awaited for one in fetched):
+            return 0.0
+        return min(self._pacing.wait_left(), _LONGEST_SPARE)
 
     def _refill(self, ahead: list[Queued]) -> None:
         self._batch = deque(q for q in ahead if q.id not in self._in_flight and q.id not in self._visited)
@@ -239,5 +245,5 @@ class Turn:
     def _release(self) -> None:
         self._is_releasing, pacing, notes = True, self._pacing, self._blocker.notes()
         self._retry(pacing.follow_rules)
-        calls = [*pacing.saving(), *([leave_group(self._group, pacing)] if self._group else ())]
+        calls = [*pacing.saving(), *([leave_group(self.group, pacing)] if self.group else ())]
         self.needs_wakeup = self._retry(lambda: self._lease.release(pacing.wait_left(), notes, calls))

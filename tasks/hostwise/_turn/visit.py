@@ -1,5 +1,7 @@
 """The fetch stage of one URL: marks, robots.txt, the request, and what follows from its decision."""
 
+from hostwise._frontier.redirects import Redirects
+from hostwise._turn.classify import is_no_answer
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,7 +19,7 @@ from hostwise._settings.per_host import HostSettings
 from hostwise._settings.units import describe_duration
 from hostwise._state import leases
 from hostwise._state.frontier import DEAD_REASON, QUARANTINED_REASON
-from hostwise._state.leases import Change, Queued
+from hostwise._state.leases import Change, Marked, Queued
 from hostwise._state.sites import Site
 from hostwise._state.state import State
 from hostwise._turn.blocking import Blocker
@@ -61,12 +63,13 @@ class Visitor:
         requester: Requester,
         blocker: Blocker,
         discovery: Discovery,
+        redirects: Redirects,
         failures: StageFailures,
     ) -> None:
         self._state, self._settings, self._host, self._admission = state, settings, host, admission
         self._site, self._login, self._cookies, self._requester = site, login, cookies, requester
         self._blocker, self._discovery, self._failures = blocker, discovery, failures
-        self._has_unreachable_links = False
+        self._redirects, self._has_unreachable_links = redirects, False
         self._refers = not any(name.lower() == "referer" for name in host.http.headers)
 
     def visit(self, queued: Queued, crawl: CrawlRules) -> Fetched | Change:
@@ -89,6 +92,8 @@ class Visitor:
             wants_body=partial(self._wants_body, entry, crawl) if crawl.options.content_types else None,
         )
         if isinstance(answer, FetchError):
+            if is_no_answer(answer) and self._may_try_http(entry):
+                return self._redirects.try_http(queued, crawl, decision.reason)
             return self._failed(queued, crawl, answer, decision)
 
         self._site.name_resolved()
@@ -116,9 +121,9 @@ class Visitor:
         return self._blocker.signal is not None and (self._site.has_given_up or self._has_unreachable_links)
 
     def _barred(self, queued: Queued, crawl: CrawlRules) -> Change | None:
-        if queued.mark == "Q":
+        if queued.mark is Marked.QUARANTINED:
             return leases.end(queued, Verdict("quarantined", QUARANTINED_REASON))
-        if queued.mark == "D" and not (crawl.probes_dead or queued.entry.recheck):
+        if queued.mark is Marked.DEAD and not (crawl.probes_dead or queued.entry.recheck):
             return leases.end(queued, Verdict("dead", DEAD_REASON))
         if queued.entry.role == Role.CHECKED and (outage := self._outage()):
             return self._unreachable(queued, Verdict("gave_up"), outage)
@@ -132,6 +137,8 @@ class Visitor:
         except AddressRefused as error:
             return leases.end(queued, Verdict("refused", str(error), barrier="address"))
         if isinstance(robots, Site):
+            if robots.had_no_answer and self._may_try_http(entry):
+                return self._redirects.try_http(queued, crawl, robots.reason)
             return self._obstructed(queued, robots)
         if crawl.options.sitemaps and entry.role == Role.SEED:
             self._discovery.find_sitemaps(entry, robots if rules.obey else None, crawl)
@@ -159,8 +166,11 @@ class Visitor:
         entry, kind, reason = queued.entry, decision.kind, decision.reason
         ending = Verdict("gave_up", reason, error.status, entry.attempts + 1, self._state.now())
         match kind:
-            case Kind.ADDRESS_REFUSED | Kind.TOO_LARGE:
-                ending.outcome, ending.barrier = "refused", "size" if kind is Kind.TOO_LARGE else "address"
+            case Kind.ADDRESS_REFUSED:
+                ending.outcome, ending.barrier = "refused", "address"
+                return leases.end(queued, ending)
+            case Kind.TOO_LARGE:
+                ending.outcome, ending.barrier, ending.size_limit = "refused", "size", self._max_body(entry)
                 return leases.end(queued, ending)
             case Kind.LOOKUP_FAILED:
                 return self._obstructed(queued, self._site.name_failed(error, crawl))
@@ -199,6 +209,11 @@ class Visitor:
         signal = self._blocker.signal
         is_long = signal and (signal.retry_after or self._host.curve.base) > _LONGEST_WAIT_OF_A_LINK_CHECK
         return signal.cause if signal and is_long and not signal.is_rate_limit else None
+
+    def _may_try_http(self, entry: Entry) -> bool:
+        """Nobody's secrets go out in the clear on a guess."""
+        http = self._host.http
+        return entry.scheme_guessed and not (http.auth or http.headers or http.login or http.before_request)
 
     def _exhausted(self) -> bytes:
         return leases.exhausted(self._settings.dead.retry_after)
