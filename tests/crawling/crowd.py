@@ -43,7 +43,9 @@ class Crowd:
 
     def times(self, kind):
         """When each page of such hosts was asked for."""
-        return {key: times for key, times in list(self.hits.items()) if key[0].startswith(kind) and key[1][1:].isdigit()}
+        return {
+            key: times for key, times in list(self.hits.items()) if key[0].startswith(kind) and key[1][1:].isdigit()
+        }
 
     async def serve(self, reader, writer):
         with contextlib.suppress(OSError, EOFError), contextlib.closing(writer):

@@ -1,6 +1,5 @@
 """One decision for each response drives block, retry, marks and outcome."""
 
-
 import pytest
 
 from tests.support.fleet import finish, fleet_of
@@ -98,7 +97,9 @@ def test_other_throttles_block_and_lose_nothing(fleet, site, throttle):
 def test_a_408_for_robots_txt_allows_nothing_yet(fleet, site):
     web = site({"/robots.txt": Reply(408)})
     fleet.crawl().enqueue([web.url()])
-    eventually(lambda: [host.pause_reason for host in fleet.crawler.hosts(web.host, paused=True) if host.host == web.host])
+    eventually(
+        lambda: [host.pause_reason for host in fleet.crawler.hosts(web.host, paused=True) if host.host == web.host]
+    )
     assert not web.hits()
 
 
@@ -119,7 +120,10 @@ def test_a_wait_strategy_replaces_the_curve_with_the_level_as_its_attempt(fleet,
 
 
 def test_a_link_check_reports_hosts_that_are_down_and_does_not_wait_for_them(fleet, site):
-    refusing, failing = site(address="127.0.202.2"), site({"*": Reply(503), "/robots.txt": Reply(503)}, address="127.0.202.3")
+    refusing, failing = (
+        site(address="127.0.202.2"),
+        site({"*": Reply(503), "/robots.txt": Reply(503)}, address="127.0.202.3"),
+    )
     only_pages_fail = site({"*": Reply(503)}, address="127.0.202.4")
     refusing.close()
     links = [url for outside in (refusing, failing, only_pages_fail) for url in outside.urls(3)]

@@ -2,18 +2,19 @@
 
 import socket
 from types import SimpleNamespace
-from hostwise._turn import classify, robots_states
-from hostwise._model.decision import Kind
-from hostwise._turn.dns_health import DnsHealth, Witnesses
-from hostwise._net.resolver import Resolver
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hostwise import UsageError
+from hostwise._model.decision import Kind
 from hostwise._net import failures
+from hostwise._net.resolver import Resolver
 from hostwise._policy import CarryOn, Halt, Retry, StagePolicy
 from hostwise._settings.model import Backoff, Policy, Robots, Settings
+from hostwise._turn import classify, robots_states
+from hostwise._turn.dns_health import DnsHealth, Witnesses
 
 
 def waits_of(policy, error=None):
@@ -103,7 +104,9 @@ def test_no_such_name_is_believed_only_beside_an_answer_that_no_cache_could_give
             raise socket.gaierror(socket.EAI_NONAME, "no such name")
         return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", 0))]
 
-    witnesses = Witnesses(SimpleNamespace(witnesses=list, some_waiting_hosts=list), Resolver(getaddrinfo), ["other.test"])
+    witnesses = Witnesses(
+        SimpleNamespace(witnesses=list, some_waiting_hosts=list), Resolver(getaddrinfo), ["other.test"]
+    )
     health = DnsHealth(witnesses, StagePolicy("fetch", Settings().policy_of("fetch")), reports_outages=reports_outages)
     site = health.judge("gone.test", failures.UnknownHost(), None, 0.0)
     while site.state == "suspended":

@@ -45,7 +45,9 @@ def to_entries(
     for item in [items] if isinstance(items, str | bytes | Request) else items:
         try:
             if isinstance(item, str):
-                yield Entry(normalize(item), role, depth, parent, priority, stored_meta, scheme_guessed=lacks_scheme(item))
+                yield Entry(
+                    normalize(item), role, depth, parent, priority, stored_meta, scheme_guessed=lacks_scheme(item)
+                )
             elif isinstance(item, Request):
                 entry = _entry_of(item, meta)
                 entry.role, entry.depth, entry.parent, entry.priority = role, depth, parent, item.priority or priority

@@ -1,6 +1,5 @@
 """A fetch worker's service: sweeps for hosts that are due, and does the chores around its turns."""
 
-from hostwise._state.repair import Repair
 import logging
 import time
 import uuid
@@ -17,6 +16,7 @@ from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._settings.secrets import Scrubber
 from hostwise._state.leases import Change
+from hostwise._state.repair import Repair
 from hostwise._state.state import State
 from hostwise._state.wakeups import Wakeup
 from hostwise._tasks.membership import ANNOUNCE_EVERY, Membership

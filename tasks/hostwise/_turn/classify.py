@@ -104,7 +104,9 @@ def of_failure(error: failures.FetchError, backoff: Backoff, now: float) -> Deci
 
 def is_no_answer(error: failures.FetchError) -> bool:
     """Nothing at that origin speaks its protocol, as far as we can tell."""
-    return error.status is None and isinstance(error, failures.ConnectionFailed | failures.TlsFailed | failures.TimedOut)
+    return error.status is None and isinstance(
+        error, failures.ConnectionFailed | failures.TlsFailed | failures.TimedOut
+    )
 
 
 def _throttle(status: int, headers: Mapping[str, str], backoff: Backoff, now: float) -> Decision | None:

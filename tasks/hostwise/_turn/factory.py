@@ -18,7 +18,6 @@ from hostwise._settings.secrets import Scrubber
 from hostwise._settings.values import import_object
 from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.leases import Change, Lease, Queued
-from hostwise._state.meters import Meters
 from hostwise._state.state import State
 from hostwise._turn.blocking import Blocker
 from hostwise._turn.classify import Classifier
@@ -82,7 +81,7 @@ class TurnFactory:
         client, classifier = HostClient(host.options, self._resolver), Classifier(host, settings.dead.statuses)
         requester = Requester(client, classifier, pacing, blocker, partial(self._note_response, name))
         cookies = SharedCookies(state, retry, name, is_enabled=host.http.cookies)
-        discovery = Discovery(self._admission, host.token)
+        discovery = Discovery(self._admission, host.token, host.http.max_redirects)
         redirects = Redirects(state, self._admission, host.http.max_redirects)
         recorder = Recorder(self._store, retry, discovery, redirects, failures, verifies=host.http.verify)
         site = SiteCheck(

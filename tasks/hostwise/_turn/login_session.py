@@ -36,7 +36,8 @@ class LoginSession(requests.Session):
             # http.cookiejar adds ".local" to a name without a dot.
             if domain in ("", host, f"{host}.local") or host.endswith(f".{domain}"):
                 scope = f"; Domain={domain}" if cookie.domain_specified else ""
-                yield f"{cookie.name}={cookie.value or ''}; Path={cookie.path or '/'}{scope}{'; Secure' * cookie.secure}"
+                scope += "; Secure" if cookie.secure else ""
+                yield f"{cookie.name}={cookie.value or ''}; Path={cookie.path or '/'}{scope}"
 
 
 class _PacedAdapter(BaseAdapter):

@@ -1,7 +1,5 @@
 """The fetch stage of one URL: marks, robots.txt, the request, and what follows from its decision."""
 
-from hostwise._frontier.redirects import Redirects
-from hostwise._turn.classify import is_no_answer
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,6 +7,7 @@ import msgspec
 
 from hostwise._frontier.admission import Admission
 from hostwise._frontier.discovery import Discovery
+from hostwise._frontier.redirects import Redirects
 from hostwise._frontier.rules import CrawlRules
 from hostwise._model.decision import Decision, Kind
 from hostwise._model.records import Entry, Mark, Role, Verdict
@@ -23,6 +22,7 @@ from hostwise._state.leases import Change, Marked, Queued
 from hostwise._state.sites import Site
 from hostwise._state.state import State
 from hostwise._turn.blocking import Blocker
+from hostwise._turn.classify import is_no_answer
 from hostwise._turn.cookies import SharedCookies
 from hostwise._turn.login import HostLogin
 from hostwise._turn.outgoing import outgoing_for
