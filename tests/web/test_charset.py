@@ -3,7 +3,6 @@ import codecs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from webencodings.labels import LABELS
 
 from hostwise._web.charset import decode_text, media_type
 
@@ -54,13 +53,16 @@ def test_a_charset_given_only_in_the_document_is_used(head, header):
         ("<meta charset=utf-16>é".encode(), None, "é"),
         (b"<meta charset=x-user-defined>\xe9", None, "é"),
         (b"+AGE-", "text/html; charset=utf-7", "+AGE-"),
-        (b"<meta charset=cp1251>\xe9", "text/plain", "é"),
+        (b"<meta charset=cp1251>caf\xe9 cr\xe8me", "text/plain", "café crème"),
         (b'@charset "cp1251";\xe9', "text/css", "й"),
         (b"<?xml version='1.0' encoding='cp1251'?>\xe9", "application/rss+xml", "й"),
         ("<?xml?>é".encode("utf-16-be"), None, "é"),
         (b"a\xffb", "text/html; charset=utf-8", "a\ufffdb"),
         ("café".encode(), None, "café"),
-        (b"caf\xe9", None, "café"),
+        (b"caf\xe9 cr\xe8me", None, "café crème"),
+        ("<p>日本語のページです".encode("cp932"), "text/html", "日本語のページです"),
+        ("<p>Главная страница".encode("cp1251"), "text/html", "Главная страница"),
+        ("""["<meta charset='cp1251'>é"]""".encode(), "application/json", 'é"]'),
         (WORD.encode()[:-1], None, "Приве\ufffd"),
     ],
 )
@@ -70,6 +72,6 @@ def test_labels_and_defaults_mean_what_they_mean_to_a_browser(body, header, endi
 
 @given(st.sampled_from([b"", codecs.BOM_UTF16_LE, b"\x1b$"]), st.binary(max_size=30))
 def test_any_bytes_under_any_label_give_valid_text(start, body):
-    for label in sorted(set(LABELS.values())):
+    for label in ("utf-8", "utf-16be", "iso-2022-jp", "iso-2022-kr", "gbk", "x-user-defined", "base64", "\0"):
         text = decode_text(start + body, f"text/html; charset={label}")
         assert text.encode().decode() == text

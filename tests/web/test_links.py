@@ -4,15 +4,17 @@ from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
 from hostwise._web.limits import MAX_LINK_BYTES_PER_PAGE, MAX_LINKS_PER_PAGE, MAX_MENTIONS_PER_PAGE, MAX_TAGS_PER_PAGE
-from hostwise._web.links import Links, extract_links, has_links, is_html
+from hostwise._web.links import Links, extract_links, has_links, header_redirect, is_html
 from hostwise._web.markup import start_tags
 
 HERE = "http://h.test/dir/"
 
 
-def extract(body, content_type="text/html", *, header=None, requisites=True):
+def extract(body, content_type="text/html", *, header=None, requisites=True, **headers):
     body = body if isinstance(body, bytes) else body.encode()
-    return extract_links(HERE + "page", body, content_type, robots_header=header, token="FooBot", requisites=requisites)
+    headers = {"content-type": content_type, "x-robots-tag": header, **headers}
+    headers = {name: value for name, value in headers.items() if value is not None}
+    return extract_links(HERE + "page", body, headers, token="FooBot", requisites=requisites)
 
 
 def here(names):
@@ -189,3 +191,44 @@ def test_the_shortcut_for_plain_links_finds_what_a_full_parser_finds(soup, style
         tag if isinstance(tag, str) else tag[1].get("href") for tag in tags if isinstance(tag, str) or tag[0] == "a"
     }
     assert found == {node.attributes.get("href") for node in LexborHTMLParser(html).tags("a")}
+
+
+@pytest.mark.parametrize(
+    ("value", "is_redirect"), [("0; url=a", True), ("5;URL='a'", True), (".5,a", True), ("1800; url=a", False)]
+)
+def test_a_prompt_refresh_is_a_redirect_and_a_late_one_only_a_link(value, is_redirect):
+    target = HERE + "a" if is_redirect else None
+    in_page = extract(f'<meta http-equiv=refresh content="{value}">')
+    assert (in_page.pages, in_page.redirect) == (here("a"), target)
+    assert extract("<base href=/else/>", refresh=value).pages == here("a")
+    assert header_redirect(HERE, {"refresh": value}) == target
+
+
+@pytest.mark.parametrize("value", ["", "0", "soon", "0; url=", "0; url=javascript:go()", "9" * 5000 + "; url=a"])
+def test_a_refresh_that_leads_nowhere_soon_is_no_redirect(value):
+    assert header_redirect(HERE, {"refresh": value}) is None
+
+
+def test_a_refresh_for_browsers_without_scripts_is_no_redirect():
+    assert extract('<noscript><meta http-equiv=refresh content="0;url=a"></noscript>').redirect is None
+
+
+def test_lazy_images_are_requisites():
+    html = """<img src="data:," data-src=a.jpg data-srcset="b.jpg 2x"><img data-lazy-src="c.png" data-original="d.png">
+        <div data-bg="e.jpg"></div><p data-background-image='url(f.jpg)'><video data-poster=g.jpg></video>
+        <div data-bg="dark"><div data-background="#fff"><img data-lazy=true data-src="{{item.url}}"><p data-src=no.x>"""
+    assert extract(html).requisites == here("a.jpg b.jpg c.png d.png e.jpg f.jpg g.jpg")
+
+
+@pytest.mark.parametrize("content_type", ["text/html", "application/json"])
+def test_the_link_header_counts_as_link_tags_do(content_type):
+    link = '<a.css>; as=style; rel=preload, <//no.test>; rel=preconnect, <no>, <b?x=1,2;y>; title="x, y"; rel="Next up"'
+    links = extract("", content_type, link=link)
+    assert (links.pages, links.requisites) == (here("b?x=1,2;y"), here("a.css"))
+    assert extract("", content_type, link=link, header="nofollow", requisites=False) == Links([], [])
+
+
+def test_a_cdns_own_pages_are_no_links_but_its_images_are():
+    html = """<a href=/cdn-cgi/l/email-protection#ab12><a href=/cdn-cgi/content?id=1><a href=cdn-cgi/a>
+        <a href=/cdn-cgi/image/w=9/b.jpg>"""
+    assert extract(html).pages == [HERE + "cdn-cgi/a", "http://h.test/cdn-cgi/image/w=9/b.jpg"]

@@ -17,6 +17,28 @@ def test_the_token_is_the_first_word(user_agent):
     assert agent_token(user_agent) == "FooBot"
 
 
+CHROME = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120.0.0.0 Safari/537.36"
+
+
+@pytest.mark.parametrize(
+    ("user_agent", "token"),
+    [
+        ("Mozilla/5.0 (compatible; FooBot/1.0; +https://foo.test/bot)", "FooBot"),
+        ("Mozilla/5.0 (compatible; foo.test_bot +https://foo.test/)", "foo.test_bot"),
+        ("Mozilla/5.0 AppleWebKit/537.36 (KHTML, like Gecko; compatible; Foo-User/1.0; bot@foo.test)", "Foo-User"),
+        ("Mozilla/5.0 (compatible; MSIE 9.0; Windows NT 6.1; Trident/5.0; Foo/2)", "Foo"),
+        (f"{CHROME} (FooSpider; +https://foo.test/bot)", "FooSpider"),
+        (f"{CHROME} Foo/1.0 (+https://foo.test/bot)", "Foo"),
+        (f"{CHROME} Foo", "Foo"),
+        (f"{CHROME} (+https://foo.test/bot; bot@foo.test)", "Mozilla"),
+        (CHROME, "Mozilla"),
+        ("Mozilla/5.0 (Windows NT 10.0; rv:130.0) Gecko/20100101 Firefox/130.0", "Mozilla"),
+    ],
+)
+def test_the_bots_name_is_found_inside_a_browsers_user_agent(user_agent, token):
+    assert agent_token(user_agent) == token
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -34,6 +56,15 @@ def test_the_token_is_the_first_word(user_agent):
         "useragent: *\ndissallow: /",
         "user agent: * and all\ndisalow: *",
         "User-agent FooBot\nDisallow /",
+        "User-agent: *<BR>\nDisallow: /<BR>\n",
+        "<html><body><p>User-agent: *<br />Disallow:&nbsp;/</p></body></html>",
+        "<pre style='x'><b>User-agent:</b> FooBot\n<b>Disallow:</b> /page</pre>",
+        "{\\rtf1\\ansi\n\\f0\\fs24 \\cf0 User-agent: *\\\nDisallow: /}",
+        "User-agent: * Disallow: /private Disallow: /page",
+        "User-agent：*\nDisallow:\xa0/",
+        "User-agent: Bar, FooBot\nDisallow: /",
+        "User-agent: Mozilla/5.0 (compatible; FooBot/1.0; +https://h.test)\nDisallow: /",
+        "# joined\n\ufeffUser-agent: *\nDisallow: /",
         b"<html>\xff\x00\nUser-agent: *\nDisallow: /\n</html>",
     ],
 )
@@ -51,6 +82,9 @@ def test_the_rules_meant_for_us_are_found(text):
         "User-agent: *bot\nDisallow: /",
         "User-agent: *\n# Disallow: /",
         "User-agent: *\nDisallow: page",
+        "User-agent: *\nDisallow: /<br>",
+        "User-agent: *\nAllow: /a # not Disallow: /",
+        "<html><p>User-agent: *<br>Disallow:<br></p>",
         "User-agent: *\nDisallow / please",
         "User-agent: *\nDisallow: /\nUser-agent: FooBot",
         "User-agent: FooBot\nDisallow:\nUser-agent: *\nDisallow: /",

@@ -18,7 +18,7 @@ TEXT = f"{SITE}/a\r\n\r\n# note\r\n  {SITE}/é"
 
 
 def entries(body):
-    return read_sitemap(SITE + "/sitemap.xml", body if isinstance(body, bytes) else body.encode())
+    return read_sitemap(SITE + "/sitemap.xml", [body if isinstance(body, bytes) else body.encode()])
 
 
 def targets(body):
@@ -51,6 +51,8 @@ def test_the_declared_encoding_is_used():
 
 
 SLOPPY = [
+    (f"<url>\n {SITE}/a\n</url>", "/a"),
+    ("<url><loc>www.other.test/a</loc></url>", "http://www.other.test/a"),
     ("<url><loc>/a?b=1&c=2&amp;copy=3&reg=4&#38;d</loc></url>", "/a?b=1&c=2&copy=3&reg=4&d"),
     ("<url><loc>\n <![CDATA[/a?b&amp;c]]>\n</loc></url>", "/a?b&amp;c"),
     ("<s:URL><s:LOC>a</s:LOC></s:URL>", "/a"),
@@ -68,8 +70,9 @@ def test_a_sloppy_entry_is_read_wherever_a_chunk_ends(entry, target):
         assert targets("<urlset>".ljust(sitemaps._CHUNK - cut) + entry + "</urlset>") == [target]
 
 
-def test_an_index_lists_sitemaps():
-    body = "<sitemapindex><sitemap><loc>/a.xml.gz</loc></sitemap></sitemapindex>"
+@pytest.mark.parametrize("entry", ["<loc>/a.xml.gz</loc>", f"{SITE}/a.xml.gz"])
+def test_an_index_lists_sitemaps(entry):
+    body = f"<sitemapindex><sitemap>{entry}</sitemap></sitemapindex>"
     assert list(entries(body)) == [SitemapEntry(SITE + "/a.xml.gz", is_sitemap=True)]
     assert not any(entry.is_sitemap for entry in entries(URLSET))
 
@@ -112,6 +115,9 @@ def test_entities_are_neither_expanded_nor_fetched(tmp_path):
     [
         (f"<!DOCTYPE html><body>\n{SITE}/a\n", "HTML page"),
         ("", "no sitemap"),
+        ("<urlset/>", "lists no URLs"),
+        ("<rss><channel></channel></rss>", "lists no URLs"),
+        ("<urlset><url><loc>ftp://h.test/</loc></url></urlset>", "none of its 1 entries"),
         ("Not found", "no sitemap"),
         ("<?xml version='1.0'?><Error>NoSuchKey</Error>", "no sitemap"),
         (b"\x1f\x8b is not gzip", "damaged"),
@@ -122,8 +128,19 @@ def test_what_is_no_sitemap_is_refused_with_its_reason(body, reason):
         targets(body)
 
 
-def test_an_empty_urlset_is_a_sitemap():
-    assert targets("<urlset/>") == []
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_the_body_may_come_in_pieces_of_any_size(pack):
+    pieces = [bytes([byte]) for byte in pack(URLSET.encode())]
+    assert [entry.url for entry in read_sitemap(SITE + "/", pieces)] == [SITE + "/a", SITE + "/%C3%A9"]
+
+
+def test_translations_are_entries():
+    links = """<xhtml:link rel="alternate" hreflang="de" href="/de?a&amp;b"/><link href='/fr' hreflang=fr></link>"""
+    assert targets(f"<urlset><url><loc>/en</loc>{links}</url></urlset>") == ["/en", "/de?a&b", "/fr"]
+
+
+def test_entries_without_a_root_element_are_read():
+    assert targets("<url><loc>/a</loc></url><url><loc>/b</loc></url>") == ["/a", "/b"]
 
 
 @pytest.mark.parametrize(("start", "end"), [("<!--", "-->"), ("<loc>/", "</loc>"), ("<loc><![CDATA[/", "]]></loc>")])
@@ -153,7 +170,7 @@ def test_urls_past_the_limit_are_refused_after_the_others(monkeypatch):
         next(found)
 
 
-@given(st.lists(st.sampled_from(SLOPPY), max_size=8), st.integers(0, 400))
+@given(st.lists(st.sampled_from(SLOPPY), min_size=1, max_size=8), st.integers(0, 400))
 def test_entries_do_not_disturb_each_other(cases, cut):
     body = "<urlset>".ljust(sitemaps._CHUNK - cut) + "".join(entry for entry, _ in cases)
     assert targets(body) == [target for _, target in cases]

@@ -213,3 +213,38 @@ def test_only_shared_domains_are_public_suffixes():
 )
 def test_stripping_parameters_leaves_the_others_untouched(query, left):
     assert urls.strip_params("http://h/utm_a" + query, urls.TRACKING_PARAMS) == "http://h/utm_a" + left
+
+
+@pytest.mark.parametrize(
+    ("target", "left"),
+    [
+        ("/a;jsessionid=1F.node2", "/a"),
+        ("/a;v=1;JSESSIONID=1/b;jsessionid=2?x=1;y=2", "/a;v=1/b?x=1;y=2"),
+        ("/a?topic=1;PHPSESSID=f0", "/a?topic=1"),
+        ("/a?ASPSESSIONIDQQ=f0&sid=7", "/a?sid=7"),
+        ("/a/..;jsessionid=1/b", "/b"),
+    ],
+)
+def test_session_ids_are_stripped_wherever_they_stand(target, left):
+    assert urls.strip_params("http://h.test" + target, urls.TRACKING_PARAMS) == "http://h.test" + left
+
+
+@pytest.mark.parametrize(
+    ("text", "over_http"),
+    [
+        ("h.test/a?to=http://b.test", "http://h.test/a?to=http://b.test"),
+        (" //h.test:80", "http://h.test/"),
+        ("h.test:8080", "http://h.test:8080/"),
+        ("h.test:443/a", None),
+        ("https://h.test/", None),
+        (" HTTPS:h.test", None),
+    ],
+)
+def test_only_a_url_without_a_scheme_may_mean_http(text, over_http):
+    assert (urls.over_http(normalize(text)) if urls.lacks_scheme(text) else None) == over_http
+
+
+def test_a_files_name_is_no_host():
+    with pytest.raises(BadUrl, match="name of a file"):
+        normalize("report.PDF")
+    assert normalize("h.test/report.pdf") == "https://h.test/report.pdf"

@@ -2,25 +2,32 @@
 
 import contextlib
 import re
+from collections.abc import Iterator
+from typing import TypeVar
 
 from hostwise._frontier import sitemaps
 from hostwise._frontier.admission import Admission
+from hostwise._frontier.big_bodies import BIG, OFFERED_AT_ONCE, giving_way, reading_slot, start_of
+from hostwise._frontier.redirects import redirected
 from hostwise._frontier.rules import CrawlRules
 from hostwise._model.records import Entry, Role, Verdict
 from hostwise._net.exchange import Exchange
 from hostwise._state.frontier import CrawlDeleted
-from hostwise._web.links import extract_links, has_links
+from hostwise._web.links import Pacer, extract_links, has_links, header_redirect
 from hostwise._web.robots import Robots
 from hostwise._web.urls import host_of, origin_of
 
 _MOST_REMEMBERED = 20_000
+_MOST_REMEMBERED_OF_A_PAGE = 5000
 _MOST_REQUISITE_NESTING = 5
 _HTML_DOCUMENT = re.compile(rb"<(!doctype\s+)?html", re.IGNORECASE)
 
+_Item = TypeVar("_Item")
+
 
 class Discovery:
-    def __init__(self, admission: Admission, token: str) -> None:
-        self._admission, self._token = admission, token
+    def __init__(self, admission: Admission, token: str, max_redirects: int = 10) -> None:
+        self._admission, self._token, self._max_redirects = admission, token, max_redirects
         self._found: dict[CrawlRules, list[Entry]] = {}
         # A site's pages share most of their links. Offering each once a turn spares Redis the rest.
         self._offered: dict[tuple[str, int, bool], set[str]] = {}
@@ -35,40 +42,21 @@ class Discovery:
 
     def read(self, entry: Entry, crawl: CrawlRules, exchange: Exchange, verdict: Verdict) -> None:
         """Gather the page's URLs for `admit_found`, and note its links and any cut in the verdict."""
-        if entry.role > Role.LINK and self._is_page_after_all(entry, exchange.body, crawl):
+        if entry.role > Role.LINK and self._is_page_after_all(entry, exchange, crawl):
             entry.role = Role.LINK  # from here on, for handlers too
         elif entry.role == Role.SEED and crawl.needs_scope:
-            self._admission.keep_in_scope(crawl, entry.url)
-        if not self.reads_body(entry, crawl):
-            return
-        content_type, wants_requisites = exchange.headers.get("content-type"), crawl.options.requisites
-        if entry.role == Role.SITEMAP or (entry.is_also_sitemap and not _HTML_DOCUMENT.search(exchange.body, 0, 1024)):
-            verdict.reason = sitemaps.offer_listed(self._admission, crawl, entry, exchange.body)
-        elif has_links(content_type, exchange.body, requisites=wants_requisites):
-            links = extract_links(
-                entry.url,
-                exchange.body,
-                content_type,
-                robots_header=exchange.headers.get("x-robots-tag"),
-                token=self._token,
-                requisites=wants_requisites,
-            )
-            pages = crawl.clean_all(links.pages) if entry.role <= Role.LINK else []
-            requisites = crawl.clean_all(links.requisites)
-            self._found.setdefault(crawl, []).extend(self._to_follow(entry, pages, crawl))
-            self._found[crawl].extend(self._to_load(entry, requisites, crawl))
-            if crawl.keeps_links:
-                verdict.links = (*pages, *requisites)
-            if links.overflowed:
-                verdict.reason = "links past the limit for one page were not read"
-            elif links.malformed and crawl.options.check_links:
-                verdict.reason = f"malformed links: {', '.join(links.malformed)}"
+            self._admission.keep_in_scope(crawl, crawl.scope_root(entry))
+        if "refresh" in exchange.headers:
+            self._follow_refresh(entry, crawl, header_redirect(entry.url, exchange.headers))
+        if self.reads_body(entry, crawl):
+            self._read_body(entry, crawl, exchange, verdict)
 
     def admit_found(self) -> None:
         """Safe to call again after Redis has failed."""
         for crawl in list(self._found):
             with contextlib.suppress(CrawlDeleted):
-                self._admission.offer(crawl, self._found[crawl], "page")
+                for entries in giving_way(_batches(self._found[crawl])):
+                    self._admission.offer(crawl, entries, "page")
             del self._found[crawl]
 
     def forget_offered(self) -> None:
@@ -80,14 +68,62 @@ class Discovery:
             sitemaps.offer_sitemaps_of(self._admission, crawl, seed, robots)
             self._searched.add(key)
 
-    def _is_page_after_all(self, entry: Entry, body: bytes, crawl: CrawlRules) -> bool:
+    def _read_body(self, entry: Entry, crawl: CrawlRules, exchange: Exchange, verdict: Verdict) -> None:
+        start, content_type = start_of(exchange.chunks(), BIG), exchange.headers.get("content-type")
+        is_sitemap = entry.role == Role.SITEMAP or (entry.is_also_sitemap and not _HTML_DOCUMENT.search(start, 0, 1024))
+        if len(start) > BIG and (is_sitemap or has_links(content_type, start, requisites=crawl.options.requisites)):
+            del start  # hundreds of pages may be waiting here
+            with reading_slot(sum(map(len, giving_way(exchange.chunks())))):
+                if is_sitemap:
+                    verdict.reason = sitemaps.offer_listed(self._admission, crawl, entry, exchange.chunks())
+                else:
+                    self._read_links(entry, crawl, exchange, exchange.content(), verdict)
+                    self.admit_found()
+        elif is_sitemap:
+            verdict.reason = sitemaps.offer_listed(self._admission, crawl, entry, [start])
+        else:
+            self._read_links(entry, crawl, exchange, start, verdict)
+
+    def _read_links(self, entry: Entry, crawl: CrawlRules, exchange: Exchange, body: bytes, verdict: Verdict) -> None:
+        pace: Pacer = giving_way if len(body) > BIG else iter
+        links = extract_links(
+            entry.url, body, exchange.headers, token=self._token, requisites=crawl.options.requisites, pace=pace
+        )
+        pages = crawl.clean_all(pace(links.pages)) if entry.role <= Role.LINK else []
+        requisites = crawl.clean_all(pace(links.requisites))
+        self._follow_refresh(entry, crawl, links.redirect)
+        found = self._found.setdefault(crawl, [])
+        for urls in pace(_batches(self._unoffered(crawl, Role.LINK, entry.depth < crawl.options.depth, pages))):
+            found += self._to_follow(entry, urls, crawl)
+        for urls in pace(_batches(self._unoffered(crawl, Role.REQUISITE, True, requisites))):
+            found += self._to_load(entry, urls, crawl)
+        if crawl.keeps_links:
+            verdict.links = (*pages, *requisites)
+        if links.overflowed:
+            verdict.reason = "links past the limit for one page were not read"
+        elif links.malformed and crawl.options.check_links:
+            verdict.reason = f"malformed links: {', '.join(links.malformed)}"
+
+    def _follow_refresh(self, page: Entry, crawl: CrawlRules, target: str | None) -> None:
+        """Like a redirect, it costs no depth, and a seed's target is a seed. The page keeps its own outcome."""
+        if not target or page.role > Role.LINK or len(page.redirects) >= self._max_redirects:
+            return
+        url = crawl.clean(target)
+        if url != page.url and (page.role == Role.SEED or self._admission.is_inside(crawl, url)):
+            onward = redirected(page, 303, url)
+            onward.redirects = (*page.redirects, page.id)
+            self._found.setdefault(crawl, []).append(onward)
+
+    def _is_page_after_all(self, entry: Entry, exchange: Exchange, crawl: CrawlRules) -> bool:
         """A missing image or sitemap often redirects to a page. Links to that page will be duplicates now."""
-        is_html = entry.depth < crawl.options.depth and _HTML_DOCUMENT.search(body, 0, 1024)
+        is_html = entry.depth < crawl.options.depth and _HTML_DOCUMENT.search(
+            start_of(exchange.chunks(), 1024), 0, 1024
+        )
         return bool(is_html) and self._admission.is_inside(crawl, entry.url)
 
     def _to_follow(self, page: Entry, urls: list[str], crawl: CrawlRules) -> list[Entry]:
         is_within_depth, checks = page.depth < crawl.options.depth, crawl.options.check_links
-        if not (is_within_depth or checks) or not (urls := self._unoffered(crawl, Role.LINK, is_within_depth, urls)):
+        if not (is_within_depth or checks):
             return []
         in_scope = self._admission.within_scope(crawl, urls, home=host_of(page.url))
         entries = []
@@ -101,7 +137,7 @@ class Discovery:
     def _to_load(self, page: Entry, urls: list[str], crawl: CrawlRules) -> list[Entry]:
         return [
             Entry(url, Role.REQUISITE, page.depth, page.url, page.priority, nesting=page.nesting + 1)
-            for url in (self._unoffered(crawl, Role.REQUISITE, True, urls) if urls else ())
+            for url in urls
             if not crawl.excludes(url)
         ]
 
@@ -110,5 +146,9 @@ class Discovery:
         if len(offered) > _MOST_REMEMBERED:
             offered.clear()
         new = [url for url in urls if url not in offered]
-        offered.update(new)
+        offered.update(new[:_MOST_REMEMBERED_OF_A_PAGE])
         return new
+
+
+def _batches(items: list[_Item]) -> Iterator[list[_Item]]:
+    return (items[start : start + OFFERED_AT_ONCE] for start in range(0, len(items), OFFERED_AT_ONCE))

@@ -4,9 +4,20 @@ import re
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
+from hostwise._model.records import Entry
 from hostwise._state.crawls import Spec
 from hostwise._web.charset import media_type
-from hostwise._web.urls import TRACKING_PARAMS, host_of, registered_domain, strip_params, target_of
+from hostwise._web.urls import (
+    TRACKING_PARAMS,
+    host_of,
+    registered_domain,
+    strip_params,
+    strip_session_folder,
+    target_of,
+    www_twin,
+)
+
+_FRONT_PAGE = re.compile(r"(?:index|default|home)(?:\.\w+)?", re.IGNORECASE)
 
 
 def any_of(patterns: Iterable[str]) -> Callable[[str], bool] | None:
@@ -27,10 +38,12 @@ class CrawlRules:
         self._included, self._excluded = any_of(options.include), any_of(options.exclude)
 
     def clean(self, url: str) -> str:
-        return strip_params(url, self._stripped) if self._stripped and "?" in url else url
+        if not self._stripped:
+            return url
+        return strip_params(strip_session_folder(url) if self.options.strip_tracking else url, self._stripped)
 
-    def clean_all(self, urls: list[str]) -> list[str]:
-        return [self.clean(url) for url in urls] if self._stripped else urls
+    def clean_all(self, urls: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(map(self.clean, urls)) if self._stripped else urls)
 
     def excludes(self, url: str) -> bool:
         return self._excluded is not None and self._excluded(url)
@@ -42,18 +55,38 @@ class CrawlRules:
         wanted = self.options.content_types
         return not wanted or any(fnmatchcase(media_type(content_type), pattern.lower()) for pattern in wanted)
 
-    def scope_key(self, seed: str) -> str:
-        """What a seed adds to the scope."""
-        return self.scope_keys(seed)[-1]
+    def scope_root(self, seed: Entry) -> str:
+        """The URL that stands for a seed in the scope.
 
-    def scope_keys(self, url: str) -> list[str]:
-        """The URL is in scope if any of these is. The narrowest comes last."""
-        host = host_of(url)
+        A seed stands for its folder. But one that a redirect leads to, such as `platform.test/our-club`, may be one
+        tenant among strangers, and so stands only for what is under it.
+        """
+        if self.options.scope != "prefix" or not seed.redirects:
+            return seed.url
+        url = self.clean(seed.url).partition("?")[0]
+        folder, _, name = target_of(url).rpartition("/")
+        is_moved_page = len(seed.redirects) == 1 and (seed.parent or "").partition("?")[0].endswith(f"/{name}")
+        is_page_in_folder = bool(folder) and ("." in name or is_moved_page)
+        return url if not name or is_page_in_folder or _FRONT_PAGE.fullmatch(name) else f"{url}/"
+
+    def scope_key(self, root: str) -> str:
+        """What a seed adds to the scope. These keys are stored."""
+        host = host_of(root)
         match self.options.scope:
             case "prefix":
-                path = target_of(url).partition("?")[0]
-                return [host + path[: slash.end()] for slash in re.finditer("/", path)]
+                return host + target_of(root).partition("?")[0].rpartition("/")[0] + "/"
             case "domain":
-                return [registered_domain(host)]
+                return registered_domain(host)
             case _:
-                return [host]
+                return host
+
+    def scope_keys(self, url: str) -> list[str]:
+        """The URL is in scope if any of these is."""
+        host = host_of(url)
+        if self.options.scope == "domain":
+            return [registered_domain(host)]
+        hosts = [host, twin] if (twin := www_twin(host)) else [host]
+        if self.options.scope != "prefix":
+            return hosts
+        path = target_of(url).partition("?")[0].removesuffix("/") + "/"  # `/docs` belongs to `/docs/`
+        return [name + path[: slash.end()] for name in hosts for slash in re.finditer("/", path)]

@@ -1,15 +1,14 @@
 """Finds an origin's sitemaps, and offers what they list."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
 from hostwise._frontier.admission import Admission
+from hostwise._frontier.big_bodies import OFFERED_AT_ONCE, giving_way, start_of
 from hostwise._frontier.rules import CrawlRules
 from hostwise._model.records import Entry, Role
-from hostwise._state.frontier import BATCH
-from hostwise._web.limits import MAX_SITEMAP_NESTING
+from hostwise._web.limits import MAX_ROBOTS_BYTES, MAX_SITEMAP_NESTING
 from hostwise._web.robots import Robots
 from hostwise._web.sitemaps import BadSitemap, SitemapEntry, read_sitemap
 from hostwise._web.urls import BadUrl, origin_of, resolve, target_of
@@ -22,13 +21,13 @@ def offer_sitemaps_of(admission: Admission, crawl: CrawlRules, seed: Entry, robo
     admission.offer(crawl, [Entry(url, Role.SITEMAP, 0, seed.url, seed.priority, nesting=1) for url in urls], "page")
 
 
-def offer_listed(admission: Admission, crawl: CrawlRules, sitemap: Entry, body: bytes) -> str | None:
+def offer_listed(admission: Admission, crawl: CrawlRules, sitemap: Entry, body: Iterable[bytes]) -> str | None:
     """Offer while reading, since a sitemap can list a million URLs. Return a remark if some were left out."""
-    listed, remark, outside = _read(sitemap.url, body), None, 0
+    listed, remark, outside = giving_way(_read(sitemap.url, giving_way(body))), None, 0
     while True:
         batch: list[SitemapEntry] = []
         try:
-            batch.extend(islice(listed, BATCH))
+            batch.extend(islice(listed, OFFERED_AT_ONCE))
         except BadSitemap as error:
             remark = f"sitemap: {error}"
         if not batch and outside and not remark:
@@ -47,13 +46,13 @@ def offer_listed(admission: Admission, crawl: CrawlRules, sitemap: Entry, body: 
             else:
                 outside += 1
         admission.offer(crawl, entries, "page")
-        time.sleep(0)  # lets other hosts' turns run
 
 
-def _read(url: str, body: bytes) -> Iterator[SitemapEntry]:
+def _read(url: str, body: Iterable[bytes]) -> Iterator[SitemapEntry]:
     if target_of(url) != "/robots.txt":
         return read_sitemap(url, body)
-    return (SitemapEntry(named, True) for named in _named_in(Robots.parse(body, "*"), origin_of(url)))
+    robots = Robots.parse(start_of(body, MAX_ROBOTS_BYTES), "*")
+    return (SitemapEntry(named, True) for named in _named_in(robots, origin_of(url)))
 
 
 def _named_in(robots: Robots, origin: str) -> list[str]:

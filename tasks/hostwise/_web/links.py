@@ -3,13 +3,14 @@
 import codecs
 import re
 import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 from urllib.parse import quote_from_bytes
 
-from hostwise._web.charset import HTML_TYPES, codec_for, decode_text, decode_with_encoding, media_type
+from hostwise._web.charset import HTML_TYPES, decode_text, encoding_and_text, media_type
 from hostwise._web.css import css_references
 from hostwise._web.limits import (
     MAX_LINK_BYTES_PER_PAGE,
@@ -19,7 +20,10 @@ from hostwise._web.limits import (
     MAX_URL_LENGTH,
 )
 from hostwise._web.markup import Attributes, start_tags
-from hostwise._web.urls import BadUrl, is_plain_target, origin_of, redact, resolve
+from hostwise._web.urls import BadUrl, is_plain_target, origin_of, redact, resolve, resolve_location
+
+# Wraps each long loop, so that a caller can let other work run in between.
+Pacer = Callable[[Iterable[Any]], Iterable[Any]]
 
 _UNKNOWN_TYPES = frozenset({"unknown/unknown", "application/unknown", "*/*"})
 # MIME Sniffing §7.1, and the other tags that pages without a type start with.
@@ -37,6 +41,10 @@ _REQUISITE_ATTRIBUTES = {
     "video": ("src", "poster"),
     "object": ("data",),
 }
+# Scripts that load lazily, or after consent, copy these into `src`, `srcset` or a style.
+_LAZY_SOURCES = ("data-src", "data-lazy-src", "data-lazy", "data-original", "data-poster")
+_LAZY_BACKGROUNDS = ("data-bg", "data-background", "data-background-image")
+_SRCSETS = ("srcset", "imagesrcset", "data-srcset", "data-lazy-srcset")
 _ALL_TAGS = _PAGE_TAGS.union(_REQUISITE_ATTRIBUTES, {"style"})
 _PAGE_RELATIONS = frozenset(
     {"next", "prev", "previous", "first", "last", "up", "start", "index", "contents", "toc", "chapter", "section"}
@@ -47,7 +55,15 @@ _REQUISITE_RELATIONS = frozenset(
     | {"preload", "modulepreload"}
 )
 
-_REFRESH = re.compile(r"\s*+[0-9.]++(?=[\s;,])\s*+[;,]?\s*+(?:url\s*+=\s*+)?(.*)", re.IGNORECASE | re.DOTALL)
+_LINK_IN_HEADER = re.compile(r"""<([^<>]*+)>(?:[^,"<]|"[^"]*+")*?;\s*+rel\s*+=\s*+("[^"]*+|[^\s,;]*+)""", re.IGNORECASE)
+# Cloudflare writes links to its own pages into its customers', for scripts to undo or for bots to fall for.
+_CDN_PAGE = re.compile(r"https?://[^/]++/cdn-cgi/(?!image)")
+_PATH_OF_A_FILE = re.compile(r"[^{#./]*+[./][^{]*+")  # and not a colour, a word or a template's placeholder
+_NOSCRIPT = re.compile("<noscript", re.IGNORECASE)
+_LONGEST_REDIRECT_DELAY = 10  # seconds; a later refresh is a slide show's, or the end of a session
+_REFRESH = re.compile(
+    r"\s*+(?=[0-9.])([0-9]{0,9})[0-9.]*+(?=[\s;,])\s*+[;,]?\s*+(?:url\s*+=\s*+)?(.*)", re.IGNORECASE | re.DOTALL
+)
 _SRCSET_URL = re.compile(r"([^\s,]\S*+)(?:(?<=,)|[^,]*+)", re.ASCII)
 _DIRECTIVES_WITH_VALUES = frozenset({"max-snippet", "max-image-preview", "max-video-preview", "unavailable_after"})
 _ADDRESSEE = re.compile(r"\s*+([a-z][\w.-]*+)(?:/[\w.]*+)?\s*+:")
@@ -57,7 +73,7 @@ _TO_THE_WEB = re.compile(r"\s*+(?:https?:|//)", re.IGNORECASE)
 _MALFORMED_KEPT = 5
 _C0_AND_SPACE = "".join(map(chr, range(0x21)))
 _KEPT_IN_QUERY = string.punctuation.replace("#", "")
-_UTF8_QUERIES = frozenset({"utf-8", "utf-16le", "utf-16be", "replacement"})
+_UTF8_QUERIES = frozenset({"utf-8", "utf-16-le", "utf-16-be", "replacement"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +84,7 @@ class Links:
     requisites: list[str]
     overflowed: bool = False
     malformed: tuple[str, ...] = ()  # the first few links to the web that are no URLs, fit to echo
+    redirect: str | None = None  # the one of `pages` to which a browser goes on by itself
 
 
 def is_html(content_type: str | None, body: bytes) -> bool:
@@ -84,26 +101,64 @@ def has_links(content_type: str | None, body: bytes, *, requisites: bool) -> boo
 
 
 def extract_links(
-    url: str, body: bytes, content_type: str | None, *, robots_header: str | None, token: str, requisites: bool
+    url: str, body: bytes, headers: Mapping[str, str], *, token: str, requisites: bool, pace: Pacer = iter
 ) -> Links:
-    """The links of an HTML page or a style sheet. `robots_header` is X-Robots-Tag, one header a line."""
-    if not has_links(content_type, body, requisites=requisites):
-        return Links([], [])
-    text, encoding = decode_with_encoding(body, content_type)
-    page = _Page(token.lower())
-    page.nofollow = _header_says_nofollow(robots_header or "", page.token)
-    if media_type(content_type) == "text/css":
-        page.requisites.add_loaded(css_references(text))
-    elif requisites or not page.nofollow:
-        page.read(text, requisites)
-    base = url
-    if page.base:
-        with suppress(BadUrl):
-            base = resolve(url, _encode_query(page.base, encoding))
+    """The links of a response: in its headers, and in its body if that is HTML or a style sheet.
+
+    `headers` has lower-case names, and each X-Robots-Tag on a line of its own.
+    """
+    page, content_type, encoding = _Page(token.lower()), headers.get("content-type"), "utf-8"
+    page.nofollow = _header_says_nofollow(headers.get("x-robots-tag", ""), page.token)
+    for target, rel in _header_links(url, headers):
+        if _leads_to_page(rel):
+            page.pages.add(target)
+        elif requisites and _is_loaded(rel):
+            page.requisites.add(target)
+    if has_links(content_type, body, requisites=requisites) and (requisites or not page.nofollow):
+        encoding, text = encoding_and_text(body, content_type, url)
+        if media_type(content_type) == "text/css":
+            page.requisites.add_loaded(pace(css_references(text)))
+        else:
+            page.read(text, requisites, pace)
+        # In <noscript>, a refresh sends only old browsers away, often to a stranger's advice.
+        if page.redirect and (page.nofollow or _NOSCRIPT.search(text)):
+            page.redirect = None
+
+    base = (page.base and _resolved(url, page.base, encoding)) or url
     pages = _References() if page.nofollow else page.pages
-    page_urls, requisite_urls = pages.resolve(base, encoding), page.requisites.resolve(base, encoding)
-    overflowed = page.cut or pages.overflowed or page.requisites.overflowed
-    return Links(page_urls, requisite_urls, overflowed, (*pages.malformed, *page.requisites.malformed))
+    return Links(
+        [link for link in pages.resolve(base, encoding, pace) if "/cdn-cgi/" not in link or not _CDN_PAGE.match(link)],
+        page.requisites.resolve(base, encoding, pace),
+        overflowed=page.cut or pages.overflowed or page.requisites.overflowed,
+        malformed=(*pages.malformed, *page.requisites.malformed),
+        redirect=_resolved(base, page.redirect, encoding) if page.redirect else None,
+    )
+
+
+def header_redirect(url: str, headers: Mapping[str, str]) -> str | None:
+    """Where a Refresh header sends a browser at once, or within seconds."""
+    target, is_prompt = _refresh(headers.get("refresh", ""))
+    with suppress(BadUrl):
+        return resolve_location(url, target) if target and is_prompt else None
+    return None
+
+
+def _header_links(url: str, headers: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each URL of the Link (RFC 8288) and Refresh headers, with its relation. A <base> does not apply to them."""
+    named = _LINK_IN_HEADER.findall(headers["link"]) if "link" in headers else []
+    if "refresh" in headers:
+        named.append((_refresh(headers["refresh"])[0], "next"))
+    for target, rel in named:
+        with suppress(BadUrl):
+            if target:
+                yield resolve_location(url, target), rel.lstrip('"')
+
+
+def _resolved(base: str, reference: str, encoding: str) -> str | None:
+    try:
+        return resolve(base, _encode_query(reference, encoding))
+    except BadUrl:
+        return None
 
 
 class _References:
@@ -137,13 +192,13 @@ class _References:
             if reference.lstrip()[:1] not in ("", "#"):
                 self.add(reference)
 
-    def resolve(self, base: str, encoding: str) -> list[str]:
+    def resolve(self, base: str, encoding: str, pace: Pacer) -> list[str]:
         if not self._found:
             return []
         urls: dict[str, None] = {}
         budget = MAX_LINK_BYTES_PER_PAGE
         origin = origin_of(base)
-        for reference in self._found:
+        for reference in pace(self._found):
             try:
                 if is_plain_target(reference) and len(origin) + len(reference) <= MAX_URL_LENGTH:
                     url = origin + reference
@@ -170,15 +225,16 @@ class _Page:
         self.pages = _References()
         self.requisites = _References()
         self.base: str | None = None
+        self.redirect: str | None = None
         self.nofollow = False
         self.cut = False
 
-    def read(self, html: str, requisites: bool) -> None:
+    def read(self, html: str, requisites: bool, pace: Pacer) -> None:
         if len(html) > MAX_TAGS_PER_PAGE and html.count("<") > MAX_TAGS_PER_PAGE:
             html = html[: html.replace("<", " ", MAX_TAGS_PER_PAGE).index("<")]
             self.cut = True
         tags = start_tags(html, _ALL_TAGS if requisites else _PAGE_TAGS, styled=requisites)
-        for tag in islice(tags, MAX_MENTIONS_PER_PAGE):
+        for tag in pace(islice(tags, MAX_MENTIONS_PER_PAGE)):
             if isinstance(tag, str):
                 self.pages.add(tag)
                 continue
@@ -188,10 +244,9 @@ class _Page:
                     self.pages.add(attributes.get("href") or attributes.get("xlink:href"))
                 case "frame" | "iframe":
                     self.pages.add(attributes.get("src"))
-                case "link":
-                    relations = _relations(attributes)
-                    if _REQUISITE_RELATIONS.isdisjoint(relations) and not _PAGE_RELATIONS.isdisjoint(relations):
-                        self.pages.add(attributes.get("href"))
+                    self.pages.add(attributes.get("data-src"))
+                case "link" if _leads_to_page(attributes.get("rel")):
+                    self.pages.add(attributes.get("href"))
                 case "meta":
                     self._read_meta(attributes)
                 case "base" if self.base is None and "href" in attributes:
@@ -204,22 +259,41 @@ class _Page:
         content = attributes.get("content") or ""
         if (attributes.get("name") or "").strip().lower() in ("robots", self.token or "robots"):
             self.nofollow = self.nofollow or _says_nofollow(content.lower())
-        elif (attributes.get("http-equiv") or "").strip().lower() == "refresh" and (found := _REFRESH.match(content)):
-            target = found[1]
-            self.pages.add(target[1:].partition(target[0])[0] if target.startswith(("'", '"')) else target)
+        elif (attributes.get("http-equiv") or "").strip().lower() == "refresh":
+            target, is_prompt = _refresh(content)
+            self.pages.add(target)
+            if is_prompt and target:
+                self.redirect = self.redirect or target
 
 
-def _relations(attributes: Attributes) -> list[str]:
-    return (attributes.get("rel") or "").lower().split()
+def _refresh(value: str) -> tuple[str, bool]:
+    """The target of a refresh, if it has one, and whether it comes soon enough to be a redirect."""
+    if not (found := _REFRESH.match(value)):
+        return "", False
+    delay, target = found.groups()
+    target = target[1:].partition(target[0])[0] if target.startswith(("'", '"')) else target
+    return target, int(delay or 0) <= _LONGEST_REDIRECT_DELAY
+
+
+def _is_loaded(rel: str | None) -> bool:
+    return not _REQUISITE_RELATIONS.isdisjoint((rel or "").lower().split())
+
+
+def _leads_to_page(rel: str | None) -> bool:
+    return not _PAGE_RELATIONS.isdisjoint((rel or "").lower().split()) and not _is_loaded(rel)
 
 
 def _loaded_by(name: str, attributes: Attributes, text: str) -> Iterator[str | None]:
     yield from map(attributes.get, _REQUISITE_ATTRIBUTES.get(name, ()))
     if name == "style":
         yield from css_references(text)
-    elif name == "link" and not _REQUISITE_RELATIONS.isdisjoint(_relations(attributes)):
+    elif name == "link" and _is_loaded(attributes.get("rel")):
         yield attributes.get("href")
-    if srcset := attributes.get("srcset") or attributes.get("imagesrcset"):
+    for lazy in filter(None, map(attributes.get, _LAZY_SOURCES if name in _REQUISITE_ATTRIBUTES else ())):
+        yield lazy if _PATH_OF_A_FILE.fullmatch(lazy) else None
+    for lazy in filter(None, map(attributes.get, _LAZY_BACKGROUNDS)):
+        yield from css_references(lazy) if "url(" in lazy else [lazy] if _PATH_OF_A_FILE.fullmatch(lazy) else ()
+    for srcset in filter(None, map(attributes.get, _SRCSETS)):
         yield from (candidate[1].rstrip(",") for candidate in _SRCSET_URL.finditer(srcset))
     if name in ("body", "table", "tr", "td", "th"):
         yield attributes.get("background")
@@ -250,7 +324,7 @@ def _encode_query(reference: str, encoding: str) -> str:
     if encoding in _UTF8_QUERIES or len(reference) > MAX_URL_LENGTH:
         return reference
     path, mark, query = re.sub("[\t\n\r]", "", reference.strip(_C0_AND_SPACE)).partition("#")[0].partition("?")
-    return path + mark + quote_from_bytes(codec_for(encoding).encode(query, "hostwise.query")[0], _KEPT_IN_QUERY)
+    return path + mark + quote_from_bytes(query.encode(encoding, "hostwise.query"), _KEPT_IN_QUERY)
 
 
 def _as_character_references(error: UnicodeError) -> tuple[str, int]:

@@ -29,6 +29,7 @@ _LEADING_ATTRIBUTES = re.compile(
 _PLAIN_VALUE = r'[^"&\0\r]++'
 _PLAIN_ATTRIBUTE = re.compile(f' ([a-z-]++)="({_PLAIN_VALUE})"')
 _is_plain = re.compile(repeated(f' [a-z-]++="{_PLAIN_VALUE}"') + " ?/?").fullmatch
+_STYLING = "style|background|data-bg|data-background"  # how the names of such attributes start
 _RAW_TEXT_TAGS = "style|title|textarea|xmp|iframe|noembed"
 
 
@@ -92,14 +93,15 @@ def _scanner(names: frozenset[str], styled: bool) -> re.Pattern[str]:
     initials = {tag[0] for tag in (*names, "script", *_RAW_TEXT_TAGS.split("|"))}
     others = "".join(sorted(set(string.ascii_lowercase) - initials))
     plain_name = rf"(?:[{others}]|(?!(?:{wanted}|script|{_RAW_TEXT_TAGS}){_NAME_END})[a-z])[a-z0-9]*+"
-    plain_attribute = rf'{"(?!style|background|srcset|imagesrcset)" * styled}[a-z-]++="[^"]*+"'
+    not_loading = f"(?!{_STYLING}|srcset|imagesrcset)" if styled else ""
+    plain_attribute = rf'{not_loading}[a-z-]++="[^"]*+"'
     plain_attributes = repeated(f" {plain_attribute}")
     plain_link = rf'(?-i:<a{repeated(f" (?!href=){plain_attribute}")} href="({_PLAIN_VALUE})"{plain_attributes}>)'
     skipped = repeated(
         rf"(?-i:<(?:/[a-z][a-z0-9]*+>|{plain_name}(?:>|{plain_attributes}>))[^<]*+)",
         rf"</{name}(?:>|{_attributes()}>?+)[^<]*+",
         rf"<(?!(?:{wanted}|script|{_RAW_TEXT_TAGS}){_NAME_END}){name}"
-        rf"(?:>|{_attributes('style|background' if styled else '')}>)[^<]*+",
+        rf"(?:>|{_attributes(_STYLING if styled else '')}>)[^<]*+",
         r"<!--(?:-?>|.*?(?:--!?>|\Z))",
         r"<(?:[!?]|/(?![a-z]))[^>]*+",
         r"<(?![a-z])",

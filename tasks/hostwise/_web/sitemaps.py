@@ -4,6 +4,7 @@ An XML parser stops at a bare `&` or, told to recover, drops a part of the URL. 
 matter. It reads no DTD, and thus has no entities to expand or fetch.
 """
 
+import codecs
 import re
 import sys
 import zlib
@@ -12,7 +13,9 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
-from hostwise._web.charset import codec_for, declared_encoding
+from w3lib.encoding import html_body_declared_encoding
+
+from hostwise._web.charset import UNICODE, likeliest_encoding
 from hostwise._web.limits import MAX_SITEMAP_BYTES, MAX_SITEMAP_URLS, MAX_URL_LENGTH
 from hostwise._web.patterns import repeated
 from hostwise._web.urls import BadUrl, resolve
@@ -28,17 +31,20 @@ _CDATA = r"<!\[CDATA\[.*?(?:\]\]>|\Z)"
 _COMMENT = r"<!--.*?(?:-->|\Z)"
 _TOKEN = re.compile(
     rf"{_COMMENT}|{_CDATA}|<(?P<slash>/?)(?:(?P<prefix>[\w.-]{{1,40}}+):)?"
-    rf"(?P<name>(?P<leaf>loc|link|guid)|url|sitemap|item|entry|image|video|source|{'|'.join(_ROOTS)})"
+    rf"(?P<name>(?P<leaf>loc|link|guid|url|sitemap)|item|entry|image|video|source|{'|'.join(_ROOTS)})"
     rf"(?P<attributes>(?:[\s/][^<>]*+)?)>(?(leaf)(?P<text>{repeated('[^<]++', _CDATA, _COMMENT)}))",
     re.ASCII | re.IGNORECASE | re.DOTALL,
 )
-_ATTRIBUTE = re.compile(r"""\s(href|rel|ispermalink)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S++))""", re.IGNORECASE)
+_ATTRIBUTE = re.compile(
+    r"""\s(hreflang|href|rel|ispermalink)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S++))""", re.IGNORECASE
+)
 _ESCAPE = re.compile(
     rf"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|{_COMMENT}|&(?:(amp|lt|gt|quot|apos)|#([0-9]{{1,7}})|#[xX]([0-9a-fA-F]{{1,6}}));",
     re.DOTALL,
 )
 _ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 _HTML = re.compile(r"<(?:!doctype\s+html|html|head|body)[\s>]", re.IGNORECASE)
+_LOC = re.compile(r"<(?:url|sitemap)>\s*+<loc>", re.IGNORECASE)
 _URL_LINE = re.compile(r"\n[ \t]*+(https?://[^\n\t]*+)", re.IGNORECASE)
 
 
@@ -59,13 +65,13 @@ class _Tag(NamedTuple):
     text: str
 
 
-def read_sitemap(url: str, body: bytes) -> Iterator[SitemapEntry]:
+def read_sitemap(url: str, body: Iterable[bytes]) -> Iterator[SitemapEntry]:
     """The entries of the sitemap at `url`, normalised. Bad URLs are skipped, and so is an entry that was cut short."""
     text = _decode(_unpack(body))
     head = next(text, "")
     chunks = chain([head], text)
     root = next((tag.name for tag in _tags([head]) if tag.name in _ROOTS), None)
-    if root in ("urlset", "sitemapindex"):
+    if root in ("urlset", "sitemapindex") or (not root and _LOC.search(head)):
         references = _locations(_tags(chunks), is_index=root == "sitemapindex")
     elif root:
         references = _feed_links(_tags(chunks))
@@ -73,29 +79,43 @@ def read_sitemap(url: str, body: bytes) -> Iterator[SitemapEntry]:
         raise BadSitemap("this is an HTML page, not a sitemap")
     else:
         references = _lines(chunks)
-    for count, (reference, is_sitemap) in enumerate(references):
-        if count == MAX_SITEMAP_URLS:
+    count = usable = 0
+    for count, (reference, is_sitemap) in enumerate(references, 1):
+        if count > MAX_SITEMAP_URLS:
             raise BadSitemap(f"the sitemap lists more than {MAX_SITEMAP_URLS:,} URLs")
         try:
             entry = SitemapEntry(resolve(url, reference), is_sitemap)
         except BadUrl:
             continue
+        usable += 1
         yield entry
+    if not usable:
+        raise BadSitemap(f"none of its {count:,} entries is an http or https URL" if count else "it lists no URLs")
 
 
-def _unpack(body: bytes) -> Iterator[bytes]:
-    chunks: Iterator[bytes] = (body[start : start + _CHUNK] for start in range(0, len(body), _CHUNK))
+def _unpack(body: Iterable[bytes]) -> Iterator[bytes]:
+    chunks = _in_even_chunks(body)
     for _ in range(2):  # servers compress a .gz file once more
         head = next(chunks, b"")
         chunks = chain([head], chunks)
         if head.startswith(_GZIP_MAGIC):
-            chunks = _gunzip(chunks)
+            chunks = _in_even_chunks(_gunzip(chunks))
     size = 0
     for chunk in chunks:
         size += len(chunk)
         if size > MAX_SITEMAP_BYTES:
             raise _too_large()
         yield chunk
+
+
+def _in_even_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for piece in pieces:
+        data = rest + piece
+        end = len(data) - len(data) % _CHUNK
+        yield from (data[start : start + _CHUNK] for start in range(0, end, _CHUNK))
+        rest = data[end:]
+    yield rest
 
 
 def _gunzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -131,19 +151,11 @@ def _too_large() -> BadSitemap:
 
 
 def _decode(chunks: Iterator[bytes]) -> Iterator[str]:
-    """The text, in pieces of which the first is long enough to show the format."""
-    head = b""
-    for chunk in chunks:
-        head += chunk
-        if len(head) >= _CHUNK:
-            break
-    encoding = declared_encoding(head, "text/xml") or "utf-8"
-    if encoding == "utf-8" and head[:4].count(0) == 2:
-        encoding = "utf-16le" if head[0] else "utf-16be"
-    decoder = codec_for(encoding).incrementaldecoder("replace")
+    head = next(chunks, b"")
+    encoding = html_body_declared_encoding(head) or likeliest_encoding(head, UNICODE)
     try:
-        yield decoder.decode(head).removeprefix("\ufeff")
-        yield from map(decoder.decode, chunks)
+        for text in codecs.iterdecode(chain([head], chunks), encoding, "replace"):
+            yield text.removeprefix("\ufeff")
     except UnicodeError:  # the ISO-2022 decoder raises even when told to replace
         raise BadSitemap(f"the sitemap is not valid {encoding}") from None
 
@@ -186,11 +198,26 @@ def _locations(tags: Iterator[_Tag], *, is_index: bool) -> Iterator[tuple[str, b
     for name, prefix, attributes, text in tags:
         if name == "loc":
             if not in_media and prefix not in ("image", "video") and (reference := _unescape(text)):
-                yield reference, is_index or in_sitemap
+                yield _with_scheme(reference), is_index or in_sitemap
         elif name in ("url", "sitemap"):
+            lacks_loc = not in_media and _unescape(text).startswith(("http", "/", "www."))
             in_media, in_sitemap = False, name == "sitemap"
+            if lacks_loc:
+                yield _with_scheme(_unescape(text)), is_index or in_sitemap
+        elif name == "link":  # a translation, which need not have an entry of its own
+            values = _values(attributes)
+            if "hreflang" in values and (reference := _unescape(values.get("href", ""))):
+                yield reference, False
         elif name in ("image", "video", "/image", "/video"):
             in_media = name[0] != "/" and not attributes.endswith("/")
+
+
+def _with_scheme(reference: str) -> str:
+    return f"//{reference}" if reference.startswith("www.") else reference
+
+
+def _values(attributes: str) -> dict[str, str]:
+    return {key.lower(): "".join(value) for key, *value in _ATTRIBUTE.findall(attributes)}
 
 
 def _feed_links(tags: Iterator[_Tag]) -> Iterator[tuple[str, bool]]:
@@ -198,7 +225,7 @@ def _feed_links(tags: Iterator[_Tag]) -> Iterator[tuple[str, bool]]:
     wanted = in_source = False
     permalink = ""
     for name, _, attributes, text in tags:
-        values = {key.lower(): "".join(value) for key, *value in _ATTRIBUTE.findall(attributes)}
+        values = _values(attributes)
         match name:
             case "item" | "entry":
                 wanted, in_source, permalink = True, False, ""

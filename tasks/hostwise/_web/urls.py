@@ -17,6 +17,8 @@ TRACKING_PARAMS: tuple[str, ...] = (
     *("utm_*", "gclid", "gclsrc", "dclid", "gbraid", "wbraid", "gad_source", "srsltid", "_ga", "_gl"),
     *("fbclid", "igshid", "msclkid", "twclid", "ttclid", "yclid", "li_fat_id"),
     *("mc_cid", "mc_eid", "mkt_tok", "_hsenc", "_hsmi", "__hstc", "__hssc", "__hsfp", "mtm_*", "pk_campaign", "pk_kwd"),
+    # Session ids. `sid` and `session` are left alone, because they often name a story or a talk.
+    *("jsessionid", "phpsessid", "aspsessionid*", "sessionid", "sessid", "cfid", "cftoken", "oscsid", "zenid"),
 )
 
 
@@ -48,6 +50,13 @@ _BARE_HOST = re.compile(
     rf"(?:localhost|(?:{_OCTET}\.){{3}}{_OCTET}|\[[0-9a-f:.]+\]|(?:[^\s.:]*+\.)+[^\W\d][^\s.:]+\.?)(?::[0-9]+)?",
     re.IGNORECASE,
 )
+# No top-level domain is spelled like one of these.
+_FILE_NAME = re.compile(
+    r".*\.(?:pdf|docx?|xlsx?|pptx?|txt|[ct]sv|jsonl?|xml|html?|php|aspx?|css|js|jpe?g|png|gif|svg|webp|mp[34]|gz|exe)",
+    re.IGNORECASE,
+)
+_PATH_PARAMETER = re.compile(r";([^;=/?&]*+)=[^;/?&]*+")
+_ASP_NET_SESSION = re.compile(r"/\((?:[AFSX]\([\w-]++\))+\)(?=/)")
 _HOST_CHARACTERS = re.compile(r"[a-z0-9_.-]*")
 _IPV4 = re.compile(rf"(?:{_OCTET}\.){{3}}{_OCTET}")
 _HIGH_BYTES = {byte: f"%{byte:02X}" for byte in range(0x80, 0x100)}
@@ -71,6 +80,19 @@ def normalize(text: str) -> str:
     if had_userinfo:
         raise BadUrl(f'the URL holds a user name or password; set hosts."{host_of(url)}".http.auth instead')
     return url
+
+
+def lacks_scheme(text: str) -> bool:
+    """Whether `normalize` has to guess that the text means https. Port 443 leaves no doubt."""
+    if text.startswith(("https://", "http://")):
+        return False
+    text = text.strip(_PADDING)
+    return not _WEB_SCHEME.match(text) and not _authority_of_bare(text).endswith(":443")
+
+
+def over_http(url: str) -> str:
+    """The normal form that a URL without a scheme would have had, if http were the default."""
+    return normalize("http:" + url.removeprefix("https:"))
 
 
 def resolve(base: str, reference: str) -> str:
@@ -136,14 +158,44 @@ def is_public_suffix(domain: str) -> bool:
     return not is_ip(domain) and bool(_suffix_list().is_public(domain))
 
 
+@lru_cache(maxsize=16_384)
+def www_twin(host: str) -> str | None:
+    """The host's other name, with or without `www.`, by which people mean the same site."""
+    if not host.startswith("www."):
+        return None if is_ip(host) or is_public_suffix(host) else f"www.{host}"
+    return None if is_public_suffix(host[4:]) else host[4:]
+
+
+def has_known_suffix(host: str) -> bool:
+    """Whether the name ends in a top-level domain that exists."""
+    return _suffix_list().publicsuffix(host, accept_unknown=False) is not None
+
+
 def strip_params(url: str, patterns: tuple[str, ...]) -> str:
-    """Drop the query parameters whose names match a glob, in any case. The others keep their order and spelling."""
-    if not patterns or "?" not in url:
+    """Drop the parameters whose names match a glob, in any case, from the query and after a `;`.
+
+    The others keep their order and spelling.
+    """
+    if not patterns or ("?" not in url and ";" not in url):
         return url
-    address, _, query = url.partition("?")
     unwanted = _compile_globs(patterns).match
+    if ";" in url:
+        stripped = _PATH_PARAMETER.sub(lambda found: "" if unwanted(found[1]) else found[0], url)
+        url = normalize(stripped)  # `/..;a=1` has become a dot segment
+    address, mark, query = url.partition("?")
+    if not mark:
+        return url
     kept = [param for param in query.split("&") if not unwanted(param.partition("=")[0])]
     return f"{address}?{'&'.join(kept)}" if kept else address
+
+
+def strip_session_folder(url: str) -> str:
+    """Drop the `/(S(...))` in which ASP.NET keeps a session without cookies."""
+    return _ASP_NET_SESSION.sub("", url, count=1) if "/(" in url else url
+
+
+def _authority_of_bare(text: str) -> str:
+    return re.split(r"[/\\?#]", text.removeprefix("//"), maxsplit=1)[0]
 
 
 def _with_default_scheme(text: str) -> str:
@@ -151,13 +203,14 @@ def _with_default_scheme(text: str) -> str:
         raise BadUrl("the URL is empty")
     if scheme := _ANY_SCHEME.match(text):
         raise BadUrl(f"only http and https URLs can be fetched, not {scheme[1].lower()}")
-    text = text.removeprefix("//")
-    userinfo, at, host = re.split(r"[/\\?#]", text, maxsplit=1)[0].rpartition("@")
+    userinfo, at, host = _authority_of_bare(text).rpartition("@")
     if at and (":" not in userinfo or userinfo.lower().startswith("mailto:")):
         raise BadUrl("this is an e-mail address, not a URL")
     if not _BARE_HOST.fullmatch(host):
         raise BadUrl("not a URL: it starts with neither http://, https:// nor a host name such as example.org")
-    return "https://" + text
+    if _FILE_NAME.fullmatch(host):
+        raise BadUrl("this is the name of a file, not a URL")
+    return "https://" + text.removeprefix("//")
 
 
 def _beside(base: str, relative: str) -> str:
