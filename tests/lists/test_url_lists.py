@@ -13,35 +13,15 @@ from hypothesis import strategies as st
 
 from hostwise._errors import UsageError
 from hostwise._lists.lines import MAX_LINE_LENGTH
-from hostwise._lists.url_lists import BadLine, Listed, read_url_list
+from hostwise._lists.listed import Listed
+from hostwise._lists.url_lists import read_url_list
 
 A, B, C = "https://example.org/a", "https://example.org/b", "https://example.org/c"
 
 
-@pytest.fixture(scope="module")
-def entries(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lists")
-
-    def entries(content, name="list", **options):
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return list(read_url_list(str(folder / name), **options))
-
-    return entries
-
-
-@pytest.fixture(scope="module")
-def read(entries):
-    """Each URL, with its meta if it has any, and the number of each bad line."""
-
-    def brief(entry):
-        return entry.line if isinstance(entry, BadLine) else (entry.url, entry.meta) if entry.meta else entry.url
-
-    return lambda *arguments, **options: [brief(entry) for entry in entries(*arguments, **options)]
-
-
 def test_a_bom_crlf_blank_lines_comments_and_a_missing_scheme_are_read(entries):
     content = f"\ufeff# seeds\r\n\r\n{A}  # first\r\n  \r\nexample.org/b\r\n\ufeff<{C}#top>\r\n\x1a"
-    assert entries(content) == [Listed(A, None, 3), Listed(B, None, 5), Listed(C, None, 6)]
+    assert entries(content) == [Listed(A, None, 3), Listed(B, None, 5, scheme_guessed=True), Listed(C, None, 6)]
 
 
 @pytest.mark.parametrize("bad", ["not a url", "oops", "ftp://example.org/", "http://[bad", f"{B} {C}", "a, b", "{x"])
@@ -172,10 +152,15 @@ def test_the_column_is_chosen_by_name_or_number(read, content, column):
         (A, "2", "no column '2'"),
         ('{"id": 1}', None, "no column holds URLs"),
         ("id,name\n1,One\n2,Two", None, "no column holds URLs"),
-        (f'[\n{{"url": "{A}"}}\n]', None, "not JSON Lines"),
+        (f'{{\n"urls": ["{A}"]}}', None, "not an array or JSON Lines"),
+        (f'[\n{{"url": "{A}"}}', None, "not a valid JSON array"),
+        ("file,size\nreport.pdf,1\nnotes.docx,2", None, "no column holds URLs.*--column"),
+        ("who,file\nann.smith,setup.py\nbob.jones,all.zip", None, "no column holds URLs.*--column"),
+        (bytes(range(256)) + bytes(9), None, "binary"),
+        ("{\\rtf1 a", None, "rich text"),
         ('<?xml version="1.0"?><urlset/>', None, "--sitemap"),
-        (b"PK\x03\x04\x14\x00", None, r"\.xlsx.*save the sheet as CSV"),
-        (gzip.compress(A.encode() * 50, mtime=0)[:-12], None, "incomplete gzip"),
+        (b"PK\x03\x04\x14\x00", None, "damaged or incomplete"),
+        (gzip.compress(A.encode() * 50, mtime=0)[:-12], None, "damaged or incomplete"),
     ],
 )
 def test_an_ambiguous_or_foreign_file_names_the_cause(read, content, column, message):
@@ -252,3 +237,37 @@ def test_any_text_gives_entries_in_order_or_a_usage_error(entries, pieces, colum
 
 def test_a_spreadsheet_error_in_the_first_cell_is_no_comment(read):
     assert read(f"rank,url\n#N/A,{A}\n#DIV/0!,{B}") == [(A, {"rank": "#N/A"}), (B, {"rank": "#DIV/0!"})]
+
+
+MAP = "https://a.example/maps/@52.1,4.3,15z"
+
+
+@pytest.mark.parametrize("lines", [[MAP], [MAP, f"{A},b,c"], [f"{A}/Paris,_Texas", f"{B},1"]])
+def test_a_csv_whose_commas_may_be_the_urls_own_is_not_cut_without_asking(read, lines):
+    with pytest.raises(UsageError, match=r"--column 1 .* --column line"):
+        read("\n".join(lines), "list.csv")
+    assert read("\n".join(lines), "list.csv", column="line") == lines
+
+
+def test_words_after_a_url_are_reported_until_a_flag_settles_them(entries, read):
+    content = f"{A} Alpha home\n{B}"
+    bad, good = entries(content)
+    assert "--column 1" in bad.reason
+    assert good.url == B
+    assert read(content, column="1") == [(A, {"text": "Alpha home"}), B]
+    assert read(content, column="line") == [f"{A}%20Alpha%20home", B]
+    assert read(f"  12 {A}\n   3 {B}", column="2") == [(A, {"text": "12"}), (B, {"text": "3"})]
+
+
+@pytest.mark.parametrize("content", ["{} b.pdf", '"{} b.pdf"', "url\n{} b.pdf", "url,n\n{} b.pdf,", "<{} b.pdf>"])
+def test_a_space_that_is_plainly_the_urls_own_is_kept(read, content):
+    assert read(content.format(A)) == [f"{A}%20b.pdf"]
+
+
+def test_a_column_that_is_called_line_can_still_be_chosen(read):
+    assert read(f"line,to\n{A},{B}", column="line") == [(A, {"to": B})]
+
+
+def test_names_of_files_are_no_hosts_but_bare_domains_are(read):
+    assert read("report.pdf\nexample.org/a") == [1, A]
+    assert read("file,where\nreport.pdf,example.org/a") == [(A, {"file": "report.pdf"})]

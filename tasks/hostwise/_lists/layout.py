@@ -1,32 +1,41 @@
-"""Work out from its first lines how a URL list is laid out."""
+"""Tell from its first lines whether a text list is a table, and where its header and its URLs are.
 
-import json
+Commas, semicolons and bars all occur inside URLs. So a list is a table only if something shows it:
+
+1. a `sep=;` line, as Excel writes it;
+2. a header with several cells, one of which names the URLs;
+3. rows that cannot be single URLs.
+
+Any other list has one URL a line. Where both readings fit every line, the user is asked.
+"""
+
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import msgspec
 
 from hostwise._errors import UsageError
 from hostwise._lists.columns import choose_column, is_full_url, is_url_name, looks_like_url, same_name
-from hostwise._lists.lines import MAX_LINE_LENGTH, Line
+from hostwise._lists.lines import Line
 from hostwise._lists.rows import Row, is_comment, split_rows
+
+WHOLE_LINE = "line"  # as the column, it says that the list is no table
 
 _DELIMITERS = "\t;,|"
 _MAX_ROWS_ABOVE_HEADER = 30
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
-_JSON_ARRAY = re.compile(r'\[\s*(?:[{"]|\]?$)')
-_MARKUP = re.compile(r"<(?:\?xml|!doctype|html|urlset|sitemapindex|rss|feed)", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
+# A delimiter in a query, between a map's coordinates, before a path parameter, or in a title such as `Paris,_Texas`.
+_USUAL_IN_URLS = re.compile(r"[?#][^,;|]*+[,;|]|@[^,;|]*+,|;\w+=|,(?:_|%20)")
 
 
 @dataclass(frozen=True, slots=True)
 class Plain:
-    """One URL a line."""
+    """One URL a line. `word` is its place among the line's words, if the user has given that."""
 
     header_line: int = 0
+    is_whole_line: bool = False  # spaces and all
+    word: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,156 +46,148 @@ class Table:
     header: Row | None
 
 
-@dataclass(frozen=True, slots=True)
-class JsonLines:
-    key: str
+class Sample:
+    """The first rows of a list, as one delimiter cuts them."""
 
+    def __init__(self, rows: Sequence[Row], delimiter: str, column: str | None) -> None:
+        self.delimiter, self.column = delimiter, column
+        self.header = _find_header(rows, column)
+        below = self.header.number if self.header else 0
+        self.rows = [row for row in rows if row.number > below and not is_comment(row.text)]
+        self.url_rows = [row for row in self.rows if _has_url(row)]
 
-@dataclass(frozen=True, slots=True)
-class _Split:
-    """The sample as one delimiter would cut it."""
+    def has_header_that_names_urls(self) -> bool:
+        header = self.header
+        return header is not None and self.delimiter in header.text and _names_urls(header, self.column)
 
-    delimiter: str
-    header: Row | None
-    rows: list[Row]
+    def has_rows_of_cells(self) -> bool:
+        if self.delimiter == "\t":  # No URL holds a tab, but a plain list may be indented with them.
+            rows = self.url_rows or self.rows
+            return bool(rows) and 2 * sum("\t" in row.text.strip() for row in rows) >= len(rows)
+        if not self.url_rows:  # A table without URLs gets one message, not one for each row.
+            return len(self.rows) > 1 and all(len(row.cells) > 1 for row in self.rows)
+        cut = [row for row in self.url_rows if self.delimiter in row.text]
+        if 2 * len(cut) <= len(self.url_rows):
+            return False
+        if self.header:
+            return len(self.header.cells) > 1
+        return 2 * sum(_cannot_be_one_url(row, self.delimiter) for row in cut) >= len(cut)
 
-    @property
-    def url_rows(self) -> list[Row]:
-        return [row for row in self.rows if _has_url(row)]
+    def is_cut_evenly(self) -> bool:
+        """Whether each line with a URL holds the delimiter equally often."""
+        counts = {row.text.count(self.delimiter) for row in self.url_rows}
+        return len(counts) == 1 and 0 not in counts
+
+    def table(self) -> Table:
+        names = self._names()
+        if self.header is None and not self.rows:
+            return Table(self.delimiter, names, 0, None)
+        columns = [[cell for row in self.rows if (cell := row.cell(index))] for index in range(len(names))]
+        url_index = choose_column(names, columns, self.column)
+        titles = [cell.lower() for cell in self.header.cells] if self.header else []
+        if self.column is None and titles.count(names[url_index].lower()) > 1:  # two columns called "url"
+            choose_column([f"column_{index + 1}" for index in range(len(names))], columns, None)
+        return Table(self.delimiter, names, url_index, self.header)
+
+    def _names(self) -> list[str]:
+        """A name for each column, and no name twice."""
+        if header := self.header:
+            with_empty_cells = header.text.count(self.delimiter) + 1 if '"' not in header.text else 0
+            width = max(len(header.cells), with_empty_cells, _usual_width(self.url_rows))
+        else:
+            width = max((len(row.cells) for row in self.rows), default=1)
+        names: dict[str, None] = {}
+        for index in range(width):
+            name = (header and header.cell(index)) or f"column_{index + 1}"
+            while name in names:
+                name = f"{name}_{index + 1}"
+            names[name] = None
+        return list(names)
 
 
 def is_sep_line(text: str) -> bool:
     return _SEP_LINE.fullmatch(text) is not None
 
 
-def parse_json_line(text: str) -> object:
-    """Raises `ValueError`. NaN and Infinity, which Python and pandas write though JSON has neither, become null."""
-    text = text.removesuffix(",")
-    try:
-        try:
-            return msgspec.json.decode(text)
-        except ValueError:
-            return msgspec.json.decode(json.dumps(json.loads(text, parse_constant=lambda _: None)))
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+def detect_layout(lines: Sequence[Line], file_name: str, column: str | None) -> Plain | Table:
+    first = next((text.strip() for _, text in lines if text.strip() and not is_comment(text)), "")
+    if declared := _SEP_LINE.fullmatch(first):
+        rows = split_rows([line for line in lines if not is_sep_line(line[1])], declared[1])
+        return Sample(list(rows), declared[1], column).table()
+
+    samples = [Sample(list(split_rows(lines, delimiter)), delimiter, column) for delimiter in _DELIMITERS]
+    # Where several delimiters fit, a tab goes first, and then one that cuts all rows alike.
+    samples.sort(key=lambda sample: sample.delimiter != "\t" and not sample.is_cut_evenly())
+    headers = [sample.header for sample in samples if sample.header]
+    header = next((header for header in headers if len(header.cells) == 1), None)
+    if column == WHOLE_LINE and not any(same_name(cell, column) for header in headers for cell in header.cells):
+        return Plain(header.number if header else 0, is_whole_line=True)
+    for shows_a_table in (Sample.has_header_that_names_urls, Sample.has_rows_of_cells):
+        if table := next(filter(shows_a_table, samples), None):
+            return table.table()
+
+    if header:
+        choose_column(header.cells, [], column or "1")
+        return Plain(header.number, is_whole_line=True)
+    if rival := next((s for s in samples if s.is_cut_evenly() and _usual_width(s.url_rows) > 1), None):
+        return _table_or_plain(rival, file_name.lower())
+    if column is not None:
+        words = max((len(text.split()) for _, text in lines if not is_comment(text)), default=1)
+        return Plain(word=choose_column([f"column_{number + 1}" for number in range(words or 1)], [], column))
+    return Plain()
 
 
-def detect_layout(sample: Sequence[Line], file_name: str, column: str | None) -> Plain | Table | JsonLines:
-    content = [text.strip() for _, text in sample if text.strip() and not is_comment(text)]
-    if not content:
+def _table_or_plain(sample: Sample, file_name: str) -> Plain | Table:
+    """Every line is like `https://example.org/a,1`, which is a URL and a row at once."""
+    signs = [bool(_USUAL_IN_URLS.search(row.text)) for row in sample.url_rows]
+    if sample.column is not None or (file_name.endswith(".csv") and not any(signs)):
+        return sample.table()
+    if file_name.endswith(".txt") or (all(signs) and not file_name.endswith(".csv")):
         return Plain()
-    _refuse_other_formats(content[0])
-    sample = [line for line in sample if len(line[1]) <= MAX_LINE_LENGTH]
-    if 2 * sum(text.startswith(("{", '"http')) for text in content) >= len(content) and (
-        objects := [found for text in content if (found := _json_object(text))]
-    ):
-        return _json_lines(objects, column)
-    if declared := _SEP_LINE.fullmatch(content[0]):
-        return _table(_split([line for line in sample if not is_sep_line(line[1])], declared[1], column), column)
-
-    splits = [_split(sample, delimiter, column) for delimiter in _DELIMITERS]
-    best = max(splits, key=lambda split: (_evidence(split, column), _regularity(split)))
-    if _evidence(best, column):
-        return _table(best, column)
-    return _one_column(splits, file_name.lower().removesuffix(".gz"), column)
+    raise UsageError(
+        f"line {sample.url_rows[0].number} and the others each hold {sample.delimiter!r}, which may end the URL or be "
+        f"part of it: pass --column 1 if it ends the URL, or --column {WHOLE_LINE} if it does not"
+    )
 
 
-def _refuse_other_formats(first: str) -> None:
-    if first == "{" or _JSON_ARRAY.match(first):
-        raise UsageError("this is a JSON document, not JSON Lines: put one object on each line, as jq -c '.[]' does")
-    if _MARKUP.match(first):
-        raise UsageError("this is XML or HTML, not a list of URLs: for a sitemap, give its URL to --sitemap")
+def _find_header(rows: Sequence[Row], column: str | None) -> Row | None:
+    """The row above the data that names the columns. Titles and notes may stand above it, and bad rows below."""
+    # A first column may be called "#".
+    rows = [row for row in rows if not is_comment(row.text) or (row.cells[0] == "#" and len(row.cells) > 1)]
+    top = [row for row in rows[:_MAX_ROWS_ABOVE_HEADER] if not any(map(is_full_url, row.cells))]
+    url_rows = [row for row in rows if _has_url(row)]
+    if not url_rows:
+        return next((row for row in top if _names_urls(row, column)), None)
 
-
-def _json_object(text: str) -> dict[str, Any] | None:
-    try:
-        value = parse_json_line(text)
-    except ValueError:
-        return None
-    return value if isinstance(value, dict) else None
-
-
-def _json_lines(objects: list[dict[str, Any]], column: str | None) -> JsonLines:
-    values: dict[str, list[str]] = {}
-    spellings: dict[str, str] = {}
-    for found in objects:
-        for spelling, value in found.items():
-            key = spellings.setdefault(spelling.casefold(), spelling)
-            values.setdefault(key, []).extend([value.strip()] if isinstance(value, str) and value.strip() else [])
-    keys = list(values)
-    return JsonLines(keys[choose_column(keys, list(values.values()), column)])
+    # A note such as "Site:,https://example.org" is not as wide as the data.
+    width = _usual_width(url_rows)
+    data = next(row for row in url_rows if len(row.cells) == width)
+    above = [row for row in top if row.number < data.number]
+    url_places = {index for row in url_rows for index, cell in enumerate(row.cells) if looks_like_url(cell)}
+    over_the_urls = [row for row in above if any(is_url_name(row.cell(index)) for index in url_places)]
+    only_words = [row for row in above if len(row.cells) >= max(2, width) and _is_only_words(row, url_places)]
+    named_elsewhere = [row for row in above if _names_urls(row, column)]
+    # Of two rows that name the URLs, the upper is a title. Of two that do not, the lower may be bad data.
+    return max(over_the_urls[::-1] or only_words or named_elsewhere, key=lambda row: len(row.cells), default=None)
 
 
 def _has_url(row: Row) -> bool:
     return any(map(looks_like_url, row.cells))
 
 
-def _names_the_urls(row: Row, column: str | None) -> bool:
-    return any(
-        is_url_name(cell) or (column and not column.isdecimal() and same_name(cell, column)) for cell in row.cells
-    )
+def _names_urls(row: Row, column: str | None) -> bool:
+    wanted = column if column and not column.isdecimal() else None
+    return any(is_url_name(cell) or (wanted and same_name(cell, wanted)) for cell in row.cells)
 
 
-def _split(sample: Sequence[Line], delimiter: str, column: str | None) -> _Split:
-    rows = list(split_rows(sample, delimiter))
-    header = _find_header(rows, column)
-    below = header.number if header else 0
-    return _Split(delimiter, header, [row for row in rows if row.number > below and not is_comment(row.text)])
+def _is_only_words(row: Row, url_places: set[int]) -> bool:
+    titles = [cell for index in url_places if (cell := row.cell(index))]
+    is_data = _NUMBER.fullmatch(row.cells[0]) or any("://" in cell for cell in row.cells)
+    return not is_data and not all(map(looks_like_url, titles))
 
 
-def _find_header(rows: list[Row], column: str | None) -> Row | None:
-    """The row that names the columns. Titles and notes may stand above it, and bad rows below."""
-    # A first column may be called "#".
-    rows = [row for row in rows if not is_comment(row.text) or (row.cells[0] == "#" and len(row.cells) > 1)]
-    url_columns = Counter(index for row in rows for index, cell in enumerate(row.cells) if looks_like_url(cell))
-    top = [row for row in rows[:_MAX_ROWS_ABOVE_HEADER] if not any(map(is_full_url, row.cells))]
-    if not url_columns:
-        return next((row for row in top if _names_the_urls(row, column)), None)
-
-    main_column = url_columns.most_common(1)[0][0]
-    data = [row for row in rows if looks_like_url(row.cell(main_column))]
-    width = _usual_width(data)
-    # A note such as "Site: https://example.org" may stand above a header, but rows shaped like the data may not.
-    first_data = next(row.number for row in data if len(row.cells) == width)
-    named = [row for row in top if row.number < first_data and _names_the_urls(row, column)]
-    unnamed = [
-        row
-        for row in top
-        if row.number < data[0].number
-        and len(row.cells) >= max(2, width)
-        and row.cell(main_column)
-        and not _NUMBER.fullmatch(row.cells[0])
-        and not any("://" in cell for cell in row.cells)
-    ]
-    aligned = [row for row in named if any(is_url_name(row.cell(index)) for index in url_columns)]
-    # Of two rows that name the URLs, the upper is a title. Of two that do not, the lower may be bad data.
-    return max(aligned[::-1] or unnamed or named, key=lambda row: len(row.cells), default=None)
-
-
-def _usual_width(rows: list[Row]) -> int:
+def _usual_width(rows: Sequence[Row]) -> int:
     return Counter(len(row.cells) for row in rows).most_common(1)[0][0] if rows else 0
-
-
-def _regularity(split: _Split) -> float:
-    counts = Counter(row.text.count(split.delimiter) for row in split.rows)
-    return max((rows for count, rows in counts.items() if count), default=0) / max(1, len(split.rows))
-
-
-def _evidence(split: _Split, column: str | None) -> int:
-    """How strongly the sample says that this delimiter parts cells, and is not just a character in URLs."""
-    rows = split.url_rows
-    if split.header and split.delimiter in split.header.text and _names_the_urls(split.header, column):
-        return 3
-    cut = [row for row in rows if split.delimiter in row.text]
-    if split.delimiter == "\t":  # No URL holds a tab, but a plain list may be indented with them.
-        return 2 if cut and 2 * sum("\t" in row.text.strip() for row in cut) >= len(rows) else 0
-    if not rows:  # A table without URLs gets one message, not one for each row.
-        return int(len(split.rows) > 1 and all(len(row.cells) > 1 for row in split.rows))
-    if 2 * len(cut) <= len(rows):
-        return 0
-    if split.header:
-        return 2 if len(split.header.cells) > 1 else 0
-    return int(2 * sum(_cannot_be_one_url(row, split.delimiter) for row in cut) >= len(cut))
 
 
 def _cannot_be_one_url(row: Row, delimiter: str) -> bool:
@@ -202,48 +203,3 @@ def _cannot_be_one_url(row: Row, delimiter: str) -> bool:
         or (is_full_url(others[0]) and "?" not in first)
         or re.search(r'[\s"]', after) is not None
     )
-
-
-def _one_column(splits: list[_Split], file_name: str, column: str | None) -> Plain | Table:
-    """Nothing in the sample shows a table, but URLs followed by words without spaces might still be one."""
-    header = next((split.header for split in splits if split.header and len(split.header.cells) == 1), None)
-    for split in [] if header else splits:
-        rows = split.url_rows
-        if not rows or len({row.text.count(split.delimiter) for row in rows}) > 1 or _usual_width(rows) < 2:
-            continue
-        inside_urls = all(re.search(r"[?@#]|;\w+=", row.cells[0] + split.delimiter + row.cell(1)) for row in rows)
-        if column is not None or (file_name.endswith(".csv") and not inside_urls):
-            return _table(split, column)
-        if file_name.endswith(".csv") or not (inside_urls or file_name.endswith(".txt")):
-            raise UsageError(
-                f"line {rows[0].number} and the others each hold {split.delimiter!r}, which may end the URL or be part "
-                "of it: pass --column 1 if it ends the URL, or add a first line that says url if it does not"
-            )
-    if column is not None:
-        choose_column([header.cells[0] if header else "column_1"], [], column)
-    return Plain(header.number if header else 0)
-
-
-def _table(split: _Split, column: str | None) -> Table:
-    header = split.header
-    if header:
-        width = max(len(header.cells), header.text.count(split.delimiter) + 1 if '"' not in header.text else 0)
-        width = max(width, _usual_width(split.url_rows))
-    else:
-        width = max((len(row.cells) for row in split.rows), default=1)
-    names: dict[str, None] = {}
-    for index in range(width):
-        name = (header and header.cell(index)) or f"column_{index + 1}"
-        while name in names:
-            name = f"{name}_{index + 1}"
-        names[name] = None
-    columns: list[list[str]] = [[] for _ in names]
-    for row in split.rows:
-        for cells, cell in zip(columns, row.cells, strict=False):
-            cells.extend([cell] if cell else [])
-    if header is None and not split.rows:
-        return Table(split.delimiter, [*names], 0, None)
-    url_index = choose_column([*names], columns, column)
-    if header and column is None and [cell.lower() for cell in header.cells].count(header.cell(url_index).lower()) > 1:
-        choose_column([f"column_{index + 1}" for index in range(width)], columns, None)  # two columns called "url"
-    return Table(split.delimiter, [*names], url_index, header)

@@ -22,6 +22,14 @@ class Row(NamedTuple):
         return self.cells[index] if index < len(self.cells) else ""
 
 
+def row_of(number: int, text: str, cells: list[str]) -> Row | None:
+    """None if the cells are all empty."""
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return Row(number, text, cells) if cells else None
+
+
 def is_comment(text: str) -> bool:
     return text.lstrip().startswith(("#", *_NEVER_DATA)) and not _SPREADSHEET_ERROR.match(text)
 
@@ -45,11 +53,8 @@ def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
             except csv.Error:
                 feed.give_back()
                 cells = _despite_stray_quotes(text, delimiter)
-        cells = [cell.strip() for cell in cells or text.split(delimiter)]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            yield Row(number, text, cells)
+        if row := row_of(number, text, cells or text.split(delimiter)):
+            yield row
 
 
 def _despite_stray_quotes(text: str, delimiter: str) -> list[str] | None:

@@ -1,55 +1,89 @@
-"""Stream the URLs of a text, CSV, TSV or JSON Lines file, each with its meta or the reason it was refused."""
+"""Stream the URLs and requests of a list, each with its meta or the reason it was refused."""
 
-import itertools
 import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
 
 from hostwise._errors import UsageError
-from hostwise._lists.columns import is_full_url, looks_like_url, same_name
-from hostwise._lists.layout import JsonLines, Plain, Table, detect_layout, is_sep_line, parse_json_line
-from hostwise._lists.lines import MAX_LINE_LENGTH, Line, name_of, read_lines
+from hostwise._lists import objects
+from hostwise._lists.columns import is_full_url, looks_like_url
+from hostwise._lists.files import explaining_errors, unpacked
+from hostwise._lists.layout import WHOLE_LINE, Plain, Sample, Table, detect_layout, is_sep_line
+from hostwise._lists.lines import MAX_LINE_LENGTH, Line, decoded, numbered, whole
+from hostwise._lists.listed import TOO_LONG, BadLine, Listed, ListedRequest, bad_line, listed
 from hostwise._lists.rows import Row, is_comment, is_surely_comment, split_rows
+from hostwise._lists.typed_files import parquet_objects, workbook_rows
 from hostwise._web import urls
+
+MAX_JSON_ARRAY = 256 * 1024 * 1024
+
+Items = Iterator[Listed | ListedRequest | BadLine]
 
 _SAMPLE_LINES = 200
 _SAMPLE_LENGTH = 1024 * 1024
-_TOO_LONG = f"the line is longer than {MAX_LINE_LENGTH} characters"
+_JSON_ARRAY = re.compile(r'\[\s*(?:[{"]|\]?$)')
+_OTHER_FORMATS = {
+    r"\{$": "a JSON document, not an array or JSON Lines: pick the list out of it, as jq -c '.items[]' does",
+    r"<(?:\?xml|!doctype|html|urlset|sitemapindex|rss|feed)": "XML or HTML: for a sitemap, give its URL to --sitemap",
+    r"\{\\rtf": "rich text (RTF): save it as plain text",
+    r"%PDF-": "a PDF: save it as plain text",
+}
 _TRAILING_COMMENT = re.compile(r"\s#(?:\s|$)")
-_SECOND_URL = re.compile(r"\shttps?://", re.IGNORECASE)
+_FILE_WITH_SPACES = re.compile(r"\S+/[^\s./?]+(?: [^\s.]+)*+\.(?:pdf|docx?|xlsx?|pptx?|html?|jpe?g|png|zip)", re.I)
+_SPACE_IN_URL = (
+    "a space may end the URL or be part of it: "
+    f"pass --column 1 if it ends the URL, or --column {WHOLE_LINE} if it does not"
+)
 
 
-class Listed(NamedTuple):
-    url: str  # in normal form
-    meta: dict[str, Any] | None
-    line: int
-
-
-class BadLine(NamedTuple):
-    line: int
-    text: str  # fit to print: short, and without credentials or control characters
-    reason: str
-
-
-def read_url_list(source: str, *, column: str | None = None) -> Iterator[Listed | BadLine]:
+def read_url_list(source: str, *, column: str | None = None, encoding: str | None = None) -> Items:
     """Read a path, or standard input for `-`. `column` is a header, a JSON key, or a number from 1.
 
     A file that is missing or ambiguous raises `UsageError` here, before any URL is yielded.
     """
-    rest = read_lines(source)
+    items = _read(source, column, encoding)
+    return chain(list(islice(items, 1)), items)
+
+
+def _read(source: str, column: str | None, encoding: str | None) -> Items:
+    name = "standard input" if source == "-" else source
+    with explaining_errors(name), unpacked(source) as (kind, inner_name, stream):
+        if kind == "workbook":
+            rows = workbook_rows(stream, name)
+            sample = list(islice(rows, _SAMPLE_LINES))
+            yield from _read_table(chain(sample, rows), Sample(sample, "\t", column).table())
+        elif kind == "parquet":
+            yield from _read_values(enumerate(parquet_objects(stream), 1), name, column)
+        else:
+            yield from _read_text(decoded(stream, name, encoding), name, inner_name, column)
+
+
+def _read_text(pieces: Iterator[str], name: str, inner_name: str, column: str | None) -> Items:
+    start = list(islice(pieces, 5))
+    pieces = chain(start, pieces)
+    if _JSON_ARRAY.match("".join(start).strip("\ufeff \t\n")):
+        return _read_values(objects.json_array(whole(pieces, MAX_JSON_ARRAY)), name, column)
+
+    rest = numbered(pieces)
     sample = _take_sample(rest)
-    try:
-        layout = detect_layout(sample, source, column)
-    except UsageError as error:
-        raise UsageError(f"{name_of(source)}: {error}") from None
-    lines = itertools.chain(sample, rest)
-    match layout:
-        case Plain(header_line):
-            return _read_plain(lines, header_line)
-        case Table():
-            return _read_table(lines, layout)
-        case JsonLines(key):
-            return _read_json_lines(lines, key)
+    lines = chain(sample, rest)
+    first = next((text.strip() for _, text in sample if not is_comment(text)), "")
+    for pattern, what in _OTHER_FORMATS.items():
+        if re.match(pattern, first, re.IGNORECASE):
+            raise UsageError(f"this is {what}")
+    sample = [line for line in sample if len(line[1]) <= MAX_LINE_LENGTH]
+    if objects.is_json_lines(sample):
+        return _read_values(objects.json_lines(lines), name, column)
+    layout = detect_layout(sample, inner_name, column)
+    if isinstance(layout, Table):
+        return _read_table(split_rows(lines, layout.delimiter), layout)
+    return _read_plain(lines, layout)
+
+
+def _read_values(values: Iterator[objects.Value], name: str, column: str | None) -> Items:
+    sample = list(islice(values, _SAMPLE_LINES))
+    return objects.read_objects(chain(sample, values), objects.url_key(sample, column), name)
 
 
 def _take_sample(lines: Iterator[Line]) -> list[Line]:
@@ -67,67 +101,59 @@ def _take_sample(lines: Iterator[Line]) -> list[Line]:
     return sample
 
 
-def _bad(number: int, text: str, reason: str) -> BadLine:
-    return BadLine(number, urls.redact(text), reason)
-
-
-def _entry(number: int, text: str, meta: dict[str, Any] | None) -> Listed | BadLine:
-    if not text.isprintable() or " " in text:
-        text = text.strip()
-        # The URL standard drops tabs and line breaks, which would glue two cells into one address.
-        if "\t" in text or "\n" in text or _SECOND_URL.search(text):
-            return _bad(number, text, "more than one value stands where one URL should")
-    if text[:1] == "<" and text[-1] == ">":
-        text = text[1:-1]
-    try:
-        return Listed(urls.normalize(text), meta or None, number)
-    except urls.BadUrl as error:
-        return _bad(number, text, str(error))
-
-
-def _read_plain(lines: Iterator[Line], header_line: int) -> Iterator[Listed | BadLine]:
+def _read_plain(lines: Iterator[Line], layout: Plain) -> Items:
     header = None
     for number, line in lines:
         if len(line) > MAX_LINE_LENGTH:
-            yield _bad(number, line, _TOO_LONG)
+            yield bad_line(number, line, TOO_LONG)
             continue
-        text = line.strip()
+        text, is_whole = line.strip(), layout.is_whole_line
         if not text.startswith("http"):
-            if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
-                text = text[1:-1].replace('""', '"').strip()
-            if number == header_line:
+            if len(text) > 1 and text[0] + text[-1] in ('""', "''", "<>"):
+                text, is_whole = text[1:-1].replace('""', '"').strip(), True
+            if number == layout.header_line:
                 header = text
-            is_title = number < header_line and not looks_like_url(text)
+            is_title = number < layout.header_line and not looks_like_url(text)
             if is_title or text == header or not text.strip(",;\t ") or is_comment(text):
                 continue
         if "#" in text:
             text = _TRAILING_COMMENT.split(text, maxsplit=1)[0]
-        yield _entry(number, text, None)
+        yield listed(number, text, None) if is_whole or len(text.split()) == 1 else _among_words(number, text, layout)
 
 
-def _read_table(lines: Iterator[Line], table: Table) -> Iterator[Listed | BadLine]:
+def _among_words(number: int, text: str, layout: Plain) -> Listed | BadLine:
+    words = text.split()
+    if layout.word is not None and layout.word < len(words):
+        url = words.pop(layout.word)
+        return listed(number, url, {"text": " ".join(words)})
+    if looks_like_url(words[0]) and not any(map(is_full_url, words[1:])) and not _FILE_WITH_SPACES.fullmatch(text):
+        return bad_line(number, text, _SPACE_IN_URL)
+    return listed(number, text, None)
+
+
+def _read_table(rows: Iterable[Row], table: Table) -> Items:
     names, url_index, header = table.names, table.url_index, table.header
     header_line, header_cells = (header.number, header.cells) if header else (0, None)
-    for row in split_rows(lines, table.delimiter):
+    for row in rows:
         number, text, cells = row
         url = row.cell(url_index)
         if len(text) > MAX_LINE_LENGTH:
-            yield _bad(number, text, _TOO_LONG)
+            yield bad_line(number, text, TOO_LONG)
         elif cells == header_cells or (not url.startswith("http") and is_sep_line(text)):
             continue
         elif is_comment(text) or url[:1] == "#":
             if url_index and is_full_url(url) and not is_surely_comment(text):
-                yield _bad(number, text, "the row starts with #: quote that cell, or write '# ' for a comment")
+                yield bad_line(number, text, "the row starts with #: quote that cell, or write '# ' for a comment")
         elif number < header_line:
             if looks_like_url(url):
-                yield _bad(number, text, f"the row stands above the header, which is on line {header_line}")
+                yield bad_line(number, text, f"the row stands above the header, which is on line {header_line}")
         elif not url:
-            yield _bad(number, text, f"the row has nothing in the column {urls.redact(names[url_index])!r}")
+            yield bad_line(number, text, f"the row has nothing in the column {urls.redact(names[url_index])!r}")
         elif len(cells) > len(names) and header and table.delimiter != "\t":
             reason = f"the row has more cells than the header: put quotes around cells that hold {table.delimiter!r}"
-            yield _bad(number, text, reason)
+            yield bad_line(number, text, reason)
         else:
-            yield _entry(number, url, _meta(row, names, url_index))
+            yield listed(number, url, _meta(row, names, url_index))
 
 
 def _meta(row: Row, names: list[str], url_index: int) -> dict[str, Any]:
@@ -136,30 +162,3 @@ def _meta(row: Row, names: list[str], url_index: int) -> dict[str, Any]:
     meta = {name: cell for name, cell in zip(names, row.cells, strict=False) if cell}
     del meta[names[url_index]]
     return meta
-
-
-def _read_json_lines(lines: Iterator[Line], key: str) -> Iterator[Listed | BadLine]:
-    for number, line in lines:
-        text = line.strip()
-        if len(line) > MAX_LINE_LENGTH:
-            yield _bad(number, line, _TOO_LONG)
-        elif text and not is_comment(text):
-            try:
-                value = parse_json_line(text)
-            except ValueError as error:
-                yield _bad(number, text, f"not valid JSON: {error}")
-            else:
-                yield _json_entry(number, text, value, key)
-
-
-def _json_entry(number: int, text: str, value: object, key: str) -> Listed | BadLine:
-    if isinstance(value, str):
-        return _entry(number, value, None)
-    if not isinstance(value, dict):
-        return _bad(number, text, "the line is neither a JSON object nor a string")
-    if key not in value:
-        key = next((other for other in value if same_name(other, key)), key)
-    url = value.pop(key, None)
-    if not isinstance(url, str):
-        return _bad(number, text, f"the object has no text under the key {urls.redact(key)!r}")
-    return _entry(number, url, value)

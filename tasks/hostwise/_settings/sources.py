@@ -13,13 +13,15 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from hostwise._errors import UsageError
-from hostwise._lists.text_files import read_text_file
+from hostwise._lists.files import explaining_errors
+from hostwise._lists.lines import decoded, whole
 from hostwise._settings.model import Settings, given
 from hostwise._settings.per_host import normalize_pattern
 
 # A supervisor hands its settings to its workers here, not in arguments, which every user of a machine can read.
 INHERITED = "_HOSTWISE_SETTINGS"
 
+_LARGEST_FILE = 16 * 1024 * 1024
 _PREFIX = "HOSTWISE_"
 _CONFIG_VARIABLE = "HOSTWISE_CONFIG"
 # Kubernetes sets these for a Service whose name starts with "hostwise".
@@ -110,7 +112,8 @@ def _from_file(config: str | os.PathLike[str] | None) -> Tree:
     path = Path(named or "hostwise.toml")
     if not named and not path.exists():
         return {}
-    text = read_text_file(path)
+    with explaining_errors(str(path)), path.open("rb") as file:
+        text = whole(decoded(file, str(path)), _LARGEST_FILE)
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -120,6 +123,10 @@ def _from_file(config: str | os.PathLike[str] | None) -> Tree:
 def _toml_hint(text: str, error: str) -> str:
     found = re.search(r"line (\d+)", error)
     line = text.split("\n")[int(found[1]) - 1] if found else text
+    if text.startswith("{\\rtf"):
+        return "; it is rich text (RTF), so save it as plain text"
+    if "\0" in text:
+        return "; it mixes encodings, so save it as UTF-8"
     if line.lstrip().startswith("```"):
         return "; remove the ``` lines, which are Markdown"
     if re.search("[“”‘’]", line):

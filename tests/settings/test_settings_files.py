@@ -1,37 +1,36 @@
 import pytest
 
 from hostwise._errors import UsageError
-from hostwise._lists.text_files import MAX_TEXT_FILE_BYTES, read_text_file
+from hostwise._settings.sources import load_settings
 
-TEXT = '[http]\nuser_agent = "Café €"\n'
+TEXT = '# Réglages\nout = "Café €"\n'
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
-def test_text_is_the_same_however_it_was_saved(tmp_path, encoding, line_end):
-    path = tmp_path / "hostwise.toml"
-    path.write_bytes(TEXT.replace("\n", line_end).encode(encoding))
-    assert read_text_file(path) == TEXT
+def test_settings_are_the_same_however_they_were_saved(tmp_path, encoding, line_end):
+    (tmp_path / "file").write_bytes(TEXT.replace("\n", line_end).encode(encoding))
+    assert str(load_settings(tmp_path / "file").out).endswith("Café €")
 
 
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (bytes(range(256)), "binary"),
-        (b"a = 1\n" * 1000 + "b = 2".encode("utf-16"), "mixes encodings"),
+        (bytes(range(256)) * 2, "binary"),
+        (b"# note\n" * 1000 + "b = 2".encode("utf-16"), "mixes encodings"),
         (b"{\\rtf1 a = 1}", "rich text"),
-        (b"#" * (MAX_TEXT_FILE_BYTES + 1), "larger than 16 MiB"),
+        (b"#" * (2**24 + 1), "larger than 16 MiB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_is_no_small_text_file_is_refused_with_the_cause(tmp_path, data, cause):
     (tmp_path / "file").write_bytes(data)
     with pytest.raises(UsageError, match=cause):
-        read_text_file(tmp_path / "file")
+        load_settings(tmp_path / "file")
 
 
 def test_a_missing_file_and_a_folder_are_told_apart(tmp_path):
     with pytest.raises(UsageError, match="does not exist"):
-        read_text_file(tmp_path / "missing")
+        load_settings(tmp_path / "missing")
     with pytest.raises(UsageError, match="is a folder"):
-        read_text_file(tmp_path)
+        load_settings(tmp_path)
