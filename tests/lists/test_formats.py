@@ -51,6 +51,7 @@ FORMATS = {
     "zip": zipped(CSV),
     "array": json.dumps(ROWS).encode(),
     "indented array": json.dumps(ROWS, indent=2, ensure_ascii=False).encode("utf-16"),
+    "pasted array": f"```json\n// ours\n{json.dumps(ROWS)}\n```".encode(),
     "xlsx": workbook([["Our links"], [], [None, "title", "URL"], [None, "Café", A], [], [None, "Two", B]]),
     "xlsx in a zip": zipped(workbook([["title", "url"], ["Café", A], ["Two", B]])),
     "parquet": parquet(ROWS),

@@ -129,6 +129,11 @@ def test_a_column_called_url_wins_over_other_urls(read):
     assert read(f"file,where\nreport.pdf,{B}") == [(B, {"file": "report.pdf"})]
 
 
+def test_a_second_delimiter_inside_a_cell_or_a_title_does_not_cut_the_rows(read):
+    assert read(f"target,note,more\n{A},x,y; z") == [(A, {"note": "x", "more": "y; z"})]
+    assert read(f'Links, March\n"url"|"note"\n"{A}"|"x, y"') == [(A, {"note": "x, y"})]
+
+
 def test_no_cell_is_lost_to_an_odd_header(read):
     assert read(f"#,url,tag,tag,\n1,{A},x,y,z") == [(A, {"#": "1", "tag": "x", "tag_4": "y", "column_5": "z"})]
 

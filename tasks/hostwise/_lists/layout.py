@@ -25,8 +25,9 @@ _DELIMITERS = "\t;,|"
 _MAX_ROWS_ABOVE_HEADER = 30
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
-# A delimiter in a query, between a map's coordinates, before a path parameter, or in a title such as `Paris,_Texas`.
-_USUAL_IN_URLS = re.compile(r"[?#][^,;|]*+[,;|]|@[^,;|]*+,|;\w+=|,(?:_|%20)")
+# A map's coordinates, and titles such as `Paris,_Texas`.
+_COMMA_OF_A_URL = re.compile(r"/@[-\d.]++,|,(?:_|%20)")
+_AMONG_PARAMETERS = re.compile(r"[?#][^,;|]*+[,;|]|;\w+=")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +79,10 @@ class Sample:
         counts = {row.text.count(self.delimiter) for row in self.url_rows}
         return len(counts) == 1 and 0 not in counts
 
+    def doubts(self) -> tuple[bool, bool, bool]:
+        """What speaks against this delimiter, gravest first. It decides where several fit."""
+        return not self.url_rows, self.delimiter != "\t" and not self.is_cut_evenly(), self.header is None
+
     def table(self) -> Table:
         names = self._names()
         if self.header is None and not self.rows:
@@ -116,8 +121,7 @@ def detect_layout(lines: Sequence[Line], file_name: str, column: str | None) -> 
         return Sample(list(rows), declared[1], column).table()
 
     samples = [Sample(list(split_rows(lines, delimiter)), delimiter, column) for delimiter in _DELIMITERS]
-    # Where several delimiters fit, a tab goes first, and then one that cuts all rows alike.
-    samples.sort(key=lambda sample: sample.delimiter != "\t" and not sample.is_cut_evenly())
+    samples.sort(key=Sample.doubts)
     headers = [sample.header for sample in samples if sample.header]
     header = next((header for header in headers if len(header.cells) == 1), None)
     if column == WHOLE_LINE and not any(same_name(cell, column) for header in headers for cell in header.cells):
@@ -139,10 +143,11 @@ def detect_layout(lines: Sequence[Line], file_name: str, column: str | None) -> 
 
 def _table_or_plain(sample: Sample, file_name: str) -> Plain | Table:
     """Every line is like `https://example.org/a,1`, which is a URL and a row at once."""
-    signs = [bool(_USUAL_IN_URLS.search(row.text)) for row in sample.url_rows]
-    if sample.column is not None or (file_name.endswith(".csv") and not any(signs)):
+    lines, is_csv = [row.text for row in sample.url_rows], file_name.endswith(".csv")
+    seem_whole = all(map(_AMONG_PARAMETERS.search, lines)) or any(map(_COMMA_OF_A_URL.search, lines))
+    if sample.column is not None or (is_csv and not seem_whole):
         return sample.table()
-    if file_name.endswith(".txt") or (all(signs) and not file_name.endswith(".csv")):
+    if file_name.endswith(".txt") or (seem_whole and not is_csv):
         return Plain()
     raise UsageError(
         f"line {sample.url_rows[0].number} and the others each hold {sample.delimiter!r}, which may end the URL or be "

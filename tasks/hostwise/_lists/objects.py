@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -19,6 +20,8 @@ log = logging.getLogger("hostwise")
 
 Value = tuple[int, object]  # with its number
 
+_ARRAY_START = re.compile(r'\s*+\[\s*+(?:[{"]|\]?\s*+\Z)')
+_COMMENT_LINE = re.compile(r"^[ \t]*+(?:#|//|```).*", re.MULTILINE)
 _METHODS_WITH_BODIES = ("POST", "PUT", "PATCH", "DELETE", "QUERY")
 _METHODS = ("GET", "HEAD", "OPTIONS", *_METHODS_WITH_BODIES)
 
@@ -32,6 +35,10 @@ def parse_json(text: str) -> object:
             return msgspec.json.decode(json.dumps(json.loads(text, parse_constant=lambda _: None)))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def is_json_array(start: str) -> bool:
+    return _ARRAY_START.match(_COMMENT_LINE.sub("", start.lstrip("\ufeff"))) is not None
 
 
 def is_json_lines(sample: Sequence[Line]) -> bool:
@@ -55,7 +62,7 @@ def json_lines(lines: Iterable[Line]) -> Iterator[Value]:
 
 def json_array(text: str) -> Iterator[Value]:
     try:
-        items = parse_json(text)
+        items = parse_json(_COMMENT_LINE.sub("", text))
     except ValueError as error:
         raise UsageError(f"this is not a valid JSON array: {error}") from None
     assert isinstance(items, list)

@@ -22,7 +22,6 @@ Items = Iterator[Listed | ListedRequest | BadLine]
 
 _SAMPLE_LINES = 200
 _SAMPLE_LENGTH = 1024 * 1024
-_JSON_ARRAY = re.compile(r'\[\s*(?:[{"]|\]?$)')
 _OTHER_FORMATS = {
     r"\{$": "a JSON document, not an array or JSON Lines: pick the list out of it, as jq -c '.items[]' does",
     r"<(?:\?xml|!doctype|html|urlset|sitemapindex|rss|feed)": "XML or HTML: for a sitemap, give its URL to --sitemap",
@@ -60,9 +59,9 @@ def _read(source: str, column: str | None, encoding: str | None) -> Items:
 
 
 def _read_text(pieces: Iterator[str], name: str, inner_name: str, column: str | None) -> Items:
-    start = list(islice(pieces, 5))
+    start = list(islice(pieces, 8))
     pieces = chain(start, pieces)
-    if _JSON_ARRAY.match("".join(start).strip("\ufeff \t\n")):
+    if objects.is_json_array("".join(piece[:200] for piece in start)):
         return _read_values(objects.json_array(whole(pieces, MAX_JSON_ARRAY)), name, column)
 
     rest = numbered(pieces)
