@@ -26,7 +26,7 @@ _Item = TypeVar("_Item")
 
 
 class Discovery:
-    def __init__(self, admission: Admission, token: str, max_redirects: int = 10) -> None:
+    def __init__(self, admission: Admission, token: str, max_redirects: int) -> None:
         self._admission, self._token, self._max_redirects = admission, token, max_redirects
         self._found: dict[CrawlRules, list[Entry]] = {}
         # A site's pages share most of their links. Offering each once a turn spares Redis the rest.
