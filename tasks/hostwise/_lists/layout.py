@@ -79,9 +79,10 @@ class Sample:
         counts = {row.text.count(self.delimiter) for row in self.url_rows}
         return len(counts) == 1 and 0 not in counts
 
-    def doubts(self) -> tuple[bool, bool, bool]:
-        """What speaks against this delimiter, gravest first. It decides where several fit."""
-        return not self.url_rows, self.delimiter != "\t" and not self.is_cut_evenly(), self.header is None
+    def doubts(self) -> tuple[bool, int, bool]:
+        """Where several delimiters fit: one that lays URLs bare, whose header is no title, and that cuts evenly."""
+        header_line = self.header.number if self.header else 0
+        return not self.url_rows, -header_line, self.delimiter != "\t" and not self.is_cut_evenly()
 
     def table(self) -> Table:
         names = self._names()
