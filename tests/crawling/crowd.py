@@ -48,7 +48,7 @@ class Crowd:
         }
 
     async def serve(self, reader, writer):
-        with contextlib.suppress(OSError, EOFError), contextlib.closing(writer):
+        with contextlib.suppress(OSError, EOFError, asyncio.CancelledError), contextlib.closing(writer):
             while True:
                 lines = (await reader.readuntil(b"\r\n\r\n")).decode().lower().split("\r\n")
                 path = lines[0].split()[1]

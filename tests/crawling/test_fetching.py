@@ -31,7 +31,7 @@ def test_each_kind_of_answer_has_its_outcome(fleet, site):
         {
             "/robots.txt": Reply(body="User-agent: *\nDisallow: /private"),
             "/gone": Reply(410),
-            "/forbidden": Reply(403, headers={"Retry-After": "600"}),
+            "/forbidden": Reply(403),
             "/moved": redirect("/new", 301),
             "/nowhere": Reply(302),
             "/huge": Reply(body=b"x" * (2**20 + 1)),
