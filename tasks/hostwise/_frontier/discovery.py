@@ -48,8 +48,12 @@ class Discovery:
             self._admission.keep_in_scope(crawl, crawl.scope_root(entry))
         if "refresh" in exchange.headers:
             self._follow_refresh(entry, crawl, header_redirect(entry.url, exchange.headers))
-        if self.reads_body(entry, crawl):
-            self._read_body(entry, crawl, exchange, verdict)
+        try:
+            if self.reads_body(entry, crawl):
+                self._read_body(entry, crawl, exchange, verdict)
+        except Exception:
+            self.forget_offered()  # the page will be read again, and its links must count as new then
+            raise
 
     def admit_found(self) -> None:
         """Safe to call again after Redis has failed."""
