@@ -33,7 +33,8 @@ class Script:
         self.name = name
         self._kinds = _declared(", ".join(_ARGS.findall(text)))
         rest = _REST.search(text)
-        self._rest, self._fields = (rest[1], _declared(rest[2] or "")) if rest else (None, {})
+        self._rest: str | None = rest[1] if rest else None
+        self._fields = _declared(rest[2] or "") if rest else {}
         self._names = {*self._kinds, *filter(None, [self._rest])}
         self.source = self._declarations() + text
         self.sha = hashlib.sha1(self.source.encode(), usedforsecurity=False).hexdigest()

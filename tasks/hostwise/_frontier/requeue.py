@@ -36,9 +36,13 @@ def for_retry(results: Iterable[Stored]) -> Iterator[Entry]:
 def for_refresh(results: Iterable[Stored], began: float) -> Iterator[Entry]:
     for entry, verdict in results:
         if (verdict.at or 0) < began and not is_barred(verdict):
-            has_page = verdict.outcome in WITH_PAGE
-            links = verdict.links if has_page else entry.previous_links
-            yield afresh(entry, recheck=True, previous=stored_copy(entry, verdict), previous_links=links)
+            yield revalidating(entry, (entry, verdict))
+
+
+def revalidating(entry: Entry, last: Stored) -> Entry:
+    """The request, with the validators of the copy that is stored."""
+    links = last[1].links if last[1].outcome in WITH_PAGE else last[0].previous_links
+    return afresh(entry, recheck=True, previous=stored_copy(*last), previous_links=links)
 
 
 def for_resumption(results: Iterable[Stored], *, recheck: bool, allows_private: bool) -> Iterator[Entry]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from hostwise._frontier import requeue, widening
+from hostwise._frontier import oversized, requeue, widening
 from hostwise._frontier.admission import Admission
 from hostwise._frontier.rules import CrawlRules
 from hostwise._model.records import Entry
@@ -31,6 +31,10 @@ class Runs:
         if "expired" in counts.outcomes or allows_private or (recheck and "dead" in counts.outcomes):
             results = self._state.results.stream(self._id)
             self.requeue(requeue.for_resumption(results, recheck=recheck, allows_private=allows_private))
+        if "refused" in counts.outcomes:
+            self.before_adding_work()
+            fitting = oversized.now_fitting(self._state.results.stream(self._id), self._settings)
+            requeue.requeue(self._state, self._id, fitting)
         if counts.closes_at:
             self._state.frontier.reschedule_crawl(self._id)
 
@@ -60,14 +64,18 @@ class Runs:
             self._crawls.open(spec.name, {}, caught_up_with=spec.options)
 
     def note_end_of_refresh(self) -> None:
-        """Before work is added: afterwards, a refresh that had finished would look cut short."""
+        self.before_adding_work()
+
+    def before_adding_work(self) -> None:
+        """Afterwards, nothing would show that the crawl had finished, and a refresh that had would look cut short."""
+        self._state.finishes.report_if_finished(self._id)
         if self._crawls.is_refreshing(self._id):
             counts = self._crawls.counts(self._id)
             if not counts.waiting and "expired" not in counts.outcomes:
                 self._crawls.end_refresh(self._id)
 
     def _make_ready(self) -> None:
-        self.note_end_of_refresh()
+        self.before_adding_work()
         if self.is_closed():
             self._state.frontier.expire(self._id)
             self._crawls.reopen(self._id)

@@ -24,7 +24,7 @@ def is_wider(new: CrawlOptions, old: CrawlOptions) -> bool:
 def catch_up(state: State, admission: Admission, crawl: CrawlRules, old: CrawlOptions) -> None:
     new, results = crawl.options, partial(state.results.stream, crawl.id)
     if crawl.needs_scope:
-        admission.widen_scope(crawl, (entry.url for entry, _ in results() if entry.role == Role.SEED))
+        admission.widen_scope(crawl, (crawl.scope_root(entry) for entry, _ in results() if entry.role == Role.SEED))
     if _reads_more(new, old) or new.depth > old.depth:
         # Links are read only as a page is fetched, so these pages are fetched again.
         pages = _pages(results(), from_depth=0 if _reads_more(new, old) else old.depth)

@@ -17,6 +17,7 @@ from hostwise._web.urls import host_of
 from hostwise_backoff._inner import Argument, Call, Database, Script, decode_gate, milliseconds
 
 _ACQUIRE = script("acquire")
+_TAKE_DUE = script("take_due")
 _CHECK_MAY_START = script("check_may_start")
 _COMMIT = script("commit")
 _RENEW = script("renew")
@@ -151,6 +152,13 @@ class Lease:
         if isinstance(reply := database.run(call), bytes):
             return "stale" if reply == b"stale" else "not due"
         return cls(database, host, token, duration, reply)
+
+    @classmethod
+    def take_next_due(cls, database: Database, partition: int, duration: float) -> "Lease | None":
+        """The lease of the host that has been due the longest without a wake-up."""
+        token = secrets.token_hex(8)
+        reply = database.run(_TAKE_DUE(database.prefixes[partition], token=token, duration=milliseconds(duration)))
+        return cls(database, reply[0].decode(), token, duration, reply[1]) if reply else None
 
     def commit(
         self, changes: Sequence[Change], handlers: str | Callable[[Queued], str], *, then_peek: int

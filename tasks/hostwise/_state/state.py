@@ -5,6 +5,7 @@ from hostwise._settings.model import Settings
 from hostwise._state.bells import HOST_IS_DUE, Bell
 from hostwise._state.crawls import Crawls
 from hostwise._state.failures import Failures
+from hostwise._state.finishes import Finishes
 from hostwise._state.fleet import Fleet
 from hostwise._state.frontier import Frontier
 from hostwise._state.hosts import Hosts
@@ -13,9 +14,11 @@ from hostwise._state.logins import Logins
 from hostwise._state.marks import Marks
 from hostwise._state.meters import Meters
 from hostwise._state.migration import migrate
+from hostwise._state.outbox import Outbox
 from hostwise._state.results import Results
 from hostwise._state.roots import Roots
 from hostwise._state.sites import Sites
+from hostwise._state.tickets import Tickets
 from hostwise._state.trouble import Trouble
 from hostwise._state.wakeups import Wakeups
 from hostwise_backoff._inner import Database, Gates, HostRules, PartitionMismatch, StateError
@@ -41,6 +44,7 @@ class State:
         self.now = database.clock.now
         self.crawls = Crawls(database)
         self.failures = Failures(database)
+        self.finishes = Finishes(database, self.crawls, self.failures)
         self.fleet = Fleet(database)
         self.frontier = Frontier(database)
         self.gates = Gates(database)
@@ -49,10 +53,12 @@ class State:
         self.logins = Logins(database)
         self.marks = Marks(database)
         self.meters = Meters(database)
+        self.outbox = Outbox(database)
         self.roots = Roots(database, settings)
         self.results = Results(database, self.crawls, self.roots)
         self.rules = HostRules(database)
         self.sites = Sites(database)
         self.sweep_bell = Bell(database, HOST_IS_DUE)
+        self.tickets = Tickets(database)
         self.trouble = Trouble(database)
         self.wakeups = Wakeups(database)
