@@ -1,14 +1,17 @@
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from hostwise import Crawler
 from hostwise._doctor.checks import examine
 from hostwise._settings.sources import load_settings
 from tests.deployment.handlers import notes_in, noting_in
 from tests.support.cluster import redis_cluster
 from tests.support.fleet import finish, fleet_of, hostwise
 from tests.support.processes import eventually
-from tests.support.redis_server import redis_server
+from tests.support.redis_server import redis_server, restricted_url
 from tests.support.web import Reply, page, redirect
 
 
@@ -106,3 +109,42 @@ def test_the_cluster_is_refused_as_a_broker(nodes, tmp_path):
     for broker in (None, nodes[1].url):
         findings = examine(load_settings(None, {"redis": nodes[0].url, "broker": broker}))
         assert [finding.level for finding in findings if finding.check == "broker"] == ["problem"]
+
+
+def test_a_user_without_dangerous_commands_finds_the_cluster(nodes):
+    with Crawler(restricted_url(*nodes)) as crawler:
+        assert crawler._state.database.is_cluster
+
+
+def test_a_slot_that_moves_in_mid_crawl_is_named_and_strands_no_url(fleet, nodes, site):
+    web, crawl = site({"*": Reply(delay=0.02)}), fleet.crawl()
+    database = fleet.state.database
+    slot = database.redis.keyslot(database.prefix_of(web.host))
+    source, target, other = sorted(nodes, key=lambda node: node.port != _port_of(fleet, web.host))
+
+    def cluster(node, *words):
+        return node.client.execute_command("CLUSTER", *words)
+
+    def move(count):
+        keys = cluster(source, "GETKEYSINSLOT", slot, count)
+        return keys and source.client.execute_command("MIGRATE", "127.0.0.1", target.port, "", 0, 5000, "KEYS", *keys)
+
+    crawl.enqueue(web.urls(100))
+    eventually(lambda: len(web.hits()) > 10)
+    cluster(target, "SETSLOT", slot, "IMPORTING", cluster(source, "MYID"))
+    cluster(source, "SETSLOT", slot, "MIGRATING", cluster(target, "MYID"))
+    move(cluster(source, "COUNTKEYSINSLOT", slot) // 2)
+    with ThreadPoolExecutor(1) as pool:
+        added = pool.submit(crawl.enqueue, web.urls(120))
+        moving = [finding.message for finding in examine(load_settings(fleet.config)) if finding.check == "cluster"]
+        while move(1):
+            time.sleep(0.1)
+        for node in (target, source, other):
+            cluster(node, "SETSLOT", slot, "NODE", cluster(target, "MYID"))
+    assert sorted(message.split(", ")[0].partition(": ")[2] for message in moving) == [
+        f"slot {slot} is importing",
+        f"slot {slot} is migrating",
+    ]
+    assert added.result().accepted == 20
+    assert {url: result.outcome for url, result in finish(crawl).items()} == dict.fromkeys(web.urls(120), "fetched")
+    assert notes_in(fleet.folder).keys() >= set(web.urls(120))

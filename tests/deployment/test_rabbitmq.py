@@ -15,6 +15,7 @@ from tests.support.fleet import finish, fleet_of
 from tests.support.processes import eventually, free_port
 from tests.support.rabbitmq import rabbitmq_server
 from tests.support.web import Reply, page
+from tests.tasks.plain_celery import celery_app_of
 
 PASSWORD = "car/rot;9@Lettuce"
 
@@ -47,6 +48,27 @@ def fleet(rabbit, tmp_path_factory):
 
 def test_the_compose_health_check_passes(rabbit):
     assert is_healthy(rabbit.service, env=rabbit.environment)
+
+
+def test_waiting_etas_do_not_keep_a_due_host_from_a_small_pool(rabbit, new_fleet, site):
+    """RabbitMQ 4 does not let a consumer raise its prefetch, as Celery does for each ETA.
+
+    This comes before the tests that start the shared fleet, whose workers would take its messages.
+    """
+    fleet = new_fleet(workers=0, broker=rabbit.url, partitions=1)
+    with celery_app_of(fleet).connection_for_read() as connection:
+        assert connection.connection.server_properties["version"] >= "4"
+    hosts = [f"blocked{number}.example" for number in range(50)]
+    for host in hosts:
+        fleet.crawler.block(host, 115)
+    fleet.crawl().enqueue(f"http://{host}/" for host in hosts)
+    fleet.start_worker("--autoscale", "8,2")
+    woken = f"{fleet.state.database.prefixes[0]}woken"
+    eventually(lambda: fleet.redis.client.zcard(woken) == len(hosts), timeout=90)
+    crawl = fleet.crawl()
+    crawl.enqueue([site().url()])
+    crawl.wait(timeout=20)
+    assert crawl.status().outcomes == {"fetched": 1}
 
 
 def test_pages_reach_the_handler_and_no_message_goes_through_redis(fleet, site):

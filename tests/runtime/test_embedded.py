@@ -1,8 +1,10 @@
 """The embedded server, as the commands that share it see it."""
 
 import json
+import os
 import random
 import shutil
+import subprocess
 import sys
 import tempfile
 import threading
@@ -10,9 +12,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 
 from hostwise import Crawler, HostwiseError
+from hostwise._runtime.embedded import find_server
 from tests.support.fleet import ENVIRONMENT, HOSTWISE, QUICK, hostwise, read_results, write_settings
 from tests.support.processes import eventually, running
 from tests.support.web import Reply
@@ -89,3 +93,39 @@ def test_a_damaged_state_gives_one_line(tmp_path):
     next((tmp_path / "state").rglob("*.incr.aof")).write_bytes(b"*damaged\r\n" * 10)
     with pytest.raises(HostwiseError, match=r"did not start: .*redis\.log\)$"):
         open_state(tmp_path)
+
+
+@pytest.mark.parametrize("lost", [0, 9])
+def test_an_append_only_file_that_ends_in_zeros_is_repaired_and_a_copy_is_kept(tmp_path, caplog, lost):
+    with open_state(tmp_path) as crawler:
+        crawler.crawl().enqueue(["http://example.test/"])
+        crawler._state.database.redis.set("last", "a write that the power cut may tear")
+    file = next((tmp_path / "state").rglob("*.incr.aof"))
+    damaged = file.read_bytes()[: -lost or None] + bytes(3_000_000)
+    file.write_bytes(damaged)
+    with open_state(tmp_path) as crawler:
+        assert crawler.crawl().status().waiting == 1
+        assert crawler._state.database.redis.exists("last") == (not lost)
+    [copy] = (tmp_path / "state").glob("*.damaged")
+    assert copy.read_bytes() == damaged
+    assert str(copy) in caplog.text
+
+
+def test_a_server_that_cannot_write_ends_the_crawl_with_the_cause(tmp_path, site):
+    """A limit on the size of its files stands in for a full disk. Redis treats every failed write alike."""
+    (wrapper := tmp_path / "redis-server").write_text(f"#!/bin/sh\ntrap '' XFSZ\nexec {find_server()} \"$@\"\n")
+    wrapper.chmod(0o755)
+    write_settings(tmp_path, QUICK)
+    is_full = threading.Event()
+    web = site({"/5": lambda _: is_full.wait(90) and Reply()})
+    command, environment = [*HOSTWISE, "crawl", *web.urls(30)], ENVIRONMENT | {"PATH": f"{tmp_path}:{os.defpath}"}
+    with running(command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True) as crawl:
+        eventually(lambda: web.hits("/5"), timeout=90)
+        [server] = [p for p in psutil.Process(crawl.pid).children(recursive=True) if p.name().endswith("-server")]
+        server.rlimit(psutil.RLIMIT_FSIZE, (1, 1))
+        is_full.set()
+        said = crawl.communicate(timeout=60)[1]
+    assert crawl.returncode == 1
+    assert "cannot be written: File too large" in said.splitlines()[-1]
+    hostwise("crawl", cwd=tmp_path)
+    assert len(read_results(tmp_path / "out")) == 30

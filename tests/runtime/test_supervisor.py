@@ -7,8 +7,8 @@ import time
 
 import psutil
 
-from tests.support.fleet import finish
-from tests.support.processes import eventually
+from tests.support.fleet import ENVIRONMENT, HOSTWISE, finish
+from tests.support.processes import eventually, running
 from tests.support.web import Reply
 from tests.tasks.plain_celery import leases
 
@@ -79,3 +79,16 @@ def test_a_page_that_kills_its_worker_is_quarantined_and_pages_in_flight_beside_
     assert [marked.url for marked in fleet.crawler.quarantined()] == [killer.url("/1")]
     assert max(len(web.hits("/0")) for web in neighbours) >= 3
     assert fleet.redis.client.keys("*unacked*") == []
+
+
+def test_the_slots_are_fitted_to_the_limit_on_open_files(new_fleet, site):
+    fleet, may_answer = new_fleet(workers=0), threading.Event()
+    webs, crawl = [site({"/": lambda _: may_answer.wait(90) and Reply()}) for _ in range(30)], fleet.crawl()
+    crawl.enqueue(web.url() for web in webs)
+    command = ["sh", "-c", 'ulimit -n 128 && exec "$@"', "sh", *HOSTWISE, "worker"]
+    with fleet.log.open("ab") as log, running(command, cwd=fleet.folder, env=ENVIRONMENT, stderr=log):
+        eventually(lambda: [worker.slots for worker in fleet.state.fleet.roll_call()[0]] == [16], timeout=90)
+        may_answer.set()
+        assert {result.outcome for result in finish(crawl).values()} == {"fetched"}
+    assert "the limit of 128 open files allows 16 fetch slots in each worker, not 1000" in fleet.log.read_text()
+    assert "Too many open files" not in fleet.log.read_text()

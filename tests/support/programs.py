@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-_TOOLS = Path(__file__).parents[2] / ".tools" / "bin"
+TOOLS = Path(__file__).parents[2] / ".tools" / "bin"
 
 
 def require_program(name, *preferred_folders):
     """Return the program's path. Without it the test is skipped, except in CI, where it fails."""
-    folders = [*preferred_folders, os.environ["PATH"], "/usr/sbin", str(_TOOLS)]
+    folders = [*preferred_folders, os.environ["PATH"], "/usr/sbin", str(TOOLS)]
     if found := shutil.which(name, path=os.pathsep.join(folders)):
         return found
     missing = pytest.fail if os.environ.get("CI") == "true" else pytest.skip

@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.processes import eventually, free_port, is_listening, running
-from tests.support.programs import require_program
+from tests.support.programs import TOOLS, require_program
 
-# Debian's /usr/sbin/rabbitmq-server switches to the system's user, folders and cookie.
-_DEBIAN_SCRIPTS = "/usr/lib/rabbitmq/bin"
 _ERLANG_FLAGS = "+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none -kernel inet_dist_use_interface {127,0,0,1}"
 
 
@@ -24,7 +22,8 @@ class RabbitMq:
 @contextlib.contextmanager
 def rabbitmq_server(folder, environment, *, command=("rabbitmq-server",), config=""):
     """`environment` gives RABBITMQ_DEFAULT_USER and RABBITMQ_DEFAULT_PASS."""
-    scripts = Path(require_program("rabbitmq-server", _DEBIAN_SCRIPTS)).parent
+    # conda-forge's, along with its Erlang. Debian's is older, and switches to the system's user and folders.
+    scripts = Path(require_program("rabbitmq-server", str(TOOLS))).parent
     folder.mkdir(parents=True, exist_ok=True)
     port, mapper_port = free_port(), free_port()
     (folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{port}\n{config}")
@@ -47,7 +46,7 @@ def rabbitmq_server(folder, environment, *, command=("rabbitmq-server",), config
         "RABBITMQ_LOG_BASE": str(folder),
     }
     log = folder / "output.log"
-    with log.open("wb") as output, running([require_program("epmd")], env=environment):
+    with log.open("wb") as output, running([scripts / "epmd"], env=environment):
         # Without a mapper in place, Erlang would start one as a daemon, which outlives the test.
         eventually(lambda: is_listening(mapper_port))
         options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output, "start_new_session": True}

@@ -45,3 +45,11 @@ def redis_server(folder, *options):
         yield server
     finally:
         server.stop()
+
+
+def restricted_url(*servers):
+    """Make a user who may run no dangerous command, as managed services do. Returns the first server's URL."""
+    rules = ("on", ">crawler-password", "~*", "&*", "+@all", "-@dangerous")
+    for server in servers:
+        server.client.execute_command("ACL", "SETUSER", "crawler", *rules)
+    return servers[0].url.replace("://", "://crawler:crawler-password@")
