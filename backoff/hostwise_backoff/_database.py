@@ -12,11 +12,12 @@ from hostwise_backoff._redis import CONNECT_ERRORS, connect, is_from_replica, ro
 from hostwise_backoff._redis_urls import hide_password
 from hostwise_backoff._scripts import Call, load_script
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_PARTITIONS = 16
 # The one key without a version in its name, so that any release can find it.
 FORMAT_KEY = "hostwise:format"
 
+_KEY_PREFIX = "hw1"  # in every format: a migration keeps the names of keys
 _CLAIM_FORMAT = load_script("claim_format")
 _CLUSTER_PATIENCE = 20.0
 
@@ -39,7 +40,7 @@ class Database:
         try:
             self.redis, self.is_cluster = connect(url)
             asked_at = time.monotonic()
-            claim = _CLAIM_FORMAT(FORMAT_KEY, FORMAT_VERSION, partitions or DEFAULT_PARTITIONS)
+            claim = _CLAIM_FORMAT(FORMAT_KEY, version=FORMAT_VERSION, partitions=partitions or DEFAULT_PARTITIONS)
             now, version, stored = _unwrap(self._execute([claim]))[0]
         except CONNECT_ERRORS as error:
             raise StateError(f"cannot use Redis at {self.address}: {error}") from None
@@ -55,8 +56,8 @@ class Database:
                 f"set partitions = {stored}"
             )
         self.partitions: int = stored
-        self.prefixes = [f"hw{FORMAT_VERSION}:{{{partition}}}:" for partition in range(stored)]
-        self.meta = f"hw{FORMAT_VERSION}:{{meta}}:"
+        self.prefixes = [f"{_KEY_PREFIX}:{{{partition}}}:" for partition in range(stored)]
+        self.meta = f"{_KEY_PREFIX}:{{meta}}:"
 
     def partition_of(self, host: str) -> int:
         return zlib.crc32(host.encode()) % self.partitions

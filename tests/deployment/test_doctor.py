@@ -91,6 +91,13 @@ def test_an_old_redis_is_a_problem(version, level):
     assert _judge_version({"redis_version": version}).level == level
 
 
+def test_an_older_format_is_named_and_left_as_it_is(redis):
+    redis.client.hset(FORMAT_KEY, mapping={"version": 1, "partitions": 16})
+    [finding] = ills("format", redis=redis.url)
+    assert "migrates" in finding.fix
+    assert redis.client.hget(FORMAT_KEY, "version") == b"1"
+
+
 def test_an_empty_redis_is_left_empty(redis):
     assert [finding.message for finding in ills("workers", redis=redis.url, partitions=4)] == ["no worker is running"]
     assert redis.client.keys() == []
@@ -126,9 +133,8 @@ def test_an_embedded_state_is_examined_but_never_created(tmp_path):
 )
 def test_a_state_of_another_shape_is_refused_in_one_line(redis, tmp_path, stored, status, fix):
     redis.client.hset(FORMAT_KEY, mapping=stored)
-    [line] = hostwise(
-        "worker", "--redis", redis.url, "--set", "partitions=16", cwd=tmp_path, expect=status
-    ).stderr.splitlines()
+    flags = ("--redis", redis.url, "--set", "partitions=16")
+    [line] = hostwise("worker", *flags, cwd=tmp_path, expect=status).stderr.splitlines()
     assert line.endswith(fix)
     assert [finding.fix for finding in ills("format", redis=redis.url, partitions=16)] == [fix]
     assert redis.client.keys() == [FORMAT_KEY.encode()]

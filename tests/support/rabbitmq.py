@@ -23,7 +23,7 @@ class RabbitMq:
 def rabbitmq_server(folder, environment, *, command=("rabbitmq-server",), config=""):
     """`environment` gives RABBITMQ_DEFAULT_USER and RABBITMQ_DEFAULT_PASS."""
     # conda-forge's, along with its Erlang. Debian's is older, and switches to the system's user and folders.
-    scripts = Path(require_program("rabbitmq-server", str(TOOLS))).parent
+    scripts = Path(require_program("rabbitmq-script-wrapper", str(TOOLS))).parent
     folder.mkdir(parents=True, exist_ok=True)
     port, mapper_port = free_port(), free_port()
     (folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{port}\n{config}")

@@ -112,7 +112,8 @@ def _read_state(url: str, settings: Settings) -> _Reading:
             findings = [finding for name in sorted(nodes) for finding in _check_node(name, nodes[name])]
             findings += [finding for name in sorted(nodes) if is_cluster for finding in _check_slots(name, nodes[name])]
             version, partitions = (int(value or 0) for value in redis.hmget(FORMAT_KEY, "version", "partitions"))
-        findings.append(_judge_format(version, partitions, settings))
+            is_migrating = redis.hexists(FORMAT_KEY, "migrating")
+        findings.append(_judge_format(version, partitions, is_migrating, settings))
         workers: list[WorkerRecord] | None = None if version else []
         # Only now: opening a Database would stamp an empty state with our partition count.
         if version and findings[-1].level == "ok":
@@ -210,7 +211,7 @@ def _judge_memory(info: Mapping[str, Any]) -> Finding:
     return Finding("eviction", "ok", "nothing is evicted")
 
 
-def _judge_format(version: int, partitions: int, settings: Settings) -> Finding:
+def _judge_format(version: int, partitions: int, is_migrating: bool, settings: Settings) -> Finding:
     if not version:
         return Finding("format", "ok", f"the state is empty; its first use fixes {settings.partitions} partitions")
     if version > FORMAT_VERSION:
@@ -219,6 +220,9 @@ def _judge_format(version: int, partitions: int, settings: Settings) -> Finding:
     if partitions != settings.partitions and "partitions" in settings.model_fields_set:
         message = f"the state has {partitions} partitions, but the setting is {settings.partitions}"
         return Finding("format", "problem", message, f"set partitions = {partitions}")
+    if version < FORMAT_VERSION or is_migrating:
+        fix = "stop the workers of the older release; the next command that opens the state migrates it"
+        return Finding("format", "warning", f"the state is not yet in format {FORMAT_VERSION}", fix)
     return Finding("format", "ok", f"version {version}, {partitions} partitions")
 
 
