@@ -11,6 +11,7 @@ from hostwise._runtime.deployment import Deployment
 from hostwise._settings.model import Settings
 from hostwise._settings.sources import INHERITED, load_settings, worker_settings
 from hostwise._tasks.joining import Installation, installations, installed_settings
+from hostwise._tickets.canvas import register_task
 
 
 def install(app: Celery, redis: str | None = None, *, config: Path | None = None, **settings: Any) -> Crawler:
@@ -39,4 +40,6 @@ def install(app: Celery, redis: str | None = None, *, config: Path | None = None
     def connect() -> Deployment:
         return Deployment(inherited if inherited.app else installed_settings(app), create=False, app=app)
 
-    return LazyCrawler(connect)
+    crawler = LazyCrawler(connect)
+    register_task(app, lambda: crawler._deployment.tickets)
+    return crawler

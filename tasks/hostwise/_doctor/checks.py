@@ -268,7 +268,7 @@ def _check_sweeps(workers: Sequence[WorkerRecord]) -> list[Finding]:
     return [
         Finding("sweep", "problem", f"{worker.name} has finished no sweep for {worker.unswept_for:.0f} s", fix)
         for worker in workers
-        if getattr(worker, "unswept_for", 0) > _LONGEST_WITHOUT_SWEEP
+        if worker.unswept_for > _LONGEST_WITHOUT_SWEEP
     ]
 
 

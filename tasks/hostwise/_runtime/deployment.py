@@ -3,10 +3,12 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hostwise._errors import UsageError
+from hostwise._frontier import oversized
 from hostwise._runtime.embedded import EmbeddedServer, state_folder
 from hostwise._runtime.supervisor import Program, Supervisor
 from hostwise._settings.model import Settings
@@ -14,6 +16,7 @@ from hostwise._settings.secrets import Scrubber
 from hostwise._settings.sources import with_overrides
 from hostwise._state.state import State
 from hostwise._tasks.joining import users_app
+from hostwise._tickets.client import TicketClient
 from hostwise._warc.writer import repair_abandoned
 
 if TYPE_CHECKING:
@@ -51,6 +54,10 @@ class Deployment:
         """The user's Celery app: the one given to `install`, or the one that the setting `app` names."""
         return self._app or users_app(self.settings)
 
+    @cached_property
+    def tickets(self) -> TicketClient:
+        return TicketClient(self.state, self.settings, self.check)
+
     @property
     def supervisor(self) -> Supervisor:
         assert self._supervisor, "`supervise` comes first"
@@ -64,6 +71,7 @@ class Deployment:
             )
         if logs_to_file:
             self.out.mkdir(parents=True, exist_ok=True)
+        oversized.catch_up(self.state, self.settings)  # before anyone can take the crawl for finished
         self._grace = grace
         self._supervisor = Supervisor(
             programs,

@@ -117,7 +117,7 @@ class _FetchRequest(Request):
     def eta(self) -> datetime | None:
         """An ETA is on Redis's clock, and Celery times it by this machine's. A slow one would sit on it."""
         eta: datetime | None = cast(Any, super()).eta
-        if eta and abs(error := getattr(cast(Any, self).app.hostwise, "clock_error", float)()) > _HARMLESS_CLOCK_ERROR:
+        if eta and abs(error := cast(Any, self).app.hostwise.clock_error()) > _HARMLESS_CLOCK_ERROR:
             return eta + timedelta(seconds=error)
         return eta
 

@@ -20,30 +20,34 @@ class Sender:
 
     def __init__(self, app: Celery) -> None:
         self._app: Any = app
-        self._producer: Any = None
+        self._producers: dict[bool, Any] = {}
 
-    @contextlib.contextmanager
-    def producer(self) -> Iterator[Any]:
+    def producer(self) -> contextlib.AbstractContextManager[Any]:
         """A producer whose every message has reached the broker when `publish` returns."""
-        self._producer = self._producer or self._app.amqp.Producer(open_connection(self._app), auto_declare=False)
-        try:
-            yield self._producer
-        except Exception:
-            producer, self._producer = self._producer, None
-            with contextlib.suppress(Exception):
-                producer.connection.collect()
-            raise
+        return self._using(confirm_publish=True)
 
     @contextlib.contextmanager
     def batch(self) -> Iterator[Any]:
-        """A producer whose messages leave in one round trip at the end, where kombu can do that (from 5.7)."""
-        with self.producer() as producer, getattr(producer, "batch", contextlib.nullcontext)():
+        """A producer for messages that may be lost. They leave in one round trip, where kombu can (from 5.7)."""
+        with self._using(confirm_publish=False) as producer, getattr(producer, "batch", contextlib.nullcontext)():
             yield producer
 
+    @contextlib.contextmanager
+    def _using(self, *, confirm_publish: bool) -> Iterator[Any]:
+        if confirm_publish not in self._producers:
+            connection = open_connection(self._app, confirm_publish=confirm_publish)
+            self._producers[confirm_publish] = self._app.amqp.Producer(connection, auto_declare=False)
+        try:
+            yield self._producers[confirm_publish]
+        except Exception:
+            with contextlib.suppress(Exception):
+                self._producers.pop(confirm_publish).connection.collect()
+            raise
 
-def open_connection(app: Any) -> Any:
+
+def open_connection(app: Any, **options: Any) -> Any:
     """Connect to an app's broker, with timeouts, or raise what went wrong."""
-    connection = app.connection_for_write()
+    connection = app.connection_for_write(transport_options=options)
     if is_redis(connection):
         connection.transport_options.update(TIMEOUTS)
     # Without this, kombu would try for ever. Each URL after the first is a retry.
