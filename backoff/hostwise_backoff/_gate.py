@@ -84,17 +84,8 @@ class Gates:
         replies = self._database.run_many([_READ(self._database.prefix_of(host), host=host) for host in hosts])
         return [decode_gate(reply) for reply in replies]
 
-    def signal(
-        self,
-        host: str,
-        signal: Signal | None = None,
-        *,
-        curve: Curve,
-        cause: str = "",
-        retry_after: float | None = None,
-    ) -> tuple[Block, bool]:
+    def signal(self, host: str, signal: Signal, *, curve: Curve) -> tuple[Block, bool]:
         """Report a throttle signal. Return the block, and whether it is a new incident."""
-        signal = signal or Signal(cause, retry_after)
 
         def escalate(previous: Block | None, now: float) -> Block:
             return after_signal(
@@ -142,7 +133,7 @@ class Gates:
         verdict, wait = self._database.run(call)
         return Reservation(verdict == b"granted", wait / 1000)
 
-    def pace_call(self, host: str, pace: Pace | None, crawl_delay: float | None = None, *, resets: int = 0) -> Call:
+    def pace_call(self, host: str, pace: Pace | None, crawl_delay: float | None = None, *, resets: int) -> Call:
         """The call that stores a pace and, if given, the Crawl-delay.
 
         `resets` is from the gate that the pace grew out of. If the pace has been dropped since, it stays dropped.

@@ -10,7 +10,6 @@ from hostwise_backoff._pace import Pace, Pacer
 from hostwise_backoff._redis import CONNECT_ERRORS, REDIS_ERRORS, connect, greeting_of, is_cluster_node
 from hostwise_backoff._redis_urls import Sentinels, escape_password, hide_password, sentinels_in
 from hostwise_backoff._refusals import HostBlocked, HostNotDue
-from hostwise_backoff._retry_after import parse_retry_after
 from hostwise_backoff._rules import HostPatterns, HostRule, HostRules, RuleSet, is_glob
 from hostwise_backoff._scripts import Argument, Call, Script, load_script, new_call_id
 from hostwise_backoff._shared import Response, SharedHosts, TaskRun, running_task
@@ -63,7 +62,6 @@ __all__ = [
     "load_script",
     "milliseconds",
     "new_call_id",
-    "parse_retry_after",
     "running_task",
     "sentinels_in",
     "throttle_signal",

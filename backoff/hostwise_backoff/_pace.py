@@ -9,7 +9,7 @@ from ._pace_learned import LONGEST_INTERVAL, Limit, LimitHit, after_refusal, aft
 from ._pace_observed import Spacing, after_gap, rate
 from ._pace_stated import Stated, after_headers
 from ._rate_headers import RATE_HEADERS, parse_rate_headers
-from ._signals import Answer, Signal, answer_of
+from ._signals import Answer, Signal
 
 # Seconds for which an unused Pace is kept. It outlives the longest block of the default curve, jitter included.
 PACE_LIFETIME = 2 * 86400.0
@@ -67,13 +67,11 @@ class Pacer:
         *,
         started: float,
         now: float,
-        answer: Answer | None = None,
+        answer: Answer,
         latency: float,
         headers: Mapping[str, str],
-        status: int = 0,
     ) -> None:
         """Take in a response that is no throttle signal. Header names are in lower case."""
-        answer = answer or answer_of(status)
         succeeded = answer is Answer.PAGE or answer is Answer.REDIRECT
         if started - self._last_start > _IDLE:
             self._after_lull(started)
@@ -98,7 +96,7 @@ class Pacer:
         headers: Mapping[str, str],
         block: Block,
         is_new: bool,
-        signal: Signal | None = None,
+        signal: Signal,
     ) -> None:
         """Take in a throttle signal, and the block that the curve made of it."""
         if started - self._last_start > _IDLE:
@@ -120,7 +118,8 @@ class Pacer:
                 block.level,
                 forgiven_at,
                 block.cause,
-                signal.is_rate_limit if signal else block.cause.startswith("HTTP 429"),
+                signal.is_rate_limit,
+                now - started,
             )
 
     def gap(self, now: float) -> float:
@@ -202,7 +201,7 @@ class Pacer:
             self._due -= 1
             if self._due <= 0:
                 self._limit = after_round(
-                    self._limit, now=now, accepted=self._accepted, floor=self._floor, latency=self._latency.usual
+                    self._limit, now=started, accepted=self._accepted, floor=self._floor, latency=self._latency.usual
                 )
                 self._due = self._limit.due if self._limit else 0
 

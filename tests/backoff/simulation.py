@@ -25,7 +25,7 @@ DEFAULT = Curve()
 
 @dataclass(frozen=True)
 class Host:
-    kind: str  # a key of LIMITERS
+    kind: str  # a key of ALL_LIMITERS
     rate: float
     burst: int  # the bucket's size, or the requests in a window
     says: str = "nothing"  # one of SAYS; a host that sends rate headers sends Retry-After too
@@ -128,16 +128,17 @@ class StrictWindow(SlidingWindow):
 
 LIMITERS = {
     "token bucket": TokenBucket,
-    "limit_req": LimitReq,
     "fixed window": FixedWindow,
     "sliding window": SlidingWindow,
     "strict window": StrictWindow,
 }
+# nginx never states its limit, so it is left out where hosts differ in what they say.
+ALL_LIMITERS = {**LIMITERS, "limit_req": LimitReq}
 
 
 class Server:
     def __init__(self, host, random):
-        self.host, self.random, self.limiter = host, random, LIMITERS[host.kind](host, random)
+        self.host, self.random, self.limiter = host, random, ALL_LIMITERS[host.kind](host, random)
 
     def wait(self, now):
         """Seconds until a request would be accepted."""
@@ -340,7 +341,7 @@ def short_row(host):
 
 def print_short_crawls():
     shapes = ((40, 1), (20, 1), (10, 1), (30, 5), (12, 5), (20, 10), (10, 10), (20, 20), (30, 30), (50, 50))
-    hosts = [Host(kind, per_minute / 60, burst) for kind in LIMITERS for per_minute, burst in shapes]
+    hosts = [Host(kind, per_minute / 60, burst) for kind in ALL_LIMITERS for per_minute, burst in shapes]
     figures = ["Refusals", "Settled gap ÷ limit", "Time ÷ ideal"]
     heading = ["Limit", *figures, *(f"{figure}, ten times faster" for figure in figures)]
     print_table(heading, [short_row(host) for host in (*NGINX_HOSTS, *hosts)])

@@ -56,8 +56,8 @@ def test_a_throttle_response_is_returned_and_blocks_the_next_request(redis, site
 
 
 def test_retry_after_on_another_status_is_ignored(redis, site, crawler):
-    web, session = site({"*": Reply(403, headers={"Retry-After": "3600"})}), polite_session(redis.url, delay=0)
-    assert [session.get(url).status_code for url in web.urls(2)] == [403, 403]
+    web, session = site({"*": Reply(404, headers={"Retry-After": "3600"})}), polite_session(redis.url, delay=0)
+    assert [session.get(url).status_code for url in web.urls(2)] == [404, 404]
     assert crawler.incidents() == []
 
 

@@ -1,8 +1,11 @@
 """The gate on a real Redis."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +13,7 @@ from hostwise import Crawler
 from hostwise_backoff._curve import Curve
 from hostwise_backoff._database import Database
 from hostwise_backoff._gate import Gates
+from hostwise_backoff._pace import Pacer
 from hostwise_backoff._signals import Signal
 from tests.support.processes import eventually
 
@@ -100,3 +104,15 @@ def test_a_call_that_is_sent_again_after_a_lost_reply_counts_once(redis):
         assert gates.reserve(HOST, gap=100, patience=0).granted
         assert signal(gates)[1]
         assert gates.read(HOST).block.folded == 0
+
+
+def test_a_block_and_a_pace_stored_in_format_1_still_open(redis):
+    stored = json.loads((Path(__file__).parent / "format_1_gate.json").read_text())
+    with closing(Database(redis.url)) as database:
+        fields = {name: json.dumps(stored[name]) for name in ("block", "pace")}
+        redis.client.hset(f"{database.prefix_of(HOST)}gate:{HOST}", mapping=fields)
+        gate = Gates(database).read(HOST)
+    assert asdict(gate.block) == stored["block"]
+    assert gate.pace.interval == stored["pace"]["interval"]
+    # The lesson of the refusal that was still open is drawn again, by the present rules.
+    assert Pacer(gate.pace, floor=0, curve=CURVE).gap(gate.block.until) == pytest.approx(stored["gap"], rel=0.1)

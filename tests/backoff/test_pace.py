@@ -127,6 +127,10 @@ def test_a_maintenance_window_slows_a_host_no_more_than_a_stray_503():
     assert announced.seconds_to_full_speed() < 120
 
 
+def test_a_long_retry_after_on_the_first_page_teaches_no_slow_pace():
+    assert Visitor(floor=1).get().refused(retry_after=600).seconds_to_full_speed() < 60
+
+
 def test_a_lesson_is_dropped_once_the_host_has_recovered():
     assert Visitor(floor=1).get(10).refused().get(300).source == ""
 

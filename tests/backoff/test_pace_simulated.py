@@ -1,6 +1,21 @@
+from statistics import mean
+
 import pytest
 
-from tests.backoff.simulation import DAY, DEFAULT, LIMITERS, QUICK, Client, Host, crawl, crawl_for, crawl_small_web
+from tests.backoff.simulation import (
+    ALL_LIMITERS,
+    DAY,
+    DEFAULT,
+    LIMITERS,
+    NGINX_HOSTS,
+    QUICK,
+    Client,
+    Host,
+    crawl,
+    crawl_for,
+    crawl_short,
+    crawl_small_web,
+)
 
 
 @pytest.mark.parametrize("client", [Client(), Client(latency=(0.001, 0.003)), Client(turn=0)])
@@ -10,6 +25,24 @@ def test_a_web_of_token_buckets_is_crawled_near_its_limits_with_few_429s(client)
         assert web.refused_per_100 <= 1.5
         assert 1 <= web.slowdown <= 1.2
         assert max(web.refusals.values()) <= 2
+
+
+@pytest.mark.parametrize("host", NGINX_HOSTS)
+@pytest.mark.parametrize("speedup", [1, 10])
+def test_a_short_crawl_settles_near_nginxs_limit(host, speedup):
+    outcomes = [crawl_short(host, speedup, seed) for seed in range(10)]
+    assert mean(outcome.slowdown for outcome in outcomes) <= 1.6
+    for outcome in outcomes:
+        assert outcome.refusals.total() <= 2
+        assert outcome.settled_gap * host.rate * speedup == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("kind", ALL_LIMITERS)
+@pytest.mark.parametrize(("per_minute", "burst"), [(20, 1), (20, 10), (30, 30)])
+def test_a_short_crawl_draws_few_refusals_from_any_kind_of_limiter(kind, per_minute, burst):
+    outcomes = [crawl_short(Host(kind, per_minute / 60, burst), seed=seed) for seed in range(5)]
+    assert max(outcome.refused_per_100 for outcome in outcomes) <= 2
+    assert mean(outcome.slowdown for outcome in outcomes) < 2.1
 
 
 def test_a_search_waits_for_a_level_that_is_about_to_be_forgiven():

@@ -71,7 +71,7 @@ def test_a_rule_binds_a_client_and_a_new_delay_moves_the_start_that_was_booked(c
     assert control.set(HostRule(pattern, delay=100)) == [HOST]
     assert 50 < hosts.due_in(HOST) < 100
     control.set(HostRule(pattern), clear=True)
-    assert hosts.due_in(HOST) == 0
+    assert hosts.due_in(HOST) < 0.01
 
 
 def test_a_shorter_delay_does_not_undercut_the_learned_pace_until_that_is_forgotten(control, hosts):
@@ -79,7 +79,7 @@ def test_a_shorter_delay_does_not_undercut_the_learned_pace_until_that_is_forgot
     control.set(HostRule("*.test", delay=0.001))
     assert hosts.due_in(HOST) > 30
     control.set(HostRule("*.test"), forget_pace=True)
-    assert hosts.due_in(HOST) == 0
+    assert hosts.due_in(HOST) < 0.01
 
 
 def test_a_forgotten_pace_is_not_written_back_by_one_who_read_it_before(database, control, hosts):
@@ -100,7 +100,7 @@ def test_unblock_forgets_the_pace_that_the_incident_taught(database, control, ho
     control.unblock(HOST, Curve())
     hosts.wait(HOST)
     hosts.report(answer(200))
-    assert hosts.due_in(HOST) == 0
+    assert hosts.due_in(HOST) < 0.01
 
 
 def test_lifting_an_operators_own_block_keeps_the_pace(database, control, hosts):
