@@ -32,6 +32,11 @@ class Halt:
     """Out of retries: the record is kept, and the stage stops."""
 
 
+def bounded_wait(seconds: float) -> float:
+    """Users' code may ask for any number."""
+    return 0.0 if math.isnan(seconds) else min(max(seconds, 0.0), _LONGEST_WAIT)
+
+
 def doubling(settings: Policy) -> Retrying:
     return Retrying(
         stop=stop_after_attempt(settings.max_retries + 1),
@@ -74,8 +79,7 @@ class StagePolicy:
         if not retrying.retry(call):
             return None
         retrying.after(call)
-        wait = float(retrying.wait(call))
-        call.upcoming_sleep = wait = 0.0 if math.isnan(wait) else min(max(wait, 0.0), _LONGEST_WAIT)
+        call.upcoming_sleep = wait = bounded_wait(float(retrying.wait(call)))
         if retrying.stop(call):
             return None
         if retrying.before_sleep:

@@ -88,7 +88,7 @@ def test_retries_double_and_then_the_failure_can_be_replayed(new_fleet, site):
     assert finish(crawl)[url].outcome == "fetched"
     times = [attempt["at"] for attempt in attempts(fleet, url)]
     assert all(b - a >= least for a, b, least in zip(times, times[1:], (0.2, 0.4, 0.4), strict=False))
-    assert len(times) == fleet.state.marks.read([Entry(url)])[0].recent_failures == 4
+    assert (len(times), fleet.state.marks.read([Entry(url)])[0].recent_failures) == (4, 0)
     assert "Stage troubled failed on it" in str(crawl.why(url))
 
     (fleet.folder / "fixed").touch()

@@ -12,6 +12,7 @@ def to_markdown(html: str, url: str) -> str:
     options = library.ConversionOptions(
         base_url=url,
         extract_metadata=False,
+        inline_data_media="alt_text_only",
         exclude_selectors=["[role=navigation]"],
         # Some frameworks wrap the whole page in a form.
         preprocessing=library.PreprocessingOptions(remove_forms=False),

@@ -1,91 +1,177 @@
-"""Handlers' work: one job for each fetched page and handler. A job names a result; the body stays in its WARC file."""
+"""The work of the stages that follow the commit: one job for each page and stage. A job names a result, not a body."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Literal
+import secrets
+from collections.abc import Collection, Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import msgspec
 
-from hostwise._model.records import RetryState, encode
+from hostwise._model.records import Keyed, RetryState, encode
 from hostwise._state.scripts import script
+from hostwise._web.urls import host_of
 from hostwise_backoff._inner import Database, milliseconds
 
 _SWEEP = script("sweep_jobs")
-_CLAIM = script("claim_job")
-_SETTLE = script("settle_job")
-_ABANDON = script("abandon_claim")
-_EDIT = script("edit_job")
+_PLAN_WAKEUPS = script("plan_job_wakeups")
+_CLAIM = script("claim_jobs")
+_SETTLE = script("settle_jobs")
+_EDIT = script("edit_jobs")
+_NOTE_FAILURE = script("note_job_failure")
+_NOTE_DEATH = script("note_job_death")
 _RELEASE_LOCK = script("release_lock")
 
-_MOST_NUDGES_PER_PARTITION = 4
-_NUDGE_PATIENCE_MS = 15_000
+_WAKEUP_PATIENCE = 15.0
+_DEATHS_REMEMBERED_FOR = 86400.0
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
-    handler: str
+class Attempts(RetryState, frozen=True, omit_defaults=True):
+    """A job's failures, and the times since the last of them that it was postponed. With none, `stage` is empty."""
+
+    postponements: int = 0
+
+
+class Job(NamedTuple):
+    position: int
+    due_ms: int
+    attempts: Attempts | None = None
+    crashes: int = 0
+
+
+class Batch(msgspec.Struct, frozen=True):
+    """Jobs of one queue that a process has claimed."""
+
+    stage: str
     partition: int
     crawl_id: str
-    position: int
+    revision: int
     token: str
-    retry: RetryState | None
-    crashes: int
+    jobs: list[Job]
+    is_more_due: bool = False
+
+
+class Ending(NamedTuple):
+    """What becomes of a claimed job. settle_jobs.lua explains the fields."""
+
+    position: int
+    action: Literal["done", "dropped", "later", "unbegun", "crashed", "suspect"]
+    time: int = 0
+    attempts: bytes | None = None
+    id: bytes | None = None
+    version: int | None = None
+    output: str = ""
+
+
+def later(job: Job, wait: float, attempts: Attempts | None = None) -> Ending:
+    return Ending(job.position, "later", milliseconds(wait), encode(attempts) if attempts else None)
+
+
+def unbegun(job: Job) -> Ending:
+    return Ending(job.position, "unbegun", job.due_ms)
+
+
+class Demand(NamedTuple):
+    due: int
+    running: int
 
 
 class Jobs:
     def __init__(self, database: Database) -> None:
-        self._database, self._prefixes = database, database.prefixes
+        self._database, self._prefixes, self._meta = database, database.prefixes, database.meta
 
     def register_handlers(self, names: Collection[str]) -> None:
+        self.make_known(names)
+        self._database.redis.set(f"{self._meta}latest_handlers", ",".join(names))
+
+    def make_known(self, names: Collection[str]) -> None:
         if names:
-            self._database.redis.sadd(f"{self._database.meta}handlers", *names)
-        self._database.redis.set(f"{self._database.meta}latest_handlers", ",".join(names))
+            self._database.redis.sadd(f"{self._meta}handlers", *names)
+
+    def known_handlers(self) -> list[str]:
+        """All that any worker's settings have ever named."""
+        return sorted(name.decode() for name in self._database.redis.smembers(f"{self._meta}handlers"))
 
     def latest_handlers(self) -> list[str]:
         """Those in the settings of the worker that started last."""
-        return str((self._database.redis.get(f"{self._database.meta}latest_handlers") or b"").decode()).split(",")
+        names = (self._database.redis.get(f"{self._meta}latest_handlers") or b"").decode()
+        return [name for name in names.split(",") if name]
 
-    def sweep(self, handler: str, partitions: list[int]) -> tuple[list[tuple[int, int]], int]:
-        """Return the wake-ups to send, as (partition, generation), and the handler's demand."""
-        limits = (_MOST_NUDGES_PER_PARTITION, _NUDGE_PATIENCE_MS)
-        replies = self._database.run_many([_SWEEP(self._prefixes[p], handler, *limits) for p in partitions])
-        wakeups = [(p, generation) for p, reply in zip(partitions, replies, strict=True) for generation in reply[1]]
-        return wakeups, sum(reply[0] for reply in replies)
+    def sweep(self, stage: str, partitions: Sequence[int]) -> dict[int, Demand]:
+        replies = self._database.run_many([_SWEEP(self._prefixes[p], stage=stage) for p in partitions])
+        return {partition: Demand(*reply) for partition, reply in zip(partitions, replies, strict=True)}
 
-    def claim(self, handler: str, partition: int, token: str, seconds: float, generation: int | None) -> Job | None:
-        call = _CLAIM(self._prefixes[partition], handler, token, milliseconds(seconds), generation or "")
-        if (reply := self._database.run(call)) is None:
+    def plan_wakeups(self, stage: str, partition: int, wanted: int) -> list[int]:
+        """Return the generations to send, so that `wanted` wake-ups are on their way."""
+        patience = milliseconds(_WAKEUP_PATIENCE)
+        call = _PLAN_WAKEUPS(self._prefixes[partition], stage=stage, wanted=wanted, patience=patience)
+        return list(self._database.run(call))
+
+    def accept_wakeup(self, stage: str, partition: int, generation: int) -> bool:
+        """False for one that is doubled or late."""
+        return bool(self._database.redis.zrem(f"{self._prefixes[partition]}nudges:{stage}", generation))
+
+    def claim(self, stage: str, partition: int, *, most: int, seconds: float) -> Batch | None:
+        token = secrets.token_hex(8)
+        call = _CLAIM(self._prefixes[partition], stage=stage, token=token, allowed=milliseconds(seconds), most=most)
+        if (reply := self._database.run(call)) == b"none":
             return None
-        crawl_id, position, retry, crashes = reply
-        retry = msgspec.msgpack.decode(retry, type=RetryState) if retry else None
-        return Job(handler, partition, crawl_id.decode(), int(position), token, retry, int(crashes or 0))
+        crawl_id, revision, is_more_due, claimed = reply
+        jobs = [Job(int(job), int(due), _attempts(attempts), int(crashes)) for job, due, attempts, crashes in claimed]
+        return Batch(stage, partition, crawl_id.decode(), int(revision), token, jobs, bool(is_more_due))
 
-    def finish(self, job: Job) -> None:
-        self._settle(job, -1, b"")
+    def settle(self, batch: Batch, endings: Sequence[Ending]) -> None:
+        prefix = self._prefixes[batch.partition]
+        self._database.run(_SETTLE(prefix, crawl=batch.crawl_id, stage=batch.stage, token=batch.token, endings=endings))
 
-    def put_back(self, job: Job, wait: float = 0, retry: RetryState | None = None) -> None:
-        self._settle(job, milliseconds(wait), encode(retry) if retry else b"")
+    def add(self, crawl_id: str, stage: str, partition: int, positions: Sequence[int]) -> None:
+        self._edit(self._prefixes[partition], crawl_id, stage, positions, is_adding=True)
 
-    def abandon(self, handler: str, partition: int, token: str) -> None:
-        self._database.run(_ABANDON(self._prefixes[partition], token))
-        self.end_solitude(handler, token)
+    def edit(self, crawl_id: str, stage: str, host: str, position: int, action: Literal["add", "remove"]) -> None:
+        self._edit(self._database.prefix_of(host), crawl_id, stage, [position], is_adding=action == "add")
 
-    def edit(self, crawl_id: str, handler: str, host: str, position: int, action: Literal["add", "remove"]) -> None:
-        self._database.run(_EDIT(self._database.prefix_of(host), crawl_id, handler, position, action))
+    def note_failure(self, stage: str, request: Keyed, *, is_final: bool, window: float) -> bool:
+        """Return whether other pages have got through the stage since this one began to fail."""
+        call = _NOTE_FAILURE(
+            self._database.prefix_of(host_of(request.url)),
+            stage=stage,
+            id=request.id,
+            successes=self._successes(stage),
+            is_final=is_final,
+            window=milliseconds(window),
+        )
+        return bool(self._database.run(call))
 
-    def begin_solitude(self, job: Job, seconds: float) -> bool:
+    def note_death(self, stage: str, request: Keyed, *, many: int) -> bool:
+        """Return whether the page has been one of `many` that killed or hung a process while none got through."""
+        memory, successes = milliseconds(_DEATHS_REMEMBERED_FOR), self._successes(stage)
+        call = _NOTE_DEATH(self._meta, stage=stage, id=request.id, successes=successes, many=many, memory=memory)
+        return bool(self._database.run(call))
+
+    def take_isolation_lock(self, batch: Batch, seconds: float) -> bool:
         """Only one suspect runs at a time, so a page that takes its whole worker down cannot frame another."""
-        key = f"{self._database.meta}alone:{job.handler}"
-        return bool(self._database.redis.set(key, job.token, nx=True, px=milliseconds(seconds)))
+        key, redis = f"{self._meta}alone:{batch.stage}", self._database.redis
+        return bool(
+            redis.set(key, batch.token, nx=True, px=milliseconds(seconds)) or redis.get(key) == batch.token.encode()
+        )
 
-    def end_solitude(self, handler: str, token: str) -> None:
-        self._database.run(_RELEASE_LOCK(self._database.meta, f"alone:{handler}", token))
+    def release_isolation_lock(self, batch: Batch) -> None:
+        self._database.run(_RELEASE_LOCK(self._meta, lock=f"alone:{batch.stage}", token=batch.token))
+
+    def outputs(self, crawl_id: str, stage: str, partition: int) -> dict[bytes, str]:
+        """By request id, where the stage stored what it made of each page's newest version."""
+        stored = self._database.redis.hscan_iter(
+            f"{self._prefixes[partition]}job_outputs:{crawl_id}:{stage}", count=1000
+        )
+        return {id: output for id, value in stored if (output := value.decode().partition(":")[2])}
+
+    def tokens_in_use(self) -> set[str]:
+        redis = self._database.redis
+        return {token.decode() for prefix in self._prefixes for token in redis.hvals(f"{prefix}claim_tokens")}
 
     def earliest(self, crawl_id: str) -> float | None:
         """Seconds until one of the crawl's waiting jobs is due."""
         redis = self._database.redis
         pipeline = redis.pipeline(transaction=False)
-        for name in self._known_handlers():
+        for name in self.known_handlers():
             for prefix in self._prefixes:
                 pipeline.zrange(f"{prefix}jobs:{crawl_id}:{name}", 0, 0, withscores=True)
         for prefix in self._prefixes:
@@ -99,36 +185,46 @@ class Jobs:
 
     def pending(self, crawl_id: str, host: str, position: int) -> list[tuple[str, float, RetryState | None]]:
         """The handlers that wait to run on one result, each with its due time and its failures so far."""
-        redis, prefix, found = self._database.redis, self._database.prefix_of(host), []
-        for name in self._known_handlers():
+        redis, prefix = self._database.redis, self._database.prefix_of(host)
+        found: list[tuple[str, float, RetryState | None]] = []
+        for name in self.known_handlers():
             if (due := redis.zscore(f"{prefix}jobs:{crawl_id}:{name}", position)) is not None:
-                retry = redis.hget(f"{prefix}job_retries:{crawl_id}:{name}", position)
-                found.append((name, due / 1000, msgspec.msgpack.decode(retry, type=RetryState) if retry else None))
+                attempts = _attempts(redis.hget(f"{prefix}job_retries:{crawl_id}:{name}", position))
+                found.append((name, due / 1000, attempts if attempts and attempts.failures else None))
         return found
 
     def handlers_with_work(self, crawl_id: str, other_than: Collection[str]) -> list[str]:
         found = []
-        for name in sorted(set(self._known_handlers()).difference(other_than)):
-            self._database.run_many([_SWEEP(prefix, name, 0, 0) for prefix in self._prefixes])  # frees stale claims
+        for name in sorted(set(self.known_handlers()).difference(other_than)):
+            self.sweep(name, range(len(self._prefixes)))  # frees stale claims
             if any(self._database.redis.exists(f"{prefix}jobs:{crawl_id}:{name}") for prefix in self._prefixes):
                 found.append(name)
         return found
 
-    def positions(self, crawl_id: str, handler: str) -> Iterator[tuple[int, int]]:
+    def positions(self, crawl_id: str, stage: str) -> Iterator[tuple[int, int]]:
         """Each waiting job's partition and position."""
         for partition, prefix in enumerate(self._prefixes):
-            for position, _ in self._database.redis.zscan_iter(f"{prefix}jobs:{crawl_id}:{handler}", count=500):
+            for position, _ in self._database.redis.zscan_iter(f"{prefix}jobs:{crawl_id}:{stage}", count=500):
                 yield partition, int(position)
 
     def erase(self, crawl_id: str) -> None:
-        kinds = ("jobs", "job_retries", "job_crashes")
-        if keys := [f"{kind}:{crawl_id}:{stage}" for kind in kinds for stage in self._known_handlers()]:
+        pipeline = self._database.redis.pipeline(transaction=False)
+        for stage in self.known_handlers():
             for prefix in self._prefixes:
-                self._database.redis.unlink(*(prefix + key for key in keys))
+                pipeline.zrem(f"{prefix}job_heads:{stage}", crawl_id)
+                for kind in ("jobs", "job_retries", "job_crashes", "job_outputs"):
+                    pipeline.unlink(f"{prefix}{kind}:{crawl_id}:{stage}")
+        pipeline.execute()
 
-    def _known_handlers(self) -> list[str]:
-        return sorted(name.decode() for name in self._database.redis.smembers(f"{self._database.meta}handlers"))
+    def _edit(self, prefix: str, crawl_id: str, stage: str, positions: Sequence[int], *, is_adding: bool) -> None:
+        self._database.run(_EDIT(prefix, crawl=crawl_id, stage=stage, is_adding=is_adding, jobs=positions))
 
-    def _settle(self, job: Job, wait_ms: int, retry: bytes) -> None:
-        claim = f"{job.crawl_id}:{job.handler}:{job.position}"
-        self._database.run(_SETTLE(self._prefixes[job.partition], claim, job.token, wait_ms, retry))
+    def _successes(self, stage: str) -> int:
+        pipeline = self._database.redis.pipeline(transaction=False)
+        for prefix in self._prefixes:
+            pipeline.hget(f"{prefix}job_successes", stage)
+        return sum(int(count or 0) for count in pipeline.execute())
+
+
+def _attempts(stored: bytes | None) -> Attempts | None:
+    return msgspec.msgpack.decode(stored, type=Attempts) if stored else None

@@ -1,10 +1,19 @@
-"""A handler worker's service: the parent sweeps for jobs, and its child processes run them."""
+"""A handler worker's service: the parent sweeps for jobs and sends wake-ups, and its child processes run them."""
 
 import logging
+import math
 import mmap
 import os
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
+from celery import signals
+from celery.utils.log import current_process_index
+
+from hostwise._handlers.progress import Board
+from hostwise._handlers.runner import JobRunner
 from hostwise._handlers.stage import HandlerStage
 from hostwise._settings.model import Settings
 from hostwise._state.state import State
@@ -15,25 +24,57 @@ from hostwise_backoff._inner import REDIS_ERRORS
 log = logging.getLogger("hostwise")
 
 _SWEEP_EVERY = 0.25
+# More pages than this between sweeps are left for the sweep: a message for each would cost more than they do.
+_MOST_PROMPTED = 16
+
+
+class JobWakeups:
+    """A wake-up is for a queue: the process that gets it serves all of that queue's partitions."""
+
+    def __init__(self, worker: Any, settings: Settings, state: State, membership: Membership) -> None:
+        self._app, self._settings, self._jobs, self._membership = worker.app, settings, state.jobs, membership
+        self._recent_pages, self._counted_at = 0.0, time.monotonic()
+
+    def partitions_of(self, stage: str, queue: str) -> list[int]:
+        return [p for p in range(self._settings.partitions) if self._settings.queue_of(stage, p) == queue]
+
+    def send(self, stage: str, queue: str, wanted: int) -> None:
+        """See to it that `wanted` wake-ups are on their way."""
+        partition = self.partitions_of(stage, queue)[0]
+        for generation in self._jobs.plan_wakeups(stage, partition, wanted):
+            arguments = (stage, partition, generation)
+            self._app.send_task(HANDLE_TASK, arguments, queue=queue, argsrepr=stage, ignore_result=True)
+
+    def prompt(self, stages: Iterable[str], partition: int, pages: int) -> None:
+        """Called by whoever has just queued jobs, so that an idle stage need not wait for its sweep."""
+        now = time.monotonic()
+        self._recent_pages = self._recent_pages * math.exp((self._counted_at - now) / _SWEEP_EVERY) + pages
+        self._counted_at = now
+        for stage in stages if self._recent_pages <= _MOST_PROMPTED else ():
+            if self._membership.consumers_of(queue := self._settings.queue_of(stage, partition)):
+                _guarded(partial(self.send, stage, queue, 1))
 
 
 class HandlerService:
     def __init__(self, worker: Any, settings: Settings, handlers: list[str], queues: list[str]) -> None:
         self.wanted_slots = 0.0
         self._worker, self._settings, self._queues = worker, settings, queues
-        self._state = State(settings)
+        self._state = state = State(settings)
         # Imported before the fork: a broken handler stops the worker at once, and children start quickly.
-        self._stages = {name: HandlerStage(name, settings, self._state) for name in handlers}
-        self._membership = Membership(self._state, settings, handlers, queues)
+        self._runners = {name: JobRunner(HandlerStage(name, settings, state), settings, state) for name in handlers}
+        self._membership = Membership(state, settings, handlers, queues)
+        self._wakeups = JobWakeups(worker, settings, state, self._membership)
         self._is_stopping = mmap.mmap(-1, 1)  # shared with the children
+        self._board = Board()
         self._parent = os.getpid()
         self._timers: list[Any] = []
+        signals.worker_process_shutdown.connect(self._close_stages, weak=False)
 
     def start(self) -> None:
         self._state.jobs.register_handlers(self._settings.handlers)
         chores = ((_SWEEP_EVERY, self._sweep), (ANNOUNCE_EVERY, self._announce))
-        self._timers = [self._worker.timer.call_repeatedly(pause, self._guarded, (chore,)) for pause, chore in chores]
-        self._guarded(self._announce)
+        self._timers = [self._worker.timer.call_repeatedly(pause, _guarded, (chore,)) for pause, chore in chores]
+        _guarded(self._announce)
 
     def begin_stopping(self) -> None:
         self._is_stopping[0] = 1
@@ -42,39 +83,56 @@ class HandlerService:
         self.begin_stopping()
         for timer in self._timers:
             timer.cancel()
-        self._guarded(self._membership.leave)
+        _guarded(self._membership.leave)
 
-    def handle(self, handler: str, partition: int, generation: int, token: str) -> str:
+    def handle(self, handler: str, partition: int, generation: int, task_id: str) -> str:
         """Runs in a child."""
 
         def is_stopping() -> bool:
             return bool(self._is_stopping[0]) or self._parent not in (os.getppid(), os.getpid())
 
+        partitions = self._wakeups.partitions_of(handler, self._settings.queue_of(handler, partition))
+        progress = self._board.progress_of(current_process_index(base=0) or 0, task_id)
         try:
-            return self._stages[handler].take_turn(partition, generation, token, is_stopping)
+            if not self._state.jobs.accept_wakeup(handler, partition, generation):
+                return "stale"
+            return self._runners[handler].take_turn(partitions, progress, is_stopping)
         except REDIS_ERRORS as error:
+            progress.end()
             return f"Redis failed: {type(error).__name__}"
 
-    def process_lost(self, handler: str, partition: int, token: str) -> None:
-        self._guarded(lambda: self._state.jobs.abandon(handler, partition, token))
+    def process_lost(self, handler: str, partition: int, task_id: str) -> None:
+        if remains := self._board.take_remains(task_id):
+            _guarded(partial(self._state.jobs.release_isolation_lock, remains[0]))
+            _guarded(partial(self._state.jobs.settle, *remains))
 
-    def _guarded(self, chore: Any) -> None:
-        try:
-            chore()
-        except Exception as error:
-            log.warning("%s: %s (trying again)", type(error).__name__, error)
+    def _close_stages(self, **_: object) -> None:
+        for name, runner in self._runners.items():
+            try:
+                runner.close()
+            except Exception:
+                log.exception("closing handler %s raised", name)
 
     def _announce(self) -> None:
         self._membership.announce(self._worker.pool.num_processes)
 
     def _sweep(self) -> None:
         demands = {}
-        for name in () if self._is_stopping[0] else self._stages:
+        for name in () if self._is_stopping[0] else self._runners:
+            # Enough for an idle worker to get one, whatever the busy ones have reserved.
+            slots = max(self._settings.concurrency_of(name), self._worker.pool.num_processes)
             for queue in set(self._settings.queues_of(name)).intersection(self._queues):
-                partitions = [p for p in range(self._settings.partitions) if self._settings.queue_of(name, p) == queue]
-                wakeups, demands[queue] = self._state.jobs.sweep(name, partitions)
-                for partition, generation in wakeups:
-                    self._worker.app.send_task(
-                        HANDLE_TASK, (name, partition, generation), queue=queue, argsrepr=name, ignore_result=True
-                    )
+                found = self._state.jobs.sweep(name, self._wakeups.partitions_of(name, queue)).values()
+                due = sum(demand.due for demand in found)
+                demands[queue] = due + sum(demand.running for demand in found)
+                if due:
+                    self._wakeups.send(name, queue, min(due, slots * max(1, self._membership.consumers_of(queue))))
         self.wanted_slots = self._membership.share_of(demands)
+        self._membership.note_sweep()
+
+
+def _guarded(chore: Callable[[], object]) -> None:
+    try:
+        chore()
+    except Exception as error:
+        log.warning("%s: %s (trying again)", type(error).__name__, error)

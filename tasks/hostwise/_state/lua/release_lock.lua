@@ -1,2 +1,2 @@
--- ARGV: key without its prefix, token.
-if call('GET', P .. ARGV[1]) == ARGV[2] then call('DEL', P .. ARGV[1]) end
+-- args: lock, token
+if call('GET', P .. lock) == token then call('DEL', P .. lock) end

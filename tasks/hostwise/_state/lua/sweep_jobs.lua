@@ -1,21 +1,17 @@
--- Takes back jobs whose process has died, and says how many wake-ups a handler needs here.
--- ARGV: handler, most wake-ups outstanding, how long to wait for one.
--- Returns {jobs that run or could run now, generations of the wake-ups to send}.
+-- Takes back the jobs whose holder has vanished, and measures a stage's demand.
+-- args: stage
+-- Returns {jobs that are due, jobs that run}.
 -- include: jobs
-local handler = ARGV[1]
-for _, claim in ipairs(call('ZRANGE', P .. 'claims', '-inf', now, 'BYSCORE')) do
-  local queue, job = end_claim(claim)
-  if queue then
-    call('HINCRBY', P .. 'job_crashes:' .. queue, job, 1)
-    return_job(queue, job, now)
-  end
-end
+adopt_format_1_queues()
 
-local due, running = job_demand(handler)
-local nudges, generations = P .. 'nudges:' .. handler, {}
-call('ZREMRANGEBYSCORE', nudges, '-inf', now)
-for i = 1, math.min(due, tonumber(ARGV[2])) - call('ZCARD', nudges) do
-  generations[i] = call('HINCRBY', P .. 'totals', 'generation', 1)
-  call('ZADD', nudges, now + ARGV[3], generations[i])
+local lapsed, tokens, batch_sizes = call('ZRANGE', P .. 'claims', '-inf', now, 'BYSCORE'), {}, {}
+for i, claim in ipairs(lapsed) do
+  tokens[i] = call('HGET', P .. 'claim_tokens', claim)
+  batch_sizes[tokens[i]] = (batch_sizes[tokens[i]] or 0) + 1
 end
-return {due + running, generations}
+for i, claim in ipairs(lapsed) do
+  local queue, job = take_back(claim)
+  -- Nobody knows which page of a batch it was, so none is blamed, and each goes singly from now on.
+  if queue then call('HINCRBY', P .. 'job_crashes:' .. queue, job, batch_sizes[tokens[i]] == 1 and 1 or 0) end
+end
+return {job_demand(stage)}

@@ -1,0 +1,268 @@
+"""Runs a stage's jobs: claims them in batches, applies the stage's policy, and isolates pages that hang or kill.
+
+What is done with a page is up to the `Stage`.
+"""
+
+import faulthandler
+import logging
+import random
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import msgspec
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
+
+from hostwise._errors import StorageError
+from hostwise._frontier.rules import CrawlRules
+from hostwise._handlers.progress import MOST_PER_BATCH, Progress, Step
+from hostwise._model.records import Entry, StageFailure, Verdict
+from hostwise._policy import CarryOn, Halt, Retry, StagePolicy, bounded_wait
+from hostwise._settings.model import Settings
+from hostwise._settings.secrets import Scrubber
+from hostwise._state.frontier import CrawlDeleted
+from hostwise._state.jobs import Attempts, Batch, Ending, Job, later, unbegun
+from hostwise._state.state import State
+from hostwise_backoff._inner import REDIS_ERRORS
+
+log = logging.getLogger("hostwise")
+
+CRASHES_THAT_QUARANTINE = 3
+# When this many pages hang or kill and none gets through, something that they all need is down.
+_DEATHS_OF_AN_OUTAGE = 4
+_SLICE = 2.0  # then the process goes back to its pool, which may want to shrink
+# A batch is sized to take this long, and is cut short at twice that. So slow pages go singly, and wait for no other.
+_BATCH_TIME = 0.25
+_CLAIM_MARGIN = 10.0
+_WAIT_FOR_ISOLATION = 0.5
+_WAIT_FOR_STORAGE = 5.0
+_STANDARD_ERROR = 2
+_WORDS = {"done": "handled", "dropped": "dropped", "later": "postponed", "unbegun": "put back"}
+
+Product = TypeVar("Product")
+
+
+class Work(NamedTuple):
+    job: Job
+    entry: Entry
+    verdict: Verdict
+
+    @property
+    def postponements(self) -> int:
+        return self.job.attempts.postponements if self.job.attempts else 0
+
+
+class Output(NamedTuple):
+    """Where a stage stored what it made of a page. It replaces the page's output of a version that is no higher."""
+
+    version: int
+    place: str
+
+
+class Postponed(Exception):
+    """Raised by a stage to run the page again later. It is no failure."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
+class Stage(Protocol[Product]):
+    name: str
+
+    def run(self, crawl: CrawlRules, work: Work) -> Product | None:
+        """Work on one page, within the stage's timeout. Return what is to be stored, if anything."""
+
+    def store(self, crawl: CrawlRules, batch: Batch, products: Sequence[Product]) -> list[Output]:
+        """Make a batch's products last. They count only once their jobs are settled."""
+
+    def close(self) -> None:
+        """The process is ending."""
+
+
+@dataclass(slots=True)
+class _Ran(Generic[Product]):
+    """What came of running a batch. Redis knows nothing of it yet."""
+
+    endings: list[Ending] = field(default_factory=list)
+    made: list[tuple[Work, Product]] = field(default_factory=list)
+    failed: list[tuple[Work, Exception]] = field(default_factory=list)
+
+
+class JobRunner(Generic[Product]):
+    def __init__(self, stage: Stage[Product], settings: Settings, state: State) -> None:
+        self._stage = stage
+        self._name, self._settings, self._state, self._jobs = stage.name, settings, state, state.jobs
+        self._policy, self._scrub = StagePolicy(stage.name, settings.policy_of(stage.name)), Scrubber(settings)
+        self._watchdog = _Watchdog(settings.timeout_of(stage.name))
+        self._claim_time = settings.timeout_of(stage.name) + _CLAIM_MARGIN
+        self._rules = lru_cache(maxsize=1024)(self._load_rules)
+        self._batch_size = 1
+        self._done: Counter[str] = Counter()
+
+    def take_turn(self, partitions: Sequence[int], progress: Progress, is_stopping: Callable[[], bool]) -> str:
+        """Work through the partitions' due jobs for a while. Return what was done, in words."""
+        ends_at, self._done = time.monotonic() + _SLICE, Counter()
+        due = [partition for partition, demand in self._jobs.sweep(self._name, partitions).items() if demand.due]
+        waiting = deque(random.sample(due, len(due)))
+        while waiting and time.monotonic() < ends_at and not is_stopping():
+            partition = waiting.popleft()
+            if batch := self._jobs.claim(self._name, partition, most=self._batch_size, seconds=self._claim_time):
+                progress.begin(batch)
+                self._run_in_isolation_if_suspect(batch, progress)
+                progress.end()
+                if batch.is_more_due:
+                    waiting.append(partition)
+        return ", ".join(f"{count} {what}" for what, count in self._done.items() if count) or "nothing to do"
+
+    def close(self) -> None:
+        with self._watchdog:
+            self._watchdog.restart()
+            self._stage.close()
+
+    def _run_in_isolation_if_suspect(self, batch: Batch, progress: Progress) -> None:
+        if not batch.jobs[0].crashes:
+            self._run_batch(batch, progress)
+        elif self._jobs.take_isolation_lock(batch, self._claim_time):
+            self._run_batch(batch, progress)
+            self._jobs.release_isolation_lock(batch)
+        else:
+            self._settle(batch, [later(batch.jobs[0], _WAIT_FOR_ISOLATION)])
+            self._done["waiting to run alone"] += 1
+
+    def _run_batch(self, batch: Batch, progress: Progress) -> None:
+        began_at = self._state.now()
+        try:
+            crawl = self._rules(batch.crawl_id, batch.revision)
+            ran = self._run_pages(crawl, batch, progress)
+            self._store(crawl, batch, ran)
+        except CrawlDeleted:
+            ran = _Ran([Ending(job.position, "dropped") for job in batch.jobs])
+        except StorageError as error:
+            log.warning("%s cannot read its pages' results: %s (trying again)", self._name, error)
+            ran = _Ran([later(job, _WAIT_FOR_STORAGE) for job in batch.jobs])
+        self._settle(batch, ran.endings)
+        self._done.update(_WORDS[ending.action] for ending in ran.endings)
+        if ran.failed:  # only now, because the pages that got through before a failure are no evidence against it
+            self._settle(batch, [self._after_failure(batch, *failure, began_at) for failure in ran.failed])
+
+    def _run_pages(self, crawl: CrawlRules, batch: Batch, progress: Progress) -> _Ran[Product]:
+        """A failure ends the batch, because it may halt the stage."""
+        results = self._state.results.at_each(batch.crawl_id, batch.partition, [job.position for job in batch.jobs])
+        ran, began = _Ran[Product](), time.monotonic()
+        with self._watchdog:
+            for index, job in enumerate(batch.jobs):
+                if ran.failed or time.monotonic() > began + 2 * _BATCH_TIME:
+                    ran.endings += map(unbegun, batch.jobs[index:])
+                    break
+                work = Work(job, *results[job.position]) if job.position in results else None
+                if work is None or (job.crashes and self._gives_up_after_crashes(batch, work)):
+                    ran.endings.append(Ending(job.position, "dropped"))
+                else:
+                    progress.note(index, Step.RUNNING)
+                    progress.note(index, self._run_page(crawl, work, ran))
+        fitting = int(_BATCH_TIME * (index + 1) / (time.monotonic() - began))
+        self._batch_size = 1 if ran.failed else max(1, min(fitting, 2 * self._batch_size, MOST_PER_BATCH))
+        return ran
+
+    def _run_page(self, crawl: CrawlRules, work: Work, ran: _Ran[Product]) -> Step:
+        self._watchdog.restart()
+        try:
+            product = self._stage.run(crawl, work)
+        except Postponed as postponed:
+            attempts = work.job.attempts or Attempts("", failures=0, started=0.0, waited=0.0)
+            attempts = msgspec.structs.replace(attempts, postponements=attempts.postponements + 1)
+            ran.endings.append(later(work.job, bounded_wait(postponed.seconds), attempts))
+        except Exception as error:
+            ran.failed.append((work, error))
+        else:
+            if product is not None:
+                ran.made.append((work, product))
+                return Step.TO_BE_STORED
+            ran.endings.append(Ending(work.job.position, "done", id=work.entry.id))
+            return Step.FINISHED
+        return Step.UNBEGUN
+
+    def _store(self, crawl: CrawlRules, batch: Batch, ran: _Ran[Product]) -> None:
+        try:
+            outputs = self._stage.store(crawl, batch, [product for _, product in ran.made]) if ran.made else []
+        except StorageError as error:
+            ran.failed += [(work, error) for work, _ in ran.made]
+            return
+        for (work, _), (version, place) in zip(ran.made, outputs, strict=True):
+            ran.endings.append(Ending(work.job.position, "done", id=work.entry.id, version=version, output=place))
+
+    def _gives_up_after_crashes(self, batch: Batch, work: Work) -> bool:
+        is_excused = self._jobs.note_death(self._name, work.entry, many=_DEATHS_OF_AN_OUTAGE)
+        if work.job.crashes < CRASHES_THAT_QUARANTINE:
+            return False
+        reason = f"it hung or killed the process of handler {self._name}, {work.job.crashes} times"
+        if is_excused:
+            reason += ", as other pages did"
+        else:
+            log.error("%s is quarantined: %s", work.entry.url, reason)
+            self._state.marks.quarantine(work.entry, reason, self._settings.quarantine.ttl)
+        self._state.failures.add(batch.crawl_id, self._failure(work, reason))
+        return True
+
+    def _after_failure(self, batch: Batch, work: Work, error: Exception, began_at: float) -> Ending:
+        state, job, rules, reason = self._state, work.job, self._settings.quarantine, self._scrub.describe(error)
+        log.warning("handler %s failed on %s", self._name, work.entry.url, exc_info=error)
+        decision = self._policy.after_failure(error, job.attempts, state.now())
+        is_final = not isinstance(decision, Retry)
+        if self._jobs.note_failure(self._name, work.entry, is_final=is_final, window=rules.window) and is_final:
+            state.marks.strike(work.entry, f"handler {self._name}: {reason}", rules)
+        match decision:
+            case Retry(wait, so_far):
+                self._done["to be retried"] += 1
+                return later(job, wait, Attempts(*msgspec.structs.astuple(so_far)))
+            case CarryOn():
+                self._done["failed"] += 1
+                state.failures.add(batch.crawl_id, self._failure(work, reason))
+                return Ending(job.position, "dropped")
+            case Halt():
+                self._done["halted"] += 1
+                state.failures.halt(batch.crawl_id, self._failure(work, reason), began_at)
+                return later(job, 0, job.attempts and msgspec.structs.replace(job.attempts, postponements=0))
+
+    # Outlasts a restart of Redis: claims that are left lapse only after the stage's timeout.
+    @retry(
+        retry=retry_if_exception_type(REDIS_ERRORS),
+        stop=stop_after_delay(_CLAIM_MARGIN),
+        wait=wait_fixed(0.5),
+        reraise=True,
+    )
+    def _settle(self, batch: Batch, endings: Sequence[Ending]) -> None:
+        self._jobs.settle(batch, endings)
+
+    def _failure(self, work: Work, reason: str) -> StageFailure:
+        return StageFailure.of(self._name, work.entry, reason, self._state.now(), work.job.position)
+
+    def _load_rules(self, crawl_id: str, revision: int) -> CrawlRules:
+        """`revision` is only there to key the cache."""
+        if (spec := self._state.crawls.by_id(crawl_id)) is None:
+            raise CrawlDeleted
+        return CrawlRules(spec)
+
+
+class _Watchdog:
+    """A hang becomes a death, with a traceback. It is a C thread, so it needs no GIL."""
+
+    # Starting the thread can cost more than a page does, so pages that begin within this time share it.
+    _SLACK = 0.05
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout, self._good_until = timeout, 0.0
+
+    def __enter__(self) -> None:
+        self._good_until = 0.0
+
+    def restart(self) -> None:
+        if (now := time.monotonic()) >= self._good_until:
+            self._good_until = now + self._SLACK
+            faulthandler.dump_traceback_later(self._timeout + self._SLACK, exit=True, file=_STANDARD_ERROR)
+
+    def __exit__(self, *_: object) -> None:
+        faulthandler.cancel_dump_traceback_later()

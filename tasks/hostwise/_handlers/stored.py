@@ -1,0 +1,66 @@
+"""The pages that a crawl has stored: reading them back, and giving them to handlers again."""
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from itertools import groupby, islice
+from operator import itemgetter
+
+from hostwise._frontier.admission import Admission
+from hostwise._frontier.intake import take_in
+from hostwise._frontier.rules import CrawlRules
+from hostwise._handlers.page import Page
+from hostwise._model.records import Entry, Role, Verdict, stored_copy
+from hostwise._settings.model import Settings
+from hostwise._state.results import Stored
+from hostwise._state.state import State
+from hostwise._warc.reader import open_response
+
+_JOBS_PER_CALL = 1000
+
+
+class StoredPages:
+    def __init__(self, state: State, settings: Settings) -> None:
+        self._state, self.admission = state, Admission(state, settings)
+
+    def open(self, crawl: CrawlRules, entry: Entry, verdict: Verdict) -> Page:
+        """The newest stored version of a result's page. Its body is read and unpacked only if it is wanted."""
+        copy = stored_copy(entry, verdict)
+        assert copy
+        response = self._state.roots.read(lambda blobs: open_response(blobs, copy.body))
+        return Page(
+            url=entry.url,
+            status=response.status,
+            headers=response.headers,
+            body=response.content,
+            meta=json.loads(entry.meta) if entry.meta else {},
+            label=entry.label,
+            method=entry.method,
+            depth=entry.depth,
+            parent=entry.parent,
+            crawl=crawl.spec.name,
+            fetched_at=datetime.fromtimestamp(copy.at, UTC),
+            _take_in=partial(take_in, self.admission, crawl, sender="caller"),
+        )
+
+    def stream(self, crawl: CrawlRules, host: str | None = None) -> Iterator[Page]:
+        results = self._state.results.stream(crawl.id, host)
+        return (self.open(crawl, *stored) for stored in results if _is_for_handlers(stored))
+
+    def reprocess(self, crawl_id: str, handlers: Sequence[str]) -> int:
+        """Queue a job for each page and handler. Return the number of pages."""
+        state, pages = self._state, 0
+        state.jobs.make_known(handlers)
+        located = (found for found in state.results.located(crawl_id) if _is_for_handlers(found[2]))
+        for partition, results in groupby(located, itemgetter(0)):
+            while some := {position: stored[0] for _, position, stored in islice(results, _JOBS_PER_CALL)}:
+                pages += len(some)
+                for handler in handlers:
+                    state.failures.remove(crawl_id, handler, list(some.values()))
+                    state.jobs.add(crawl_id, handler, partition, list(some))
+        return pages
+
+
+def _is_for_handlers(stored: Stored) -> bool:
+    return stored[0].role not in (Role.CHECKED, Role.SITEMAP) and stored_copy(*stored) is not None

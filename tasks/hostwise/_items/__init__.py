@@ -1,0 +1,1 @@
+"""The records that handlers make of pages, kept in files beside the WARC files."""

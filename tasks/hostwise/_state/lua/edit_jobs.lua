@@ -1,0 +1,15 @@
+-- An operator adds jobs, or skips them.
+-- args: crawl, stage, is_adding:flag
+-- rest: jobs
+-- include: jobs
+if crawl_state(crawl) == 'deleted' then return end
+for _, job in ipairs(jobs) do
+  if is_adding then
+    add_job(crawl, stage, job)
+  elseif end_claim(crawl .. ':' .. stage .. ':' .. job) then
+    -- The job that halted its stage may not have been put back yet.
+    forget_job(crawl, stage, job)
+  else
+    remove_waiting_job(crawl, stage, job)
+  end
+end

@@ -1,0 +1,44 @@
+-- Ends claims of one batch. A holder whose claim was taken back changes nothing, so a page's output is set once.
+-- args: crawl, stage, token
+-- rest: endings(job, action, time:number, attempts:optional, id:optional, version:number, output)
+--   'done'     It got through. With a `version`, `output` replaces the page's earlier one. Without, it has none.
+--   'dropped'  It is over, and did not get through.
+--   'later'    It waits for `time`, with `attempts` if they are given.
+--   'unbegun'  It goes back to its place, which was `time`.
+--   'crashed'  It killed or hung its process.
+--   'suspect'  It, or another of its batch, did.
+-- include: jobs
+local queue, is_deleted = crawl .. ':' .. stage, crawl_state(crawl) == 'deleted'
+
+local function set_output(ending)
+  local outputs = P .. 'job_outputs:' .. queue
+  if not ending.version then return call('HDEL', outputs, ending.id) end
+  local stored = call('HGET', outputs, ending.id)
+  if not stored or tonumber(string.match(stored, '^%d+')) <= ending.version then
+    call('HSET', outputs, ending.id, string.format('%.0f:', ending.version) .. ending.output)
+  end
+end
+
+local successes = 0
+local function settle(ending)
+  local job, action = ending.job, ending.action
+  if action == 'done' then
+    successes = successes + 1
+    if ending.id then
+      set_output(ending)
+      call('DEL', P .. 'job_failed:' .. stage .. ':' .. ending.id)
+    end
+  end
+  if action == 'done' or action == 'dropped' then return forget_job(crawl, stage, job) end
+  if action == 'crashed' then call('HINCRBY', P .. 'job_crashes:' .. queue, job, 1) end
+  if action == 'suspect' then call('HSETNX', P .. 'job_crashes:' .. queue, job, 0) end
+  if ending.attempts then call('HSET', P .. 'job_retries:' .. queue, job, ending.attempts) end
+  call('ZADD', P .. 'jobs:' .. queue, action == 'unbegun' and ending.time or now + ending.time, job)
+end
+
+for _, ending in ipairs(endings) do
+  local claim = queue .. ':' .. ending.job
+  if call('HGET', P .. 'claim_tokens', claim) == token and end_claim(claim) and not is_deleted then settle(ending) end
+end
+if successes > 0 then call('HINCRBY', P .. 'job_successes', stage, successes) end
+index_job_queue(crawl, stage)

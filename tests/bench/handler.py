@@ -1,0 +1,39 @@
+"""The path that applications use: each page is fetched, parsed with selectolax, and turned into an item."""
+
+import gzip
+import json
+
+from tests.bench import scrapy_settings
+from tests.bench.crawlers import RUNNERS, Job
+from tests.bench.nginx_web import ManualWeb
+from tests.bench.plan import note, scratch
+from tests.bench.report import Figure
+from tests.bench.web import require, serving
+
+
+def handler(plan):
+    job = Job(
+        ManualWeb(plan.scaled(100), 100),
+        hostwise_flags=("--set", "handlers.titles=tests.bench.handler_code:titles"),
+        scrapy_settings=scrapy_settings.GZIP,
+        spider="tests.bench.handler_spider.TitleSpider",
+    )
+    cpu = {}
+    for crawler in (name for name in plan.crawlers if name != "wget"):
+        with scratch() as folder, serving(job.web, folder) as server:
+            cost = RUNNERS[crawler](plan.adjusted(job), server, folder)
+            server.check_all_fetched()
+            if crawler == "hostwise":
+                _check_items(folder / "out", job.web.size)
+        note(f"  {crawler}: CPU {cost.cpu:.2f} s, { ({role: round(s, 2) for role, s in cost.cpu_by_role.items()}) }")
+        cpu[crawler] = cost.cpu
+        yield Figure(f"{crawler}: pages per CPU-second", job.web.size / cost.cpu)
+        yield Figure(f"{crawler}: wall time", cost.wall, "{:.1f} s")
+    if cpu.keys() >= {"hostwise", "Scrapy"}:
+        yield Figure("hostwise ÷ Scrapy", cpu["Scrapy"] / cpu["hostwise"], "{:.2f}×", at_least=2)
+
+
+def _check_items(out, wanted):
+    lines = (line for file in out.glob("items/*/*/*.gz") for line in gzip.decompress(file.read_bytes()).splitlines())
+    titled = {page["url"] for page in map(json.loads, lines) if page["items"][0]["title"]}
+    require(len(titled) == wanted, f"{len(titled)} of {wanted} pages have an item")

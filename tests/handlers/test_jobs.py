@@ -1,0 +1,218 @@
+"""The job queues and the runner, in this process, on a real Redis."""
+
+import os
+
+import pytest
+
+from hostwise._handlers.progress import Board, Step
+from hostwise._handlers.runner import JobRunner, Output, Postponed
+from hostwise._model.records import Entry, RetryState, Verdict, encode
+from hostwise._settings.model import Settings
+from hostwise._state.jobs import Ending
+from hostwise._state.state import State
+from tests.support.redis_server import redis_server
+
+SETTINGS = {"partitions": 1, "handlers": {"mine": "unused:unused"}, "quarantine": {"failures": 2}}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with redis_server(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def state(server):
+    state = State(Settings(redis=server.url, **SETTINGS))
+    yield state
+    state.database.redis.flushall()
+    state.database.close()
+
+
+def entry(number):
+    return Entry(f"http://shop.test/{number}")
+
+
+def crawl_with_jobs(state, count, name="shop"):
+    crawl = state.crawls.open(name, {}).id
+    state.frontier.set_aside(crawl, [(entry(number), Verdict("refused")) for number in range(count)])
+    state.jobs.make_known(["mine"])
+    state.jobs.add(crawl, "mine", 0, range(count))
+    return crawl
+
+
+def claim(state, most=10, seconds=60):
+    return state.jobs.claim("mine", 0, most=most, seconds=seconds)
+
+
+def positions(batch):
+    return [job.position for job in batch.jobs]
+
+
+class Stage:
+    """Fails on the pages for which `trouble` gives an exception."""
+
+    name = "mine"
+
+    def __init__(self, state, **policy):
+        self.trouble, self.seen = lambda work: None, []
+        settings = Settings(policy={"mine": {"delay": 0, **policy}}, **SETTINGS)
+        self._runner = JobRunner(self, settings, state)
+
+    def work_off(self):
+        while self._runner.take_turn([0], Board().progress_of(0, "task"), lambda: False) != "nothing to do":
+            pass
+
+    def run(self, crawl, work):
+        self.seen.append((work.job.position, work.postponements))
+        if error := self.trouble(work):
+            raise error
+        return work.job.position
+
+    def store(self, crawl, batch, products):
+        return [Output(1, f"place {product}") for product in products]
+
+
+def strikes(state, count):
+    marks = state.marks.read([entry(number) for number in range(count)])
+    return ["quarantined" if mark.quarantine else mark.recent_failures for mark in marks]
+
+
+def test_an_outage_strikes_no_page_however_often_it_fails(state):
+    crawl, stage = crawl_with_jobs(state, 5), Stage(state, max_retries=10, continue_on_failure=True)
+    stage.trouble = lambda work: work.job.position > 1 and ConnectionError("the database is down")
+    for _ in range(3):
+        stage.work_off()
+        state.jobs.add(crawl, "mine", 0, [2, 3, 4])
+    assert (len(stage.seen), state.failures.count(crawl)) == (2 + 3 * 3 * 11, 3)
+    stage.trouble = lambda work: None
+    stage.work_off()
+    assert strikes(state, 5) == [0] * 5
+
+
+def test_a_page_that_uses_up_its_policy_while_others_get_through_is_struck(state):
+    crawl, stage = crawl_with_jobs(state, 5), Stage(state, max_retries=3, continue_on_failure=True)
+    stage.trouble = lambda work: work.job.position == 0 and ValueError()
+    stage.work_off()
+    assert strikes(state, 2) == [1, 0]
+    state.jobs.add(crawl, "mine", 0, range(5))
+    stage.work_off()
+    assert strikes(state, 2) == ["quarantined", 0]
+
+
+@pytest.mark.parametrize(("pages", "expected"), [(2, "quarantined"), (6, 0)])
+def test_pages_that_all_hang_are_not_quarantined_but_a_few_are(state, pages, expected):
+    crawl, stage = crawl_with_jobs(state, pages), Stage(state)
+
+    def die(work):
+        state.database.redis.zadd(f"{state.database.prefixes[0]}claims", {f"{crawl}:mine:{work.job.position}": 0})
+        state.jobs.sweep("mine", [0])
+        return Postponed(0)
+
+    stage.trouble = die
+    stage.work_off()
+    assert (strikes(state, pages), state.failures.count(crawl)) == ([expected] * pages, pages)
+
+
+def test_a_postponement_is_counted_but_is_no_failure(state):
+    crawl, stage = crawl_with_jobs(state, 1), Stage(state, max_retries=1)
+    troubles = [Postponed(0), Postponed(0), ValueError(), Postponed(3600)]
+    stage.trouble = lambda work: troubles.pop(0)
+    stage.work_off()
+    assert stage.seen == [(0, 0), (0, 1), (0, 2), (0, 0)]
+    assert (state.failures.halts(crawl), state.jobs.earliest(crawl) > 3000) == ([], True)
+
+
+def test_a_claim_that_is_sent_twice_takes_one_batch(state, monkeypatch):
+    crawl_with_jobs(state, 4)
+    run = state.database.run
+    monkeypatch.setattr(state.database, "run", lambda call: [run(call), run(call)][1])
+    assert positions(claim(state, most=2)) == [0, 1]
+    assert state.jobs.sweep("mine", [0])[0] == (2, 2)
+
+
+def test_after_an_unseen_death_a_batch_goes_singly_and_only_a_lone_page_is_blamed(state):
+    crawl = crawl_with_jobs(state, 3)
+    frozen = claim(state, seconds=0)
+    state.jobs.sweep("mine", [0])
+    assert [(job.position, job.crashes) for job in claim(state, seconds=0).jobs] == [(0, 0)]
+    state.jobs.sweep("mine", [0])
+    assert sorted((job.position, job.crashes) for _ in range(3) for job in claim(state).jobs) == [
+        (0, 1),
+        (1, 0),
+        (2, 0),
+    ]
+
+    state.jobs.settle(frozen, [Ending(0, "done", id=b"id", version=1, output="late")])
+    assert (state.jobs.outputs(crawl, "mine", 0), state.crawls.counts(crawl).jobs) == ({}, 3)
+
+
+def test_the_parent_knows_how_far_a_dead_child_was(state):
+    crawl_with_jobs(state, 4)
+    board, batch = Board(), claim(state)
+    if not (child := os.fork()):
+        progress = board.progress_of(0, "dead")
+        progress.begin(batch)
+        for index, step in enumerate([Step.FINISHED, Step.TO_BE_STORED, Step.RUNNING]):
+            progress.note(index, step)
+        os._exit(1)
+    os.waitpid(child, 0)
+    board.progress_of(0, "its successor").begin(batch)
+    assert [ending.action for ending in board.take_remains("dead")[1]] == ["done", "unbegun", "crashed", "unbegun"]
+    assert board.take_remains("dead") is None
+
+
+def test_an_older_version_does_not_replace_a_newer_ones_output(state):
+    crawl = crawl_with_jobs(state, 4)
+    batch = claim(state)
+    endings = [(b"a", 2, "new"), (b"a", 1, "old"), (b"b", 2, ""), (b"b", 1, "old")]
+    state.jobs.settle(batch, [Ending(n, "done", id=e[0], version=e[1], output=e[2]) for n, e in enumerate(endings)])
+    assert state.jobs.outputs(crawl, "mine", 0) == {b"a": "new"}
+
+
+def test_a_paused_crawls_jobs_wait_for_its_resumption(state):
+    crawl = crawl_with_jobs(state, 2)
+    state.crawls.set_flags(crawl, {"paused": 1})
+    assert (claim(state), state.fleet.measure().demand.get("mine")) == (None, None)
+    state.crawls.set_flags(crawl, {"paused": ""})
+    assert (state.fleet.measure().demand["mine"], positions(claim(state))) == (2, [0, 1])
+
+
+def test_a_job_can_be_skipped_before_the_process_that_it_halted_has_put_it_back(state):
+    crawl = crawl_with_jobs(state, 1)
+    batch = claim(state)
+    state.jobs.edit(crawl, "mine", "shop.test", 0, "remove")
+    state.jobs.settle(batch, [Ending(0, "later")])
+    assert (claim(state), state.crawls.counts(crawl).jobs) == (None, 0)
+
+
+def test_the_jobs_claims_and_wakeups_of_format_1_go_on(state):
+    crawl, redis, prefix = state.crawls.open("old", {}).id, state.database.redis, state.database.prefixes[0]
+    redis.sadd(f"{prefix}job_queues", f"{crawl}:mine")
+    redis.zadd(f"{prefix}jobs:{crawl}:mine", {"0": 1})
+    redis.hset(f"{prefix}job_retries:{crawl}:mine", "0", encode(RetryState("mine", 2, 1.0, 3.0)))
+    redis.zadd(f"{prefix}claims", {f"{crawl}:mine:1": 1})
+    redis.hset(f"{prefix}claim_tokens", f"{crawl}:mine:1", "a-task-id")
+    redis.zadd(f"{prefix}nudges:mine", {"7": 2**50})
+
+    assert [state.jobs.accept_wakeup("mine", 0, 7) for _ in range(2)] == [True, False]
+    assert state.jobs.sweep("mine", [0])[0] == (2, 0)
+    (waited,), (claimed,) = claim(state).jobs, claim(state).jobs
+    assert (waited.attempts.failures, claimed.position, claimed.crashes) == (2, 1, 1)
+
+
+def test_sweeping_and_claiming_cost_the_same_with_many_crawls(state):
+    redis = state.database.redis
+
+    def commands_with(crawls):
+        for number in crawls:
+            crawl = crawl_with_jobs(state, 1, name=f"crawl{number}")
+            if number % 2:
+                state.crawls.set_flags(crawl, {"paused": 1})
+        redis.config_resetstat()
+        state.jobs.sweep("mine", [0])
+        state.jobs.settle(claim(state), [Ending(0, "done")])
+        return sum(stats["calls"] for name, stats in redis.info("commandstats").items() if "eval" not in name)
+
+    few = commands_with(range(20))
+    assert commands_with(range(20, 500)) <= few
