@@ -1,79 +1,85 @@
-"""A fetch worker's service: sweeps for hosts that are due, and does the chores around its turns."""
+"""A fetch worker's service: its turns, and the chores that go on beside them."""
 
 import logging
 import time
-import uuid
-from collections import Counter
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Any
 
 import gevent
-from gevent.event import Event
 
 from hostwise._errors import StorageError
+from hostwise._frontier import oversized
 from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._settings.secrets import Scrubber
-from hostwise._state.leases import Change
 from hostwise._state.repair import Repair
 from hostwise._state.state import State
 from hostwise._state.wakeups import Wakeup
+from hostwise._tasks.joining import users_app
 from hostwise._tasks.membership import ANNOUNCE_EVERY, Membership
-from hostwise._tasks.messages import FETCH_TASK
 from hostwise._tasks.sending import Sender
 from hostwise._tasks.shared_trips import SharedTripsDatabase
+from hostwise._tasks.sweeper import SWEEP_EVERY, Sweeper
 from hostwise._tasks.turn_runner import TurnRunner
+from hostwise._tickets.courier import Courier
+from hostwise._tickets.dispatcher import Dispatcher
 from hostwise._turn.redis_retry import RedisRetry
 from hostwise._warc.writer import repair_abandoned
 from hostwise_backoff._inner import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")
 
-_SWEEP_EVERY = 0.25
-_BETWEEN_BUSY_SWEEPS, _FEW = 0.02, 8
-_MOST_PATIENCE = 60.0
 _LOOKUP_THREADS = 64
 
 
 class FetchService:
     def __init__(self, worker: Any, settings: Settings, queues: list[str]) -> None:
-        self.wanted_slots = 0.0
         self.serves_named_queues = not set(queues) <= set(settings.queues_of("fetch"))
-        self._worker, self._settings, self._per_host = worker, settings, PerHost(settings)
-        self._state, self._retry = State(settings, SharedTripsDatabase), RedisRetry(settings.turn.lease)
-        self._membership = Membership(self._state, settings, ["fetch"], queues)
+        self._worker, self._settings, self._scrub = worker, settings, Scrubber(settings)
+        self._state = state = State(settings, SharedTripsDatabase)
+        self._retry, per_host = RedisRetry(settings.turn.lease), PerHost(settings)
+        self._membership = Membership(state, settings, ["fetch"], queues)
+        self._sweeper = Sweeper(worker, state, settings, per_host, self._membership)
         self._runner = TurnRunner(
-            self._state,
+            state,
             settings,
-            self._per_host,
+            per_host,
             self._retry,
+            self._sweeper,
             slots=worker.max_concurrency or worker.concurrency,
-            on_due=self._sweep_soon,
-            on_commit=self._note_commit,
+            on_jobs=lambda stages, partition, pages: None,
         )
-        self._scrub, self._sender = Scrubber(settings), Sender(worker.app)
+        app = users_app(settings) or worker.app
+        self._courier, self._dispatcher = (
+            Courier(state, settings),
+            Dispatcher(state, settings, app, Sender(app).producer),
+        )
         self._chores: list[gevent.Greenlet[..., None]] = []
-        self._prompted, self._prompt = set[int](), Event()
-        self._next_full_sweep = 0.0
-        self._needs_hastening = True
-        self._lateness = 0.0
+
+    @property
+    def wanted_slots(self) -> float:
+        return self._sweeper.wanted_slots
 
     def start(self) -> None:
         gevent.get_hub().threadpool.maxsize = _LOOKUP_THREADS
-        self._state.roots.register(self._state.roots.own)
-        self._state.jobs.register_handlers(self._settings.handlers)
-        chores = [
+        state, runner = self._state, self._runner
+        state.roots.register(state.roots.own)
+        state.jobs.register_handlers(self._settings.handlers)
+        chores: list[tuple[Callable[[], object], float]] = [
             (self._sweep, 0.0),
-            (self._runner.renew_leases, min(self._settings.turn.lease / 4, 2.0)),
-            (self._runner.read_rules, _SWEEP_EVERY),
-            (self._hear_clients, 0.0),
-            (Repair(self._state.database).work, 1.0),
+            (self._sweeper.hear_clients, 0.0),
+            (self._courier.work, 0.0),
+            (self._dispatcher.work, 0.0),
+            (runner.renew_leases, min(self._settings.turn.lease / 4, 2.0)),
+            (runner.read_rules, SWEEP_EVERY),
+            (runner.tend_waiting_room, SWEEP_EVERY),
+            (runner.flush_records, 1.0),
             (self._announce, ANNOUNCE_EVERY),
+            (Repair(state.database).work, 1.0),
             (self._expire_closed_crawls, 1.0),
-            (self._runner.flush_records, 1.0),
+            (lambda: oversized.catch_up(state, self._settings), 5.0),
             (self._archive_results, 10.0),
-            (lambda: repair_abandoned(self._state.roots.own), 30.0),
+            (lambda: repair_abandoned(state.roots.own), 30.0),
         ]
         self._chores = [gevent.spawn(self._repeat, chore, pause) for chore, pause in chores]
 
@@ -90,23 +96,22 @@ class FetchService:
             self._runner.close()
             self._membership.leave()
             self._state.wakeups.hasten_resends()
-        except (StorageError, *REDIS_ERRORS) as error:
+            self._courier.deliver()  # so that a local crawl's last callbacks leave with it
+            self._dispatcher.send_some()
+        except Exception as error:
             log.warning("while stopping: %s", error)
 
     def fetch(self, host: str, generation: int, due: float) -> str:
-        self._lateness = max(self._lateness, self._state.now() - due)
+        self._sweeper.note_arrival(due)
         try:
             return self._runner.run(Wakeup(self._state.database.partition_of(host), host, generation, due, False))
         except REDIS_ERRORS as error:
-            self._needs_hastening = True
+            self._sweeper.note_outage()
             return f"Redis failed: {self._scrub(str(error))}"
 
     def clock_error(self) -> float:
         """The seconds by which this machine's clock is ahead of Redis's."""
         return time.time() - self._state.now()
-
-    def _note_commit(self, host: str, changes: list[Change]) -> None:
-        pass
 
     def _repeat(self, chore: Callable[[], object], pause: float) -> None:
         last_problem = None
@@ -115,74 +120,19 @@ class FetchService:
                 chore()
                 last_problem = None
             except Exception as error:
-                if not isinstance(error, StorageError):  # then it is Redis or the broker, and wake-ups may be lost
-                    self._needs_hastening = True
+                if not isinstance(error, StorageError):
+                    self._sweeper.note_outage()
                     self._retry.note_outage()
                 if (problem := f"{type(error).__name__}: {error}") != last_problem:
                     log.warning("%s (trying again)", last_problem := problem)
                 time.sleep(0.5)
             time.sleep(pause)
 
-    def _sweep_soon(self, partitions: set[int]) -> None:
-        self._prompted |= partitions
-        self._prompt.set()
-
-    def _hear_clients(self) -> None:
-        if partitions := self._state.sweep_bell.wait(5.0):
-            self._sweep_soon(partitions)
-
     def _sweep(self) -> None:
-        self._prompt.wait(max(0.0, self._next_full_sweep - time.monotonic()))
-        self._prompt.clear()
-        partitions, self._prompted = sorted(self._prompted), set()
         if self._runner.is_stopping:
-            time.sleep(_SWEEP_EVERY)
-            return
-        if is_full := time.monotonic() >= self._next_full_sweep:
-            partitions, self._next_full_sweep = list(range(self._settings.partitions)), time.monotonic() + _SWEEP_EVERY
-            self._lateness *= 0.9
-        if self._needs_hastening:
-            self._needs_hastening = False
-            self._state.wakeups.hasten_resends()
-
-        has_no_slot = self._runner.running >= self._worker.pool.num_processes
-        patience = _MOST_PATIENCE if has_no_slot else min(2 * self._lateness, _MOST_PATIENCE)
-        wakeups, demands = self._state.wakeups.sweep(
-            partitions, patience=patience, spread=self._settings.turn.lease / 3
-        )
-        if is_full:
-            by_queue: Counter[str] = Counter()
-            for partition, demand in demands.items():
-                by_queue[self._settings.queue_of("fetch", partition)] += demand
-            self.wanted_slots = self._membership.share_of(by_queue)
-        if wakeups := wakeups + self._runner.wakeups_to_send():
-            with self._sender.batch() as producer:
-                for wakeup in sorted(wakeups, key=lambda wakeup: wakeup.due):
-                    self._send(wakeup, producer)
-        if is_full:
-            self._membership.note_sweep()
-        # Under load, waiting lets more hosts share the next sweep. On an idle fleet, someone may be waiting.
-        time.sleep(_BETWEEN_BUSY_SWEEPS if len(wakeups) + self._runner.running > _FEW else 0)
-
-    def _send(self, wakeup: Wakeup, producer: Any) -> None:
-        """`send_task` would cost twice as much, on routing and a result that these messages do not have."""
-        if own_queue := self._per_host(wakeup.host).queue:
-            self._state.wakeups.leave_uncapped(wakeup)
-        amqp = self._worker.app.amqp
-        message = amqp.as_task_v2(
-            str(uuid.uuid4()),
-            FETCH_TASK,
-            (wakeup.host, wakeup.generation, wakeup.due),
-            eta=datetime.fromtimestamp(wakeup.due, UTC) if wakeup.is_ahead else None,
-            argsrepr=wakeup.host,
-            kwargsrepr="{}",
-            origin=self._worker.hostname,
-            ignore_result=True,
-        )
-        queue = own_queue or self._settings.queue_of("fetch", wakeup.partition)
-        # A Redis list needs no declaring, and kombu takes as long to find that out as to send.
-        declare: list[Any] | None = [] if producer.connection.transport.driver_type == "redis" else None
-        amqp.send_task_message(producer, FETCH_TASK, message, queue=queue, declare=declare)
+            time.sleep(SWEEP_EVERY)
+        else:
+            self._sweeper.sweep(self._runner.running)
 
     def _announce(self) -> None:
         self._membership.announce(self._worker.pool.num_processes)

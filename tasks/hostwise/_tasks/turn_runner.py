@@ -2,24 +2,27 @@
 
 import logging
 import time
-from collections.abc import Callable
+
+import gevent
 
 from hostwise._settings.model import SOFTWARE, Settings
 from hostwise._settings.per_host import PerHost
-from hostwise._state.leases import Change, Lease
+from hostwise._state.leases import Lease
 from hostwise._state.state import State
 from hostwise._state.wakeups import Wakeup
 from hostwise._tasks.suspects import Suspects
+from hostwise._tasks.sweeper import SWEEP_EVERY, Sweeper
 from hostwise._tasks.waiting_room import WaitingRoom
-from hostwise._turn.factory import TurnFactory
+from hostwise._turn.factory import OnJobs, TurnFactory
 from hostwise._turn.redis_retry import RedisRetry
 from hostwise._turn.store import WarcStore
 from hostwise._turn.turn import Turn
 from hostwise._warc.writer import open_warc_writer
+from hostwise_backoff._inner import RuleSet
 
 log = logging.getLogger("hostwise")
 
-_LONG_SILENCE = 1.0
+_OVERDUE = 0.1
 # Flower shows a task's result up to 1,024 characters, and each host's part must be in it.
 _LONGEST_REPORT = 600
 
@@ -31,15 +34,16 @@ class TurnRunner:
         settings: Settings,
         per_host: PerHost,
         retry: RedisRetry,
+        sweeper: Sweeper,
         *,
         slots: int,
-        on_due: Callable[[set[int]], None],
-        on_commit: Callable[[str, list[Change]], None],
+        on_jobs: OnJobs,
     ) -> None:
         self.is_stopping = False
         self.rules = state.rules.read()
         self.running = 0  # counted from before a lease is asked for, so that stopping cannot leave one behind
-        self._state, self._settings, self._per_host, self._on_due = state, settings, per_host, on_due
+        self._state, self._settings, self._sweeper = state, settings, sweeper
+        self._lease_time, self._has_named_queues = settings.turn.lease, bool(settings.named_queues())
         self._store = WarcStore(
             open_warc_writer(state.roots.own, rotate_bytes=settings.storage.rotate, software=SOFTWARE)
         )
@@ -51,30 +55,37 @@ class TurnRunner:
             self._store,
             retry,
             self,
-            on_due=on_due,
+            on_due=sweeper.sweep_soon,
             on_answer=self._room.answered,
-            on_commit=on_commit,
+            on_jobs=on_jobs,
         )
         self._turns: set[Turn] = set()
 
     def run(self, wakeup: Wakeup) -> str:
-        """Take the host's turn. While others are overdue, go on to them, which spares each a message."""
+        """Take the host's turn, and return what was done, in words."""
         if self.is_stopping:
             return "worker stopping"
+        if self._room.holds(wakeup):
+            return "waiting: the free slots are kept for hosts that answer"
         self.running += 1
         try:
-            report = self._run_one(wakeup)
-            while len(report) < _LONGEST_REPORT and not self.is_stopping and (following := self._following(wakeup)):
-                report += f" | {following.host}: {self._run_one(following)}"
+            is_late, ends_at = self._state.now() - wakeup.due > _OVERDUE, time.monotonic() + self._settings.turn.slice
+            report = self._answer(wakeup)
+            # While hosts are overdue, going on to the next spares it a message, which costs as much as its pages.
+            while len(report) < _LONGEST_REPORT and time.monotonic() < ends_at and not self.is_stopping:
+                if (following := self._next_turn(wakeup.partition if is_late else None)) is None:
+                    break
+                report += f" | {following}"
             return report
         finally:
             self.running -= 1
 
-    def wakeups_to_send(self) -> list[Wakeup]:
-        """Those in the waiting room that may start now."""
-        for wakeup in self._room.held_since(time.monotonic() - _LONG_SILENCE):
-            self._state.wakeups.leave_uncapped(wakeup)  # or silent hosts would use up their partitions' wake-ups
-        return self._room.let_out()
+    def tend_waiting_room(self) -> None:
+        self._sweeper.send_soon(self._room.let_out())
+        # Or silent hosts would use up their partitions' allowance of wake-ups.
+        gevent.joinall(
+            [gevent.spawn(self._state.wakeups.leave_uncapped, held) for held in self._room.held_for(SWEEP_EVERY)]
+        )
 
     def renew_leases(self) -> None:
         renewals = [(turn, turn.renewals()) for turn in self._turns]
@@ -100,19 +111,27 @@ class TurnRunner:
         self._store.close()
         self.publish()
 
-    def _run_one(self, wakeup: Wakeup) -> str:
-        if not self._room.admit(wakeup, began := time.monotonic()):
-            return "waiting: the slots that are free are kept for hosts that answer"
-        try:
-            return self._take_turn(wakeup)
-        finally:
-            self._room.turn_ended(wakeup.host, was_kept_waiting=time.monotonic() - began > _LONG_SILENCE)
+    def _next_turn(self, overdue_partition: int | None) -> str | None:
+        for wakeup in self._room.let_out(most=1):
+            return f"{wakeup.host}: {self._answer(wakeup)}"
+        # A host with a queue of its own must go there, and Redis does not know which those are.
+        if overdue_partition is None or self._has_named_queues or not self._room.has_room:
+            return None
+        rules, lease = self.rules, Lease.take_next_due(self._state.database, overdue_partition, self._lease_time)
+        if lease is None:
+            return None
+        with self._room.turn(lease.host):
+            return f"{lease.host}: {self._take_turn(lease, rules)}"
 
-    def _take_turn(self, wakeup: Wakeup) -> str:
-        rules = self.rules
-        lease = Lease.acquire(self._state.database, wakeup.host, wakeup.generation, self._settings.turn.lease)
-        if isinstance(lease, str):
-            return lease
+    def _answer(self, wakeup: Wakeup) -> str:
+        with self._room.turn(wakeup.host):
+            rules, lease = (
+                self.rules,
+                Lease.acquire(self._state.database, wakeup.host, wakeup.generation, self._lease_time),
+            )
+            return lease if isinstance(lease, str) else self._take_turn(lease, rules)
+
+    def _take_turn(self, lease: Lease, rules: RuleSet) -> str:
         if not self._suspects.admit(lease):
             return "waiting while another URL is tried that may have killed a worker"
         self._turns.add(turn := self._factory.new(lease, rules))
@@ -122,15 +141,12 @@ class TurnRunner:
             self._turns.discard(turn)
             self._suspects.turn_ended(lease.host)
             if turn.needs_wakeup:
-                self._on_due({wakeup.partition})
+                self._sweeper.sweep_soon({self._state.database.partition_of(lease.host)})
             if turn.group:
-                self._on_due({turn.group.partition})  # its sweep calls the next host in line
+                self._sweeper.sweep_soon({turn.group.partition})  # which calls the next host in line
             if turn.has_lost_lease:
                 log.warning("the lease on %s was lost, so its last pages are fetched again", lease.host)
                 self._state.fleet.count({"leases_lost": 1})
-
-    def _following(self, finished: Wakeup) -> Wakeup | None:
-        return next(iter(self._room.let_out(most=1)), None)
 
     def _has_answered_fleet(self, host: str) -> bool:
         pace = self._state.gates.read(host).pace

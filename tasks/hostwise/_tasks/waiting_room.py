@@ -6,11 +6,14 @@ no harm: the sweep sends them again.
 """
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
 
 from hostwise._state.wakeups import Wakeup
 
 _SHARE_RESERVED = 0.2
+_LONG_SILENCE = 1.0
 _MOST_WAITING = _MOST_REMEMBERED = 50_000
 
 
@@ -24,36 +27,45 @@ class WaitingRoom:
         self._newcomers: list[tuple[float, Wakeup]] = []
         self._waiting: OrderedDict[str, Wakeup] = OrderedDict()
 
-    def admit(self, wakeup: Wakeup, now: float) -> bool:
-        """Return whether the turn may start. If so, call `turn_ended` after it."""
-        host = wakeup.host
-        if len(self._unanswered) >= self._most_unanswered and not self._is_proven(host):
-            if len(self._waiting) < _MOST_WAITING:
-                self._waiting[host] = wakeup
-                self._newcomers.append((now, wakeup))
+    @property
+    def has_room(self) -> bool:
+        return len(self._unanswered) < self._most_unanswered
+
+    def holds(self, wakeup: Wakeup) -> bool:
+        """Keep the wake-up if its turn may not start yet."""
+        if self.has_room or self._is_proven(wakeup.host):
             return False
+        if len(self._waiting) < _MOST_WAITING:
+            self._waiting[wakeup.host] = wakeup
+            self._newcomers.append((monotonic(), wakeup))
+        return True
+
+    @contextmanager
+    def turn(self, host: str) -> Iterator[None]:
+        began = monotonic()
         self._waiting.pop(host, None)
         self._unanswered.add(host)
-        return True
+        try:
+            yield
+        finally:
+            if host in self._unanswered:
+                self._unanswered.remove(host)
+                if monotonic() - began > _LONG_SILENCE:
+                    self._remember(host, False)
 
     def answered(self, host: str) -> None:
         if host in self._unanswered:
             self._unanswered.remove(host)
             self._remember(host, True)
 
-    def turn_ended(self, host: str, *, was_kept_waiting: bool) -> None:
-        if host in self._unanswered:
-            self._unanswered.remove(host)
-            if was_kept_waiting:
-                self._remember(host, False)
-
     def let_out(self, most: int = _MOST_WAITING) -> list[Wakeup]:
         """The wake-ups for which there is room now, oldest first."""
         room = min(self._most_unanswered - len(self._unanswered), len(self._waiting), most)
         return [self._waiting.popitem(last=False)[1] for _ in range(room)]
 
-    def held_since(self, moment: float) -> list[Wakeup]:
-        """Those that came before `moment` and still wait. Each is returned once."""
+    def held_for(self, seconds: float) -> list[Wakeup]:
+        """Those that have waited so long. Each is returned once."""
+        moment = monotonic() - seconds
         held = [wakeup for came, wakeup in self._newcomers if came <= moment and wakeup.host in self._waiting]
         self._newcomers = [pair for pair in self._newcomers if pair[0] > moment]
         return held

@@ -40,6 +40,8 @@ from hostwise._turn.turn import Turn
 from hostwise._turn.visit import Visitor
 from hostwise_backoff._inner import RuleSet
 
+OnJobs = Callable[[list[str], int, int], None]  # told the stages, the partition and the number of pages
+
 
 class TurnFactory:
     def __init__(
@@ -53,12 +55,12 @@ class TurnFactory:
         *,
         on_due: Callable[[set[int]], None],
         on_answer: Callable[[str], None],
-        on_commit: Callable[[str, list[Change]], None],
+        on_jobs: OnJobs,
     ) -> None:
-        """`on_due` is told the partitions in which a host needs a wake-up. The other two are told the host."""
+        """`on_due` is told the partitions in which a host needs a wake-up. `on_answer` is told a host."""
         self._state, self._settings, self._per_host = state, settings, per_host
         self._store, self._retry, self._worker = store, retry, worker
-        self._on_answer, self._on_commit = on_answer, on_commit
+        self._on_answer, self._on_jobs = on_answer, on_jobs
         self._scrub, self._admission = Scrubber(settings), Admission(state, settings, on_due)
         self._policies = {stage: StagePolicy(stage, settings.policy_of(stage)) for stage in TURN_STAGES}
         self._traffic, self._trouble = Traffic(state.fleet, state.meters), OwnTrouble(state.trouble)
@@ -157,7 +159,9 @@ class TurnFactory:
         for change in changes:
             if change.outcome:
                 self._traffic.note_page(change.queued.crawl_id, now)
-        self._on_commit(host, changes)
+        pages = [change.queued for change in changes if change.outcome == "fetched"]
+        if pages and (stages := self._stages_of(pages[-1])):
+            self._on_jobs(stages.split(","), self._state.database.partition_of(host), len(pages))
 
     def _stages_of(self, queued: Queued) -> str:
         """A chosen handler that this worker's settings lack still gets its pages, so that none is lost in silence."""

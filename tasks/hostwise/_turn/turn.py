@@ -203,10 +203,12 @@ class Turn:
         return None
 
     def _look_ahead(self) -> None:
-        """Take the next URL, and leave the pages in hand uncommitted."""
+        """Take the next URL and leave the pages in hand uncommitted, unless someone now waits for one of them."""
         with self._committing:
             wanted = len(self._visited) + len(self._in_flight) + 1
-            self._refill(self._retry(partial(self._lease.commit, [], self._stages_of, then_peek=wanted)))
+            ahead = self._retry(partial(self._lease.commit, [], self._stages_of, then_peek=wanted))
+            is_awaited = any(queued.is_awaited and queued.id in self._visited for queued in ahead)
+            self._refill([] if is_awaited else ahead)
 
     def _commit(self, *, refill: bool) -> None:
         with self._committing:
