@@ -83,8 +83,8 @@ def test_typed_cells_become_json(read):
     assert read(parquet([row])) == [(A, {"n": 7, "day": "2030-01-31", "tags": ["x"]})]
 
 
-def test_sheets_that_are_not_read_are_mentioned(read, caplog):
-    assert read(workbook([[A]], [[B]])) == [A]
+def test_the_first_sheet_with_urls_is_read_and_others_are_mentioned(read, caplog):
+    assert read(workbook([["Read me"]], [[A]], [[B]])) == [A]
     assert "has 2 sheets" in caplog.text
 
 

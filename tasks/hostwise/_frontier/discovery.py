@@ -120,9 +120,9 @@ class Discovery:
 
     def _is_page_after_all(self, entry: Entry, exchange: Exchange, crawl: CrawlRules) -> bool:
         """A missing image or sitemap often redirects to a page. Links to that page will be duplicates now."""
-        is_html = entry.depth < crawl.options.depth and _HTML_DOCUMENT.search(
-            start_of(exchange.chunks(), 1024), 0, 1024
-        )
+        if entry.depth >= crawl.options.depth:
+            return False
+        is_html = _HTML_DOCUMENT.search(start_of(exchange.chunks(), 1024), 0, 1024)
         return bool(is_html) and self._admission.is_inside(crawl, entry.url)
 
     def _to_follow(self, page: Entry, urls: list[str], crawl: CrawlRules) -> list[Entry]:

@@ -4,27 +4,33 @@ import logging
 import warnings
 from collections.abc import Iterator
 from datetime import datetime, time
+from itertools import islice
 from typing import IO, Any
 
 import msgspec
 
 from hostwise._errors import UsageError
+from hostwise._lists.columns import looks_like_url
 from hostwise._lists.rows import Row, row_of
 
 log = logging.getLogger("hostwise")
 
+_ROWS_SEARCHED = 200
+
 
 def workbook_rows(file: IO[bytes], name: str) -> Iterator[Row]:
-    """The rows of the first visible sheet that has any, with cells as a CSV file would have them."""
+    """The rows of the first visible sheet that has URLs, with cells as a CSV file would have them."""
     import openpyxl
 
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-        sheets = [sheet for sheet in visible if next(_rows_of(sheet), None)]
+        visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        sheets = [sheet for sheet in visible if _has_urls(sheet)] or visible[:1]
         if len(sheets) > 1:
-            log.warning("%s has %d sheets, and only the first, %r, is read", name, len(sheets), sheets[0].title)
+            log.warning(
+                "%s has %d sheets with URLs, and only the first, %r, is read", name, len(sheets), sheets[0].title
+            )
         if sheets:
             yield from _rows_of(sheets[0])
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
@@ -43,6 +49,10 @@ def parquet_objects(file: IO[bytes]) -> Iterator[dict[str, Any]]:
                 yield {key: value for key, value in row.items() if value is not None}
     except (pyarrow.ArrowException, ValueError) as error:
         raise UsageError(f"this Parquet file cannot be read: {error}") from error
+
+
+def _has_urls(sheet: Any) -> bool:
+    return any(looks_like_url(cell) for row in islice(_rows_of(sheet), _ROWS_SEARCHED) for cell in row.cells)
 
 
 def _rows_of(sheet: Any) -> Iterator[Row]:

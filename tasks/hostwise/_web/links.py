@@ -107,7 +107,7 @@ def extract_links(
 
     `headers` has lower-case names, and each X-Robots-Tag on a line of its own.
     """
-    page, content_type, encoding = _Page(token.lower()), headers.get("content-type"), "utf-8"
+    page, content_type, encoding = _Document(token.lower()), headers.get("content-type"), "utf-8"
     page.nofollow = _header_says_nofollow(headers.get("x-robots-tag", ""), page.token)
     for target, rel in _header_links(url, headers):
         if _leads_to_page(rel):
@@ -217,7 +217,7 @@ class _References:
         return list(urls)
 
 
-class _Page:
+class _Document:
     """What the tags of one document say."""
 
     def __init__(self, token: str) -> None:
