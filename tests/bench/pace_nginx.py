@@ -1,6 +1,6 @@
 """nginx's own `limit_req`, which the crawler is not told. Every figure comes from nginx's log.
 
-It takes about 15 minutes, nearly all of them asleep. `python -m tests.bench.pace_nginx 10` runs only the faster scale.
+It takes about 16 minutes, nearly all of them asleep. `python -m tests.bench.pace_nginx 10` runs only the faster scale.
 """
 
 import sys
@@ -74,7 +74,7 @@ def _crawl(plan, speedup):
         flags = [f"--set={name}={seconds / speedup:g}s" for name, seconds in settings.items()]
         with running([NGINX, "-p", folder, "-c", "nginx.conf", "-e", "error.log"]):
             eventually(lambda: is_listening(port))
-            command = ["crawl", "urls.txt", "--allow-private", "--processes", 1, *flags, *plan.hostwise_flags]
+            command = ["crawl", "--from=urls.txt", "--allow-private", "--processes", 1, *flags, *plan.hostwise_flags]
             hostwise(*command, cwd=folder, timeout=3600)
         return [line.split() for line in (folder / "access.log").read_text().splitlines()]
 
