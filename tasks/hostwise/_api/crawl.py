@@ -1,6 +1,7 @@
 """A named crawl, as its users see it."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
@@ -52,7 +53,9 @@ class Crawl:
 
     def wait(self, timeout: DurationLike | None = None) -> Status:
         """Return when every URL has an outcome and the handlers are through. Raise `TimeoutError` or `StageHalted`."""
-        return self._crawl.wait(timeout)
+        status = self._crawl.wait(timeout)
+        self._warn_if_empty()
+        return status
 
     def status(self) -> Status:
         """How far the crawl has come, and what holds it up."""
@@ -123,6 +126,7 @@ class Crawl:
 
     def refresh(self) -> int:
         """Queue the crawl's URLs again, with validators, or go on with a refresh cut short. Return how many."""
+        self._warn_if_empty()
         return self._crawl.runs.refresh()
 
     def failures(self, *, stage: str | None = None) -> Iterator[Failure]:
@@ -136,3 +140,7 @@ class Crawl:
     def compact(self) -> int:
         """Move the finished results from Redis to files beside the WARC files. Return how many."""
         return self._crawl.compact()
+
+    def _warn_if_empty(self) -> None:
+        if warning := self._crawl.warning_if_empty():
+            warnings.warn(warning, stacklevel=3)

@@ -18,9 +18,11 @@ from hostwise._service.arguments import DurationLike, ManyNamed
 from hostwise._service.hosts import BLOCK_REASON
 from hostwise._service.marks import QUARANTINE_REASON
 from hostwise._service.service import DEFAULT_CRAWL, LOCAL_GRACE, Service
+from hostwise._service.workers_settings import warning_about
 from hostwise._settings.crawl_options import GivenOptions
 from hostwise._settings.sources import load_settings
 from hostwise._state.state import State
+from hostwise_backoff._inner import HostRule
 
 if TYPE_CHECKING:
     from hostwise._doctor.checks import Finding
@@ -39,9 +41,12 @@ class Crawler:
     def __init__(self, redis: str | None = None, *, config: Path | None = None, **settings: Any) -> None:
         """Connect to a fleet's Redis or, without one, to the embedded state that `out` names.
 
-        Keyword arguments are settings, as in hostwise.toml.
+        Keyword arguments are settings, as in hostwise.toml. The workers go by their own: giving one of theirs here
+        changes nothing, and warns.
         """
         loaded = load_settings(config, settings | ({"redis": redis} if redis else {}))
+        if warning := warning_about(settings):
+            warnings.warn(warning, stacklevel=2)
         self._service = Service(Deployment(loaded, create=False))
 
     @classmethod
@@ -56,7 +61,7 @@ class Crawler:
         for warning in preflight(loaded):
             warnings.warn(warning, stacklevel=2)
         crawler: Self = cls.__new__(cls)
-        crawler._service = Service(deployment := Deployment(loaded, create=True))
+        crawler._service = Service(deployment := Deployment(loaded, create=True), starts_workers=processes > 0)
         try:
             programs = worker_programs(loaded, processes=processes, events=False)
             deployment.supervise(programs, logs_to_file=True, grace=LOCAL_GRACE)
@@ -120,8 +125,35 @@ class Crawler:
         return self._service.hosts.block(host, duration, reason)
 
     def unblock(self, host: str) -> Host:
-        """End a host's block, and forgive its level."""
+        """End a host's block, forgive its level, and forget the pace that the incident taught."""
         return self._service.hosts.unblock(host)
+
+    def set_host(
+        self,
+        pattern: str,
+        *,
+        delay: DurationLike | None = None,
+        connections: int | None = None,
+        forget_pace: bool = False,
+        clear: bool = False,
+    ) -> HostRule:
+        """Change how the running fleet treats a host, or a glob such as `*.example.org`. Return the pattern's rule.
+
+        A rule wins over the workers' settings, outlives restarts, and binds `SharedHosts` too. What is not given stays.
+
+        Args:
+            pattern: A host name or a glob.
+            delay: The least time between the starts of requests.
+            connections: The most requests at once.
+            forget_pace: Forget the pace that was learned.
+            clear: First drop what was set for this pattern before.
+        """
+        hosts = self._service.hosts
+        return hosts.set(pattern, delay=delay, connections=connections, forget_pace=forget_pace, clear=clear)
+
+    def host_rules(self) -> list[HostRule]:
+        """What `set_host` has set: a `pattern`, a `delay` and `connections` for each. None is not set."""
+        return self._service.hosts.rules()
 
     def dead(self, host: str | None = None) -> Iterator[MarkedUrl]:
         """The requests that are marked dead, which no crawl sends again."""

@@ -12,7 +12,7 @@ import typer
 from typer import Option
 
 from hostwise._cli.flags import AsJson, Common, Options, Seeds, command
-from hostwise._cli.output import counted, receipt_line, rejection_lines, report, tell
+from hostwise._cli.output import receipt_line, rejection_lines, report, state_line, tell
 from hostwise._cli.running import run_to_end
 from hostwise._errors import UsageError
 from hostwise._model.reports import receipt_fields
@@ -22,6 +22,7 @@ from hostwise._runtime.supervisor import Program
 from hostwise._runtime.workers import preflight, worker_programs
 from hostwise._service.arguments import checked_options, seconds_of
 from hostwise._service.service import DEFAULT_CRAWL, LOCAL_GRACE, Service
+from hostwise._service.wording import counted
 from hostwise._settings.model import Settings
 
 commands = typer.Typer()
@@ -49,19 +50,25 @@ def crawl(seeds: Seeds, run: Run, options: Options, common: Common) -> None:
     given = checked_options(name, {"recheck": run.refresh} | options.given())
     entries = seeds.entries()
     _warn(settings)
+    if not run.processes:
+        common.warn_of_workers_settings()
     flower = _flower_program(settings) if run.flower else []
     if not seeds and settings.redis is None and not state_folder(settings.out).is_dir():
         raise UsageError("nothing to crawl: give URLs, --from FILE or --sitemap URL")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.ExitStack() as stack:
-        service = stack.enter_context(Service(deployment := Deployment(settings, create=True)))
+        service = stack.enter_context(
+            Service(deployment := Deployment(settings, create=True), starts_workers=run.processes > 0)
+        )
         if deployment.server:
             stack.enter_context(deployment.server.sole_crawl())
             _remember(deployment, common, run)
         if not seeds:
             name = service.existing(common.name).name
         current = service.open(name, given, renew=True)
+        if not seeds and (warning := current.warning_if_empty()):
+            tell(f"warning: {warning}")
         if run.refresh:
             tell(f"Refreshing {counted(current.runs.refresh(), 'URL')}.")
         current.runs.begin()
@@ -100,14 +107,15 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Go on after a pause, a halt or a cancellation. An embedded crawl that had stopped runs to its end."""
-    with common.service() as service:
+    with Service(Deployment(common.settings(), create=False)) as service:
         current, server = service.existing(common.name), service.deployment.server
         current.resume(skip=skip)
         status = current.status()
         has_stopped = server and not server.has_running_crawl() and not service.state.fleet.roll_call()[0]
         last_run = _recall(service.deployment, common) if has_stopped and not as_json else None
     if last_run is None:
-        report(as_json, status, f"Crawl {status.name} is {status.state}.")
+        common.warn_of_workers_settings()
+        report(as_json, status, f"{state_line(status)}.")
     else:
         crawl(Seeds(), last_run[1], Options(), dataclasses.replace(last_run[0], name=status.name))
 

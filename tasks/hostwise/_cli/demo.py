@@ -16,11 +16,12 @@ from typer import Option
 
 from hostwise._cli.crawling import Run, crawl
 from hostwise._cli.flags import Common, Options, Seeds, command
-from hostwise._cli.output import counted, say, tell
+from hostwise._cli.output import say, tell
 from hostwise._cli.running import Exit
 from hostwise._errors import UsageError
 from hostwise._runtime.embedded import state_folder
 from hostwise._service.service import Service
+from hostwise._service.wording import counted
 from hostwise._settings.units import describe_duration
 
 if TYPE_CHECKING:

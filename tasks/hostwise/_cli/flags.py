@@ -11,6 +11,7 @@ from typing import Annotated, Any, get_type_hints
 
 from typer import Argument, Option, Typer
 
+from hostwise._cli.output import tell
 from hostwise._errors import UsageError
 from hostwise._frontier.entries import check_priority, encode_meta, request_from_json, to_entries
 from hostwise._frontier.listed import listed_entries
@@ -20,6 +21,7 @@ from hostwise._model.request import Request
 from hostwise._runtime.deployment import Deployment
 from hostwise._service.crawl import CrawlService
 from hostwise._service.service import Service
+from hostwise._service.workers_settings import warning_about
 from hostwise._settings.model import Settings
 from hostwise._settings.sources import allow_imports, load_settings, parse_assignments
 
@@ -57,7 +59,14 @@ class Common:
         return load_settings(self.config, overrides)
 
     def service(self, *, create: bool = False) -> Service:
-        return Service(Deployment(self.settings(), create=create))
+        """For a command that starts no workers."""
+        settings = self.settings()
+        self.warn_of_workers_settings()
+        return Service(Deployment(settings, create=create))
+
+    def warn_of_workers_settings(self) -> None:
+        if warning := warning_about(parse_assignments(self.assignments or ())):
+            tell(f"warning: {warning}")
 
     @contextmanager
     def crawl(self) -> Iterator[CrawlService]:

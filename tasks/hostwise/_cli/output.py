@@ -11,7 +11,7 @@ from hostwise._export.rows import json_line
 from hostwise._model.receipt import Receipt
 from hostwise._model.records import Entry
 from hostwise._model.reports import Host, MarkedUrl, Status, public_id
-from hostwise._service.why import clock_time
+from hostwise._service.wording import clock_time, counted, states
 from hostwise._settings.units import describe_duration
 from hostwise._terminal import printable
 
@@ -66,8 +66,12 @@ def report_all(
         say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def state_line(status: Status) -> str:
+    return f"Crawl {status.name} is {' and '.join(states(status))}"
+
+
+def trouble_lines(status: Status) -> list[str]:
+    return [f"The workers have trouble of their own: {trouble}" for trouble in status.trouble]
 
 
 def outcomes_line(status: Status) -> str:

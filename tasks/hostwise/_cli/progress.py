@@ -5,10 +5,11 @@ import time
 from collections import deque
 from typing import Any, Self
 
-from hostwise._cli.output import outcomes_line, pause_line, tell
+from hostwise._cli.output import outcomes_line, pause_line, tell, trouble_lines
 from hostwise._model.records import Outcome
 from hostwise._model.reports import Status
 from hostwise._service.service import Service
+from hostwise._settings.units import describe_duration
 from hostwise._terminal import printable
 
 _PAUSES_SHOWN = 5
@@ -48,6 +49,7 @@ class Progress:
         headline = self._headline(status, now)
         paused, count = self._service.hosts.page(paused=True, limit=_PAUSES_SHOWN)
         more = [f"and {count - len(paused):,} more hosts are paused"] if count > len(paused) else []
+        more += trouble_lines(status)
         if self._live:
             from rich.text import Text
 
@@ -73,4 +75,5 @@ class Progress:
         handling = f", {status.handling:,} for handlers" if status.handling else ""
         paused = " | paused; `hostwise resume` goes on" if status.state == "paused" else ""
         counts = f"{status.done:,} done, {status.waiting:,} waiting{handling}"
-        return f"{counts} | {rate:,.1f} pages/s{paused}"
+        left = f", about {describe_duration(max(1, round(status.time_left)))} left" if status.time_left else ""
+        return f"{counts} | {rate:,.1f} pages/s{left}{paused}"

@@ -9,8 +9,19 @@ import typer
 from typer import Argument, Option
 
 from hostwise._cli.flags import AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
-from hostwise._cli.output import counted, halt_lines, outcomes_line, pause_line, report, report_all, say_text, tell
 from hostwise._export.service import Format
+from hostwise._cli.output import (
+    halt_lines,
+    outcomes_line,
+    pause_line,
+    report,
+    report_all,
+    say_text,
+    state_line,
+    tell,
+    trouble_lines,
+)
+from hostwise._service.wording import LIMITS, counted, observed, outlook
 from hostwise._settings.units import describe_duration
 
 commands = typer.Typer()
@@ -20,7 +31,7 @@ Limit = Annotated[int, Option(min=1, metavar="N", help="The most rows.")]
 
 @command(commands)
 def status(common: Common, as_json: AsJson = False) -> None:
-    """Show a crawl's progress, halted stages, paused hosts and the fleet."""
+    """Show a crawl's progress, rate and time left, halted stages, paused hosts and the fleet."""
     with common.service() as service:
         every = [crawl.status() for crawl in service.crawls()]
         shown = [service.existing(common.name).status()] if common.name else every
@@ -30,9 +41,10 @@ def status(common: Common, as_json: AsJson = False) -> None:
     lines = [] if shown else ["No crawl yet."]
     for one in shown:
         handling = f", {one.handling:,} for handlers" if one.handling else ""
-        lines += [f"Crawl {one.name} is {one.state}: {one.done:,} done, {one.waiting:,} waiting{handling}."]
-        lines += [f"  {line}" for line in (outcomes_line(one), *halt_lines(one))]
+        lines += [f"{state_line(one)}: {one.done:,} done, {one.waiting:,} waiting{handling}."]
+        lines += [f"  {line}" for line in (outlook(one), outcomes_line(one), *halt_lines(one)) if line]
         lines += [f"  {counted(one.failures, 'failure')} can be replayed"] if one.failures else []
+    lines += dict.fromkeys(line for one in shown for line in trouble_lines(one))
     lines += map(pause_line, paused)
     lines += [f"{paused_count - len(paused):,} more hosts are paused"] if paused_count > len(paused) else []
     lines += [f"{counted(len(workers), 'worker')}; {counted(measures.demand['fetch'], 'host')} due or being fetched."]
@@ -93,14 +105,23 @@ def hosts(
     limit: Limit = 100,
     as_json: AsJson = False,
 ) -> None:
-    """List hosts with their backlog, pace and pauses."""
+    """List hosts with their backlog, pace, observed rate and latency, and what limits each."""
     with common.service() as service:
         page, matches = service.hosts.page(search, paused=paused, limit=limit)
     report_all(
         as_json,
         page,
-        ("HOST", "BACKLOG", "PACE", "FROM", "PAUSED UNTIL", "WHY"),
-        lambda h: (h.host, h.backlog, describe_duration(h.pace), h.pace_source, h.paused_until, h.pause_reason),
+        ("HOST", "BACKLOG", "PACE", "FROM", "OBSERVED", "LIMITED BY", "PAUSED UNTIL", "WHY"),
+        lambda h: (
+            h.host,
+            h.backlog,
+            describe_duration(h.pace),
+            h.pace_source,
+            observed(h),
+            h.limited_by and LIMITS[h.limited_by],
+            h.paused_until,
+            h.pause_reason,
+        ),
     )
     if matches > len(page):
         tell(f"{len(page):,} of {matches:,} hosts; --limit shows more.")

@@ -4,14 +4,14 @@ import time
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 
-from hostwise._cli.output import counted, halt_lines, outcomes_line, say, tell
+from hostwise._cli.output import halt_lines, outcomes_line, say, tell
 from hostwise._cli.progress import Progress
 from hostwise._errors import StorageError
 from hostwise._model.reports import Status
 from hostwise._service.crawl import CrawlService
-from hostwise._service.removed_handlers import removed_handlers
 from hostwise._service.service import Service
-from hostwise._service.why import clock_time
+from hostwise._service.stages import removed_handlers
+from hostwise._service.wording import clock_time, counted
 from hostwise._settings.units import describe_duration
 from hostwise_backoff._inner import REDIS_ERRORS
 

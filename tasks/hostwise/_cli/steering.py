@@ -6,10 +6,11 @@ import typer
 from typer import Argument, Option
 
 from hostwise._cli.flags import AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
-from hostwise._cli.output import counted, pause_line, report, report_all, request_cell
+from hostwise._cli.output import pause_line, report, report_all, request_cell
 from hostwise._errors import UsageError
 from hostwise._service.hosts import BLOCK_REASON
 from hostwise._service.marks import QUARANTINE_REASON
+from hostwise._service.wording import counted, host_rule
 
 commands = typer.Typer()
 dead = typer.Typer(help="URLs that no crawl fetches again.", no_args_is_help=True)
@@ -38,10 +39,34 @@ def block(
 
 @command(commands)
 def unblock(host: HostName, common: Common, as_json: AsJson = False) -> None:
-    """End a host's block, and forgive its level."""
+    """End a host's block, and forget the level and the pace that the incident taught."""
     with common.service() as service:
         freed = service.hosts.unblock(host)
     report(as_json, freed, pause_line(freed) if freed.paused_until else f"{freed.host} may be fetched now")
+
+
+@command(commands, "set-host")
+def set_host(
+    common: Common,
+    pattern: Annotated[
+        str | None,
+        Argument(metavar="PATTERN", help="A host or a glob. Without one, list the rules.", show_default=False),
+    ] = None,
+    delay: Annotated[str | None, Option(metavar="T", help="The least time between requests.")] = None,
+    connections: Annotated[int | None, Option(metavar="N", help="The most requests at once.")] = None,
+    forget_pace: Annotated[bool, Option("--forget-pace", help="Forget the pace that was learned.")] = False,
+    clear: Annotated[bool, Option("--clear", help="Drop what was set for this pattern before.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Change a host's delay and connections on the running fleet."""
+    if pattern is None and (delay is not None or connections is not None or forget_pace or clear):
+        raise UsageError("say which host, or a pattern such as '*.example.org'")
+    with common.service(create=pattern is not None) as service:
+        if pattern is None:
+            report_all(as_json, service.hosts.rules(), ("PATTERN", "SET"), lambda r: (r.pattern, host_rule(r)))
+            return
+        rule = service.hosts.set(pattern, delay=delay, connections=connections, forget_pace=forget_pace, clear=clear)
+    report(as_json, rule, f"{rule.pattern}: {host_rule(rule)}{'; its learned pace is forgotten' * forget_pace}.")
 
 
 @command(commands)

@@ -10,6 +10,10 @@ from hostwise._model.receipt import Receipt
 from hostwise._model.records import Entry, Keyed, Mark, Outcome, Ref, StageFailure, Verdict
 from hostwise._web.urls import host_of
 
+Limit = Literal[
+    "block", "suspension", "crawl", "workers", "group", "not_before", "latency", "delay", "crawl_delay", "learned_pace"
+]
+
 _PUBLIC_ID = re.compile(r"([^/\s]+):([0-9a-f]{24})")
 
 
@@ -143,6 +147,11 @@ class Status:
         outcomes: How many URLs ended in each way.
         halts: For each halted stage, the failure that halted it.
         failures: How many records stages failed on and carried on past.
+        rate: URLs that got their outcome each second, lately. None unless it runs and has done so for a moment.
+        time_left: The seconds that the waiting URLs would take at that rate. Links not yet found are not counted.
+        is_paused: Whether it is paused, which a halted or finished crawl can be too.
+        is_cancelled: Whether it was cancelled, and not resumed since.
+        trouble: The workers' own trouble that holds it up, such as a proxy's refusal.
     """
 
     name: str
@@ -153,20 +162,46 @@ class Status:
     outcomes: dict[Outcome, int]
     halts: list[Failure]
     failures: int
+    rate: float | None = None
+    time_left: float | None = None
+    is_paused: bool = False
+    is_cancelled: bool = False
+    trouble: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
 class Host:
-    """What the fleet does with a host."""
+    """What the fleet does with a host, under the workers' settings.
+
+    Attributes:
+        host: Its name.
+        backlog: Its waiting URLs, in all crawls.
+        is_active: Whether a worker is on it now.
+        pace: The fewest seconds between the starts of requests.
+        pace_source: Where that figure comes from.
+        paused_until: When its block, or its suspension over robots.txt or DNS, ends.
+        pause_reason: The cause of that.
+        level: How far its blocks have grown.
+        connections: The most requests at once.
+        rate: The requests a second that it has been getting.
+        latency: The seconds that its last answers took.
+        limited_by: What keeps it from going faster: `block`, `suspension`, `crawl` (all its crawls are paused or
+            halted), `workers` (too few), `group`, `not_before` (its URLs wait for a retry or a set time), `latency`,
+            `delay`, `crawl_delay` or `learned_pace`.
+    """
 
     host: str
     backlog: int
     is_active: bool
-    pace: float  # seconds between the starts of requests
+    pace: float
     pace_source: str
     paused_until: datetime | None
     pause_reason: str | None
     level: int
+    connections: int = 1
+    rate: float = 0.0
+    latency: float | None = None
+    limited_by: Limit | None = None
 
 
 @dataclass(frozen=True, slots=True)

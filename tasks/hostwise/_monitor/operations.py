@@ -152,6 +152,24 @@ def unblock(service: Service, *, host: str) -> object:
     return service.hosts.unblock(host)
 
 
+@_route("POST", "/hosts/set")
+def set_host(
+    service: Service,
+    *,
+    pattern: str,
+    delay: str | float | None = None,
+    connections: int | None = None,
+    forget_pace: bool = False,
+    clear: bool = False,
+) -> object:
+    return service.hosts.set(pattern, delay=delay, connections=connections, forget_pace=forget_pace, clear=clear)
+
+
+@_route("GET", "/hosts/rules")
+def host_rules(service: Service) -> object:
+    return service.hosts.rules()
+
+
 @_route("GET", "/incidents")
 def incidents(service: Service, *, host: str | None = None, limit: Limit = 100) -> object:
     return service.hosts.incidents(host, limit=limit)
@@ -196,7 +214,7 @@ def release(service: Service, *, urls: list[Item]) -> object:
 
 @_route("GET", "/failing")
 def failing(service: Service, *, limit: Limit = 100) -> object:
-    ranked = service.state.marks.most_failing(limit, service.deployment.settings.quarantine.window)
+    ranked = service.state.marks.most_failing(limit, service.workers_settings.read()[0].quarantine.window)
     return [
         {"url": mark.url, "failures": count, "reason": mark.reason, "at": moment(mark.at), "id": public_id(mark)}
         for mark, count in ranked

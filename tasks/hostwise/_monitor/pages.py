@@ -69,7 +69,7 @@ def hosts(service: Service, _: Sequence[Rate], *, search: str = "", paused: bool
 
 
 def failures(service: Service, _: Sequence[Rate], *, host: str = "", dead: Number = 1, quarantine: Number = 1) -> View:
-    state, rules = service.state, service.deployment.settings.quarantine
+    state, rules = service.state, service.workers_settings.read()[0].quarantine
     name, measures = normalize_host(host) if host else None, state.fleet.measure()
     failing = state.marks.most_failing(250 if name else _MOST_FAILING, rules.window)
     return {

@@ -5,7 +5,7 @@ from datetime import datetime
 from urllib.parse import urlencode
 
 from hostwise._model.reports import Incident
-from hostwise._service.why import clock_time as time
+from hostwise._service.wording import clock_time as time
 from hostwise._settings.units import describe_duration
 from hostwise._terminal import printable as text
 

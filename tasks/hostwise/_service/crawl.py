@@ -29,8 +29,9 @@ from hostwise._service.arguments import (
     seconds_of,
 )
 from hostwise._service.hosts import HostService
-from hostwise._service.removed_handlers import removed_handlers, skip_pages_of
+from hostwise._service.stages import check_stage, removed_handlers, skip_pages_of
 from hostwise._service.why import explain
+from hostwise._settings.model import TURN_STAGES
 from hostwise._settings.per_host import normalize_host
 from hostwise._state.crawls import Spec
 from hostwise._state.frontier import Sender
@@ -82,6 +83,8 @@ class CrawlService:
             is_finished = not counts.waiting and not counts.jobs and counts.logged == logged
             self.runs.spec()
         halts = [to_failure(halt) for halt in failures.halts(self.id)]
+        is_fetching = counts.waiting and not counts.is_paused and not any(h.stage in TURN_STAGES for h in halts)
+        rate = self.state.meters.rate(self.id) if is_fetching else None
         return Status(
             name=self.name,
             state="finished" if is_finished else "halted" if halts else "paused" if counts.is_paused else "running",
@@ -91,6 +94,18 @@ class CrawlService:
             outcomes=counts.outcomes,
             halts=halts,
             failures=failures.count(self.id),
+            rate=rate,
+            time_left=counts.waiting / rate if rate else None,
+            is_paused=counts.is_paused,
+            is_cancelled=counts.is_cancelled,
+            trouble=self.state.trouble.current() if is_fetching else [],
+        )
+
+    def warning_if_empty(self) -> str | None:
+        """Opening a crawl creates it, so a mistyped name gives one that is finished at once."""
+        counts = self.state.crawls.counts(self.id)
+        return (
+            None if counts.waiting or counts.logged else f"crawl {self.name!r} has never had a URL: is that its name?"
         )
 
     def stored(self, outcome: Outcomes = None, host: str | None = None) -> Iterator[Stored]:
@@ -170,9 +185,11 @@ class CrawlService:
         return self._retry([self._as_stored(one) for one in wanted if name in (None, host_of(one.url))], outcomes)
 
     def failures(self, stage: str | None = None) -> Iterator[Failure]:
+        check_stage(self.deployment, stage)
         return map(to_failure, self.state.failures.all(self.id, stage))
 
     def replay(self, stage: str | None = None) -> int:
+        check_stage(self.deployment, stage)
         state, replayed, to_fetch = self.state, 0, []
         for failure in list(state.failures.all(self.id, stage)):
             if failure.position is None:

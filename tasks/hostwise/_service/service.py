@@ -9,6 +9,8 @@ from hostwise._service.arguments import DurationLike, checked_options, seconds_o
 from hostwise._service.crawl import CrawlService
 from hostwise._service.hosts import HostService
 from hostwise._service.marks import MarkService
+from hostwise._service.stages import check_handlers
+from hostwise._service.workers_settings import WorkersSettings
 from hostwise._state.crawls import Spec
 
 DEFAULT_CRAWL = "default"
@@ -22,9 +24,10 @@ class NoSuchCrawl(UsageError):
 
 
 class Service:
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, deployment: Deployment, *, starts_workers: bool = False) -> None:
         self.deployment, self.state = deployment, deployment.state
-        self.hosts = HostService(deployment)
+        self.workers_settings = WorkersSettings(self.state.fleet, deployment.settings if starts_workers else None)
+        self.hosts = HostService(self.state, self.workers_settings)
         self.marks = MarkService(deployment)
 
     def __enter__(self) -> Self:
@@ -45,6 +48,7 @@ class Service:
         return crawl
 
     def open(self, name: str, checked: Mapping[str, Any], *, renew: bool) -> CrawlService:
+        check_handlers(self.deployment, checked.get("handlers") or ())
         crawl = self.crawl_of(spec := self.state.crawls.open(name, checked, renew=renew))
         crawl.runs.catch_up(spec)
         return crawl

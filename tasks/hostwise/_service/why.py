@@ -4,7 +4,8 @@ from datetime import datetime
 
 from hostwise._model.records import Entry, Keyed, Outcome, Ref
 from hostwise._model.reports import Explanation, Host, Result, moment, public_id, to_result
-from hostwise._service.hosts import HostService, describe_host
+from hostwise._service.hosts import HostService
+from hostwise._service.wording import LIMITS, clock_time, observed
 from hostwise._settings.model import TURN_STAGES
 from hostwise._settings.units import describe_duration
 from hostwise._state.crawls import Spec
@@ -29,25 +30,17 @@ _ENDINGS: dict[Outcome, str] = {
 }
 
 
-def clock_time(when: datetime) -> str:
-    return f"{when:%Y-%m-%d %H:%M:%S} UTC"
-
-
 def explain(state: State, hosts: HostService, crawl: Spec, request: Entry | Ref) -> Explanation:
     name = host_of(request.url)
     host_state = state.hosts.read([name])[0]
-    host = describe_host(host_state, hosts.per_host(name))
+    host = hosts.describe([host_state])[0]
     failures, halts = state.failures.of_request(crawl.id, request), state.failures.halts(crawl.id)
     background = [
         *(f"Stage {failure.stage} failed on it: {failure.error}." for failure in failures),
         *(f"It halted stage {halt.stage}: {halt.error}." for halt in halts if halt.id == request.id),
         *_about_marks(state.marks.read([request])[0]),
-        f"{name} gets a request every {describe_duration(host.pace)} at most ({host.pace_source})."
-        if host.pace
-        else f"{name} has no delay between requests.",
+        *_about_host(host, hosts.settings_of(name).politeness.group_by),
     ]
-    if (group_by := hosts.per_host(name).politeness.group_by) != "host":
-        background.append(f"It takes turns with the other hosts of its {'address' if group_by == 'ip' else group_by}.")
     if entry := state.frontier.waiting_entry(crawl.id, name, request.id):
         until, lines = _about_waiting(state, crawl, entry, host, host_state)
         return Explanation(entry.url, "waiting", until, [f"{_called(entry)} is waiting.", *lines, *background])
@@ -65,6 +58,21 @@ def explain(state: State, hosts: HostService, crawl: Spec, request: Entry | Ref)
 
 def _called(request: Entry | Result) -> str:
     return request.url if request.method == "GET" else f"{request.method} {request.url}"
+
+
+def _about_host(host: Host, group_by: str) -> list[str]:
+    lines = [
+        f"{host.host} gets a request every {describe_duration(host.pace)} at most ({host.pace_source})."
+        if host.pace
+        else f"{host.host} has no delay between requests."
+    ]
+    if group_by != "host":
+        lines.append(f"It takes turns with the other hosts of its {'address' if group_by == 'ip' else group_by}.")
+    if seen := observed(host):
+        lines.append(f"Its latest requests: {seen}.")
+    if host.limited_by:
+        lines.append(f"It is limited by {LIMITS[host.limited_by]}.")
+    return lines
 
 
 def _about_result(result: Result) -> list[str]:
@@ -111,6 +119,7 @@ def _about_waiting(
         lines.append(f"Stage {halted[0]} is halted; `hostwise resume` goes on.")
     if place.ahead is not None:
         lines.append(f"{place.ahead} URLs of its priority are ahead of it, of {host.backlog} that wait for the host.")
+    lines += [f"The workers have trouble of their own: {trouble}." for trouble in state.trouble.current()]
     if host.is_active:
         lines.append("A worker is on the host now.")
     elif not state.fleet.roll_call()[0]:

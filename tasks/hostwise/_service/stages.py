@@ -1,9 +1,28 @@
-"""Pages that wait for a handler which the settings no longer have would hold their crawl up for ever."""
+"""Which stages a deployment has, and what becomes of pages that wait for one that it no longer has."""
 
+from collections.abc import Iterable
+
+from hostwise._errors import UsageError
 from hostwise._model.records import StageFailure
 from hostwise._runtime.deployment import Deployment
+from hostwise._settings.model import TURN_STAGES
 from hostwise._state.state import State
 from hostwise._web.urls import host_of
+
+
+def check_stage(deployment: Deployment, name: str | None) -> None:
+    if name is not None and name not in (known := [*TURN_STAGES, *_handlers(deployment)]):
+        raise UsageError(f"no stage is called {name!r:.80}; there are: {', '.join(known)}")
+
+
+def check_handlers(deployment: Deployment, names: Iterable[str]) -> None:
+    """Before any worker has run, a client without a table of handlers cannot tell."""
+    if (wanted := set(names)) and (known := _handlers(deployment)) and (unknown := wanted.difference(known)):
+        raise UsageError(f"no handler is called {min(unknown)!r}; there are: {', '.join(known)}")
+
+
+def _handlers(deployment: Deployment) -> list[str]:
+    return sorted({*deployment.settings.handlers, *deployment.state.jobs.known_handlers()})
 
 
 def removed_handlers(deployment: Deployment, crawl_id: str) -> list[str]:

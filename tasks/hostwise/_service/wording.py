@@ -1,0 +1,66 @@
+"""Reports in plain words, the same in `why`, on a terminal and in Flower."""
+
+from datetime import datetime
+
+from hostwise._model.reports import Host, Limit, Status
+from hostwise._settings.units import describe_duration
+from hostwise_backoff._inner import HostRule
+
+LIMITS: dict[Limit, str] = {
+    "block": "a block",
+    "suspension": "a suspension",
+    "crawl": "a paused or halted crawl",
+    "workers": "too few workers",
+    "group": "the other hosts of its group",
+    "not_before": "URLs that are not due yet",
+    "latency": "its latency",
+    "delay": "the delay",
+    "crawl_delay": "its Crawl-delay",
+    "learned_pace": "a learned pace",
+}
+
+
+def clock_time(when: datetime) -> str:
+    return f"{when:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def rate(per_second: float) -> str:
+    """In the smallest unit of time that gives at least one."""
+    units = ((1, "a second"), (60, "a minute"), (3600, "an hour"))
+    seconds, unit = next((unit for unit in units if round(per_second * unit[0], 1) >= 1), units[-1])
+    count = per_second * seconds
+    return f"{count:,.0f} {unit}" if count >= 10 else f"{count:.2g} {unit}"
+
+
+def latency(seconds: float) -> str:
+    return f"{seconds * 1000:.3g}ms" if seconds < 0.9995 else describe_duration(seconds)
+
+
+def observed(host: Host) -> str:
+    """Empty if the host has not been asked lately."""
+    parts = [*([rate(host.rate)] if host.rate else ()), *([f"{latency(host.latency)} each"] if host.latency else ())]
+    return ", ".join(parts)
+
+
+def host_rule(rule: HostRule) -> str:
+    delay = [] if rule.delay is None else [f"a delay of {describe_duration(rule.delay)}"]
+    connections = [counted(rule.connections, "connection")] if rule.connections else []
+    return " and ".join([*delay, *connections]) or "nothing is set"
+
+
+def states(status: Status) -> list[str]:
+    """All that hold: `Status.state` has room for one, and calls a cancelled crawl finished."""
+    holding = {"cancelled": status.is_cancelled, "halted": bool(status.halts), "paused": status.is_paused}
+    named = [state for state, holds in holding.items() if holds]
+    return ["finished", *named] if status.state == "finished" and not status.is_cancelled else named or ["running"]
+
+
+def outlook(status: Status) -> str:
+    """Empty if the crawl has no rate."""
+    if not status.rate or status.time_left is None:
+        return ""
+    return f"{rate(status.rate)}, about {describe_duration(max(1, round(status.time_left)))} left"
