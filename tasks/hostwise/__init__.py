@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from hostwise._api.crawler import Crawler
     from hostwise._errors import HostwiseError, StageHalted, StorageError, UsageError
     from hostwise._handlers.page import Page
+    from hostwise._model.decision import Decision
     from hostwise._model.receipt import Receipt
     from hostwise._model.reports import Result, Status
     from hostwise._model.request import Request
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Crawl",
     "Crawler",
+    "Decision",
     "FetchError",
     "HostwiseError",
     "Page",
@@ -34,6 +36,7 @@ __all__ = [
 _HOMES = {
     "Crawl": "_api.crawl",
     "Crawler": "_api.crawler",
+    "Decision": "_model.decision",
     "FetchError": "_net.failures",
     "HostwiseError": "_errors",
     "Page": "_handlers.page",

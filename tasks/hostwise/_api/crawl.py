@@ -106,6 +106,7 @@ class Crawl:
         """Go on after a pause, a halt, a time limit or a cancellation.
 
         `skip` moves the records that halted stages to the failures, and so the pages that wait for a removed handler.
+        A crawl that is both halted and cancelled stays cancelled, until another call.
         """
         self._crawl.resume(skip=skip)
 

@@ -12,7 +12,7 @@ import typer
 from typer import Option
 
 from hostwise._cli.flags import AsJson, Common, Options, Seeds, command
-from hostwise._cli.output import receipt_line, rejection_lines, report, state_line, tell
+from hostwise._cli.output import rejection_lines, report, tell
 from hostwise._cli.running import run_to_end
 from hostwise._errors import UsageError
 from hostwise._model.reports import receipt_fields
@@ -22,7 +22,7 @@ from hostwise._runtime.supervisor import Program
 from hostwise._runtime.workers import preflight, worker_programs
 from hostwise._service.arguments import checked_options, seconds_of
 from hostwise._service.service import DEFAULT_CRAWL, LOCAL_GRACE, Service
-from hostwise._service.wording import counted
+from hostwise._service.wording import counted, receipt_line, state_sentence
 from hostwise._settings.model import Settings
 
 commands = typer.Typer()
@@ -44,6 +44,10 @@ class Run:
 @command(commands)
 def crawl(seeds: Seeds, run: Run, options: Options, common: Common) -> None:
     """Crawl to the end, with workers on this machine. The same command again resumes."""
+    _run(seeds, run, options, common, is_new_run=True)
+
+
+def _run(seeds: Seeds, run: Run, options: Options, common: Common, *, is_new_run: bool) -> None:
     settings, name = common.settings(), common.name or DEFAULT_CRAWL
     max_wait = seconds_of(run.max_wait, "--max-wait")
     time_limit = None if run.time_limit is None else seconds_of(run.time_limit, "--time-limit")
@@ -71,7 +75,8 @@ def crawl(seeds: Seeds, run: Run, options: Options, common: Common) -> None:
             tell(f"warning: {warning}")
         if run.refresh:
             tell(f"Refreshing {counted(current.runs.refresh(), 'URL')}.")
-        current.runs.begin()
+        if is_new_run:
+            current.runs.begin()
         if seeds:
             receipt = current.take_in(entries)
             tell(*rejection_lines(receipt), f"Enqueued: {receipt_line(receipt)}.")
@@ -115,9 +120,10 @@ def resume(
         last_run = _recall(service.deployment, common) if has_stopped and not as_json else None
     if last_run is None:
         common.warn_of_workers_settings()
-        report(as_json, status, f"{state_line(status)}.")
+        report(as_json, status, f"{state_sentence(status)}.")
     else:
-        crawl(Seeds(), last_run[1], Options(), dataclasses.replace(last_run[0], name=status.name))
+        flags = dataclasses.replace(last_run[0], name=status.name)
+        _run(Seeds(), last_run[1], Options(), flags, is_new_run=not status.is_cancelled)
 
 
 @command(commands)

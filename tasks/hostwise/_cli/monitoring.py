@@ -7,12 +7,13 @@ import typer
 from typer import Argument, Option
 
 from hostwise._cli.flags import AsJson, Common, Seeds, command
-from hostwise._cli.output import receipt_line, rejection_lines, report, tell
+from hostwise._cli.output import rejection_lines, report, tell
 from hostwise._errors import UsageError
 from hostwise._model.reports import receipt_fields
 from hostwise._runtime.deployment import Deployment
 from hostwise._service.arguments import checked_options
 from hostwise._service.service import DEFAULT_CRAWL
+from hostwise._service.wording import receipt_line
 from hostwise._settings.sources import with_overrides
 
 commands = typer.Typer()

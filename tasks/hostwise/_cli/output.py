@@ -11,7 +11,7 @@ from hostwise._export.rows import json_line
 from hostwise._model.receipt import Receipt
 from hostwise._model.records import Entry
 from hostwise._model.reports import Host, MarkedUrl, Status, public_id
-from hostwise._service.wording import clock_time, counted, states
+from hostwise._service.wording import clock_time, counted
 from hostwise._settings.units import describe_duration
 from hostwise._terminal import printable
 
@@ -66,10 +66,6 @@ def report_all(
         say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
-def state_line(status: Status) -> str:
-    return f"Crawl {status.name} is {' and '.join(states(status))}"
-
-
 def trouble_lines(status: Status) -> list[str]:
     return [f"The workers have trouble of their own: {trouble}" for trouble in status.trouble]
 
@@ -100,12 +96,6 @@ def rejection_lines(receipt: Receipt) -> list[str]:
     dead = set(receipt.error_urls[_REJECTIONS_SHOWN:])
     lines = [f"rejected {url}: {reason}" for url, reason in receipt.rejected if url not in dead]
     return [*lines, f"rejected {counted(len(dead), 'more dead URL')}"] if dead else lines
-
-
-def receipt_line(receipt: Receipt) -> str:
-    return (
-        f"{receipt.accepted:,} accepted, {counted(receipt.duplicates, 'duplicate')}, {len(receipt.rejected):,} rejected"
-    )
 
 
 def request_cell(mark: MarkedUrl) -> str:

@@ -9,7 +9,6 @@ import typer
 from typer import Argument, Option
 
 from hostwise._cli.flags import AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
-from hostwise._export.service import Format
 from hostwise._cli.output import (
     halt_lines,
     outcomes_line,
@@ -17,11 +16,11 @@ from hostwise._cli.output import (
     report,
     report_all,
     say_text,
-    state_line,
     tell,
     trouble_lines,
 )
-from hostwise._service.wording import LIMITS, counted, observed, outlook
+from hostwise._export.service import Format
+from hostwise._service.wording import LIMITS, counted, observed, outlook, state_sentence
 from hostwise._settings.units import describe_duration
 
 commands = typer.Typer()
@@ -41,7 +40,7 @@ def status(common: Common, as_json: AsJson = False) -> None:
     lines = [] if shown else ["No crawl yet."]
     for one in shown:
         handling = f", {one.handling:,} for handlers" if one.handling else ""
-        lines += [f"{state_line(one)}: {one.done:,} done, {one.waiting:,} waiting{handling}."]
+        lines += [f"{state_sentence(one)}: {one.done:,} done, {one.waiting:,} waiting{handling}."]
         lines += [f"  {line}" for line in (outlook(one), outcomes_line(one), *halt_lines(one)) if line]
         lines += [f"  {counted(one.failures, 'failure')} can be replayed"] if one.failures else []
     lines += dict.fromkeys(line for one in shown for line in trouble_lines(one))

@@ -19,7 +19,12 @@ def check_address(settings: Settings) -> str:
     """Return Flower's URL, if it may and can listen where the settings say."""
     with listen(settings):
         host = settings.flower.address.strip("[]") or "0.0.0.0"
-        return f"http://{f'[{host}]' if ':' in host else host}:{settings.flower.port}"
+        return f"http://{f'[{host}]' if ':' in host else host}:{settings.flower.port}{path_prefix(settings)}"
+
+
+def path_prefix(settings: Settings) -> str:
+    """With a slash before it and none after it, or empty."""
+    return f"/{settings.flower.url_prefix.strip('/')}".rstrip("/")
 
 
 def listen(settings: Settings) -> socket.socket:

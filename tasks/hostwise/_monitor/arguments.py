@@ -26,6 +26,10 @@ def call_with(
     return function(*leading, **msgspec.structs.asdict(checked))
 
 
+def known_to(function: Callable[..., object], fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name in _fields_of(function).__struct_fields__}
+
+
 @cache
 def _fields_of(function: Callable[..., object]) -> type[msgspec.Struct]:
     fields = [

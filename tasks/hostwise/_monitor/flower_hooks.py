@@ -24,11 +24,16 @@ MOST_TASKS = 10_000
 MOST_WORKERS = 1_000
 MOST_PENDING_EVENTS = 10_000
 OFFLINE_WORKER_IS_KEPT = 300
-TASK_COLUMNS = "name,args,state,eta,result,received,runtime,worker"
+TASK_COLUMNS = "uuid,name,args,state,eta,result,received,runtime,worker"  # only `uuid` links to a task's page
 
 _TEMPLATES = Path(__file__).with_name("templates")
 # A megabyte of scripts for Flower's own tables, which our pages would only wait for.
 _TABLE_ASSETS = re.compile(r"^.*static_url\('(js/(jquery|datatables|moment|flower)|css/datatables).*$", re.MULTILINE)
+# Controls that a worker would refuse, with the condition under which it would not.
+_POOL_CONTROLS = {
+    r'<li>\s*<button id="worker-pool-restart".*?</li>': "worker.get('conf', {}).get('worker_pool_restarts')",
+    r'<div class="worker-control-group">\s*<label for="pool-size".*?</div>\s*</div>': "not worker['stats'].get('autoscaler')",
+}
 _FREE_TEXT_OF_EVENTS = ("kwargs", "result", "exception", "traceback")
 
 # The handler that answers in place of the route's own, and its arguments; None lets the request through.
@@ -36,20 +41,23 @@ Gate = Callable[[HTTPServerRequest], tuple[type[RequestHandler], dict[str, Any]]
 
 
 class ExtendedFlower(Flower):  # type: ignore[misc]
-    def __init__(self, app: Celery, routes: Sequence[Any], gate: Gate, scrub: Callable[[str], str]) -> None:
-        """`routes` go before Flower's own."""
+    def __init__(
+        self, app: Celery, routes: Sequence[Any], gate: Gate, scrub: Callable[[str], str], prefix: str = ""
+    ) -> None:
+        """`routes` go before Flower's own, and all go under `prefix`."""
         # Without a password, Flower shuts its API and so its own buttons, or else opens it to every site (CORS *).
         # So it gets one that only the gate knows.
         credentials = f"gate:{secrets.token_urlsafe()}"
         self._gate, self._pass = gate, f"Basic {base64.b64encode(credentials.encode()).decode()}"
-        options.basic_auth = [credentials]
+        options.basic_auth, options.url_prefix = [credentials], prefix
         options.max_tasks, options.max_workers = MOST_TASKS, MOST_WORKERS
         options.purge_offline_workers = OFFLINE_WORKER_IS_KEPT
         options.tasks_columns, options.format_task = TASK_COLUMNS, _with_short_eta
         # The gate refuses cross-site writes, with or without a password.
         own = {"template_loader": _Templates(stock_settings["template_path"]), "xsrf_cookies": False}
+        own["static_url_prefix"] = prefix + stock_settings["static_url_prefix"]
         super().__init__(capp=app, options=options, io_loop=IOLoop.current(), **(stock_settings | own))
-        self.add_handlers(r".*", routes)
+        self.add_handlers(r".*", [(prefix + path, *rest) for path, *rest in routes])
         self.broker_uri: str = hide_password(self.broker_uri)
         self._scrub, self._room = scrub, threading.Semaphore(MOST_PENDING_EVENTS)
         self.events.on_event = self._on_event
@@ -109,12 +117,17 @@ def _with_short_eta(task: Any) -> Any:
 
 
 class _Templates(Loader):
-    """Ours beside Flower's, and our tabs at the end of the first list in its navigation bar."""
+    """Ours beside Flower's, with our tabs, search box and banner in its navigation bar."""
 
     def _create_template(self, name: str) -> Template:
         if name == "navbar.html":
-            tabs = (_TEMPLATES / "tabs.html").read_text("utf-8")
-            source = Path(self.root, name).read_text("utf-8").replace("</ul>", f"{tabs}</ul>", 1)
+            stock = Path(self.root, name).read_text("utf-8")
+            source = stock.replace("</ul>", '{% include "tabs.html" %}</ul>', 1) + '{% include "banner.html" %}'
+            source = source.replace("</a>", '</a>{% include "search.html" %}', 1)
+        elif name == "worker.html":
+            source = Path(self.root, name).read_text("utf-8")
+            for control, condition in _POOL_CONTROLS.items():
+                source = re.sub(control, rf"{{% if {condition} %}}\g<0>{{% end %}}", source, count=1, flags=re.DOTALL)
         elif name == "light_base.html":
             source = _TABLE_ASSETS.sub("", Path(self.root, "base.html").read_text("utf-8"))
         elif (_TEMPLATES / name).is_file():

@@ -12,9 +12,9 @@ from tornado.web import HTTPError, RequestHandler, stream_request_body
 
 from hostwise._errors import HostwiseError, UsageError
 from hostwise._export.rows import json_line
-from hostwise._monitor import metrics, operations, pages, wording
+from hostwise._monitor import actions, metrics, operations, pages, wording
 from hostwise._monitor.access import Refusal
-from hostwise._monitor.arguments import call_with
+from hostwise._monitor.arguments import call_with, known_to
 from hostwise._monitor.throughput import Throughput
 from hostwise._service.service import NoSuchCrawl, Service
 from hostwise_backoff._inner import REDIS_ERRORS
@@ -126,31 +126,59 @@ class Api(_Route):
 class Peer(_Route):
     async def post(self) -> None:
         def work() -> object:
-            # A later release may send more fields.
-            fields = {key: value for key, value in self.body().items() if key in ("crawl", "urls", "requests")}
+            fields = known_to(operations.take_from_peer, self.body())  # a later release may send more
             return call_with(operations.take_from_peer, (self.backend.service, self.request.remote_ip), fields)
 
         self.answer(await self.in_thread(work))
 
 
+class Action(_Route):
+    async def post(self, name: str) -> None:
+        def work() -> object:
+            fields = {key: value for key, value in self.body().items() if value != ""}
+            return call_with(actions.ACTIONS[name], (self.backend.service,), fields, from_text=True)
+
+        self.answer(await self.in_thread(work))
+
+
+class Warnings(_Route):
+    """For the banner that every page has, Flower's own too."""
+
+    async def get(self) -> None:
+        self.answer({"warnings": await self.in_thread(lambda: pages.warnings(self.backend.service))})
+
+
 class Page(_Route):
     def initialize(self, backend: Backend, **route: Any) -> None:
         self.backend, self._name = backend, route["name"]
+        self._view, self._tab = pages.PAGES[self._name]
 
     async def get(self) -> None:
-        leading, query = (self.backend.service, self.backend.throughput.rates()), self.query()
-        view = await self.in_thread(lambda: call_with(pages.PAGES[self._name], leading, query, from_text=True))
+        leading, query = (self.backend.service, self.backend.throughput.rates()), known_to(self._view, self.query())
+        view = await self.in_thread(lambda: call_with(self._view, leading, query, from_text=True))
         self.render(f"{self._name}.html", **view)
 
     def set_default_headers(self) -> None:
         self.set_header("Content-Security-Policy", _CONTENT_POLICY)
 
     def get_template_namespace(self) -> dict[str, Any]:
-        own = {"url_prefix": "", "tab": self._name, "say": wording, "link": wording.linker(self._name, self.query())}
-        return super().get_template_namespace() | own
+        query = known_to(self._view, self.query())
+        return super().get_template_namespace() | {
+            "url_prefix": "",
+            "tab": self._tab,
+            "query": query,
+            "say": wording,
+            "href": wording.href,
+            "changed": lambda **changes: wording.href(self._name, **query | changes),
+        }
 
     def show_problem(self, problem: str) -> None:
         self.render("problem.html", problem=problem)
+
+
+class Search(Page):
+    async def get(self) -> None:
+        self.redirect(await self.in_thread(lambda: pages.search(self.backend.service, self.query().get("q", ""))))
 
 
 class Metrics(_Route):

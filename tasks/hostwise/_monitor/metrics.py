@@ -19,6 +19,7 @@ _COUNTERS = {
     "bytes": ("bytes", "Bytes of response bodies, as they came over the wire."),
     "incidents": ("incidents", "Blocks of hosts that began."),
     "folded_failures": ("folded", "Failures folded into a block that was already in force."),
+    "leases_lost": ("leases_lost", "Leases on hosts that a live worker lost."),
     "peer_sent": ("peer:sent", "URLs sent to peers."),
     "peer_withheld": ("peer:withheld", "Dead or exhausted URLs that were not sent to a peer."),
     "peer_refused": ("peer:refused", "Sent URLs that a peer rejected."),

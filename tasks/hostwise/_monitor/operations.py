@@ -189,12 +189,7 @@ def forget_dead(service: Service, *, urls: Sequence[Item] = (), host: str | None
 
 @_route("POST", "/dead/retry")
 def retry_dead(service: Service, *, urls: list[Item]) -> object:
-    """A mark belongs to no crawl, so the URL is probed in each one where it ended as dead."""
-    wanted, queued = _named(urls), 0
-    for crawl in service.crawls():
-        if ended := [url for url in wanted if (result := crawl.result(url)) and result.outcome == "dead"]:
-            queued += crawl.retry(ended)
-    return {"queued": queued}
+    return {"queued": sum(len(service.retry_everywhere(named, "dead")) for named in _named(urls))}
 
 
 @_route("GET", "/quarantine")

@@ -12,8 +12,8 @@ from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPHeaders, HTTPServerRequest
 from tornado.web import OutputTransform, RequestHandler, StaticFileHandler
 
-from hostwise._monitor import access, handlers, operations, pages
-from hostwise._monitor.address import listen
+from hostwise._monitor import access, actions, handlers, operations, pages
+from hostwise._monitor.address import listen, path_prefix
 from hostwise._monitor.flower_hooks import ExtendedFlower
 from hostwise._monitor.throughput import Throughput
 from hostwise._peers.wire import PEER_ROUTE
@@ -36,14 +36,17 @@ def serve(deployment: Deployment, on_ready: Callable[[], None] = lambda: None) -
 
 async def _serve(deployment: Deployment, on_ready: Callable[[], None]) -> None:
     settings = deployment.settings
+    prefix = path_prefix(settings)
 
     def gate(request: HTTPServerRequest) -> tuple[type[RequestHandler], dict[str, Any]] | None:
-        refusal = access.judge(settings.flower, request.method or "", request.path, request.headers)
+        refusal = access.judge(
+            settings.flower, request.method or "", request.path.removeprefix(prefix), request.headers
+        )
         return (handlers.Refused, {"refusal": refusal}) if refusal else None
 
     # Not Flower's pool, whose threads wait on the broker for seconds.
     backend = handlers.Backend(Service(deployment), ThreadPoolExecutor(_REDIS_THREADS), Throughput())
-    flower = ExtendedFlower(create_app(lambda: settings), _routes(backend), gate, deployment.scrub)
+    flower = ExtendedFlower(create_app(lambda: settings), _routes(backend), gate, deployment.scrub, prefix)
     flower.add_transform(_BrowserRules)
     listener = listen(settings)
     listener.setblocking(False)
@@ -65,6 +68,9 @@ def _routes(backend: handlers.Backend) -> list[tuple[Any, ...]]:
     return [
         *((f"/{name}", handlers.Page, {**shared, "name": name}) for name in pages.PAGES),
         *((path, handlers.Api, {**shared, "methods": methods}) for path, methods in operations.ROUTES.items()),
+        (r"/search", handlers.Search, {**shared, "name": "hosts"}),
+        (r"/console/warnings", handlers.Warnings, shared),
+        (f"/console/({'|'.join(actions.ACTIONS)})", handlers.Action, shared),
         (PEER_ROUTE, handlers.Peer, shared),
         (r"/api/hostwise/.*", handlers.Refused, {"refusal": access.Refusal(404, "no such route")}),
         (r"/metrics", handlers.Metrics, shared),

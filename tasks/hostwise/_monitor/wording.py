@@ -1,15 +1,17 @@
 """Values as the pages write them."""
 
-from collections.abc import Callable, Mapping
 from datetime import datetime
 from urllib.parse import urlencode
 
-from hostwise._model.reports import Incident
+from hostwise._model.reports import Host, Incident, MarkedUrl, Result
+from hostwise._service.wording import LIMITS, counted, host_rule, latency, observed, outlook, rate, states
 from hostwise._service.wording import clock_time as time
 from hostwise._settings.units import describe_duration
 from hostwise._terminal import printable as text
+from hostwise_backoff._inner import HostRule
 
-__all__ = ["duration", "incident", "linker", "number", "pace", "relative", "size", "text", "time"]
+# What the templates take from elsewhere.
+__all__ = ["LIMITS", "counted", "host_rule", "latency", "observed", "outlook", "rate", "states", "text", "time"]
 
 
 def number(value: float) -> str:
@@ -39,8 +41,27 @@ def incident(it: Incident) -> str:
     return f"{text(it.cause)}: {length} from {time(it.start)}, level {it.level}, {it.folded} failures folded in"
 
 
-def linker(page: str, query: Mapping[str, str]) -> Callable[..., str]:
-    """Makes links to a page that keep its query, but for the given changes."""
-    return lambda **changes: (
-        f"/{page}?{urlencode({key: value for key, value in {**query, **changes}.items() if value})}"
+def lines(body: str) -> str:
+    return "\n".join(text(line.expandtabs(4)) for line in body.splitlines())
+
+
+def request(it: Result | MarkedUrl) -> str:
+    return text(it.url if it.method == "GET" else f"{it.method} {it.url}")
+
+
+def host_state(host: Host) -> str:
+    by_limit = {"block": "blocked", "suspension": "suspended", "crawl": "held"}
+    return by_limit.get(host.limited_by or "") or (
+        "fetching" if host.is_active else "waiting" if host.backlog else "idle"
     )
+
+
+def rule_fields(rule: HostRule) -> dict[str, object]:
+    delay = None if rule.delay is None else f"{rule.delay:g}s"
+    return {"pattern": rule.pattern, "delay": delay, "connections": rule.connections}
+
+
+def href(page: str, /, **query: object) -> str:
+    """Relative, so that it holds under any path prefix: all our pages lie side by side."""
+    given = {key: value for key, value in query.items() if value}
+    return f"{page}?{urlencode(given)}" if given else page

@@ -142,10 +142,27 @@ class CrawlService:
         self.state.crawls.set_flags(self.id, {"paused": 1})
 
     def resume(self, *, skip: bool = False) -> None:
-        state = self.state
-        for handler in removed_handlers(self.deployment, self.id) if skip else ():
+        """Clearing a halt does not undo a cancellation too: that takes another call."""
+        was_held_up = self.clear_halts(skip=skip)
+        self.unpause()
+        if not (was_held_up and self.state.crawls.counts(self.id).is_cancelled):
+            self.reopen()
+
+    def unpause(self) -> None:
+        self.state.crawls.set_flags(self.id, {"paused": ""})
+        self.state.frontier.reschedule_crawl(self.id)
+
+    def reopen(self) -> None:
+        """Queue again what a cancellation or a time limit ended."""
+        if self.runs.is_closed():
+            self.runs.begin()
+
+    def clear_halts(self, *, skip: bool) -> bool:
+        """Return whether a stage was held up."""
+        state, halts = self.state, self.state.failures.halts(self.id)
+        for handler in (removed := removed_handlers(self.deployment, self.id) if skip else []):
             skip_pages_of(state, self.id, handler)
-        for halt in state.failures.halts(self.id):
+        for halt in halts:
             if skip:
                 state.failures.add(self.id, halt)
                 if halt.position is not None:
@@ -154,10 +171,9 @@ class CrawlService:
                     verdict = Verdict("gave_up", f"skipped after it halted stage {halt.stage}")
                     end_without_lease(state.database, self.id, entry, verdict)
             state.failures.lift_halt(self.id, halt.stage)
-        state.crawls.set_flags(self.id, {"paused": ""})
-        if self.runs.is_closed():
-            self.runs.begin()
-        state.frontier.reschedule_crawl(self.id)
+        if halts:
+            state.frontier.reschedule_crawl(self.id)
+        return bool(halts or removed)
 
     def cancel(self) -> None:
         self.state.crawls.close_after(self.id, 0, "the crawl was cancelled")

@@ -1,14 +1,16 @@
 """Dead requests and quarantine, which hold for every crawl."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 from hostwise._errors import UsageError
 from hostwise._model.records import Entry, Ref
 from hostwise._model.reports import MarkedUrl, public_id, to_marked_url
 from hostwise._runtime.deployment import Deployment
-from hostwise._service.arguments import DurationLike, ManyNamed, requests_of, seconds_of
-from hostwise._service.lookup import entry_in
+from hostwise._service.arguments import DurationLike, ManyNamed, Named, request_of, requests_of, seconds_of
 from hostwise._settings.per_host import normalize_host
+from hostwise._state.marks import UrlMarks
+from hostwise._web.urls import host_of
 
 QUARANTINE_REASON = "added by an operator"
 
@@ -37,9 +39,20 @@ class MarkService:
     def release(self, named: ManyNamed) -> int:
         return self._marks.forget(requests_of(named), "quarantine")
 
+    def of(self, named: Named) -> UrlMarks:
+        return self._marks.read([request_of(named)])[0]
+
+    def url_of(self, text: str) -> str:
+        """The URL that a marked request's id stands for, or else the text as it is."""
+        marks = self.of(text)
+        return mark.url if (mark := marks.dead or marks.quarantine) else text
+
     def _entry(self, request: Ref) -> Entry:
         """A mark shows its URL and method, which an id does not give."""
-        for spec in self._state.crawls.all():
-            if entry := entry_in(self._state, spec.id, request):
-                return entry
+        state, ids = self._state, [spec.id for spec in self._state.crawls.all()]
+        for crawl_id in compress(ids, state.frontier.crawls_with(ids, request)):
+            if waiting := state.frontier.waiting_entry(crawl_id, host_of(request.url), request.id):
+                return waiting
+            if stored := state.results.find(crawl_id, request):
+                return stored[0]
         raise UsageError(f"no crawl has a request with the id {public_id(request)}")

@@ -1,11 +1,20 @@
 """A deployment's crawls, hosts and marks."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any, Self
 
 from hostwise._errors import UsageError
 from hostwise._runtime.deployment import Deployment
-from hostwise._service.arguments import DurationLike, checked_options, seconds_of
+from hostwise._service.arguments import (
+    DurationLike,
+    Named,
+    Outcomes,
+    checked_options,
+    outcomes_of,
+    request_of,
+    seconds_of,
+)
 from hostwise._service.crawl import CrawlService
 from hostwise._service.hosts import HostService
 from hostwise._service.marks import MarkService
@@ -58,6 +67,18 @@ class Service:
 
     def crawl_of(self, spec: Spec) -> CrawlService:
         return CrawlService(self.deployment, self.hosts, spec)
+
+    def crawls_with(self, named: Named) -> list[CrawlService]:
+        """Those in which a request waits or has a result, the latest started first."""
+        specs = sorted(self.state.crawls.all(), key=lambda spec: -spec.renewed_at)
+        found = self.state.frontier.crawls_with([spec.id for spec in specs], request_of(named))
+        return [self.crawl_of(spec) for spec in compress(specs, found)]
+
+    def retry_everywhere(self, named: Named, outcomes: Outcomes) -> list[CrawlService]:
+        """A mark belongs to no crawl, so its request is queued in each one where it ended that way."""
+        wanted = outcomes_of(outcomes)
+        ended = [crawl for crawl in self.crawls_with(named) if (r := crawl.result(named)) and r.outcome in wanted]
+        return [crawl for crawl in ended if crawl.retry([named])]
 
     def existing(self, name: str | None) -> CrawlService:
         """The named crawl; without a name, the default one or the only one."""

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from hostwise._model.receipt import Receipt
 from hostwise._model.reports import Host, Limit, Status
 from hostwise._settings.units import describe_duration
 from hostwise_backoff._inner import HostRule
@@ -57,6 +58,15 @@ def states(status: Status) -> list[str]:
     holding = {"cancelled": status.is_cancelled, "halted": bool(status.halts), "paused": status.is_paused}
     named = [state for state, holds in holding.items() if holds]
     return ["finished", *named] if status.state == "finished" and not status.is_cancelled else named or ["running"]
+
+
+def state_sentence(status: Status) -> str:
+    return f"Crawl {status.name} is {' and '.join(states(status))}"
+
+
+def receipt_line(receipt: Receipt) -> str:
+    duplicates = counted(receipt.duplicates, "duplicate")
+    return f"{receipt.accepted:,} accepted, {duplicates}, {len(receipt.rejected):,} rejected"
 
 
 def outlook(status: Status) -> str:

@@ -1,89 +1,122 @@
-// Buttons call the JSON API, and the server draws the page afresh. No markup is built here from data.
-(() => {
-  "use strict";
+// Buttons and forms call the server's actions, and the server draws the page afresh. No markup is built here from data.
+import { patch } from "./patch.js";
 
-  const REFRESH_EVERY_MS = 5000;
-  const live = document.getElementById("hw-live");
-  const dialog = document.getElementById("hw-block");
-  let latestRefresh = 0;
+const REFRESH_EVERY_MS = 5000;
+const PATIENCE_MS = 10000;
+const live = document.getElementById("hw-live");
+// Without a password that may be in the page's URL, which fetch would refuse.
+const here = location.origin + location.pathname + location.search;
+const busy = new Set();
+let latestRefresh = 0;
 
-  function toast(message, kind) {
-    const element = document.createElement("div");
-    element.className = `toast toast-body text-bg-${kind} border-0 p-3`;
-    element.textContent = message;
-    element.addEventListener("hidden.bs.toast", () => element.remove());
-    document.getElementById("toast-container").append(element);
-    new bootstrap.Toast(element).show();
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+function toast({ text, is_warning: isWarning, link }, kind = isWarning ? "warning" : "success") {
+  const onward = link ? [element("a", { href: link[1] }, link[0])] : [];
+  const close = element("button", { className: "btn-close flex-shrink-0", ariaLabel: "Dismiss" });
+  const box = element("div", { className: `toast hw-toast text-bg-${kind}` }, element("div", {}, text, ...onward), close);
+  close.dataset.bsDismiss = "toast";
+  box.addEventListener("hidden.bs.toast", () => box.remove());
+  document.getElementById("toast-container").replaceChildren(box);
+  new bootstrap.Toast(box, { autohide: kind === "success" && !link }).show();
+}
+
+function showStatus(text, isStale) {
+  document.getElementById("hw-status").textContent = isStale ? `Stale: ${text}` : text;
+  document.getElementById("hw-dot").className = `status-dot status-dot-${isStale ? "error" : "live"}`;
+  live.classList.toggle("hw-stale", isStale);
+}
+
+function show(page, aimedAt) {
+  // A page that began as an error has none of its controls.
+  if (document.getElementById("hw-problem")) return location.reload();
+  const focused = document.activeElement;
+  const around = [];
+  for (let node = focused; live.contains(node); node = node.parentElement) around.push(node);
+  const isHeld = patch(live, page.getElementById("hw-live"), aimedAt);
+  if (document.activeElement !== focused) {
+    around.find((node) => node.isConnected && node.matches("a, button, input, [tabindex]"))?.focus({ preventScroll: true });
   }
+  showStatus(isHeld ? "Live; rows stay in place under the pointer" : "Live", false);
+}
 
-  function showStatus(problem) {
-    document.getElementById("hw-status").textContent = problem ? `Stale: ${problem}` : "Live";
-    document.getElementById("hw-dot").className = `status-dot status-dot-${problem ? "error" : "live"}`;
+async function refresh({ mayMoveRows = false } = {}) {
+  const own = ++latestRefresh;
+  let response, page;
+  try {
+    response = await fetch(here, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    page = new DOMParser().parseFromString(await response.text(), "text/html");
+  } catch {
+    return showStatus("Flower does not answer", true);
   }
+  if (own !== latestRefresh) return;
+  if (!response.ok) return showStatus(page.getElementById("hw-problem")?.textContent ?? `HTTP ${response.status}`, true);
+  // On a touch screen, whatever was tapped last stays hovered.
+  const isAiming = !mayMoveRows && matchMedia("(hover: hover)").matches;
+  show(page, isAiming ? live.querySelector("button:hover") : null);
+}
 
-  async function refresh() {
-    const own = ++latestRefresh;
-    try {
-      // The origin leaves out a password in the page's URL, which fetch would refuse.
-      const response = await fetch(location.origin + location.pathname + location.search);
-      const page = new DOMParser().parseFromString(await response.text(), "text/html");
-      if (own !== latestRefresh) return;
-      if (!response.ok) return showStatus(page.getElementById("hw-problem")?.textContent ?? response.statusText);
-      live.replaceChildren(...page.getElementById("hw-live").childNodes);
-      showStatus(null);
-    } catch {
-      showStatus("Flower does not answer");
-    }
-  }
-
-  function summary(answer) {
-    if (answer.state) return `Crawl ${answer.name} is ${answer.state}.`;
-    if (answer.host) return answer.paused_until ? `${answer.host} is paused: ${answer.pause_reason}` : `${answer.host} is not paused.`;
-    const [[verb, count]] = Object.entries(answer);
-    return `${count.toLocaleString("en")} ${count === 1 ? "URL" : "URLs"} ${verb}.`;
-  }
-
-  async function post(route, body) {
-    const options = { method: "POST", headers: { "Content-Type": "application/json" }, body };
-    const response = await fetch(`${location.origin}/api/hostwise/${route}`, options);
-    const answer = await response.json();
+async function act(source, fields) {
+  if (busy.has(source)) return false;
+  busy.add(source);
+  try {
+    const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(fields) };
+    const response = await fetch(new URL(`console/${source.dataset.action}`, here), options).catch(() => {
+      throw new Error("Flower does not answer");
+    });
+    const answer = await response.json().catch(() => ({ error: `HTTP ${response.status}` }));
     if (!response.ok) throw new Error(answer.error);
-    await refresh();
-    toast(summary(answer), "success");
+    source.closest("dialog")?.close();
+    await refresh({ mayMoveRows: true });
+    toast(answer);
+    return true;
+  } finally {
+    busy.delete(source);
   }
+}
 
-  document.addEventListener("click", (event) => {
-    const button = event.target.closest("[data-post], [data-block]");
-    if (!button) return;
-    if ("block" in button.dataset) {
-      dialog.querySelector("[name=host]").value = button.dataset.block;
-      dialog.querySelector("[role=alert]").textContent = "";
-      dialog.showModal();
-    } else if (!button.dataset.confirm || confirm(button.dataset.confirm)) {
-      button.disabled = true;
-      post(button.dataset.post, button.dataset.body ?? "{}")
-        .catch((error) => toast(error.message, "danger"))
-        .finally(() => (button.disabled = false));
-    }
+function openDialog(dialog, fields) {
+  const form = dialog.querySelector("form");
+  form.reset();
+  for (const [name, value] of Object.entries(fields)) form.elements[name].value = value ?? "";
+  dialog.querySelector("[role=alert]").textContent = "";
+  dialog.showModal();
+}
+
+async function press(button) {
+  const { dialog, selection, confirm: question } = button.dataset;
+  const fields = JSON.parse(button.dataset.fields ?? "{}");
+  if (dialog) return openDialog(document.getElementById(dialog), fields);
+  const ticked = selection ? [...live.querySelectorAll(`[name=${selection}]:checked`)] : [];
+  if (selection && !ticked.length) return toast({ text: "Tick some results first.", is_warning: true });
+  if (selection) fields[selection] = ticked.map((box) => box.value);
+  if ((!question || confirm(question)) && (await act(button, fields))) for (const box of ticked) box.checked = false;
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.matches("[data-close]")) target.closest("dialog").close();
+  const button = target.closest("button[data-action], button[data-dialog]");
+  if (button) press(button).catch((error) => toast({ text: error.message }, "danger"));
+});
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!form.dataset.action) return;
+  event.preventDefault();
+  act(form, Object.fromEntries(new FormData(form))).catch((error) => {
+    form.querySelector("[role=alert]").textContent = error.message;
   });
+});
 
-  dialog?.addEventListener("reset", () => dialog.close());
-  dialog?.addEventListener("submit", (event) => {
-    event.preventDefault();
-    post("hosts/block", JSON.stringify(Object.fromEntries(new FormData(event.target))))
-      .then(() => event.target.reset())
-      .catch((error) => (dialog.querySelector("[role=alert]").textContent = error.message));
-  });
+document.querySelector(".hw-filter [type=checkbox]")?.addEventListener("change", ({ target }) => target.form.submit());
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
 
-  document.querySelector(".hw-search [type=checkbox]")?.addEventListener("change", (event) => event.target.form.submit());
-
-  // A row must not move from under a pointer that is about to click it, nor a selection vanish before it is copied.
-  const isInUse = () => live.querySelector("button:hover, :focus-visible") || !getSelection().isCollapsed;
-
-  async function poll() {
-    if (!document.hidden && !isInUse()) await refresh();
-    setTimeout(poll, REFRESH_EVERY_MS);
-  }
-  setTimeout(poll, REFRESH_EVERY_MS);
-  showStatus(document.getElementById("hw-problem") ? "no data" : null);
-})();
+function poll() {
+  setTimeout(() => (document.hidden ? poll() : refresh().finally(poll)), REFRESH_EVERY_MS);
+}
+poll();
+if (document.getElementById("hw-problem")) showStatus("no data", true);
