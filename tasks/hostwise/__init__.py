@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hostwise._api.crawl import Crawl
     from hostwise._api.crawler import Crawler
+    from hostwise._api.install import install
     from hostwise._errors import HostwiseError, StageHalted, StorageError, UsageError
     from hostwise._handlers.page import Page
     from hostwise._model.decision import Decision
@@ -30,6 +31,7 @@ __all__ = [
     "Status",
     "StorageError",
     "UsageError",
+    "install",
 ]
 
 # Loaded on first use: a worker must patch the standard library before anything imports `ssl`.
@@ -48,6 +50,7 @@ _HOMES = {
     "Status": "_model.reports",
     "StorageError": "_errors",
     "UsageError": "_errors",
+    "install": "_api.install",
 }
 
 

@@ -41,11 +41,15 @@ class Crawl:
         path: str | os.PathLike[str],
         *,
         column: str | None = None,
+        encoding: str | None = None,
         priority: int = 0,
         meta: Mapping[str, Any] | None = None,
     ) -> Receipt:
-        """Add the URLs in a text, CSV, TSV or JSON Lines file. "-" is standard input."""
-        return self._crawl.take_in(listed_entries(os.fspath(path), column=column, priority=priority, meta=meta))
+        """Add the URLs or requests in a list: text, CSV, TSV, JSON Lines, a JSON array, .xlsx or Parquet.
+
+        It may be packed, and "-" is standard input. `encoding` overrides the guess for text that is not Unicode.
+        """
+        return self._crawl.take_in(listed_entries(os.fspath(path), column=column, encoding=encoding, priority=priority, meta=meta))
 
     def enqueue_sitemaps(self, urls: Iterable[str | Request] | Request, *, priority: int = 0) -> Receipt:
         """Add sitemaps or feeds. The pages that they list are crawled as seeds are."""

@@ -63,7 +63,7 @@ class Crawler:
         crawler: Self = cls.__new__(cls)
         crawler._service = Service(deployment := Deployment(loaded, create=True), starts_workers=processes > 0)
         try:
-            programs = worker_programs(loaded, processes=processes, events=False)
+            programs = worker_programs(deployment.settings, processes=processes, events=False)
             deployment.supervise(programs, logs_to_file=True, grace=LOCAL_GRACE)
         except BaseException:
             crawler.close()
@@ -199,8 +199,9 @@ class Crawler:
         """Check Redis, the broker and the workers."""
         from hostwise._doctor.checks import examine
 
-        settings = self._deployment.settings
-        return examine(settings.model_copy(update={"redis": None}) if self._deployment.server else settings)
+        deployment = self._deployment
+        embedded = {"redis": None} if deployment.server else {}
+        return examine(deployment.settings.model_copy(update=embedded), deployment.app)
 
     @property
     def _deployment(self) -> Deployment:

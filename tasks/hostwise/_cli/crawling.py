@@ -87,7 +87,7 @@ def _run(seeds: Seeds, run: Run, options: Options, common: Common, *, is_new_run
             current.runs.limit_time(time_limit)
         if current.status().state in ("running", "paused"):
             has_audience = run.flower or deployment.server is None
-            programs = worker_programs(settings, processes=run.processes, events=has_audience)
+            programs = worker_programs(deployment.settings, processes=run.processes, events=has_audience)
             deployment.supervise([*programs, *flower], logs_to_file=True, grace=LOCAL_GRACE)
         deployment.out.mkdir(parents=True, exist_ok=True)
         raise typer.Exit(run_to_end(service, current, max_wait))
@@ -131,25 +131,15 @@ def worker(
     common: Common,
     autoscale: Annotated[str | None, Option(metavar="MAX,MIN", help="Slots of each fetch worker.")] = None,
     processes: Processes = 1,
-    stages: Annotated[list[str] | None, Option("--stage", metavar="NAME", help="fetch, or a handler.")] = None,
+    stages: Annotated[list[str] | None, Option("--stage", metavar="NAME", help="fetch, a handler, or celery for your app's own worker.")] = None,
     queues: Annotated[list[str] | None, Option("--queue", metavar="GLOB", help="Serve only these queues.")] = None,
+    celery: Annotated[str | None, Option(metavar="ARGS", help="For your app's own worker: '-Q mail -c 4'.")] = None,
 ) -> None:
-    """Run this machine's workers until SIGTERM or Ctrl-C, and restart any that dies."""
-    from hostwise._tasks.logs import set_up_logging
+    """Run this machine's workers until SIGTERM or Ctrl-C. SIGHUP reloads settings and handlers."""
+    from hostwise._runtime.machine import WorkerFlags, run_workers
 
-    settings = common.settings()
     limits = _autoscale_limits(autoscale) if autoscale else None
-    programs = worker_programs(
-        settings, processes=processes, stages=stages or (), queues=queues or (), autoscale=limits
-    )
-    preflight(settings)
-    set_up_logging(settings)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt), contextlib.closing(Deployment(settings, create=True)) as deployment:
-        deployment.supervise(programs, logs_to_file=False, grace=None)
-        while True:
-            time.sleep(0.5)
-            deployment.check()
+    run_workers(WorkerFlags(common.config, common.overrides(), processes, stages or (), queues or (), limits, celery))
 
 
 def _warn(settings: Settings) -> None:
@@ -192,5 +182,6 @@ def _recall(deployment: Deployment, given: Common) -> tuple[Common, Run] | None:
         config=config or last.config,
         assignments=[*(last.assignments or ()), *(given.assignments or ())],
         allow_private=last.allow_private or given.allow_private,
+        app=given.app or last.app,
     )
     return common, Run(max_wait=record["max_wait"], processes=record["processes"])

@@ -1,5 +1,6 @@
 """Flags that several commands share. A dataclass of them becomes one parameter of a command."""
 
+from hostwise._tasks.joining import load_with_app
 import dataclasses
 import inspect
 import json
@@ -51,12 +52,15 @@ class Common:
     config: Annotated[str | None, _option("--config", "Default: hostwise.toml.", "FILE")] = None
     assignments: Annotated[list[str] | None, _option("--set", "Change a setting; repeatable.", "KEY=VALUE")] = None
     allow_private: Annotated[bool, _option("--allow-private", "Allow private and loopback addresses.")] = False
+    app: Annotated[str | None, Option("--app", "-A", metavar="MODULE", help="Your Celery app, as `celery -A` takes it.", show_default=False)] = None
+
+    def overrides(self) -> dict[str, Any]:
+        flags = {"redis": self.redis, "out": self.out, "allow_private": self.allow_private or None, "app": self.app}
+        return parse_assignments(self.assignments or ()) | {k: v for k, v in flags.items() if v is not None}
 
     def settings(self) -> Settings:
-        flags = {"redis": self.redis, "out": self.out, "allow_private": self.allow_private or None}
-        overrides = parse_assignments(self.assignments or ()) | {k: v for k, v in flags.items() if v is not None}
         allow_imports(self.config)
-        return load_settings(self.config, overrides)
+        return load_with_app(self.config, self.overrides())
 
     def service(self, *, create: bool = False) -> Service:
         """For a command that starts no workers."""
@@ -77,8 +81,9 @@ class Common:
 @dataclass(frozen=True)
 class Seeds:
     urls: Annotated[list[str] | None, Argument(metavar="URL", help="Where to start.", show_default=False)] = None
-    files: Annotated[list[str] | None, _option("--from", "Text, CSV, TSV or JSON Lines; - is stdin.", "FILE")] = None
-    column: Annotated[str | None, _option("--column", "The URL column, by name or number.", "COLUMN")] = None
+    files: Annotated[list[str] | None, _option("--from", "A list: text, CSV, JSON, .xlsx or Parquet; - is stdin.", "FILE")] = None
+    column: Annotated[str | None, _option("--column", "The URL column: a name, a number, or `line`.", "COLUMN")] = None
+    encoding: Annotated[str | None, _option("--encoding", "The list's, such as cp1251. Default: guessed.", "NAME")] = None
     sitemap: Annotated[list[str] | None, _option("--sitemap", "A sitemap or a feed; repeatable.", "URL")] = None
     priority: Annotated[int, _option("--priority", "Higher goes first on its host.", "N")] = 0
     meta: Annotated[str | None, _option("--meta", "A JSON object to keep with each URL.", "JSON")] = None
@@ -97,7 +102,7 @@ class Seeds:
         return chain(
             to_entries(named(self.urls), priority=self.priority, meta=meta),
             to_entries(self.sitemap or (), priority=self.priority, role=Role.SITEMAP),
-            *[listed_entries(file, column=self.column, priority=self.priority, meta=meta) for file in self.files or ()],
+            *[listed_entries(file, column=self.column, encoding=self.encoding, priority=self.priority, meta=meta) for file in self.files or ()],
         )
 
 
@@ -116,7 +121,7 @@ class Options:
     max_query_variants: Annotated[int | None, _option("--max-query-variants", "Of a path. Default: 1000.", "N")] = None
     content_types: Annotated[list[str] | None, _option("--content-type", "Store only these: image/*.", "GLOB")] = None
     strip_params: Annotated[list[str] | None, _option("--strip-param", "Drop this query parameter.", "GLOB")] = None
-    strip_tracking: Annotated[bool | None, _switch("strip-tracking", "Drop utm_*, fbclid and the like.")] = None
+    strip_tracking: Annotated[bool | None, _switch("strip-tracking", "Drop utm_*, fbclid, session ids and the like.")] = None
     requisites: Annotated[bool | None, _switch("requisites", "Also fetch images, scripts and styles.")] = None
     sitemaps: Annotated[bool | None, _switch("sitemaps", "Find and read the seeds' sitemaps.")] = None
     check_links: Annotated[bool | None, _switch("check-links", "Fetch links that are not followed.")] = None

@@ -29,9 +29,6 @@ class Receipt:
     rejected: list[Rejection] = field(default_factory=list)
     error_urls: list[str] = field(default_factory=list)
 
-    def _reject(self, url: str, outcome: Outcome, reason: str | None) -> None:
-        reject(self, url, outcome, reason)
-
 
 def reject(receipt: Receipt, url: str, outcome: Outcome, reason: str | None) -> None:
     receipt.rejected.append(Rejection(url, reason or outcome))

@@ -32,7 +32,7 @@ _TABLE_ASSETS = re.compile(r"^.*static_url\('(js/(jquery|datatables|moment|flowe
 # Controls that a worker would refuse, with the condition under which it would not.
 _POOL_CONTROLS = {
     r'<li>\s*<button id="worker-pool-restart".*?</li>': "worker.get('conf', {}).get('worker_pool_restarts')",
-    r'<div class="worker-control-group">\s*<label for="pool-size".*?</div>\s*</div>': "not worker['stats'].get('autoscaler')",
+    r'<div [^>]*>\s*<label for="pool-size".*?</div>\s*</div>': "not worker['stats'].get('autoscaler')",
 }
 _FREE_TEXT_OF_EVENTS = ("kwargs", "result", "exception", "traceback")
 

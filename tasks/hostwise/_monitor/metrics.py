@@ -73,14 +73,9 @@ class _Deployment(Collector):
         )
 
     def _crawls(self) -> Iterator[Metric]:
-        states, backlog = Counter(running=0, paused=0, halted=0, finished=0), 0
-        for crawl in self._service.crawls():
-            with contextlib.suppress(CrawlDeleted):
-                status = crawl.status()
-                states[status.state] += 1
-                backlog += status.waiting
-        yield GaugeMetricFamily("hostwise_backlog", "URLs with no outcome yet, due or not.", backlog)
-        yield _gauges("crawls", "Crawls in each state.", "state", states)
+        census = self._service.state.crawls.census()
+        yield GaugeMetricFamily("hostwise_backlog", "URLs with no outcome yet, due or not.", census.waiting)
+        yield _gauges("crawls", "Crawls in each state.", "state", census.crawls)
 
 
 def _gauges(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:

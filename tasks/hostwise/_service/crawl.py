@@ -156,6 +156,7 @@ class CrawlService:
         """Queue again what a cancellation or a time limit ended."""
         if self.runs.is_closed():
             self.runs.begin()
+            self.state.frontier.reschedule_crawl(self.id)
 
     def clear_halts(self, *, skip: bool) -> bool:
         """Return whether a stage was held up."""

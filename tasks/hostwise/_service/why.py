@@ -107,8 +107,8 @@ def _about_waiting(
     for field in (NAME_FIELD, origin_of(entry.url)):
         if (site := host_state.sites.get(field)) and site.state == "suspended":
             waits.append((site.until, f"The site is suspended ({site.reason})"))
-    if place.not_before and (entry.retry or entry.not_before):
-        waits.append((place.not_before, "It is not retried" if entry.retry else "It is not to be sent"))
+    if place.not_before:
+        waits.append((place.not_before, "It is not retried" if entry.retry else "Its not_before holds it back"))
     waits = [(until, what) for until, what in waits if until > gate.now]
 
     lines = [f"Attempt {entry.attempts} failed: {entry.last_failure}."] if entry.last_failure else []
