@@ -49,7 +49,9 @@ class Crawl:
 
         It may be packed, and "-" is standard input. `encoding` overrides the guess for text that is not Unicode.
         """
-        return self._crawl.take_in(listed_entries(os.fspath(path), column=column, encoding=encoding, priority=priority, meta=meta))
+        return self._crawl.take_in(
+            listed_entries(os.fspath(path), column=column, encoding=encoding, priority=priority, meta=meta)
+        )
 
     def enqueue_sitemaps(self, urls: Iterable[str | Request] | Request, *, priority: int = 0) -> Receipt:
         """Add sitemaps or feeds. The pages that they list are crawled as seeds are."""

@@ -5,7 +5,6 @@ import dataclasses
 import json
 import os
 import signal
-import time
 from typing import Annotated
 
 import typer
@@ -131,7 +130,10 @@ def worker(
     common: Common,
     autoscale: Annotated[str | None, Option(metavar="MAX,MIN", help="Slots of each fetch worker.")] = None,
     processes: Processes = 1,
-    stages: Annotated[list[str] | None, Option("--stage", metavar="NAME", help="fetch, a handler, or celery for your app's own worker.")] = None,
+    stages: Annotated[
+        list[str] | None,
+        Option("--stage", metavar="NAME", help="fetch, a handler, or celery for your app's own worker."),
+    ] = None,
     queues: Annotated[list[str] | None, Option("--queue", metavar="GLOB", help="Serve only these queues.")] = None,
     celery: Annotated[str | None, Option(metavar="ARGS", help="For your app's own worker: '-Q mail -c 4'.")] = None,
 ) -> None:

@@ -1,6 +1,5 @@
 """Flags that several commands share. A dataclass of them becomes one parameter of a command."""
 
-from hostwise._tasks.joining import load_with_app
 import dataclasses
 import inspect
 import json
@@ -24,7 +23,8 @@ from hostwise._service.crawl import CrawlService
 from hostwise._service.service import Service
 from hostwise._service.workers_settings import warning_about
 from hostwise._settings.model import Settings
-from hostwise._settings.sources import allow_imports, load_settings, parse_assignments
+from hostwise._settings.sources import allow_imports, parse_assignments
+from hostwise._tasks.joining import load_with_app
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 HostFilter = Annotated[str | None, Option("--host", metavar="HOST", help="Only this host.")]
@@ -52,7 +52,10 @@ class Common:
     config: Annotated[str | None, _option("--config", "Default: hostwise.toml.", "FILE")] = None
     assignments: Annotated[list[str] | None, _option("--set", "Change a setting; repeatable.", "KEY=VALUE")] = None
     allow_private: Annotated[bool, _option("--allow-private", "Allow private and loopback addresses.")] = False
-    app: Annotated[str | None, Option("--app", "-A", metavar="MODULE", help="Your Celery app, as `celery -A` takes it.", show_default=False)] = None
+    app: Annotated[
+        str | None,
+        Option("--app", "-A", metavar="MODULE", help="Your Celery app, as `celery -A` takes it.", show_default=False),
+    ] = None
 
     def overrides(self) -> dict[str, Any]:
         flags = {"redis": self.redis, "out": self.out, "allow_private": self.allow_private or None, "app": self.app}
@@ -81,9 +84,13 @@ class Common:
 @dataclass(frozen=True)
 class Seeds:
     urls: Annotated[list[str] | None, Argument(metavar="URL", help="Where to start.", show_default=False)] = None
-    files: Annotated[list[str] | None, _option("--from", "A list: text, CSV, JSON, .xlsx or Parquet; - is stdin.", "FILE")] = None
+    files: Annotated[
+        list[str] | None, _option("--from", "A list: text, CSV, JSON, .xlsx or Parquet; - is stdin.", "FILE")
+    ] = None
     column: Annotated[str | None, _option("--column", "The URL column: a name, a number, or `line`.", "COLUMN")] = None
-    encoding: Annotated[str | None, _option("--encoding", "The list's, such as cp1251. Default: guessed.", "NAME")] = None
+    encoding: Annotated[str | None, _option("--encoding", "The list's, such as cp1251. Default: guessed.", "NAME")] = (
+        None
+    )
     sitemap: Annotated[list[str] | None, _option("--sitemap", "A sitemap or a feed; repeatable.", "URL")] = None
     priority: Annotated[int, _option("--priority", "Higher goes first on its host.", "N")] = 0
     meta: Annotated[str | None, _option("--meta", "A JSON object to keep with each URL.", "JSON")] = None
@@ -102,7 +109,10 @@ class Seeds:
         return chain(
             to_entries(named(self.urls), priority=self.priority, meta=meta),
             to_entries(self.sitemap or (), priority=self.priority, role=Role.SITEMAP),
-            *[listed_entries(file, column=self.column, encoding=self.encoding, priority=self.priority, meta=meta) for file in self.files or ()],
+            *[
+                listed_entries(file, column=self.column, encoding=self.encoding, priority=self.priority, meta=meta)
+                for file in self.files or ()
+            ],
         )
 
 
@@ -121,7 +131,9 @@ class Options:
     max_query_variants: Annotated[int | None, _option("--max-query-variants", "Of a path. Default: 1000.", "N")] = None
     content_types: Annotated[list[str] | None, _option("--content-type", "Store only these: image/*.", "GLOB")] = None
     strip_params: Annotated[list[str] | None, _option("--strip-param", "Drop this query parameter.", "GLOB")] = None
-    strip_tracking: Annotated[bool | None, _switch("strip-tracking", "Drop utm_*, fbclid, session ids and the like.")] = None
+    strip_tracking: Annotated[
+        bool | None, _switch("strip-tracking", "Drop utm_*, fbclid, session ids and the like.")
+    ] = None
     requisites: Annotated[bool | None, _switch("requisites", "Also fetch images, scripts and styles.")] = None
     sitemaps: Annotated[bool | None, _switch("sitemaps", "Find and read the seeds' sitemaps.")] = None
     check_links: Annotated[bool | None, _switch("check-links", "Fetch links that are not followed.")] = None

@@ -1,7 +1,5 @@
 """The deployment's figures for Prometheus. No label names a host, a URL or a crawl, so the series stay few."""
 
-import contextlib
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
@@ -12,7 +10,6 @@ from prometheus_client.registry import Collector
 from hostwise._model.records import OUTCOME_CODES
 from hostwise._service.service import Service
 from hostwise._state.fleet import LATENCY_BUCKETS
-from hostwise._state.frontier import CrawlDeleted
 
 _COUNTERS = {
     "responses": ("responses", "HTTP responses received."),

@@ -46,7 +46,9 @@ async def _serve(deployment: Deployment, on_ready: Callable[[], None]) -> None:
 
     # Not Flower's pool, whose threads wait on the broker for seconds.
     backend = handlers.Backend(Service(deployment), ThreadPoolExecutor(_REDIS_THREADS), Throughput())
-    flower = ExtendedFlower(deployment.app or create_app(lambda: settings), _routes(backend), gate, deployment.scrub, prefix)
+    flower = ExtendedFlower(
+        deployment.app or create_app(lambda: settings), _routes(backend), gate, deployment.scrub, prefix
+    )
     flower.add_transform(_BrowserRules)
     listener = listen(settings)
     listener.setblocking(False)
