@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from hostwise._cli.flags import AsJson, Common, Options, Seeds, command
+from hostwise._cli.flags import AsJson, Common, Options, Politeness, Seeds, command
 from hostwise._cli.output import rejection_lines, report, tell
 from hostwise._cli.running import run_to_end
 from hostwise._errors import UsageError
@@ -40,10 +40,10 @@ class Run:
     flower: Annotated[bool, Option("--flower", help="Serve Flower while the crawl runs.")] = False
 
 
-@command(commands)
-def crawl(seeds: Seeds, run: Run, options: Options, common: Common) -> None:
+@command(commands, "crawl https://example.org/ --depth 2 --delay 2s", "crawl --from urls.csv --out pages/")
+def crawl(seeds: Seeds, run: Run, options: Options, politeness: Politeness, common: Common) -> None:
     """Crawl to the end, with workers on this machine. The same command again resumes."""
-    _run(seeds, run, options, common, is_new_run=True)
+    _run(seeds, run, options, politeness.added_to(common), is_new_run=True)
 
 
 def _run(seeds: Seeds, run: Run, options: Options, common: Common, *, is_new_run: bool) -> None:
@@ -92,7 +92,11 @@ def _run(seeds: Seeds, run: Run, options: Options, common: Common, *, is_new_run
         raise typer.Exit(run_to_end(service, current, max_wait))
 
 
-@command(commands)
+@command(
+    commands,
+    "enqueue --from urls.csv --name shops --redis redis://localhost:6379/0",
+    'enqueue \'{"url": "https://example.org/search", "method": "POST", "json": {"q": "tea"}}\'',
+)
 def enqueue(seeds: Seeds, options: Options, common: Common, as_json: AsJson = False) -> None:
     """Add URLs to a crawl, and return."""
     if not seeds:
@@ -104,13 +108,15 @@ def enqueue(seeds: Seeds, options: Options, common: Common, as_json: AsJson = Fa
     report(as_json, receipt_fields(receipt), *rejection_lines(receipt), receipt_line(receipt))
 
 
-@command(commands)
+@command(commands, "resume --skip")
 def resume(
+    politeness: Politeness,
     common: Common,
     skip: Annotated[bool, Option("--skip", help="Move the records that hold up a stage to the failures.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Go on after a pause, a halt or a cancellation. An embedded crawl that had stopped runs to its end."""
+    common = politeness.added_to(common)
     with Service(Deployment(common.settings(), create=False)) as service:
         current, server = service.existing(common.name), service.deployment.server
         current.resume(skip=skip)
@@ -125,8 +131,9 @@ def resume(
         _run(Seeds(), last_run[1], Options(), flags, is_new_run=not status.is_cancelled)
 
 
-@command(commands)
+@command(commands, "worker --redis redis://localhost:6379/0 --processes 4")
 def worker(
+    politeness: Politeness,
     common: Common,
     autoscale: Annotated[str | None, Option(metavar="MAX,MIN", help="Slots of each fetch worker.")] = None,
     processes: Processes = 1,
@@ -141,7 +148,8 @@ def worker(
     from hostwise._runtime.machine import WorkerFlags, run_workers
 
     limits = _autoscale_limits(autoscale) if autoscale else None
-    run_workers(WorkerFlags(common.config, common.overrides(), processes, stages or (), queues or (), limits, celery))
+    overrides = politeness.added_to(common).overrides()
+    run_workers(WorkerFlags(common.config, overrides, processes, stages or (), queues or (), limits, celery))
 
 
 def _warn(settings: Settings) -> None:

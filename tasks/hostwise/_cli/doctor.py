@@ -11,7 +11,7 @@ from hostwise._cli.running import Exit
 commands = typer.Typer()
 
 
-@command(commands)
+@command(commands, "doctor --redis redis://localhost:6379/0")
 def doctor(
     common: Common,
     this_machine: Annotated[

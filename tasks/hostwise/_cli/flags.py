@@ -6,11 +6,13 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Annotated, Any, get_type_hints
 
 from typer import Argument, Option, Typer
 
+from hostwise._cli.help import Command
 from hostwise._cli.output import tell
 from hostwise._errors import UsageError
 from hostwise._frontier.entries import check_priority, encode_meta, request_from_json, to_entries
@@ -26,6 +28,8 @@ from hostwise._settings.model import Settings
 from hostwise._settings.sources import allow_imports, parse_assignments
 from hostwise._tasks.joining import load_with_app
 
+ONE_REQUEST = "A URL, a result's id, or a request as a JSON object."
+
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 HostFilter = Annotated[str | None, Option("--host", metavar="HOST", help="Only this host.")]
 OutcomeFilter = Annotated[list[str] | None, Option("--outcome", metavar="OUTCOME", help="Repeat, or use commas.")]
@@ -40,21 +44,28 @@ def named(words: list[str] | None) -> list[str | Request]:
         raise UsageError(f"a request must be a JSON object: {error}") from None
 
 
-def _option(name: str, help: str, metavar: str | None = None) -> Any:
-    return Option(name, help=help, metavar=metavar, show_default=False)
+def _option(section: str, name: str, help: str, metavar: str | None = None, *aliases: str) -> Any:
+    return Option(name, *aliases, help=help, metavar=metavar, show_default=False, rich_help_panel=section)
+
+
+_where = partial(_option, "Deployment and settings")
+_seed = partial(_option, "What to fetch")
+_follow = partial(_option, "Which links to follow")
+_keep = partial(_option, "What to keep")
+_polite = partial(_option, "How to treat hosts")
 
 
 @dataclass(frozen=True)
 class Common:
-    redis: Annotated[str | None, _option("--redis", "A fleet's Redis. Default: an embedded one.", "URL")] = None
-    out: Annotated[str | None, _option("--out", "Output, and the embedded state. Default: out.", "DIR")] = None
-    name: Annotated[str | None, _option("--name", "Which crawl. Default: default.", "CRAWL")] = None
-    config: Annotated[str | None, _option("--config", "Default: hostwise.toml.", "FILE")] = None
-    assignments: Annotated[list[str] | None, _option("--set", "Change a setting; repeatable.", "KEY=VALUE")] = None
-    allow_private: Annotated[bool, _option("--allow-private", "Allow private and loopback addresses.")] = False
+    redis: Annotated[str | None, _where("--redis", "A fleet's Redis. Default: an embedded one.", "URL")] = None
+    out: Annotated[str | None, _where("--out", "Output, and the embedded state. Default: out.", "DIR")] = None
+    name: Annotated[str | None, _where("--name", "Which crawl. Default: default.", "CRAWL")] = None
+    config: Annotated[str | None, _where("--config", "Default: hostwise.toml.", "FILE")] = None
+    assignments: Annotated[list[str] | None, _where("--set", "Change a setting; repeatable.", "KEY=VALUE")] = None
+    allow_private: Annotated[bool, _where("--allow-private", "Allow private and loopback addresses.")] = False
     app: Annotated[
         str | None,
-        Option("--app", "-A", metavar="MODULE", help="Your Celery app, as `celery -A` takes it.", show_default=False),
+        _where("--app", "Your Celery app, as `celery -A` takes it.", "MODULE", "-A"),
     ] = None
 
     def overrides(self) -> dict[str, Any]:
@@ -83,17 +94,18 @@ class Common:
 
 @dataclass(frozen=True)
 class Seeds:
-    urls: Annotated[list[str] | None, Argument(metavar="URL", help="Where to start.", show_default=False)] = None
-    files: Annotated[
-        list[str] | None, _option("--from", "A list: text, CSV, JSON, .xlsx or Parquet; - is stdin.", "FILE")
+    urls: Annotated[
+        list[str] | None,
+        Argument(metavar="URL", help="Where to start: a URL, or a request as a JSON object.", show_default=False),
     ] = None
-    column: Annotated[str | None, _option("--column", "The URL column: a name, a number, or `line`.", "COLUMN")] = None
-    encoding: Annotated[str | None, _option("--encoding", "The list's, such as cp1251. Default: guessed.", "NAME")] = (
-        None
-    )
-    sitemap: Annotated[list[str] | None, _option("--sitemap", "A sitemap or a feed; repeatable.", "URL")] = None
-    priority: Annotated[int, _option("--priority", "Higher goes first on its host.", "N")] = 0
-    meta: Annotated[str | None, _option("--meta", "A JSON object to keep with each URL.", "JSON")] = None
+    files: Annotated[
+        list[str] | None, _seed("--from", "A list: text, CSV, JSON, .xlsx or Parquet; - is stdin.", "FILE")
+    ] = None
+    column: Annotated[str | None, _seed("--column", "The URL column: a name, a number, or `line`.", "COLUMN")] = None
+    encoding: Annotated[str | None, _seed("--encoding", "The list's, such as cp1251. Default: guessed.", "NAME")] = None
+    sitemap: Annotated[list[str] | None, _seed("--sitemap", "A sitemap or a feed; repeatable.", "URL")] = None
+    priority: Annotated[int, _seed("--priority", "Higher goes first on its host.", "N")] = 0
+    meta: Annotated[str | None, _seed("--meta", "A JSON object to keep with each URL.", "JSON")] = None
 
     def __bool__(self) -> bool:
         return bool(self.urls or self.files or self.sitemap)
@@ -116,36 +128,53 @@ class Seeds:
         )
 
 
-def _switch(name: str, help: str) -> Any:
-    return _option(f"--{name}/--no-{name}", help)
-
-
 @dataclass(frozen=True)
 class Options:
-    depth: Annotated[int | None, _option("--depth", "Links to follow from a seed. Default: 0.", "N")] = None
-    scope: Annotated[str | None, _option("--scope", "host (default), domain, prefix or any.", "KIND")] = None
-    include: Annotated[list[str] | None, _option("--include", "Follow only links that match.", "REGEX")] = None
-    exclude: Annotated[list[str] | None, _option("--exclude", "Skip links that match.", "REGEX")] = None
-    max_pages: Annotated[int | None, _option("--max-pages", "The crawl's page budget.", "N")] = None
-    max_pages_per_host: Annotated[int | None, _option("--max-pages-per-host", "Each host's budget.", "N")] = None
-    max_query_variants: Annotated[int | None, _option("--max-query-variants", "Of a path. Default: 1000.", "N")] = None
-    content_types: Annotated[list[str] | None, _option("--content-type", "Store only these: image/*.", "GLOB")] = None
-    strip_params: Annotated[list[str] | None, _option("--strip-param", "Drop this query parameter.", "GLOB")] = None
+    depth: Annotated[int | None, _follow("--depth", "Links to follow from a seed. Default: 0.", "N")] = None
+    scope: Annotated[str | None, _follow("--scope", "host (default), domain, prefix or any.", "KIND")] = None
+    include: Annotated[list[str] | None, _follow("--include", "Follow only links that match.", "REGEX")] = None
+    exclude: Annotated[list[str] | None, _follow("--exclude", "Skip links that match.", "REGEX")] = None
+    max_pages: Annotated[int | None, _follow("--max-pages", "The crawl's page budget.", "N")] = None
+    max_pages_per_host: Annotated[int | None, _follow("--max-pages-per-host", "Each host's budget.", "N")] = None
+    max_query_variants: Annotated[int | None, _follow("--max-query-variants", "Of a path. Default: 1000.", "N")] = None
+    content_types: Annotated[list[str] | None, _keep("--content-type", "Store only these: image/*.", "GLOB")] = None
+    strip_params: Annotated[list[str] | None, _follow("--strip-param", "Drop this query parameter.", "GLOB")] = None
     strip_tracking: Annotated[
-        bool | None, _switch("strip-tracking", "Drop utm_*, fbclid, session ids and the like.")
+        bool | None, _follow("--strip-tracking/--no-strip-tracking", "Drop utm_*, fbclid, session ids and the like.")
     ] = None
-    requisites: Annotated[bool | None, _switch("requisites", "Also fetch images, scripts and styles.")] = None
-    sitemaps: Annotated[bool | None, _switch("sitemaps", "Find and read the seeds' sitemaps.")] = None
-    check_links: Annotated[bool | None, _switch("check-links", "Fetch links that are not followed.")] = None
-    keep_links: Annotated[bool | None, _switch("keep-links", "Keep each page's links in its result.")] = None
-    recheck: Annotated[bool | None, _option("--recheck", "Probe dead URLs again, in this run.")] = None
-    handlers: Annotated[list[str] | None, _option("--handler", "Run only this handler; repeatable.", "NAME")] = None
+    requisites: Annotated[
+        bool | None, _keep("--requisites/--no-requisites", "Also fetch images, scripts and styles.")
+    ] = None
+    sitemaps: Annotated[bool | None, _follow("--sitemaps/--no-sitemaps", "Find and read the seeds' sitemaps.")] = None
+    check_links: Annotated[
+        bool | None, _follow("--check-links/--no-check-links", "Fetch links that are not followed.")
+    ] = None
+    keep_links: Annotated[
+        bool | None, _keep("--keep-links/--no-keep-links", "Keep each page's links in its result.")
+    ] = None
+    recheck: Annotated[bool | None, _seed("--recheck", "Probe dead URLs again, in this run.")] = None
+    handlers: Annotated[list[str] | None, _keep("--handler", "Run only this handler; repeatable.", "NAME")] = None
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in dataclasses.asdict(self).items() if value not in (None, [])}
 
 
-def command(group: Typer, name: str | None = None) -> Callable[[Callable[..., None]], Callable[..., None]]:
+@dataclass(frozen=True)
+class Politeness:
+    """Short for --set, on the commands that start workers."""
+
+    delay: Annotated[str | None, _polite("--delay", "Between requests to a host. Default: 1s.", "T")] = None
+    user_agent: Annotated[str | None, _polite("--user-agent", "Say who you are, and how to reach you.", "TEXT")] = None
+
+    def added_to(self, common: Common) -> Common:
+        settings = {"politeness.delay": self.delay, "http.user_agent": self.user_agent}
+        given = [f"{key}={json.dumps(value)}" for key, value in settings.items() if value is not None]
+        return dataclasses.replace(common, assignments=[*(common.assignments or ()), *given])
+
+
+def command(
+    group: Typer, *examples: str, name: str | None = None
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Register a command, and spread each of its dataclass parameters into flags."""
 
     def register(function: Callable[..., None]) -> Callable[..., None]:
@@ -168,7 +197,7 @@ def command(group: Typer, name: str | None = None) -> Callable[[Callable[..., No
 
         call.__dict__["__signature__"] = inspect.Signature(parameters)
         call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        group.command(name or function.__name__, help=function.__doc__)(call)
+        group.command(name or function.__name__, cls=Command, help=function.__doc__, epilog="\n".join(examples))(call)
         return function
 
     return register

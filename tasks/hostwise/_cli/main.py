@@ -7,13 +7,26 @@ from typing import Annotated
 import typer
 
 from hostwise._cli import crawling, demo, doctor, monitoring, reading, steering
+from hostwise._cli.help import Root
 from hostwise._cli.output import say, tell
 from hostwise._cli.running import Exit
 from hostwise._errors import HostwiseError, UsageError
 from hostwise._settings.model import SOFTWARE
 from hostwise_backoff._inner import REDIS_ERRORS
 
-cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+_EXAMPLES = """\
+crawl https://example.org/ --depth 2
+export --format csv --to results.csv
+crawl --help"""
+
+cli = typer.Typer(
+    cls=Root,
+    epilog=_EXAMPLES,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 for module in (crawling, demo, reading, steering, monitoring, doctor):
     cli.add_typer(module.commands)
 

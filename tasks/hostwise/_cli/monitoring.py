@@ -19,7 +19,7 @@ from hostwise._settings.sources import with_overrides
 commands = typer.Typer()
 
 
-@command(commands)
+@command(commands, "flower --out out/")
 def flower(
     common: Common,
     address: Annotated[str | None, Option(metavar="IP", help="Default: 127.0.0.1. Others need flower.auth.")] = None,
@@ -44,7 +44,7 @@ def flower(
     os._exit(0)
 
 
-@command(commands)
+@command(commands, "send archive --from urls.csv --name docs")
 def send(
     peer: Annotated[str, Argument(metavar="PEER", help="A name under `peers`, or a URL.", show_default=False)],
     seeds: Seeds,

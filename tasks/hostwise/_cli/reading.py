@@ -8,7 +8,7 @@ import msgspec
 import typer
 from typer import Argument, Option
 
-from hostwise._cli.flags import AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
+from hostwise._cli.flags import ONE_REQUEST, AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
 from hostwise._cli.output import (
     halt_lines,
     outcomes_line,
@@ -28,7 +28,7 @@ commands = typer.Typer()
 Limit = Annotated[int, Option(min=1, metavar="N", help="The most rows.")]
 
 
-@command(commands)
+@command(commands, "status --name docs")
 def status(common: Common, as_json: AsJson = False) -> None:
     """Show a crawl's progress, rate and time left, halted stages, paused hosts and the fleet."""
     with common.service() as service:
@@ -59,11 +59,15 @@ def status(common: Common, as_json: AsJson = False) -> None:
     report(as_json, (msgspec.to_builtins(chosen) or {}) | fleet, *lines)
 
 
-@command(commands)
+@command(commands, "export --outcome dead,http_error --linked-from --format csv")
 def export(
     common: Common,
     format: Annotated[
-        Format, Option(help="`files` writes the bodies, `markdown` the HTML pages as text, `wacz` a web archive.")
+        Format,
+        Option(
+            metavar="KIND",
+            help="Results as jsonl, csv or parquet; the bodies as files; the pages' text as markdown; or a wacz web archive.",
+        ),
     ] = "jsonl",
     to: Annotated[str | None, Option(metavar="PATH", help="A file or a folder. Default: stdout.")] = None,
     outcome: OutcomeFilter = None,
@@ -77,8 +81,8 @@ def export(
         tell(f"Wrote {counted(count, 'file' if format in ('files', 'markdown') else 'result')} to {to}.")
 
 
-@command(commands)
-def cat(url: Annotated[str, Argument(metavar="URL")], common: Common) -> None:
+@command(commands, "cat https://example.org/logo.png > logo.png")
+def cat(url: Annotated[str, Argument(metavar="URL", help=ONE_REQUEST)], common: Common) -> None:
     """Print a stored body."""
     with common.crawl() as crawl:
         chunks = crawl.response(*named([url])).chunks()
@@ -88,15 +92,17 @@ def cat(url: Annotated[str, Argument(metavar="URL")], common: Common) -> None:
             sys.stdout.buffer.writelines(chunks)
 
 
-@command(commands)
-def why(url: Annotated[str, Argument(metavar="URL")], common: Common, as_json: AsJson = False) -> None:
+@command(commands, "why https://example.org/missing")
+def why(
+    url: Annotated[str, Argument(metavar="URL", help=ONE_REQUEST)], common: Common, as_json: AsJson = False
+) -> None:
     """Tell what happened to a URL, or what it waits for."""
     with common.crawl() as crawl:
         explanation = crawl.why(*named([url]))
     report(as_json, explanation, *explanation.lines)
 
 
-@command(commands)
+@command(commands, "hosts --paused")
 def hosts(
     common: Common,
     search: Annotated[str, Argument(metavar="TEXT", help="Part of a name.", show_default=False)] = "",
@@ -126,7 +132,7 @@ def hosts(
         tell(f"{len(page):,} of {matches:,} hosts; --limit shows more.")
 
 
-@command(commands)
+@command(commands, "incidents example.org")
 def incidents(
     common: Common,
     host: Annotated[str | None, Argument(metavar="HOST", show_default=False)] = None,
@@ -140,7 +146,7 @@ def incidents(
     report_all(as_json, found, headings, lambda i: (i.host, i.start, i.end, i.level, i.folded, i.cause))
 
 
-@command(commands)
+@command(commands, "failures --stage fetch")
 def failures(common: Common, stage: Stage = None, as_json: AsJson = False) -> None:
     """List the records that a stage failed on and carried on past."""
     with common.crawl() as crawl:

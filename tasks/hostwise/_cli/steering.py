@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from hostwise._cli.flags import AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
+from hostwise._cli.flags import ONE_REQUEST, AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
 from hostwise._cli.output import pause_line, report, report_all, request_cell
 from hostwise._errors import UsageError
 from hostwise._service.hosts import BLOCK_REASON
@@ -19,11 +19,11 @@ commands.add_typer(dead, name="dead")
 commands.add_typer(quarantine, name="quarantine")
 
 HostName = Annotated[str, Argument(metavar="HOST", show_default=False)]
-Urls = Annotated[list[str], Argument(metavar="URL", show_default=False)]
-OptionalUrls = Annotated[list[str] | None, Argument(metavar="URL", show_default=False)]
+Urls = Annotated[list[str], Argument(metavar="URL", help=ONE_REQUEST, show_default=False)]
+OptionalUrls = Annotated[list[str] | None, Argument(metavar="URL", help=ONE_REQUEST, show_default=False)]
 
 
-@command(commands)
+@command(commands, "block example.org --for 2h --reason 'the owner asked'")
 def block(
     host: HostName,
     duration: Annotated[str, Option("--for", metavar="T", help="Such as 2h.")],
@@ -37,7 +37,7 @@ def block(
     report(as_json, blocked, pause_line(blocked))
 
 
-@command(commands)
+@command(commands, "unblock example.org")
 def unblock(host: HostName, common: Common, as_json: AsJson = False) -> None:
     """End a host's block, and forget the level and the pace that the incident taught."""
     with common.service() as service:
@@ -45,7 +45,7 @@ def unblock(host: HostName, common: Common, as_json: AsJson = False) -> None:
     report(as_json, freed, pause_line(freed) if freed.paused_until else f"{freed.host} may be fetched now")
 
 
-@command(commands, "set-host")
+@command(commands, "set-host '*.example.org' --delay 2s", name="set-host")
 def set_host(
     common: Common,
     pattern: Annotated[
@@ -69,7 +69,7 @@ def set_host(
     report(as_json, rule, f"{rule.pattern}: {host_rule(rule)}{'; its learned pace is forgotten' * forget_pace}.")
 
 
-@command(commands)
+@command(commands, "pause --name docs")
 def pause(common: Common, as_json: AsJson = False) -> None:
     """Start no more requests or handler runs for a crawl."""
     with common.crawl() as crawl:
@@ -77,7 +77,7 @@ def pause(common: Common, as_json: AsJson = False) -> None:
         report(as_json, crawl.status(), f"Crawl {crawl.name} is paused.")
 
 
-@command(commands)
+@command(commands, "cancel --name docs")
 def cancel(common: Common, as_json: AsJson = False) -> None:
     """End a crawl's waiting URLs as expired."""
     with common.crawl() as crawl:
@@ -85,7 +85,7 @@ def cancel(common: Common, as_json: AsJson = False) -> None:
         report(as_json, crawl.status(), f"Crawl {crawl.name} is cancelled.")
 
 
-@command(commands)
+@command(commands, "delete --name docs")
 def delete(common: Common, as_json: AsJson = False) -> None:
     """Forget a crawl and its results. Its WARC files stay."""
     with common.crawl() as crawl:
@@ -93,7 +93,7 @@ def delete(common: Common, as_json: AsJson = False) -> None:
     report(as_json, {"deleted": crawl.name}, f"Crawl {crawl.name} is deleted.")
 
 
-@command(commands)
+@command(commands, "retry --outcome gave_up --host example.org")
 def retry(
     common: Common,
     urls: OptionalUrls = None,
@@ -107,7 +107,7 @@ def retry(
     report(as_json, {"queued": count}, f"Queued {counted(count, 'URL')} again, for a worker or the next `crawl`.")
 
 
-@command(commands)
+@command(commands, "replay --stage fetch")
 def replay(common: Common, stage: Stage = None, as_json: AsJson = False) -> None:
     """Give failed records to their stage again."""
     with common.crawl() as crawl:
@@ -115,7 +115,7 @@ def replay(common: Common, stage: Stage = None, as_json: AsJson = False) -> None
     report(as_json, {"replayed": count}, f"Queued {counted(count, 'failure')} again.")
 
 
-@command(commands)
+@command(commands, "compact --name docs")
 def compact(common: Common, as_json: AsJson = False) -> None:
     """Move a crawl's finished results from Redis to files."""
     with common.crawl() as crawl:
@@ -123,7 +123,7 @@ def compact(common: Common, as_json: AsJson = False) -> None:
     report(as_json, {"moved": count}, f"Moved {counted(count, 'result')} to files.")
 
 
-@command(dead, "list")
+@command(dead, "dead list --host example.org", name="list")
 def list_dead(common: Common, host: HostFilter = None, as_json: AsJson = False) -> None:
     """List dead URLs. Status -1 stands for DNS failure."""
     with common.service() as service:
@@ -136,7 +136,7 @@ def list_dead(common: Common, host: HostFilter = None, as_json: AsJson = False) 
         )
 
 
-@command(dead)
+@command(dead, "dead forget https://example.org/back")
 def forget(common: Common, urls: OptionalUrls = None, host: HostFilter = None, as_json: AsJson = False) -> None:
     """Clear the dead marks of URLs, or of a whole host."""
     if not (urls or host):
@@ -146,7 +146,7 @@ def forget(common: Common, urls: OptionalUrls = None, host: HostFilter = None, a
     report(as_json, {"forgotten": count}, f"Cleared {counted(count, 'mark')}.")
 
 
-@command(quarantine, "list")
+@command(quarantine, "quarantine list", name="list")
 def list_quarantined(common: Common, host: HostFilter = None, as_json: AsJson = False) -> None:
     """List the URLs in quarantine."""
     with common.service() as service:
@@ -154,7 +154,7 @@ def list_quarantined(common: Common, host: HostFilter = None, as_json: AsJson = 
         report_all(as_json, found, ("URL", "UNTIL", "WHY"), lambda mark: (request_cell(mark), mark.until, mark.reason))
 
 
-@command(quarantine)
+@command(quarantine, "quarantine add https://example.org/huge --for 7d")
 def add(
     urls: Urls,
     common: Common,
@@ -168,7 +168,7 @@ def add(
     report(as_json, {"added": count}, f"Put {counted(count, 'URL')} in quarantine.")
 
 
-@command(quarantine)
+@command(quarantine, "quarantine remove https://example.org/huge")
 def remove(urls: Urls, common: Common, as_json: AsJson = False) -> None:
     """Release URLs from quarantine."""
     with common.service() as service:

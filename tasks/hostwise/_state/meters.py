@@ -18,7 +18,7 @@ _REPORTED_WITHIN = 5.0
 
 class Reading(NamedTuple):
     pages: float
-    first: float  # when the first of them was answered
+    first: float  # when the first of them ended
     last: float
 
     def rate(self, now: float) -> float | None:
@@ -34,8 +34,9 @@ class Meters:
         self._database = database
 
     def add(self, by_crawl: Mapping[str, Reading]) -> None:
-        limits, prefix_of = (_WINDOW, _FEWEST_PAGES, milliseconds(_LIFETIME)), self._database.prefix_of
-        self._database.run_many([_METER(prefix_of(id), id, *reading, *limits) for id, reading in by_crawl.items()])
+        limits = {"window": _WINDOW, "fewest": _FEWEST_PAGES, "lifetime_ms": milliseconds(_LIFETIME)}
+        prefix_of = self._database.prefix_of
+        self._database.run_many([_METER(prefix_of(id), crawl=id, **r._asdict(), **limits) for id, r in by_crawl.items()])
 
     def rate(self, crawl_id: str) -> float | None:
         stored = self._database.redis.get(f"{self._database.prefix_of(crawl_id)}meter:{crawl_id}")

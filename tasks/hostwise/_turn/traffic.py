@@ -8,7 +8,7 @@ from hostwise._state.meters import Meters, Reading
 
 
 class Traffic:
-    def __init__(self, fleet: Fleet, meters: Meters | None = None) -> None:
+    def __init__(self, fleet: Fleet, meters: Meters) -> None:
         self._fleet, self._meters = fleet, meters
         self._pages: dict[str, list[float]] = {}
         self._sizes: list[int] = []
@@ -24,7 +24,7 @@ class Traffic:
 
     def publish(self) -> None:
         pages, self._pages = self._pages, {}
-        if pages and self._meters:
+        if pages:
             self._meters.add({crawl: Reading(len(times), min(times), max(times)) for crawl, times in pages.items()})
         sizes, latencies, self._sizes, self._latencies = self._sizes, self._latencies, [], []
         if sizes:

@@ -1,10 +1,8 @@
--- Adds a worker's latest pages to a crawl's meter.
--- meter:<crawl>  {pages, when the first was answered, when the last was}. Older pages fade, and the rate stays.
--- ARGV: crawl, pages, first, last, the window, the fewest pages that it holds, the meter's lifetime.
-local crawl, window, fewest = ARGV[1], tonumber(ARGV[5]), tonumber(ARGV[6])
+-- Adds a worker's latest pages to a crawl's meter. Beyond `window` and `fewest` pages, older ones fade.
+-- meter:<crawl>  {pages, when the first ended, when the last did}, in seconds; expires
+-- args: crawl, pages:number, first:number, last:number, window:number, fewest:number, lifetime_ms
 if call('EXISTS', P .. 'crawl:' .. crawl) == 0 then return end
 local key = P .. 'meter:' .. crawl
-local pages, first, last = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 local stored = call('GET', key)
 if stored then
   local old = cmsgpack.unpack(stored)
@@ -12,4 +10,4 @@ if stored then
 end
 local kept = math.max(window / (last - first), fewest / pages)
 if kept < 1 then pages, first = 1 + (pages - 1) * kept, last - (last - first) * kept end
-call('SET', key, cmsgpack.pack({pages, first, last}), 'PX', ARGV[7])
+call('SET', key, cmsgpack.pack({pages, first, last}), 'PX', lifetime_ms)
