@@ -137,7 +137,7 @@ def _apply_once(task: Any, page: Page, keywords: dict[str, Any], retries: int) -
     result.maybe_throw()
 
 
-def _seconds_until(when: datetime | float | None) -> float:
+def _seconds_until(when: Any) -> float:
     if isinstance(when, datetime):
         return (when.replace(tzinfo=when.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
-    return when or 0
+    return float(when or 0)

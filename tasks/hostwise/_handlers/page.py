@@ -134,7 +134,7 @@ class Page:
                 receipt.accepted += 1
                 self._recorded_ids.add(entry.id)
                 request = given if isinstance(given, Request) else Request(given)
-                merged = entry.meta and json.loads(entry.meta)
+                merged = json.loads(entry.meta) if entry.meta else None
                 self.enqueued.append(replace(request, url=entry.url, params=None, priority=entry.priority, meta=merged))
         return receipt
 

@@ -1,12 +1,13 @@
 """The pages that a crawl has stored: reading them back, and giving them to handlers again."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import partial
 from itertools import groupby, islice
 from operator import itemgetter
 
+from hostwise._errors import UsageError
 from hostwise._frontier.admission import Admission
 from hostwise._frontier.intake import take_in
 from hostwise._frontier.rules import CrawlRules
@@ -22,7 +23,7 @@ _JOBS_PER_CALL = 1000
 
 class StoredPages:
     def __init__(self, state: State, settings: Settings) -> None:
-        self._state, self.admission = state, Admission(state, settings)
+        self._state, self._handlers, self.admission = state, settings.handlers, Admission(state, settings)
 
     def open(self, crawl: CrawlRules, entry: Entry, verdict: Verdict) -> Page:
         """The newest stored version of a result's page. Its body is read and unpacked only if it is wanted."""
@@ -48,17 +49,24 @@ class StoredPages:
         results = self._state.results.stream(crawl.id, host)
         return (self.open(crawl, *stored) for stored in results if _is_for_handlers(stored))
 
-    def reprocess(self, crawl_id: str, handlers: Sequence[str]) -> int:
-        """Queue a job for each page and handler. Return the number of pages."""
-        state, pages = self._state, 0
+    def reprocess(self, crawl: CrawlRules, handler: str | None = None) -> int:
+        """Queue a job for each page, for one handler or for all of the crawl's. Return the number of pages."""
+        state, crawl_id, pages = self._state, crawl.id, 0
+        # A client's own settings may name no handler.
+        available = list(dict.fromkeys([*self._handlers, *state.jobs.latest_handlers()]))
+        if handler is not None and handler not in available:
+            raise UsageError(f"no handler is called {handler}; there are: {', '.join(available) or 'none'}")
+        chosen = available if crawl.options.handlers is None else crawl.options.handlers
+        if not (handlers := [handler] if handler else chosen):
+            raise UsageError(f"crawl {crawl.spec.name} has no handler to give its pages to")
         state.jobs.make_known(handlers)
         located = (found for found in state.results.located(crawl_id) if _is_for_handlers(found[2]))
         for partition, results in groupby(located, itemgetter(0)):
             while some := {position: stored[0] for _, position, stored in islice(results, _JOBS_PER_CALL)}:
                 pages += len(some)
-                for handler in handlers:
-                    state.failures.remove(crawl_id, handler, list(some.values()))
-                    state.jobs.add(crawl_id, handler, partition, list(some))
+                for name in handlers:
+                    state.failures.remove(crawl_id, name, list(some.values()))
+                    state.jobs.add(crawl_id, name, partition, list(some))
         return pages
 
 

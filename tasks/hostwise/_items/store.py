@@ -5,12 +5,13 @@ retried or killed, each page has one set of items, and those in any other file a
 """
 
 import contextlib
+import gzip
+import zlib
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
 import msgspec
-from isal import igzip, isal_zlib
 
 from hostwise._errors import StorageError
 from hostwise._state.jobs import Batch
@@ -43,7 +44,7 @@ class ItemStore:
         if not self._is_root_known:
             self._roots.register(self._roots.own)
             self._is_root_known = True
-        data = igzip.compress(_encode_lines(pages))
+        data = gzip.compress(_encode_lines(pages), compresslevel=1)
         stem = f"{batch.token}-{len(data)}"
         self._roots.own.put(_file_name(batch.crawl_id, batch.stage, stem), data)
         return stem
@@ -82,8 +83,8 @@ class ItemStore:
     def _read_file(self, crawl_id: str, handler: str, stem: str) -> list[PageItems]:
         file, size = _file_name(crawl_id, handler, stem), int(stem.partition("-")[2])
         try:
-            return _decode_lines(igzip.decompress(self._roots.read(lambda blobs: blobs.read(file, 0, size))))
-        except (OSError, EOFError, isal_zlib.error, msgspec.DecodeError) as error:
+            return _decode_lines(gzip.decompress(self._roots.read(lambda blobs: blobs.read(file, 0, size))))
+        except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
             raise StorageError(f"{file} is damaged: {error}") from None
 
 

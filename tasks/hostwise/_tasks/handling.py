@@ -4,13 +4,14 @@ import logging
 import math
 import mmap
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 from celery import signals
-from celery.utils.log import current_process_index
+from celery.utils.log import current_process_index  # type: ignore[attr-defined]
 
 from hostwise._handlers.progress import Board
 from hostwise._handlers.runner import JobRunner
@@ -34,6 +35,7 @@ class JobWakeups:
     def __init__(self, worker: Any, settings: Settings, state: State, membership: Membership) -> None:
         self._app, self._settings, self._jobs, self._membership = worker.app, settings, state.jobs, membership
         self._recent_pages, self._counted_at = 0.0, time.monotonic()
+        self._prompted, self._has_prompted = set[tuple[str, str]](), threading.Event()
 
     def partitions_of(self, stage: str, queue: str) -> list[int]:
         return [p for p in range(self._settings.partitions) if self._settings.queue_of(stage, p) == queue]
@@ -45,14 +47,23 @@ class JobWakeups:
             arguments = (stage, partition, generation)
             self._app.send_task(HANDLE_TASK, arguments, queue=queue, argsrepr=stage, ignore_result=True)
 
-    def prompt(self, stages: Iterable[str], partition: int, pages: int) -> None:
-        """Called by whoever has just queued jobs, so that an idle stage need not wait for its sweep."""
+    def prompt(self, stages: Iterable[str], partition: int) -> None:
+        """Note a page whose jobs were just queued, so that an idle stage need not wait for its sweep."""
         now = time.monotonic()
-        self._recent_pages = self._recent_pages * math.exp((self._counted_at - now) / _SWEEP_EVERY) + pages
+        self._recent_pages = 1 + self._recent_pages * math.exp((self._counted_at - now) / _SWEEP_EVERY)
         self._counted_at = now
-        for stage in stages if self._recent_pages <= _MOST_PROMPTED else ():
-            if self._membership.consumers_of(queue := self._settings.queue_of(stage, partition)):
-                _guarded(partial(self.send, stage, queue, 1))
+        if self._recent_pages <= _MOST_PROMPTED:
+            self._prompted.update((stage, self._settings.queue_of(stage, partition)) for stage in stages)
+            self._has_prompted.set()
+
+    def send_prompted(self) -> None:
+        """Wait for prompts, and send their wake-ups."""
+        self._has_prompted.wait()
+        self._has_prompted.clear()
+        while self._prompted:
+            stage, queue = self._prompted.pop()
+            if self._membership.consumers_of(queue):
+                self.send(stage, queue, 1)
 
 
 class HandlerService:
