@@ -15,6 +15,7 @@ from hostwise._settings.secrets import Scrubber
 from hostwise._state.repair import Repair
 from hostwise._state.state import State
 from hostwise._state.wakeups import Wakeup
+from hostwise._tasks.handling import JobWakeups
 from hostwise._tasks.joining import users_app
 from hostwise._tasks.membership import ANNOUNCE_EVERY, Membership
 from hostwise._tasks.sending import Sender
@@ -47,7 +48,7 @@ class FetchService:
             self._retry,
             self._sweeper,
             slots=worker.max_concurrency or worker.concurrency,
-            on_jobs=lambda stages, partition, pages: None,
+            on_jobs=JobWakeups(worker, settings, state, self._membership).prompt,
         )
         app = users_app(settings) or worker.app
         self._courier, self._dispatcher = (
