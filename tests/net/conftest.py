@@ -6,6 +6,7 @@ import trustme
 from requests.adapters import HTTPAdapter
 
 from hostwise._net.client import HostClient
+from hostwise._net.exchange import Outgoing
 from hostwise._net.options import HttpOptions
 from hostwise._net.resolver import Resolver
 from tests.net.wire import WireServer
@@ -13,6 +14,15 @@ from tests.net.wire import WireServer
 
 class UsersAdapter(HTTPAdapter):
     pass
+
+
+class Client(HostClient):
+    def get(self, url, *, headers=None, max_body=1 << 20, **options):
+        return self.fetch(Outgoing(url, headers=headers), max_body=max_body, **options)
+
+
+def raw(exchange):
+    return b"".join(exchange.raw_body.chunks())
 
 
 def loopback_only(host, *args):
@@ -47,7 +57,7 @@ def new_client():
 
     def build(adapter, resolver=None, **options):
         options = {"user_agent": "TestBot/1", "timeout": 20, "deadline": 40, "allow_private": True} | options
-        clients.append(HostClient(HttpOptions(adapter=adapter, **options), resolver or Resolver(loopback_only)))
+        clients.append(Client(HttpOptions(adapter=adapter, **options), resolver or Resolver(loopback_only)))
         return clients[-1]
 
     yield build

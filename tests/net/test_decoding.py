@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from hostwise._bodies import codings
 from hostwise._bodies.codings import BodyOverLimit, CorruptBody, content_coding, decoded, known_codings, zstd
+from tests.net.conftest import raw
 from tests.net.wire import response
 
 CAP = 1 << 20
@@ -136,7 +137,7 @@ def test_a_coding_that_is_the_file_itself_is_not_undone(path, media_type, layers
 def test_an_exchange_has_the_body_both_ways(client, serve, header, pack):
     packed = pack(PAGE)
     exchange = client.get(serve(response(packed, b"Content-Encoding: " + header.encode())).url(), max_body=CAP)
-    assert (exchange.raw_body, exchange.body) == (packed, PAGE)
+    assert (raw(exchange), exchange.content()) == (packed, PAGE)
 
 
 @each_packer
@@ -144,4 +145,4 @@ def test_truncation_gives_all_of_the_first_bytes_even_if_they_do_not_compress(ne
     noise = random.Random(1).randbytes(600_000)
     server = serve(response(pack(noise), b"Content-Encoding: " + coding.encode()))
     exchange = new_client("fast").get(server.url(), max_body=5000, truncate=True)
-    assert (exchange.body, exchange.truncated) == (noise[:5000], True)
+    assert (exchange.content(), exchange.truncated) == (noise[:5000], True)

@@ -8,6 +8,7 @@ import pytest
 from hostwise._bodies.head import MAX_HEADER_COUNT
 from hostwise._net import limits
 from hostwise._net.failures import BrokenResponse, ConnectionFailed, TooLarge
+from tests.net.conftest import raw
 from tests.net.wire import CLOSE, drip, eventually, response
 
 CAP = 1 << 20
@@ -80,9 +81,9 @@ BROKEN_BODIES = {
 def test_each_url_gets_its_own_body(client, serve, case):
     server = serve((KEEPS_THE_CONNECTION | SPENDS_THE_CONNECTION)[case])
     first = client.get(server.url("/1"), max_body=CAP)
-    assert (first.status, first.body, first.raw_body, first.truncated) == (200, b"hello", b"hello", False)
+    assert (first.status, first.content(), raw(first), first.truncated) == (200, b"hello", b"hello", False)
     assert "link" not in first.headers
-    assert client.get(server.url("/2"), max_body=CAP).body == b"/2"
+    assert client.get(server.url("/2"), max_body=CAP).content() == b"/2"
     assert server.accepted == (1 if case in KEEPS_THE_CONNECTION else 2)
 
 
@@ -94,7 +95,7 @@ def test_a_part_that_nobody_asked_for_is_no_page(client, serve, given):
         serve(response(b"hello", given, status=b"206")).url(), max_body=CAP, headers={"Range": "bytes=0-4"}
     )
     whole = client.get(serve(response(b"hello", b"Content-Range: bytes 0-4/5", status=b"206")).url(), max_body=CAP)
-    assert asked.body == whole.body == b"hello"
+    assert asked.content() == whole.content() == b"hello"
 
 
 @pytest.mark.parametrize("case", BROKEN_HEADS)
@@ -103,7 +104,7 @@ def test_a_broken_head_fails_only_its_url(client, serve, case):
     with pytest.raises(BrokenResponse) as caught:
         client.get(server.url(), max_body=CAP)
     assert (caught.value.status, caught.value.headers) == (None, {})
-    assert client.get(server.url("/2"), max_body=CAP).body == b"/2"
+    assert client.get(server.url("/2"), max_body=CAP).content() == b"/2"
 
 
 @pytest.mark.parametrize("case", BROKEN_BODIES)
@@ -113,7 +114,7 @@ def test_a_429_with_a_broken_body_still_counts(client, serve, case):
     with pytest.raises(BrokenResponse) as caught:
         client.get(server.url(), max_body=CAP)
     assert (caught.value.status, caught.value.headers["retry-after"]) == (429, "7")
-    assert client.get(server.url("/2"), max_body=CAP).body == b"/2"
+    assert client.get(server.url("/2"), max_body=CAP).content() == b"/2"
 
 
 @pytest.mark.parametrize("line", [b"Bad Header: x", b"no colon", b": nameless", b"Caf\xe9: x", b"Bad Header: x\r\n y"])
@@ -126,8 +127,8 @@ def test_only_the_bad_header_line_is_skipped(client, serve, line):
         "content-encoding": "gzip",
         "content-length": str(len(ZIPPED)),
     }
-    assert exchange.body == b"hello"
-    assert exchange.response_head + exchange.raw_body == sent
+    assert exchange.content() == b"hello"
+    assert exchange.response_head + raw(exchange) == sent
 
 
 def test_headers_are_folded_and_their_bytes_kept(client, serve):
@@ -159,8 +160,8 @@ def test_headers_just_within_the_limits_are_read(client, serve):
 @pytest.mark.parametrize("rest", [b"\r\n", b"Content-Length: 5000000\r\n\r\n", b"Transfer-Encoding: chunked\r\n\r\n"])
 def test_204_and_304_have_no_body_whatever_they_announce(client, serve, status, rest):
     server = serve(b"HTTP/1.1 " + status + b" X\r\nContent-Encoding: gzip\r\n" + rest)
-    assert client.get(server.url(), max_body=CAP).body == b""
-    assert client.get(server.url("/2"), max_body=CAP).body == b"/2"
+    assert client.get(server.url(), max_body=CAP).content() == b""
+    assert client.get(server.url("/2"), max_body=CAP).content() == b"/2"
     assert server.accepted == (1 if rest == b"\r\n" else 2)
 
 
@@ -176,7 +177,7 @@ def test_bytes_that_come_while_idle_never_reach_the_next_url(client, serve, duri
     client.get(server.url(), max_body=CAP)
     if not during_the_gate:
         let_them_come()
-    assert client.get(server.url("/2"), max_body=CAP, before_send=let_them_come).body == b"/2"
+    assert client.get(server.url("/2"), max_body=CAP, before_send=let_them_come).content() == b"/2"
 
 
 def test_a_reset_is_not_the_end_of_a_body_without_a_length(client, serve):
@@ -210,14 +211,14 @@ SIZED = {
 def test_the_cap_is_exact(client, serve, framing):
     body = bytes(range(256)) * 800
     server = serve(*[SIZED[framing](body)] * 4)
-    assert client.get(server.url(), max_body=len(body)).body == body
+    assert client.get(server.url(), max_body=len(body)).content() == body
     assert not client.get(server.url(), max_body=len(body), truncate=True).truncated
     with pytest.raises(TooLarge, match=r"http\.max_body") as caught:
         client.get(server.url(), max_body=len(body) - 1)
     assert caught.value.status in (200, 302)
     cut = client.get(server.url(), max_body=1000, truncate=True)
-    assert (cut.body, cut.truncated) == (body[:1000], True)
-    assert client.get(server.url("/2"), max_body=CAP).body == b"/2"
+    assert (cut.content(), cut.truncated) == (body[:1000], True)
+    assert client.get(server.url("/2"), max_body=CAP).content() == b"/2"
 
 
 @pytest.mark.parametrize("length", [b"2000000", b"9" * 5000])
@@ -230,6 +231,6 @@ def test_an_unwanted_body_is_not_awaited(client, serve):
     server = serve(OK + b"Content-Type: video/mp4\r\nContent-Length: 99999999\r\n\r\n")
     seen = []
     exchange = client.get(server.url(), max_body=CAP, wants_body=lambda *head: seen.append(head))
-    assert (exchange.body, exchange.raw_body, exchange.truncated) == (b"", b"", True)
+    assert (exchange.content(), raw(exchange), exchange.truncated) == (b"", b"", True)
     assert seen == [(200, exchange.headers)]
     eventually(lambda: not server.open)

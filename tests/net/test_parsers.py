@@ -4,12 +4,11 @@ from hypothesis import strategies as st
 
 from hostwise._bodies.head import Head, lenient_fields, strict_fields
 from hostwise._net.attempt import Attempt
-from hostwise._net.body import read_body
 from hostwise._net.chunks import Dechunker
 from hostwise._net.failures import BrokenResponse, FetchError
 from hostwise._net.options import HttpOptions
+from hostwise._net.origin import split_url
 from hostwise._net.reader import ResponseReader
-from hostwise._net.request import split_url, standing_headers
 from hostwise._net.resolver import Resolver
 
 names = st.sampled_from([b"A", b"b-c", b"Location", b"Set-Cookie", b"X-Robots-Tag"])
@@ -34,11 +33,10 @@ def chunked(pieces, newline=b"\r\n", extension=b""):
 
 def read(wire, step):
     pieces = iter([wire[start : start + step] for start in range(0, len(wire), step)])
-    headers = standing_headers("bot", (), None)
-    attempt = Attempt(HttpOptions("bot", 60, 60), Resolver(), *split_url("http://site.test/"), headers, 1000, None)
+    attempt = Attempt(HttpOptions("bot", 60, 60), Resolver())
     try:
-        reader = ResponseReader(attempt, lambda _: next(pieces, b""))
-        return reader.head.raw, read_body(reader, 1000, truncate=False)[1]
+        reader = ResponseReader(attempt, lambda _: next(pieces, b""), "GET")
+        return reader.head.raw, b"".join(iter(reader.next_piece, b""))
     except FetchError:
         return None
 

@@ -1,9 +1,10 @@
 import socket
+import threading
 
 import pytest
 
 from hostwise._net import limits
-from hostwise._net.failures import LookupFailed, UnknownHost
+from hostwise._net.failures import LocalTrouble, LookupFailed, UnknownHost
 from hostwise._net.resolver import Resolver
 
 
@@ -43,7 +44,9 @@ def test_literals_need_no_look_up():
         (UnicodeError("label empty or too long"), UnknownHost),
         (socket.gaierror(socket.EAI_AGAIN, "x"), LookupFailed),
         (socket.gaierror(socket.EAI_FAIL, "x"), LookupFailed),
-        (OSError(24, "Too many open files"), LookupFailed),
+        (OSError(24, "Too many open files"), LocalTrouble),
+        (socket.gaierror(socket.EAI_MEMORY, "x"), LocalTrouble),
+        (RuntimeError("can't start new thread"), LocalTrouble),
     ],
 )
 def test_failures_are_told_apart_and_not_kept(error, kind):
@@ -76,3 +79,41 @@ def test_the_next_address_is_tried_when_one_does_not_answer(new_client, adapter,
         unlistening.bind(("127.0.0.2", server.port))
         client = new_client(adapter, Resolver(Dns("127.0.0.2", "127.0.0.1")))
         assert client.get(server.url(host="site.test"), max_body=100).address == "127.0.0.1"
+
+
+def test_the_address_that_worked_is_tried_first_from_then_on(new_client, adapter, serve):
+    server, now = serve(), [0]
+    resolver = Resolver(Dns("127.0.0.2", "127.0.0.1"), clock=lambda: now[0])
+    with socket.socket() as revived:
+        revived.bind(("127.0.0.2", server.port))
+        new_client(adapter, resolver).get(server.url(host="site.test"))
+        revived.listen()
+        now[0] = 1000
+        assert new_client(adapter, resolver).get(server.url(host="site.test")).address == "127.0.0.1"
+
+
+def test_a_name_has_one_look_up_at_a_time_and_a_late_answer_is_kept():
+    dns, answer = Dns(), threading.Event()
+    resolver = Resolver(lambda *query: (dns(*query), answer.wait(20))[0])
+    for fresh in (False, False, True):
+        with pytest.raises(LookupFailed):
+            resolver.resolve("a.test", fresh=fresh, timeout=0.02)
+    answer.set()
+    assert resolver.resolve("a.test")
+    assert dns.asked == ["a.test"]
+
+
+def test_a_fresh_answer_never_comes_from_an_earlier_look_up():
+    dns, outage_over = Dns(), threading.Event()
+
+    def getaddrinfo(*query):
+        if outage_over.is_set():
+            return dns(*query)
+        outage_over.wait(20)
+        raise socket.gaierror(socket.EAI_NONAME, "x")
+
+    resolver = Resolver(getaddrinfo)
+    with pytest.raises(LookupFailed):
+        resolver.resolve("a.test", timeout=0.2)
+    threading.Timer(0.05, outage_over.set).start()
+    assert resolver.resolve("a.test", fresh=True)

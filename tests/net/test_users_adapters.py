@@ -7,6 +7,9 @@ from requests.adapters import BaseAdapter, HTTPAdapter
 from urllib3 import Retry
 
 from hostwise._net import failures
+from hostwise._net.exchange import Outgoing
+from hostwise._net.fast import FastAdapter
+from tests.net.conftest import raw
 from tests.net.wire import CLOSE, drip, response
 
 CAP = 1 << 20
@@ -26,12 +29,30 @@ class Wrapping(BaseAdapter):
         self.inner.close()
 
 
-class Reading(HTTPAdapter):
+class Reads:
     def send(self, request, **kwargs):
         request.headers["X-Signature"] = "s3cret"
         answer = super().send(request, **kwargs)
         assert answer.content
         return answer
+
+
+class Reading(Reads, HTTPAdapter):
+    pass
+
+
+class ReadingFast(Reads, FastAdapter):
+    pass
+
+
+def editing(base, edit):
+    class Editing(base):
+        def send(self, request, **kwargs):
+            answer = super().send(request, **kwargs)
+            edit(answer)
+            return answer
+
+    return Editing
 
 
 class Canned(BaseAdapter):
@@ -46,21 +67,21 @@ class Raising(BaseAdapter):
         raise RuntimeError("s3cret")
 
 
-@pytest.mark.parametrize("factory", [Wrapping, Reading])
+@pytest.mark.parametrize("factory", [Wrapping, Reading, ReadingFast])
 def test_the_stored_head_agrees_with_the_stored_body(new_client, serve, factory):
     packed = gzip.compress(b"hello")
     head = b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nSet-Cookie: a=1\r\nSet-Cookie: b=2\r\n"
     server = serve(head + b"Transfer-Encoding: chunked\r\n\r\n%x\r\n%b\r\n0\r\n\r\n" % (len(packed), packed))
     client, gates = new_client(factory), []
     exchange = client.get(server.url(), max_body=CAP, before_send=lambda: gates.append(server.accepted))
-    assert (exchange.body, exchange.set_cookies, gates) == (b"hello", ["a=1", "b=2"], [0])
-    assert exchange.raw_body == (packed if b"gzip" in exchange.response_head else b"hello")
+    assert (exchange.content(), exchange.set_cookies, gates) == (b"hello", ["a=1", "b=2"], [0])
+    assert raw(exchange) == (packed if b"gzip" in exchange.response_head else b"hello")
     assert b"X-Signature: [redacted]\r\n" in exchange.request_head
-    assert client.get(server.url("/2"), max_body=CAP).body == b"/2"
+    assert client.get(server.url("/2"), max_body=CAP).content() == b"/2"
     assert server.accepted == 1
 
 
-@pytest.mark.parametrize("factory", [Wrapping, Reading])
+@pytest.mark.parametrize("factory", [Wrapping, Reading, ReadingFast])
 @pytest.mark.parametrize(
     ("script", "options", "kind"),
     [
@@ -79,10 +100,16 @@ def test_cap_deadline_and_guard_still_apply(new_client, serve, factory, script, 
         new_client(factory, **options).get(serve(script).url(), max_body=CAP)
 
 
-def test_an_adapter_that_reads_the_body_itself_is_stopped_at_the_cap(new_client, serve):
-    server = serve([b"HTTP/1.1 200 OK\r\n\r\n", bytes(2 * CAP), 30])
+@pytest.mark.parametrize("factory", [Reading, ReadingFast])
+@pytest.mark.parametrize(
+    "rest",
+    [b"\r\n" + bytes(2 * CAP), b"Content-Encoding: gzip\r\n\r\n" + gzip.compress(bytes(64 * CAP))],
+    ids=["plain", "bomb"],
+)
+def test_an_adapter_that_reads_the_body_itself_is_stopped_at_the_cap(new_client, serve, factory, rest):
+    server = serve([b"HTTP/1.1 200 OK\r\n", rest, 30])
     with pytest.raises(failures.TooLarge) as caught:
-        new_client(Reading).get(server.url(), max_body=CAP)
+        new_client(factory).get(server.url(), max_body=CAP)
     assert caught.value.status == 200
 
 
@@ -90,13 +117,13 @@ def test_an_error_that_the_caller_is_handling_is_not_taken_for_the_cause(new_cli
     try:
         raise TimeoutError
     except TimeoutError:
-        with pytest.raises(failures.ConnectionFailed, match="RuntimeError"):
+        with pytest.raises(failures.UsersCodeFailed, match="RuntimeError"):
             new_client(Raising).get("http://site.test/", max_body=CAP)
 
 
 def test_an_adapter_needs_no_network(new_client):
     exchange = new_client(Canned).get("http://missing.test/100%", max_body=CAP)
-    assert (exchange.body, exchange.address) == (b"http://missing.test/100%", None)
+    assert (exchange.content(), exchange.address) == (b"http://missing.test/100%", None)
 
 
 def test_an_adapters_own_retries_pass_the_gate(new_client, serve):
@@ -111,3 +138,60 @@ def test_a_faulty_adapter_gives_a_reason_without_its_text(new_client, factory):
     with pytest.raises(failures.FetchError, match="adapter") as caught:
         new_client(factory).get("http://site.test/", max_body=CAP)
     assert "s3cret" not in str(caught.value)
+
+
+each_base = pytest.mark.parametrize("base", [HTTPAdapter, FastAdapter, Wrapping])
+
+
+@each_base
+def test_edits_to_status_and_headers_count(new_client, serve, base):
+    def edit(answer):
+        answer.status_code, answer.headers["Retry-After"] = 429, "7"
+        del answer.headers["X-Gone"]
+
+    packed = gzip.compress(b"hello")
+    server = serve(response(packed, b"Content-Encoding: gzip", b"X-Gone: 1", b"Set-Cookie: a=1", b"Set-Cookie: b=2"))
+    exchange = new_client(editing(base, edit)).get(server.url())
+    assert (exchange.status, exchange.headers["retry-after"], exchange.set_cookies) == (429, "7", ["a=1", "b=2"])
+    assert exchange.response_head.startswith(b"HTTP/1.1 429 ")
+    assert b"X-Gone" not in exchange.response_head
+    assert (raw(exchange), exchange.content()) == (packed, b"hello")
+
+
+@each_base
+@pytest.mark.parametrize(("name", "make"), [("_content", bytes), ("raw", io.BytesIO)])
+def test_a_replaced_body_counts(new_client, serve, base, name, make):
+    server = serve(response(gzip.compress(b"hello"), b"Content-Encoding: gzip"))
+    client = new_client(editing(base, lambda answer: setattr(answer, name, make(b"edited"))))
+    exchange = client.get(server.url())
+    assert (raw(exchange), exchange.content()) == (b"edited", b"edited")
+    assert b"gzip" not in exchange.response_head
+    assert client.get(server.url()).status == 200
+
+
+@pytest.mark.parametrize("base", [HTTPAdapter, FastAdapter])
+def test_a_response_that_was_only_looked_at_is_archived_as_it_came(new_client, serve, base):
+    sent = response(b"hello", b"bad line", b"Vary:a", b"Vary:  b", status=b"200 Fine")
+    server = serve(sent)
+    client = new_client(editing(base, lambda answer: answer.raise_for_status()))
+    assert client.get(server.url()).response_head + b"hello" == sent
+    assert (client.get(server.url("/2")).content(), server.accepted) == (b"/2", 1)
+
+
+@each_base
+def test_an_adapters_exception_is_logged_with_its_traceback_and_no_secret(new_client, serve, caplog, base):
+    def faulty_edit(answer):
+        raise LookupError(f"cannot handle {answer.request.headers}")
+
+    client, secret = new_client(editing(base, faulty_edit), auth=("me", "hunter22")), "k3y" * 3
+    with pytest.raises(failures.UsersCodeFailed, match=r"^the adapter raised LookupError$"):
+        client.fetch(Outgoing(serve().url(), own_headers={"X-Key": secret}), max_body=CAP)
+    for part in ("Traceback", "in faulty_edit", "LookupError: cannot handle", "TestBot"):
+        assert part in caplog.text
+    assert secret not in caplog.text
+    assert "bWU6aHVudGVyMjI" not in caplog.text
+
+
+def test_an_adapters_own_missing_file_is_not_the_networks_fault(new_client, serve, tmp_path):
+    with pytest.raises(failures.UsersCodeFailed, match="FileNotFoundError"):
+        new_client(editing(HTTPAdapter, lambda _: (tmp_path / "none").read_text())).get(serve().url())

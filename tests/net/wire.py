@@ -1,5 +1,6 @@
 """A loopback server that sends exactly the bytes it is told to, and a proxy built on it."""
 
+import re
 import select
 import socket
 import threading
@@ -108,9 +109,17 @@ def tunnel_to(server):
     return [b"HTTP/1.1 200 Connection established\r\n\r\n", relay, CLOSE]
 
 
+def _is_whole(request):
+    head, blank_line, body = request.partition(b"\r\n\r\n")
+    if b"Transfer-Encoding: chunked" in head:
+        return body.endswith(b"0\r\n\r\n")
+    length = re.search(rb"Content-Length: (\d+)", head)
+    return blank_line and len(body) >= (int(length[1]) if length else 0)
+
+
 def _read_request(sock):
     request = b""
-    while not request.endswith(b"\r\n\r\n"):
+    while not _is_whole(request):
         if not (data := sock.recv(65536)):
             return None
         request += data

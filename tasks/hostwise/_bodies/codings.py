@@ -95,7 +95,7 @@ def _undone(chunks: Iterator[bytes], coding: str) -> Iterator[bytes]:
     try:
         if start := _at_least(_MEMBER_START, b"", slices):
             yield from filter(None, _DECODERS[coding](start, slices))
-    except (zlib.error, igzip_lib.IsalError, brotli.error, zstd.ZstdError):
+    except (zlib.error, igzip_lib.IsalError, brotli.error, zstd.ZstdError):  # type: ignore[misc]  # isal's stub
         raise CorruptBody(f"the {coding} body is corrupt") from None
     except EOFError:
         raise CorruptBody(f"the {coding} body ended early") from None

@@ -4,6 +4,7 @@ llhttp parses the well-formed ones. It cannot skip a bad line, so a head that it
 """
 
 import re
+from collections.abc import Iterator
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
@@ -12,6 +13,7 @@ MAX_HEADER_COUNT = 1000
 _STATUS_LINE = re.compile(rb"HTTP/(\d(?:\.\d)?)[ \t]+([1-9]\d\d)(?!\d)", re.IGNORECASE)
 # RFC 9112 §5.1: whitespace before the colon of a response's field is removed.
 _FIELD_LINE = re.compile(rb"([!#$%&'*+.^_`|~0-9A-Za-z-]+)[ \t]*:(.*)", re.DOTALL)
+_NAMES = re.compile(r"\n([^\s:]+):")
 _BLANKED = bytes.maketrans(b"\r\0", b"  ")  # RFC 9110 §5.5
 _FIRST_WINS = frozenset({"location", "content-type", "retry-after", "etag", "last-modified", "date"})
 
@@ -58,6 +60,16 @@ class Head:
         self.status = int(status_line[2])
         self.headers = fields.headers
         self.set_cookies = fields.set_cookies
+
+    def reason(self) -> str:
+        return b"".join(self.raw.partition(b"\n")[0].split(None, 2)[2:]).strip().decode("latin-1")
+
+    def fields(self) -> Iterator[tuple[str, str]]:
+        """`headers` with the server's own spelling of names, and with the lines apart that cannot be joined."""
+        spelling = {name.lower(): name for name in _NAMES.findall(self.raw.decode("latin-1"))}
+        for name, value in self.headers.items():
+            for line in self.set_cookies if name == "set-cookie" else value.split("\n"):
+                yield spelling.get(name, name), line
 
     def keeps_alive(self) -> bool:
         """RFC 9112 §9.3"""

@@ -1,1 +1,1 @@
-"""The HTTP layer: one GET at a time, bounded in size and time. It knows nothing of Redis or settings."""
+"""The HTTP layer: one fetch at a time, bounded in size and time. It knows nothing of Redis or settings."""

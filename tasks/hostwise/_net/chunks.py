@@ -5,7 +5,7 @@ llhttp is not used here: it refuses a bare LF after a chunk's size, and a whole 
 
 import re
 
-from hostwise._net.failures import BrokenResponse
+from hostwise._net.failures import BrokenOff, BrokenResponse
 from hostwise._net.limits import MAX_HEAD_BYTES
 
 _SIZE_LINE = re.compile(rb"0*([0-9A-Fa-f]{1,16})[ \t]*(?:;.*|\r)?")
@@ -52,7 +52,7 @@ class Dechunker:
     def end(self) -> None:
         """The connection closed. The body is whole if the last chunk came, even without its blank line."""
         if not self._in_trailers:
-            raise BrokenResponse("the chunked body ended early")
+            raise BrokenOff("the chunked body ended early")
         self.done = True
 
     def _take_line(self, line: bytes) -> None:

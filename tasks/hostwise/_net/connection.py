@@ -5,21 +5,21 @@ import errno
 import os
 import socket
 import ssl
+from collections.abc import Callable
 
-from hostwise._net.attempt import Attempt
+from hostwise._net.attempt import Attempt, Silence
+from hostwise._net.clock import Clock
 from hostwise._net.failures import TlsFailed
-from hostwise._net.tls import client_context
-from hostwise._net.waiting import BlockingWaiter, GreenWaiter, is_cooperative
+from hostwise._net.waiting import new_waiter
 
 _READ_SIZE = 64 * 1024
 _TLS_RECORD_SIZE = 16 * 1024
 
 
 class TcpConnection:
-    def __init__(self, address: str, port: int, seconds: float) -> None:
-        self.address = address
+    def __init__(self, address: str, port: int, seconds: float, clock: Clock) -> None:
         self._socket = _socket.socket(_socket.AF_INET6 if ":" in address else _socket.AF_INET, _socket.SOCK_STREAM)
-        self._waiter = (GreenWaiter if is_cooperative() else BlockingWaiter)(self._socket.fileno())
+        self._waiter = new_waiter(self._socket.fileno(), clock)
         self._just_sent = False
         try:
             self._socket.setblocking(False)
@@ -27,7 +27,7 @@ class TcpConnection:
             code = self._socket.connect_ex((address, port))
             if code == errno.EINPROGRESS:
                 if not self._waiter.writable(seconds):
-                    raise TimeoutError
+                    raise Silence
                 code = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
             if code:
                 raise OSError(code, os.strerror(code))
@@ -41,12 +41,13 @@ class TcpConnection:
 
     def send(self, data: bytes, attempt: Attempt) -> None:
         self._just_sent = True
-        while data:
+        rest = memoryview(data)
+        while rest:
             try:
-                data = data[self._socket.send(data) :]
+                rest = rest[self._socket.send(rest) :]
             except BlockingIOError:
                 if not self._waiter.writable(attempt.next_wait()):
-                    raise TimeoutError from None
+                    raise Silence from None
 
     def receive(self, attempt: Attempt) -> bytes:
         # No answer can be there right after a request, so that read is not even tried.
@@ -54,7 +55,7 @@ class TcpConnection:
         while True:
             seconds = attempt.next_wait()
             if must_wait and not self._waiter.readable(seconds):
-                raise TimeoutError
+                raise Silence
             try:
                 return self._socket.recv(_READ_SIZE)
             except BlockingIOError:
@@ -66,40 +67,37 @@ class TcpConnection:
 
 
 class TlsConnection:
-    """TLS through memory buffers: one read from the socket serves many records, where OpenSSL makes two for each."""
+    """TLS through memory buffers: one read from the socket serves many records, where OpenSSL makes two for each.
 
-    def __init__(self, tcp: TcpConnection, context: ssl.SSLContext, attempt: Attempt) -> None:
-        self.address = tcp.address
-        self._tcp = tcp
+    It takes over the connection under it, which is itself TLS in a tunnel through an HTTPS proxy.
+    """
+
+    def __init__(self, under: "Connection", context: ssl.SSLContext, host: str, attempt: Attempt) -> None:
+        self._under = under
         self._incoming = ssl.MemoryBIO()
         self._outgoing = ssl.MemoryBIO()
         self._ended = False
-        name = attempt.origin.host.strip("[]").rstrip(".")  # RFC 6066 §3: no trailing dot
+        name = host.strip("[]").rstrip(".")  # RFC 6066 §3: no trailing dot
         try:
             self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=name)
         except ValueError:
             raise TlsFailed("TLS failed: the host is not a valid server name") from None
-        while not self._handshake_is_done():
-            tcp.send(self._outgoing.read(), attempt)
-            if not (data := tcp.receive(attempt)):
-                raise TlsFailed("TLS failed: connection closed")
-            self._incoming.write(data)
-        # The last flight cannot wait for the request: the gate may hold that for longer than a server waits.
-        tcp.send(self._outgoing.read(), attempt)
+        # The last flight cannot wait for the request: the pace may hold that for longer than a server waits.
+        self._complete(self._tls.do_handshake, attempt)
 
     def is_quiet(self) -> bool:
-        return not self._ended and not self._incoming.pending and self._tcp.is_quiet()
+        return not self._ended and not self._incoming.pending and self._under.is_quiet()
 
     def send(self, data: bytes, attempt: Attempt) -> None:
-        self._tls.write(data)
-        self._tcp.send(self._outgoing.read(), attempt)
+        self._complete(lambda: self._tls.write(data), attempt)
 
     def receive(self, attempt: Attempt) -> bytes:
         records: list[bytes] = []
         while not records and not self._ended:
             if not self._incoming.pending:
+                self._flush(attempt)  # a read makes OpenSSL write when the server renegotiates
                 # Many servers close without close_notify. HTTP's own framing tells whether a body is whole.
-                data = self._tcp.receive(attempt)
+                data = self._under.receive(attempt)
                 self._ended = not data
                 self._incoming.write(data)
             try:
@@ -112,29 +110,23 @@ class TlsConnection:
         return b"".join(records)
 
     def close(self) -> None:
-        self._tcp.close()
+        self._under.close()
 
-    def _handshake_is_done(self) -> bool:
-        try:
-            self._tls.do_handshake()
-        except ssl.SSLWantReadError:
-            return False
-        return True
+    def _complete(self, step: Callable[[], object], attempt: Attempt) -> None:
+        while True:
+            try:
+                step()
+            except ssl.SSLWantReadError:
+                self._flush(attempt)
+            else:
+                return self._flush(attempt)
+            if not (data := self._under.receive(attempt)):
+                raise TlsFailed("TLS failed: connection closed")
+            self._incoming.write(data)
+
+    def _flush(self, attempt: Attempt) -> None:
+        if self._outgoing.pending:
+            self._under.send(self._outgoing.read(), attempt)
 
 
 Connection = TcpConnection | TlsConnection
-
-
-def open_connection(attempt: Attempt) -> Connection:
-    origin = attempt.origin
-    context = client_context(attempt.options.ca_bundle, "fast") if origin.scheme == "https" else None
-    tcp, _ = attempt.connect(origin.host, lambda address, seconds: TcpConnection(address, origin.port, seconds))
-    if context is None:
-        return tcp
-    try:
-        return TlsConnection(tcp, context, attempt)
-    except BaseException as error:
-        tcp.close()
-        if isinstance(error, OSError):
-            raise attempt.failure(error) from None
-        raise

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 
-from requests import Response
+from requests import PreparedRequest, Response
 
 from hostwise._bodies.codings import BodyOverLimit, CorruptBody, content_coding, decoded
+from hostwise._bodies.head import Head
 from hostwise._bodies.spool import Spool
-from hostwise._net.body import too_large
-from hostwise._net.failures import BrokenResponse
+from hostwise._net.failures import BrokenResponse, too_large
+from hostwise._net.responses import BodyFile, fill, raw_response
 
 _LARGEST_CONTENT_KEPT = 1 << 20
 
@@ -39,13 +41,19 @@ class Exchange:
     latency: float  # from then to the end of the response's head
     truncated: bool
     max_body: int
+    request: PreparedRequest  # with its secrets
     _content: bytes | None = None
+
+    def coding(self) -> str:
+        """The Content-Encoding that a reader must undo."""
+        if "content-encoding" not in self.headers:
+            return ""
+        return content_coding(self.url, self.headers, next(self.raw_body.chunks(), b""))
 
     def chunks(self) -> Iterator[bytes]:
         """The decoded body in pieces. Raises TooLarge or BrokenResponse for what the fetch's cheap check let by."""
-        coding = content_coding(self.url, self.headers, next(self.raw_body.chunks(), b""))
         try:
-            yield from decoded(self.raw_body.chunks(), coding, self.max_body)
+            yield from decoded(self.raw_body.chunks(), self.coding(), self.max_body)
         except BodyOverLimit:
             if not self.truncated:
                 raise too_large(self.max_body, " once decompressed") from None
@@ -61,16 +69,11 @@ class Exchange:
         return content
 
     def response(self) -> Response:
-        """The response as users' code expects it."""
-        import io
-
-        import requests
-
-        response = Response()
-        response.url, response.status_code, response.raw = self.url, self.status, io.BytesIO(self.content())
-        response.headers.update(self.headers)
-        response.encoding = requests.utils.get_encoding_from_headers(response.headers)
-        response.request = requests.Request(self.request_head.partition(b" ")[0].decode(), self.url).prepare()
+        """The response as users' code expects it. Its body is decoded when it is read."""
+        pieces = filter(None, self.chunks() if self._content is None else [self._content])
+        file, response = BodyFile(Head(self.response_head), lambda: next(pieces, b"")), Response()
+        fill(response, self.request, file, raw_response(file, is_decoded=True))
+        response.elapsed = timedelta(seconds=self.latency)
         return response
 
     def close(self) -> None:

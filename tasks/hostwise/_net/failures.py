@@ -1,4 +1,8 @@
-"""Why a fetch failed. The text of each is a short reason, fit for results and logs."""
+"""Why a fetch failed. The text of each is a short reason with no secret in it, fit for results and logs."""
+
+import errno
+
+_SHORTAGES = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM})
 
 
 class FetchError(Exception):
@@ -10,8 +14,28 @@ class FetchError(Exception):
         self.headers = headers or {}
 
 
+class InvalidRequest(FetchError):
+    """The URL, the method or a header cannot be written as HTTP."""
+
+
+class InvalidUrl(InvalidRequest):
+    """The URL is not a normalised HTTP one."""
+
+
+class UsersCodeFailed(FetchError):
+    """`http.before_request` or the user's adapter is at fault, and the host is not."""
+
+
 class ConnectionFailed(FetchError):
     """No connection, or it ended before any response."""
+
+
+class StaleConnection(ConnectionFailed):
+    """A kept-alive connection ended before any byte of the response."""
+
+
+class TunnelRefused(ConnectionFailed):
+    """The proxy works, but cannot or will not reach this host."""
 
 
 class TlsFailed(FetchError):
@@ -28,6 +52,10 @@ class DeadlineExceeded(FetchError):
 
 class BrokenResponse(FetchError):
     """Bad framing, truncated or corrupt compression, or headers over the limit."""
+
+
+class BrokenOff(BrokenResponse):
+    """The connection ended in mid-response. What came before that is sound."""
 
 
 class TooLarge(FetchError):
@@ -48,3 +76,24 @@ class LookupFailed(FetchError):
 
 class LocalTrouble(Exception):
     """This machine or its proxy failed, which says nothing about the host or the URL. So it is no FetchError."""
+
+
+class ProxyTrouble(LocalTrouble):
+    """The proxy cannot be reached, or refuses our credentials."""
+
+
+def too_large(max_body: int, when: str = "") -> TooLarge:
+    return TooLarge(f"the body is larger than http.max_body ({max_body} bytes){when}")
+
+
+def shortage(error: OSError) -> LocalTrouble | None:
+    """What the error amounts to, if it says that we have run out of descriptors, buffers or memory."""
+    if error.errno in _SHORTAGES:
+        return LocalTrouble(f"this machine is short of resources: {(error.strerror or '').lower()}")
+    return None
+
+
+def proxy_refusal(status: int) -> ProxyTrouble | TunnelRefused:
+    if status == 407:
+        return ProxyTrouble("the proxy refuses us (HTTP 407); check the user and password in http.proxy")
+    return TunnelRefused(f"the proxy answered CONNECT with {status}")

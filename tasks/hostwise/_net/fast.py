@@ -1,76 +1,246 @@
-"""The default adapter: GET over one kept-alive connection, with nothing built that the crawl does not read."""
+"""The default transport: a requests adapter on llhttp, which builds only what somebody reads."""
 
-from time import monotonic
+import http.client
+import ssl
+from _thread import RLock
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import requests
+import urllib3
 from requests import PreparedRequest, Response
 from requests.adapters import BaseAdapter
+from requests.structures import CaseInsensitiveDict
+from requests.utils import select_proxy
 
-from hostwise._net.attempt import Attempt
-from hostwise._net.connection import Connection, open_connection
+from hostwise._net import failures
+from hostwise._net.attempt import Attempt, SignedTooEarly, current_attempt
+from hostwise._net.connection import Connection
+from hostwise._net.options import HttpOptions
+from hostwise._net.origin import split_url
 from hostwise._net.reader import ResponseReader
+from hostwise._net.resolver import Resolver
+from hostwise._net.responses import BodyFile, cap_reads, fill, raw_response
+from hostwise._net.routes import Proxy, Route, open_connection
+from hostwise._net.writing import body_blocks, framing_headers, request_head
 
-# A gate that took longer has slept, and the server may have closed the connection meanwhile.
+_FOREVER = 1e9
+_UNRESTRICTED = HttpOptions("", timeout=_FOREVER, deadline=_FOREVER, allow_private=True)
+# A longer `before_write` has slept, and the server may have closed the connection meanwhile.
 _NO_WAIT = 0.0001
 
 
-class FastRequest(PreparedRequest):
-    """Skips the base class's set-up. The headers are already checked and rendered, in the attempt."""
-
-    method = "GET"
-    body = None
-
-    def __init__(self, url: str, attempt: Attempt) -> None:
-        self.url = url
-        self.attempt = attempt
-
-
-class FastResponse(Response):
-    """Skips the base class's cookie jar and header table, which cost as much as parsing. `reader` has the rest."""
-
-    def __init__(self, request: FastRequest, reader: ResponseReader) -> None:
-        self.request = request
-        self.status_code = reader.head.status
-        self.reader = reader
+@dataclass(slots=True)
+class _Pooled:
+    route: Route
+    connection: Connection
+    address: str | None
+    has_served: bool = False
 
 
 class FastAdapter(BaseAdapter):
-    """Serves one request at a time, all to one origin. Its limits and TLS settings come with each request."""
+    """A requests adapter for HTTP/1.1 that uses less CPU than `HTTPAdapter`. Mount it on any Session.
 
-    def __init__(self) -> None:
-        self._connection: Connection | None = None
+    It keeps up to `pool_maxsize` idle connections in all, may be shared by threads, and never retries.
+    """
 
-    def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> FastResponse:
-        if not isinstance(request, FastRequest):
-            raise TypeError("the fast adapter sends only the requests of a HostClient")
-        attempt = request.attempt
-        if self._connection is not None and not self._connection.is_quiet():
-            self.close()
-        attempt.reused = self._connection is not None
-        connection = self._connection = self._connection or open_connection(attempt)
-        attempt.address = connection.address
-        head, attempt.request_head = attempt.headers.render(attempt.origin, attempt.target, attempt.method)
-        reached_gate_at = monotonic()
-        attempt.pass_gate()
-        if attempt.reused and attempt.sent_at - reached_gate_at > _NO_WAIT and not connection.is_quiet():
-            raise attempt.failure_before_response(None)
+    _resolver: Resolver | None = None
+
+    def __init__(self, pool_maxsize: int = 100) -> None:
+        self._pool_maxsize = pool_maxsize
+        self._idle: list[_Pooled] = []
+        self._lock = RLock()  # nothing waits while it holds this, so gevent need not know of it
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_idle", "_lock", "_resolver")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        FastAdapter.__init__(self)
+        vars(self).update(state)
+
+    def send(
+        self,
+        request: PreparedRequest,
+        stream: bool = False,
+        timeout: Any = None,
+        verify: bool | str = True,
+        cert: Any = None,
+        proxies: Mapping[str, str] | None = None,
+    ) -> Response:
+        """Send the request, and return once the response's head is read. The arguments are `HTTPAdapter.send`'s."""
+        # In a crawl the attempt brings the address guard, the pace and the deadline.
+        attempt = current_attempt.get(None) or self._unrestricted_attempt()
+        attempt.timeout, read_timeout = _timeouts(timeout, attempt.options.timeout)
+        pooled = None
         try:
-            connection.send(head + (attempt.body or b""), attempt)
-        except OSError as error:
-            raise attempt.failure_before_response(error) from None
-        return FastResponse(request, _Reader(attempt, connection, self))
+            origin, target = split_url(request.url or "")
+            proxy = _proxy_for(request, proxies, verify, attempt) if proxies else None
+            route = Route(origin, proxy, verify, cert if cert is None or isinstance(cert, str) else _hashable(cert))
+            head, chunked = _head(request, route, target)
+            pooled = self._take(route) or _Pooled(route, *open_connection(route, attempt))
+            attempt.timeout = read_timeout
+            reader = self._converse(pooled, request, head, chunked, attempt)
+        except (failures.FetchError, failures.LocalTrouble) as failure:
+            raise _requests_error(failure, request, was_connected=pooled is not None) from failure
+        return FastResponse(self, request, reader, attempt.max_body)
 
     def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            connection.close()
+        """Close the idle connections. The adapter can still be used."""
+        with self._lock:
+            idle, self._idle = self._idle, []
+        for pooled in idle:
+            pooled.connection.close()
+
+    def _converse(
+        self, pooled: _Pooled, request: PreparedRequest, head: bytes, chunked: bool, attempt: Attempt
+    ) -> ResponseReader:
+        connection, route = pooled.connection, pooled.route
+        try:
+            asked_at = attempt.clock.now()
+            attempt.before_write()
+            attempt.reused, pooled.has_served = pooled.has_served, True
+            attempt.address, attempt.sent_head, attempt.sent_body = pooled.address, head, request.body
+            attempt.is_forwarded = route.proxy is not None and route.origin.scheme == "http"
+            if attempt.reused and attempt.clock.now() - asked_at > _NO_WAIT and not connection.is_quiet():
+                raise attempt.failure_before_response(None)
+            if _write(connection, head, attempt) and (chunked or request.body is not None):
+                all(_write(connection, block, attempt) for block in body_blocks(request.body, chunked=chunked))
+            return ResponseReader(attempt, connection.receive, request.method or "", partial(self._put_back, pooled))
+        except BaseException as error:
+            self._put_back(pooled, isinstance(error, SignedTooEarly))
+            raise
+
+    def _take(self, route: Route) -> _Pooled | None:
+        while True:
+            with self._lock:
+                for index in range(len(self._idle) - 1, -1, -1):
+                    if self._idle[index].route == route:
+                        pooled = self._idle.pop(index)
+                        break
+                else:
+                    return None
+            # A new TLS connection has session tickets to read.
+            if not pooled.has_served or pooled.connection.is_quiet():
+                return pooled
+            pooled.connection.close()
+
+    def _put_back(self, pooled: _Pooled, is_reusable: bool) -> None:
+        if is_reusable:
+            with self._lock:
+                self._idle.append(pooled)
+                if len(self._idle) <= self._pool_maxsize:
+                    return
+                pooled = self._idle.pop(0)
+        pooled.connection.close()
+
+    def _unrestricted_attempt(self) -> Attempt:
+        self._resolver = self._resolver or Resolver()
+        return Attempt(_UNRESTRICTED, self._resolver)
 
 
-class _Reader(ResponseReader):
-    def __init__(self, attempt: Attempt, connection: Connection, adapter: FastAdapter) -> None:
-        super().__init__(attempt, connection.receive)
-        self._adapter = adapter
+class FastResponse(Response):
+    """Becomes a whole Response when any attribute is first used. Its cookie jar alone costs as much as parsing."""
 
-    def release(self) -> None:
-        if not self.reusable:
-            self._adapter.close()
+    def __init__(
+        self, adapter: FastAdapter, request: PreparedRequest, reader: ResponseReader, max_body: int | None
+    ) -> None:
+        self._parts = (adapter, request, reader, max_body)
+
+    def untouched_reader(self) -> ResponseReader | None:
+        """The reader under the response, if nobody has read or set an attribute."""
+        state = vars(self)
+        return self._parts[2] if len(state) == 1 and "_parts" in state else None
+
+    def __getattr__(self, name: str) -> Any:
+        if "_parts" not in vars(self):
+            raise AttributeError(f"'Response' object has no attribute {name!r}")
+        adapter, request, reader, max_body = vars(self).pop("_parts")
+        set_earlier = vars(self).copy()
+        super().__init__()
+        file = BodyFile(reader.head, partial(_next_piece, reader), reader.close)
+        if max_body is None:
+            raw = raw_response(file)
+        else:
+            cap_reads(raw := raw_response(file, kind=urllib3.HTTPResponse), max_body)
+        fill(self, request, file, raw)
+        vars(self).update({"connection": adapter} | set_earlier)
+        return getattr(self, name)
+
+
+def _timeouts(timeout: Any, default: float) -> tuple[float, float]:
+    """The seconds to connect, and to wait for each read."""
+    if isinstance(timeout, float) and timeout > 0:
+        return timeout, timeout
+    if not isinstance(timeout, urllib3.Timeout):  # which checks the values
+        connect, read = timeout if isinstance(timeout, tuple) else (timeout, timeout)
+        timeout = urllib3.Timeout(connect=connect, read=read)
+    timeout = timeout.clone()
+    timeout.start_connect()
+    return urllib3.Timeout.resolve_default_timeout(timeout.connect_timeout) or default, timeout.read_timeout or default
+
+
+def _hashable(cert: Any) -> Any:
+    return tuple(cert) if isinstance(cert, list) else cert
+
+
+def _proxy_for(request: PreparedRequest, proxies: Any, verify: bool | str, attempt: Attempt) -> Proxy | None:
+    if not (url := select_proxy(request.url or "", proxies)):
+        return None
+    # In a crawl, waiving one host's certificate does not waive the proxy's.
+    return Proxy.parse(url, verify if attempt.options is _UNRESTRICTED else verify or attempt.options.ca_bundle or True)
+
+
+def _head(request: PreparedRequest, route: Route, target: str) -> tuple[bytes, bool]:
+    """Return the request's head, and whether its body goes in chunks."""
+    headers: Any = request.headers
+    added = {} if request.body is None else framing_headers(request.body, headers)
+    if route.proxy and route.origin.scheme == "http":
+        target = route.origin.url(target)
+        added |= route.proxy.headers()
+    if added:
+        headers = CaseInsensitiveDict({**headers, **added})
+    head = request_head(request.method or "", target, route.origin.authority, headers)
+    return head, b"\ntransfer-encoding:" in head.lower()
+
+
+def _write(connection: Connection, data: bytes, attempt: Attempt) -> bool:
+    """Return False if the server has stopped reading. It may have answered first, with a 413 for one."""
+    try:
+        connection.send(data, attempt)
+    except (BrokenPipeError, ConnectionResetError):
+        return False
+    except OSError as error:
+        raise attempt.failure_before_response(error) from error
+    return True
+
+
+def _next_piece(reader: ResponseReader) -> bytes:
+    """Raise what urllib3 expects of a socket, so that requests raises what its users expect."""
+    try:
+        return reader.next_piece()
+    except (failures.TimedOut, failures.DeadlineExceeded) as failure:
+        raise TimeoutError from failure
+    except failures.TlsFailed as failure:
+        raise ssl.SSLError(str(failure)) from failure
+    except (failures.FetchError, failures.LocalTrouble) as failure:
+        raise http.client.HTTPException(str(failure)) from failure
+
+
+def _requests_error(failure: Exception, request: PreparedRequest, *, was_connected: bool) -> requests.RequestException:
+    """Where our reason names a setting of the crawler, the text is taken from elsewhere."""
+    match failure:
+        case failures.ProxyTrouble() | failures.TunnelRefused():
+            return requests.exceptions.ProxyError(failure, request=request)
+        case failures.TlsFailed():
+            return requests.exceptions.SSLError(failure.__cause__ or failure, request=request)
+        case failures.TimedOut() | failures.DeadlineExceeded() if was_connected:
+            return requests.ReadTimeout("the server sent nothing in time", request=request)
+        case failures.TimedOut() | failures.DeadlineExceeded():
+            return requests.ConnectTimeout("no connection was made in time", request=request)
+        case failures.InvalidUrl():
+            return requests.exceptions.InvalidURL(failure, request=request)
+        case failures.InvalidRequest():
+            return requests.exceptions.InvalidHeader(failure, request=request)
+    return requests.ConnectionError(failure, request=request)

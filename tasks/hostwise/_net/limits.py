@@ -2,10 +2,11 @@
 
 MAX_HEAD_BYTES = 256 * 1024  # a status line with its headers; also chunk extensions and trailers between two data bytes
 MAX_INTERIM_RESPONSES = 20  # 1xx responses before the final one
-MAX_CHAINED_ENCODINGS = 5
-MAX_COMPRESSED_MEMBERS = 100_000  # gzip members or zstd frames in one body
+MAX_RESUMES = 100  # in one fetch; each must bring more bytes
+MAX_RESTARTS = 2  # of a download whose file changed, or whose server ignores Range
 
 MAX_ADDRESSES_TRIED = 4  # of one name, in one connection attempt
+MAX_LOOKUPS = 4096  # under way at once; each may hold a thread
 MAX_CACHED_NAMES = 10_000
 NAME_CACHE_SECONDS = 60.0
 

@@ -17,6 +17,7 @@ class HttpOptions:
 
     `adapter` is "fast", "stock", or a factory that returns a new requests adapter on every call.
     `allow_private` is a switch, or the CIDR ranges to allow.
+    Without `verify`, any certificate and outdated TLS are accepted. Large bodies wait in `spool_folder`.
     """
 
     user_agent: str

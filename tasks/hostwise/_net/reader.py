@@ -2,63 +2,76 @@
 
 import re
 from collections.abc import Callable
-from time import monotonic
 
 from hostwise._bodies.head import Head, MalformedHead
 from hostwise._net.attempt import Attempt
 from hostwise._net.chunks import Dechunker
-from hostwise._net.failures import BrokenResponse, ConnectionFailed
+from hostwise._net.failures import BrokenOff, BrokenResponse, ConnectionFailed
 from hostwise._net.limits import MAX_HEAD_BYTES, MAX_INTERIM_RESPONSES
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")  # RFC 9112 §2.2: a bare LF may end a line
 
 
 class ResponseReader:
-    """`receive` returns the connection's next bytes, or none at its end, within the attempt's limits of time."""
+    """`receive` returns the connection's next bytes, or none at its end, within the attempt's limits of time.
+
+    `on_end` is called once, when the connection is needed no more, and told whether it can take another request.
+    """
 
     reusable = False
-    _length: int | None = None
+    declared_length: int | None = None
     _received = 0
     _dechunker: Dechunker | None = None
-    _framed = False
-    _keeps_alive = False
     _done = False
 
-    def __init__(self, attempt: Attempt, receive: Callable[[Attempt], bytes]) -> None:
+    def __init__(
+        self,
+        attempt: Attempt,
+        receive: Callable[[Attempt], bytes],
+        method: str,
+        on_end: Callable[[bool], None] | None = None,
+    ) -> None:
         self._attempt = attempt
         self._receive = receive
+        self._on_end = on_end
         try:
             self._unread = receive(attempt)
         except OSError as error:
-            raise attempt.failure_before_response(error) from None
+            raise attempt.failure_before_response(error) from error
         if not self._unread:
             raise attempt.failure_before_response(None)
         self.head = self._final_head()
-        attempt.latency = monotonic() - attempt.sent_at
-
-    def declared_length(self) -> int | None:
-        if not self._framed:
-            self._choose_framing()
-        return self._length
+        if method == "CONNECT":  # the proxy's answer is not the host's, and has no body if it is a yes
+            return
+        attempt.head = self.head
+        attempt.note_answered()
+        self._choose_framing(method)
+        attempt.declared_length = self.declared_length
 
     def next_piece(self) -> bytes:
         """Return more of the de-chunked body, or nothing once all of it has come."""
-        if not self._framed:
-            self._choose_framing()
         while not self._done:
             data = self._unread or self._more()
             self._unread = b""
-            if self._length is not None:
-                return self._count(data, self._length)
+            if self.declared_length is not None:
+                return self._count(data, self.declared_length)
             if self._dechunker is None:
-                self._done = not data
+                if not data:
+                    self._end(reusable=False)
                 return data
             if piece := self._dechunk(data, self._dechunker):
                 return piece
         return b""
 
-    def release(self) -> None:
-        """The caller has read all that it wants. An adapter's subclass frees the connection here."""
+    def close(self) -> None:
+        """The caller has read all that it wants."""
+        if not self._done:
+            self._end(reusable=False)
+
+    def _end(self, *, reusable: bool) -> None:
+        self._done, self.reusable = True, reusable
+        if self._on_end is not None:
+            self._on_end(reusable)
 
     def _more(self) -> bytes:
         try:
@@ -66,8 +79,8 @@ class ResponseReader:
         except OSError as error:
             failure = self._attempt.failure(error)
             if isinstance(failure, ConnectionFailed):
-                raise BrokenResponse("the connection broke during the response") from None
-            raise failure from None
+                raise BrokenOff("the connection broke during the response") from error
+            raise failure from error
 
     def _final_head(self) -> Head:
         for _ in range(MAX_INTERIM_RESPONSES + 1):
@@ -102,37 +115,35 @@ class ResponseReader:
             if not (data := self._more()):
                 raise BrokenResponse("the response ended in its headers")
 
-    def _choose_framing(self) -> None:
+    def _choose_framing(self, method: str) -> None:
         head = self.head
         length = head.headers.get("content-length")
         coding = head.headers.get("transfer-encoding", "identity").lower()
         self._keeps_alive = head.keeps_alive()
-        if self._attempt.method == "HEAD":
-            self._length = 0
+        if method == "HEAD":
+            self.declared_length = 0
         elif head.status in (204, 304):
             # These have no body. A server that announces one may send it all the same.
-            self._length = 0
+            self.declared_length = 0
             self._keeps_alive &= length in (None, "0") and coding == "identity"
         elif coding.rpartition(",")[2].strip() == "chunked":
             # The coding overrides a length, but a server that sends both is not to be trusted with another request.
             self._dechunker = Dechunker()
             self._keeps_alive &= length is None and head.is_http11
         elif length is not None and coding in ("identity", ""):
-            self._length = _content_length(length)
-        self._framed = True
-        if self._length == 0:
-            self._done = True
-            self.reusable = self._keeps_alive and not self._unread
+            self.declared_length = _content_length(length)
+        if self.declared_length == 0:
+            self._end(reusable=self._keeps_alive and not self._unread)
 
     def _count(self, data: bytes, length: int) -> bytes:
         if not data:
-            raise BrokenResponse(f"the body ended after {self._received} of {length} bytes")
+            raise BrokenOff(f"the body ended after {self._received} of {length} bytes")
         missing = length - self._received
         self._received += len(data)
         if len(data) < missing:
             return data
-        self._done = True
-        self.reusable = self._keeps_alive and len(data) == missing
+        self._attempt.surplus = data[missing:]
+        self._end(reusable=self._keeps_alive and len(data) == missing)
         return data[:missing]
 
     def _dechunk(self, data: bytes, dechunker: Dechunker) -> bytes:
@@ -140,8 +151,8 @@ class ResponseReader:
             data = dechunker.feed(data)
         else:
             dechunker.end()
-        self._done = dechunker.done
-        self.reusable = self._keeps_alive and dechunker.ended_cleanly
+        if dechunker.done:
+            self._end(reusable=self._keeps_alive and dechunker.ended_cleanly)
         return data
 
 

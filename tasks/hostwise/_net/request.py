@@ -1,125 +1,84 @@
-"""The GET that is sent, and the copy of its head that is safe to store."""
+"""The request as the crawl means it, before a hook or an adapter has edited it."""
 
 import base64
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from hostwise._net.failures import FetchError
+from requests import PreparedRequest
+from requests.structures import CaseInsensitiveDict
 
-_ORIGIN = re.compile(r"(https?)://(?:[^/]*@)?((\[[0-9A-Fa-f:.]+\]|[^\0- \x7f-\U0010ffff:/?#\[\]]+)(?::([0-9]{1,5}))?)")
-_URL = re.compile(r"(https?://[^/?#]+)([!\"$-~]*)(?:#.*)?")
-_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+from hostwise._net.exchange import Outgoing
+from hostwise._net.options import HttpOptions
+from hostwise._net.origin import split_url
+from hostwise._net.writing import header_value
+
+# Some servers answer 404 or 406 unless HTML is named.
+ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
+# Replay tools serve a body that was archived as br or zstd still compressed.
+ACCEPT_ENCODING = "gzip, deflate"
+
 _CREDENTIALS = frozenset({"authorization", "proxy-authorization", "cookie"})
 _HARMLESS = frozenset(
     {"host", "user-agent", "from", "connection", "cache-control", "pragma", "dnt"}
     | {"accept", "accept-charset", "accept-encoding", "accept-language"}
 )
+_FRAMING = ("content-length", "transfer-encoding")
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
-    scheme: str
-    authority: str  # as in the Host header
-    host: str  # IPv6 in brackets
-    port: int
-
-
-def split_url(url: str) -> tuple[Origin, str]:
-    """Return the origin, and the path and query untouched."""
-    parts = _URL.fullmatch(url)
-    if parts is None:
-        raise FetchError("not a normalised HTTP URL")
-    target = parts[2]
-    return _origin(parts[1]), target if target.startswith("/") else "/" + target
-
-
-@lru_cache(maxsize=8192)
-def _origin(text: str) -> Origin:
-    parts = _ORIGIN.fullmatch(text)
-    if parts is None or int(parts[4] or 0) > 65535:
-        raise FetchError("not a normalised HTTP URL")
-    scheme, authority, host, port = parts.groups()
-    return Origin(scheme, authority, host, int(port) if port else 443 if scheme == "https" else 80)
-
-
-class _Field(NamedTuple):
+class Field(NamedTuple):
     name: str
     value: str
     secret: bool
 
 
-class RequestHeaders:
-    """Checked headers, rendered once both for the wire and for the record."""
+class Draft:
+    """`fields` are the checked headers by lower-case name. Only those that are not secret may be archived."""
 
-    __slots__ = ("_fields", "_sent", "_shown")
+    __slots__ = ("body", "fields", "method", "origin", "target")
 
-    def __init__(self, fields: dict[str, _Field]) -> None:
-        sent = shown = ""
-        for name, value, secret in fields.values():
-            line = f"{name}: {value}\r\n"
-            sent += line
-            shown += f"{name}: [redacted]\r\n" if secret else line
-        self._fields = fields
-        self._sent = sent
-        self._shown = sent if shown == sent else shown
+    def __init__(self, outgoing: Outgoing, options: HttpOptions, range_headers: Mapping[str, str] | None) -> None:
+        self.origin, self.target = split_url(outgoing.url)
+        self.method, self.body = outgoing.method, outgoing.body
+        self.fields = fields = _standing_fields(options.user_agent, options.headers, options.auth).copy()
+        for headers, secret in ((outgoing.headers, False), (outgoing.own_headers, True), (range_headers, False)):
+            if headers:
+                self._add(headers, secret=secret)
+        for name in _FRAMING:  # a wrong one would let a body pass for a second request
+            fields.pop(name, None)
+        if self.body or self.method in ("POST", "PUT", "PATCH"):
+            fields["content-length"] = Field("Content-Length", str(len(self.body or b"")), False)
 
-    def __contains__(self, lower_case_name: str) -> bool:
-        return lower_case_name in self._fields
+    def prepare(self) -> PreparedRequest:
+        """`PreparedRequest.prepare` would quote the URL anew, and costs as much as the rest of a fetch."""
+        request = PreparedRequest()
+        request.method, request.url, request.body = self.method, self.origin.url(self.target), self.body or None
+        request.headers = CaseInsensitiveDict()
+        for name, value, _ in self.fields.values():
+            request.headers[name] = value
+        return request
 
-    def plus(self, headers: Mapping[str, str], secret: bool = False) -> "RequestHeaders":
-        """Add one request's own headers. They replace standing ones, except that cookies add up."""
-        fields = self._fields.copy()
+    def _add(self, headers: Mapping[str, str], *, secret: bool) -> None:
+        """Later headers replace earlier ones, except that cookies add up."""
         for name, value in headers.items():
             key = name.lower()
-            standing = fields.get(key)
-            if standing and key == "cookie":
-                value = f"{standing.value}; {value}"
-            fields[key] = _field(name, value, secret=secret or (standing.secret if standing else key in _CREDENTIALS))
-        return RequestHeaders(fields)
+            if key == "cookie" and key in self.fields:
+                value = f"{self.fields[key].value}; {value}"
+            self.fields[key] = Field(name, header_value(name, value), secret or key in _CREDENTIALS)
 
-    def as_dict(self) -> dict[str, str]:
-        return {field.name: field.value for field in self._fields.values()}
 
-    def render(self, origin: Origin, target: str, method: str) -> tuple[bytes, bytes]:
-        """Return the request's head, and the same with its secrets redacted."""
-        host_line = "" if "host" in self._fields else f"Host: {origin.authority}\r\n"
-        sent = f"{method} {target} HTTP/1.1\r\n{host_line}{self._sent}\r\n".encode("latin-1")
-        if self._shown is self._sent:
-            return sent, sent
-        return sent, f"{method} {target} HTTP/1.1\r\n{host_line}{self._shown}\r\n".encode("latin-1")
-
-    def redact(self, head: bytes) -> bytes:
-        """Redact a head that an adapter wrote. A header of its own making may well be a signature or a key."""
-        request_line, *lines = re.split(rb"\r\n(?![ \t])", head.partition(b"\r\n\r\n")[0])
-        shown = [request_line]
-        for line in lines:
-            name = line.partition(b":")[0]
-            key = name.lower().decode("latin-1")
-            secret = self._fields[key].secret if key in self._fields else key not in _HARMLESS
-            shown.append(name + b": [redacted]" if secret else line)
-        return b"\r\n".join(shown) + b"\r\n\r\n"
+def basic_credentials(user: str, password: str) -> str:
+    """RFC 7617 §2"""
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
 @lru_cache(maxsize=256)
-def standing_headers(
+def _standing_fields(
     user_agent: str, headers: tuple[tuple[str, str], ...], auth: tuple[str, str] | None
-) -> RequestHeaders:
-    pairs = [("User-Agent", user_agent), ("Accept", "*/*"), ("Accept-Encoding", "gzip, deflate, br, zstd"), *headers]
+) -> dict[str, Field]:
+    pairs = [("User-Agent", user_agent), ("Accept", ACCEPT), ("Accept-Encoding", ACCEPT_ENCODING), *headers]
     if auth:
-        pairs.append(("Authorization", "Basic " + base64.b64encode(":".join(auth).encode()).decode()))  # RFC 7617 §2
-    return RequestHeaders(
-        {name.lower(): _field(name, value, secret=name.lower() not in _HARMLESS) for name, value in pairs}
-    )
-
-
-def _field(name: str, value: str, *, secret: bool) -> _Field:
-    if not _NAME.fullmatch(name):
-        raise FetchError("a request header has an invalid name")
-    if "\r" in value or "\n" in value or "\0" in value:
-        raise FetchError(f"the request header {name} holds a line break or NUL")
-    if not value.isascii() and max(value) > "\xff":
-        value = value.encode("utf-8", "replace").decode("latin-1")
-    return _Field(name, value.strip(" \t"), secret)
+        pairs.append(("Authorization", basic_credentials(*auth)))
+    return {
+        name.lower(): Field(name, header_value(name, value), name.lower() not in _HARMLESS) for name, value in pairs
+    }
