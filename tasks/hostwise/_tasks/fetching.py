@@ -41,6 +41,7 @@ class FetchService:
         self._retry, per_host = RedisRetry(settings.turn.lease), PerHost(settings)
         self._membership = Membership(state, settings, ["fetch"], queues)
         self._sweeper = Sweeper(worker, state, settings, per_host, self._membership)
+        self._job_wakeups = JobWakeups(worker, settings, state, self._membership)
         self._runner = TurnRunner(
             state,
             settings,
@@ -48,7 +49,7 @@ class FetchService:
             self._retry,
             self._sweeper,
             slots=worker.max_concurrency or worker.concurrency,
-            on_jobs=JobWakeups(worker, settings, state, self._membership).prompt,
+            on_jobs=self._job_wakeups.prompt,
         )
         app = users_app(settings) or worker.app
         self._courier, self._dispatcher = (
@@ -69,6 +70,7 @@ class FetchService:
         chores: list[tuple[Callable[[], object], float]] = [
             (self._sweep, 0.0),
             (self._sweeper.hear_clients, 0.0),
+            (self._job_wakeups.send_prompted, 0.0),
             (self._courier.work, 0.0),
             (self._dispatcher.work, 0.0),
             (runner.renew_leases, min(self._settings.turn.lease / 4, 2.0)),

@@ -40,7 +40,7 @@ from hostwise._turn.turn import Turn
 from hostwise._turn.visit import Visitor
 from hostwise_backoff._inner import RuleSet
 
-OnJobs = Callable[[list[str], int, int], None]  # told the stages, the partition and the number of pages
+OnJobs = Callable[[list[str], int], None]  # told a page's stages and its partition
 
 
 class TurnFactory:
@@ -159,9 +159,8 @@ class TurnFactory:
         for change in changes:
             if change.outcome:
                 self._traffic.note_page(change.queued.crawl_id, now)
-        pages = [change.queued for change in changes if change.outcome == "fetched"]
-        if pages and (stages := self._stages_of(pages[-1])):
-            self._on_jobs(stages.split(","), self._state.database.partition_of(host), len(pages))
+            if change.outcome == "fetched" and (stages := self._stages_of(change.queued)):
+                self._on_jobs(stages.split(","), self._state.database.partition_of(host))
 
     def _stages_of(self, queued: Queued) -> str:
         """A chosen handler that this worker's settings lack still gets its pages, so that none is lost in silence."""
