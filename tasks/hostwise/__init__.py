@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from hostwise._model.request import Request
     from hostwise._net.failures import FetchError
     from hostwise._tasks.polite_task import PoliteTask
+    from hostwise._tickets.ticket import Ticket
 
 __all__ = [
     "Crawl",
@@ -30,6 +31,7 @@ __all__ = [
     "StageHalted",
     "Status",
     "StorageError",
+    "Ticket",
     "UsageError",
     "install",
 ]
@@ -49,6 +51,7 @@ _HOMES = {
     "StageHalted": "_errors",
     "Status": "_model.reports",
     "StorageError": "_errors",
+    "Ticket": "_tickets.ticket",
     "UsageError": "_errors",
     "install": "_api.install",
 }

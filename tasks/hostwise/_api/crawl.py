@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from hostwise._export.service import Format
 from hostwise._frontier.entries import to_entries
@@ -12,14 +12,20 @@ from hostwise._model.receipt import Receipt
 from hostwise._model.records import Role
 from hostwise._model.reports import Explanation, Failure, Result, Status
 from hostwise._model.request import Request
-from hostwise._service.arguments import DurationLike, ManyNamed, Named, Outcomes
+from hostwise._service.arguments import DurationLike, ManyNamed, Named, Outcomes, optional_seconds
 from hostwise._service.crawl import CrawlService
+from hostwise._tickets.ticket import Ticket
+
+if TYPE_CHECKING:
+    from celery.canvas import Signature
+
+    from hostwise._tickets.callbacks import Signatures
 
 
 class Crawl:
     """A named set of requests, with its options and results. Get one from `Crawler.crawl`.
 
-    Where a method asks about a `url`, it also takes a `Request`, a `Result`, or a result's `id`.
+    Where a method asks about a `url`, it also takes a `Request`, a `Result` (as JSON too), or a result's `id`.
     """
 
     def __init__(self, crawl: CrawlService) -> None:
@@ -56,6 +62,47 @@ class Crawl:
     def enqueue_sitemaps(self, urls: Iterable[str | Request] | Request, *, priority: int = 0) -> Receipt:
         """Add sitemaps or feeds. The pages that they list are crawled as seeds are."""
         return self._crawl.take_in(to_entries(urls, priority=priority, role=Role.SITEMAP))
+
+    def submit(
+        self,
+        url: str | Request,
+        *,
+        link: "Signatures" = None,
+        link_error: "Signatures" = None,
+        max_age: DurationLike | None = None,
+        priority: int = 0,
+        meta: Mapping[str, Any] | None = None,
+    ) -> Ticket:
+        """Queue one request, and return a ticket for the result at the end of its redirects.
+
+        Args:
+            url: A URL or a `Request`. A malformed one ends as `refused`.
+            link: A Celery signature that gets the result, as JSON, if there is a page.
+            link_error: The same, for any other outcome.
+            max_age: A stored result answers at once, unless it is older than this.
+            priority: Within a host, a higher one goes first.
+            meta: Comes back with this ticket's result.
+        """
+        tickets, seconds = self._crawl.deployment.tickets, optional_seconds(max_age, "max_age")
+        return tickets.submit(
+            self._id, url, link=link, link_error=link_error, max_age=seconds, priority=priority, meta=meta
+        )
+
+    def ticket(self, id: str) -> Ticket:
+        """Pick up a ticket by its id, in any process. An unknown or expired one is a `UsageError`."""
+        return self._crawl.deployment.tickets.find(self._id, id)
+
+    def signature(self, url: str | Request | None = None, *, max_age: DurationLike | None = None) -> "Signature[Any]":
+        """A request as a step of a chain, group or chord. Without a URL, it takes the one that the step before returns.
+
+        The step returns the result as JSON, whatever its outcome, and holds no worker while it waits.
+        """
+        from hostwise._tickets.canvas import request_signature
+
+        step: Signature[Any] = request_signature(
+            self._crawl.deployment.app, self._id, url, optional_seconds(max_age, "max_age")
+        )
+        return step
 
     def wait(self, timeout: DurationLike | None = None) -> Status:
         """Return when every URL has an outcome and the handlers are through. Raise `TimeoutError` or `StageHalted`."""

@@ -26,6 +26,7 @@ from hostwise_backoff._inner import HostRule
 
 if TYPE_CHECKING:
     from hostwise._doctor.checks import Finding
+    from hostwise._tickets.callbacks import Signatures
 
 Path = str | os.PathLike[str]
 
@@ -81,7 +82,12 @@ class Crawler:
         self._deployment.close()
 
     def crawl(
-        self, name: str = DEFAULT_CRAWL, *, time_limit: DurationLike | None = None, **options: Unpack[GivenOptions]
+        self,
+        name: str = DEFAULT_CRAWL,
+        *,
+        time_limit: DurationLike | None = None,
+        on_finished: "Signatures" = None,
+        **options: Unpack[GivenOptions],
     ) -> Crawl:
         """Open a crawl, creating it if need be. Options that are not given keep their stored values.
 
@@ -89,6 +95,8 @@ class Crawler:
             name: Up to 128 letters, digits, spaces and `. : - _`.
             time_limit: Then end what is left as `expired`. It counts from now, and queues the URLs that an earlier
                 limit expired.
+            on_finished: A Celery signature that gets the status, as JSON, each time the crawl runs out of work. `[]`
+                removes it.
             depth: How many links to follow from a seed.
             scope: Follow links within the seeds' `host`, `domain` or `prefix`, or `any` link.
             include: Follow only links that match one of these regular expressions.
@@ -106,7 +114,7 @@ class Crawler:
             recheck: Probe dead URLs again, in this run.
             handlers: The names of the handlers that get its pages. None, the default, is all of them.
         """
-        return Crawl(self._service.crawl(name, options, time_limit))
+        return Crawl(self._service.crawl(name, options, time_limit, on_finished))
 
     def crawls(self) -> list[Crawl]:
         """Every crawl, by name."""

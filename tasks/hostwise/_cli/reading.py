@@ -66,7 +66,7 @@ def export(
         Format,
         Option(
             metavar="KIND",
-            help="Results as jsonl, csv or parquet; the bodies as files; the pages' text as markdown; or a wacz web archive.",
+            help="jsonl, csv or parquet: results. files: bodies. markdown: pages' text. wacz: a web archive.",
         ),
     ] = "jsonl",
     to: Annotated[str | None, Option(metavar="PATH", help="A file or a folder. Default: stdout.")] = None,

@@ -115,7 +115,7 @@ def to_result(entry: Entry, verdict: Verdict) -> Result:
         entry.method,
         entry.label,
         entry.key,
-        public_id(entry),
+        public_id(entry) if "://" in entry.url else "",  # a ticket's malformed URL has a result too
     )
 
 

@@ -11,6 +11,7 @@ from hostwise._errors import UsageError
 
 Offset = Annotated[int, msgspec.Meta(ge=0, le=10_000_000)]
 Limit = Annotated[int, msgspec.Meta(ge=1, le=1000)]
+WaitSeconds = Annotated[float, msgspec.Meta(ge=0, le=60)]
 
 _Value = TypeVar("_Value")
 

@@ -1,22 +1,25 @@
 """Tornado's side of our routes. Whatever touches Redis runs in a thread, so the loop never waits for it."""
 
 import asyncio
+import contextlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import json_line
 import prometheus_client
 from tornado.web import HTTPError, RequestHandler, stream_request_body
 
 from hostwise._errors import HostwiseError, UsageError
-from hostwise._export.rows import json_line
+from hostwise._export.rows import contextlib
 from hostwise._monitor import actions, metrics, operations, pages, wording
 from hostwise._monitor.access import Refusal
 from hostwise._monitor.arguments import call_with, known_to
 from hostwise._monitor.throughput import Throughput
 from hostwise._service.service import NoSuchCrawl, Service
+from hostwise._tickets.listener import NoSuchTicket
 from hostwise_backoff._inner import REDIS_ERRORS
 
 _Value = TypeVar("_Value")
@@ -80,16 +83,22 @@ class _Route(_Json):
         self.backend = backend
 
     async def in_thread(self, work: Callable[[], _Value]) -> _Value:
-        try:
+        with self.reporting_errors():
             return await asyncio.get_running_loop().run_in_executor(self.backend.threads, work)
-        except NoSuchCrawl as error:
+
+    @contextlib.contextmanager
+    def reporting_errors(self) -> Iterator[None]:
+        scrub = self.backend.service.deployment.scrub
+        try:
+            yield
+        except (NoSuchCrawl, NoSuchTicket) as error:
             raise _Failed(404, str(error)) from None
         except (UsageError, UnicodeError) as error:
             raise _Failed(400, str(error)[:500]) from None
         except HostwiseError as error:
-            raise _Failed(409, self.backend.service.deployment.scrub(str(error))) from None
+            raise _Failed(409, scrub(str(error))) from None
         except REDIS_ERRORS as error:
-            raise _Failed(503, f"Redis failed: {self.backend.service.deployment.scrub(str(error))}") from None
+            raise _Failed(503, f"Redis failed: {scrub(str(error))}") from None
 
     def query(self) -> dict[str, str]:
         arguments = self.request.query_arguments.items()
@@ -118,9 +127,19 @@ class Api(_Route):
             fields = self.query() if is_read else self.body()
             return call_with(operation, (self.backend.service, *path), fields, from_text=is_read)
 
-        self.answer(await self.in_thread(work))
+        answer = await self.in_thread(work)
+        self.answer(await self._outcome_of(answer) if isinstance(answer, operations.Wait) else answer)
 
     post = delete = get
+
+    async def _outcome_of(self, wait: operations.Wait) -> object:
+        is_ready = await self.in_thread(wait.ticket.ready)
+        with self.reporting_errors(), contextlib.suppress(TimeoutError):
+            if is_ready or wait.seconds:
+                async with asyncio.timeout(None if is_ready else wait.seconds):
+                    return {"id": wait.ticket.id, "ready": True, "result": await wait.ticket}
+        self.set_status(202)
+        return {"id": wait.ticket.id, "ready": False}
 
 
 class Peer(_Route):

@@ -1,24 +1,34 @@
 """The JSON API. An operation's keyword-only parameters are the fields of its query or its body."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from hostwise._errors import UsageError
 from hostwise._frontier.entries import check_priority, encode_meta, request_from_json
 from hostwise._model.reports import moment, public_id, receipt_fields
-from hostwise._model.request import Request
-from hostwise._monitor.arguments import Limit, Offset
+from hostwise._monitor.arguments import Limit, Offset, WaitSeconds
 from hostwise._peers.receiving import receive
 from hostwise._peers.wire import from_json
+from hostwise._service.arguments import optional_seconds
 from hostwise._service.hosts import BLOCK_REASON
 from hostwise._service.marks import QUARANTINE_REASON
 from hostwise._service.service import DEFAULT_CRAWL, Service
+from hostwise._tickets.ticket import Ticket
 
 Operation = Callable[..., object]
 Item = str | dict[str, Any]  # a URL, a result's id, or an object with the fields of a Request
 
 ROUTES: dict[str, dict[str, Operation]] = {}  # by path pattern, then by method
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """Asks the handler to wait for a ticket, which it does without a thread."""
+
+    ticket: Ticket
+    seconds: float
 
 
 def _route(method: str, path: str) -> Callable[[Operation], Operation]:
@@ -62,6 +72,32 @@ def enqueue(
     return receipt_fields(service.crawl(name, options or {}).take_in(entries))
 
 
+@_route("POST", "/crawls/NAME/submit")
+def submit(
+    service: Service,
+    name: str,
+    *,
+    url: Item,
+    priority: int = 0,
+    meta: dict[str, Any] | None = None,
+    max_age: str | float | None = None,
+    wait: WaitSeconds = 0,
+) -> object:
+    """There is no field for a signature: whoever can reach this route could then run any task."""
+    request, seconds = url if isinstance(url, str) else request_from_json(url), optional_seconds(max_age, "max_age")
+    check_priority(priority)
+    encode_meta(meta)
+    crawl = service.crawl(name, {})
+    return Wait(
+        service.deployment.tickets.submit(crawl.id, request, max_age=seconds, priority=priority, meta=meta), wait
+    )
+
+
+@_route("GET", "/crawls/NAME/tickets/NAME")
+def ticket(service: Service, name: str, id: str, *, wait: WaitSeconds = 0) -> object:
+    return Wait(service.deployment.tickets.find(service.existing(name).id, id), wait)
+
+
 @_route("POST", "/crawls/NAME/pause")
 def pause(service: Service, name: str) -> object:
     (crawl := service.existing(name)).pause()
@@ -89,7 +125,7 @@ def retry(
     host: str | None = None,
     urls: Sequence[Item] = (),
 ) -> object:
-    return {"queued": service.existing(name).retry(_named(urls), outcome, host)}
+    return {"queued": service.existing(name).retry(urls, outcome, host)}
 
 
 @_route("POST", "/crawls/NAME/replay")
@@ -105,13 +141,13 @@ def compact(service: Service, name: str) -> object:
 @_route("GET", "/crawls/NAME/why")
 @_route("POST", "/crawls/NAME/why")
 def why(service: Service, name: str, *, url: Item) -> object:
-    return service.existing(name).why(*_named([url]))
+    return service.existing(name).why(url)
 
 
 @_route("GET", "/crawls/NAME/result")
 @_route("POST", "/crawls/NAME/result")
 def result(service: Service, name: str, *, url: Item) -> object:
-    return service.existing(name).result(*_named([url]))
+    return service.existing(name).result(url)
 
 
 @_route("GET", "/crawls/NAME/results")
@@ -184,12 +220,12 @@ def dead(service: Service, *, host: str | None = None, offset: Offset = 0, limit
 def forget_dead(service: Service, *, urls: Sequence[Item] = (), host: str | None = None) -> object:
     if not (urls or host):
         raise UsageError("say what to forget: urls, or a host")
-    return {"forgotten": service.marks.forget_dead(_named(urls), host=host)}
+    return {"forgotten": service.marks.forget_dead(urls, host=host)}
 
 
 @_route("POST", "/dead/retry")
 def retry_dead(service: Service, *, urls: list[Item]) -> object:
-    return {"queued": sum(len(service.retry_everywhere(named, "dead")) for named in _named(urls))}
+    return {"queued": sum(len(service.retry_everywhere(named, "dead")) for named in urls)}
 
 
 @_route("GET", "/quarantine")
@@ -199,12 +235,12 @@ def quarantined(service: Service, *, host: str | None = None, offset: Offset = 0
 
 @_route("POST", "/quarantine/add")
 def quarantine(service: Service, *, urls: list[Item], duration: str | float | None = None, reason: str = "") -> object:
-    return {"added": service.marks.quarantine(_named(urls), duration, reason=reason or QUARANTINE_REASON)}
+    return {"added": service.marks.quarantine(urls, duration, reason=reason or QUARANTINE_REASON)}
 
 
 @_route("POST", "/quarantine/release")
 def release(service: Service, *, urls: list[Item]) -> object:
-    return {"released": service.marks.release(_named(urls))}
+    return {"released": service.marks.release(urls)}
 
 
 @_route("GET", "/failing")
@@ -220,10 +256,6 @@ def take_from_peer(
     service: Service, origin: str, *, urls: list[Any], requests: Sequence[Any] = (), crawl: str = DEFAULT_CRAWL
 ) -> object:
     return receive(service.crawl(crawl, {}), urls, requests, origin=origin)
-
-
-def _named(items: Iterable[Item]) -> list[str | Request]:
-    return [item if isinstance(item, str) else request_from_json(item) for item in items]
 
 
 def _slice(items: Iterable[Any], offset: int, limit: int) -> list[Any]:

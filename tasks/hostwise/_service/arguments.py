@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from hostwise._errors import UsageError
-from hostwise._frontier.entries import one_entry
+from hostwise._frontier.entries import one_entry, request_from_json
 from hostwise._model.records import OUTCOME_CODES, Entry, Ref
 from hostwise._model.reports import Result, from_public_id
 from hostwise._model.request import Request
@@ -16,8 +16,8 @@ from hostwise._settings.units import parse_duration
 
 DurationLike = float | str | timedelta
 Outcomes = Iterable[str] | str | None
-# What names one request: its URL or its result's id, the request itself, or its result.
-Named = str | Request | Result
+# What names one request: its URL or its result's id, the request itself, or its result, also as JSON.
+Named = str | Request | Result | Mapping[str, Any]
 ManyNamed = Iterable[Named] | Named
 
 
@@ -28,14 +28,21 @@ def seconds_of(value: DurationLike, name: str) -> float:
         raise UsageError(f"bad {name} {value!r}: {error}") from None
 
 
+def optional_seconds(value: DurationLike | None, name: str) -> float | None:
+    return None if value is None else seconds_of(value, name)
+
+
 def request_of(named: Named) -> Entry | Ref:
     """An entry if the caller described the request, and a reference if they gave its id."""
-    text = named.id or named.url if isinstance(named, Result) else named
+    if isinstance(named, Mapping):
+        text = named.get("id") or request_from_json(named)
+    else:
+        text = (named.id or named.url) if isinstance(named, Result) else named
     return (isinstance(text, str) and from_public_id(text)) or one_entry(text)
 
 
 def requests_of(named: ManyNamed) -> list[Entry | Ref]:
-    return [request_of(one) for one in ([named] if isinstance(named, Named) else named)]
+    return [request_of(one) for one in ([named] if isinstance(named, str | Request | Result | Mapping) else named)]
 
 
 def outcomes_of(outcome: Outcomes) -> set[str]:

@@ -50,7 +50,7 @@ class CrawlService:
         self.runs = Runs(deployment.state, deployment.settings, spec.id)
 
     def take_in(self, items: Iterable[Entry | Rejection], sender: Sender = "caller") -> Receipt:
-        self.runs.note_end_of_refresh()
+        self.runs.before_adding_work()
         return take_in(Admission(self.state, self.deployment.settings), CrawlRules(self.runs.spec()), items, sender)
 
     def wait(self, timeout: DurationLike | None) -> Status:
@@ -156,7 +156,6 @@ class CrawlService:
         """Queue again what a cancellation or a time limit ended."""
         if self.runs.is_closed():
             self.runs.begin()
-            self.state.frontier.reschedule_crawl(self.id)
 
     def clear_halts(self, *, skip: bool) -> bool:
         """Return whether a stage was held up."""
@@ -179,6 +178,7 @@ class CrawlService:
     def cancel(self) -> None:
         self.state.crawls.close_after(self.id, 0, "the crawl was cancelled")
         self.state.frontier.expire(self.id)
+        self.deployment.tickets.deliver()
 
     def delete(self) -> None:
         state, spec = self.state, self.runs.spec()
@@ -186,6 +186,7 @@ class CrawlService:
         state.crawls.disown(spec)
         state.frontier.expire(self.id)
         state.crawls.erase(spec)
+        self.deployment.tickets.deliver()
         for blobs in state.roots.all() if files else ():
             with contextlib.suppress(StorageError):
                 for name in files:
@@ -207,6 +208,7 @@ class CrawlService:
 
     def replay(self, stage: str | None = None) -> int:
         check_stage(self.deployment, stage)
+        self.runs.before_adding_work()
         state, replayed, to_fetch = self.state, 0, []
         for failure in list(state.failures.all(self.id, stage)):
             if failure.position is None:

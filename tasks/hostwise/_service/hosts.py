@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hostwise._errors import UsageError
 from hostwise._model.reports import Host, Incident, Limit, moment
-from hostwise._service.arguments import DurationLike, seconds_of
+from hostwise._service.arguments import DurationLike, optional_seconds, seconds_of
 from hostwise._service.workers_settings import WorkersSettings
 from hostwise._settings.model import Politeness
 from hostwise._settings.per_host import HostSettings, normalize_host, normalize_pattern
@@ -67,7 +67,7 @@ class HostService:
         if connections is not None:
             connections = validate(Politeness, {"connections": connections}, "argument").connections
         pattern = normalize_pattern(pattern) if "*" in pattern else normalize_host(pattern)
-        rule = HostRule(pattern, None if delay is None else seconds_of(delay, "delay"), connections)
+        rule = HostRule(pattern, optional_seconds(delay, "delay"), connections)
         for host in self._control().set(rule, clear=clear, forget_pace=forget_pace):
             self._state.frontier.reschedule_host(host)
         return self._state.rules.read().by_pattern.get(pattern, HostRule(pattern))

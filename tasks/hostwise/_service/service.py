@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import compress
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from hostwise._errors import UsageError
 from hostwise._runtime.deployment import Deployment
@@ -11,9 +11,9 @@ from hostwise._service.arguments import (
     Named,
     Outcomes,
     checked_options,
+    optional_seconds,
     outcomes_of,
     request_of,
-    seconds_of,
 )
 from hostwise._service.crawl import CrawlService
 from hostwise._service.hosts import HostService
@@ -21,6 +21,10 @@ from hostwise._service.marks import MarkService
 from hostwise._service.stages import check_handlers
 from hostwise._service.workers_settings import WorkersSettings
 from hostwise._state.crawls import Spec
+from hostwise._tickets.callbacks import to_callbacks
+
+if TYPE_CHECKING:
+    from hostwise._tickets.callbacks import Signatures
 
 DEFAULT_CRAWL = "default"
 # Leaving a `with` block or pressing Ctrl-C should not wait for a slow page, which is safe in its queue anyway.
@@ -45,11 +49,20 @@ class Service:
     def __exit__(self, *_: object) -> None:
         self.deployment.close()
 
-    def crawl(self, name: str, options: Mapping[str, Any], time_limit: DurationLike | None = None) -> CrawlService:
+    def crawl(
+        self,
+        name: str,
+        options: Mapping[str, Any],
+        time_limit: DurationLike | None = None,
+        on_finished: "Signatures" = None,
+    ) -> CrawlService:
         """Open or create a crawl. A time limit or `recheck` begins a new run."""
-        limit = None if time_limit is None else seconds_of(time_limit, "time_limit")
+        limit = optional_seconds(time_limit, "time_limit")
         checked = checked_options(name, options)
+        to_callbacks(on_finished, "on_finished")  # a bad one must not leave a new crawl behind
         crawl = self.open(name, checked, renew=bool(checked.get("recheck")))
+        if on_finished is not None:
+            self.deployment.tickets.set_on_finished(crawl.id, on_finished)
         if limit is not None or checked.get("recheck"):
             crawl.runs.begin()
         if limit is not None:

@@ -22,7 +22,7 @@ def check_handlers(deployment: Deployment, names: Iterable[str]) -> None:
 
 
 def _handlers(deployment: Deployment) -> list[str]:
-    return sorted({*deployment.settings.handlers, *filter(None, deployment.state.jobs.latest_handlers())})
+    return sorted({*deployment.settings.handlers, *deployment.state.jobs.known_handlers()})
 
 
 def removed_handlers(deployment: Deployment, crawl_id: str) -> list[str]:
