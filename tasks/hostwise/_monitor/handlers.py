@@ -8,12 +8,11 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import json_line
 import prometheus_client
 from tornado.web import HTTPError, RequestHandler, stream_request_body
 
 from hostwise._errors import HostwiseError, UsageError
-from hostwise._export.rows import contextlib
+from hostwise._export.rows import json_line
 from hostwise._monitor import actions, metrics, operations, pages, wording
 from hostwise._monitor.access import Refusal
 from hostwise._monitor.arguments import call_with, known_to
