@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from hostwise._model.reports import Result, Status
     from hostwise._model.request import Request
     from hostwise._net.failures import FetchError
+    from hostwise._net.fast import FastAdapter
     from hostwise._tasks.polite_task import PoliteTask
     from hostwise._tickets.ticket import Ticket
 
@@ -21,6 +22,7 @@ __all__ = [
     "Crawl",
     "Crawler",
     "Decision",
+    "FastAdapter",
     "FetchError",
     "HostwiseError",
     "Page",
@@ -41,6 +43,7 @@ _HOMES = {
     "Crawl": "_api.crawl",
     "Crawler": "_api.crawler",
     "Decision": "_model.decision",
+    "FastAdapter": "_net.fast",
     "FetchError": "_net.failures",
     "HostwiseError": "_errors",
     "Page": "_handlers.page",

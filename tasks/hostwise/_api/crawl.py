@@ -1,5 +1,6 @@
 """A named crawl, as its users see it."""
 
+from hostwise._handlers.page import Page
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -129,6 +130,21 @@ class Crawl:
     def why(self, url: Named) -> Explanation:
         """What happened to a request, or what it waits for. Print it, or read its `state`, `until` and `lines`."""
         return self._crawl.why(url)
+
+    def items(self, *, handler: str | None = None, host: str | None = None) -> Iterator[dict[str, Any]]:
+        """Stream what the handlers have yielded, as dicts that also have `_url`, `_fetched_at` and `_handler`."""
+        return self._crawl.items(handler, host)
+
+    def pages(self, *, host: str | None = None) -> Iterator[Page]:
+        """Stream the stored pages into this process, as handlers get them."""
+        return self._crawl.pages(host)
+
+    def reprocess(self, stage: str | None = None) -> int:
+        """Give the stored pages to one handler again, or to all of the crawl's. Return how many pages.
+
+        No request is sent for them, and their items are replaced. `wait` returns when they are through.
+        """
+        return self._crawl.reprocess(stage)
 
     def export(
         self,

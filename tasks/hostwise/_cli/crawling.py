@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from hostwise._cli.flags import AsJson, Common, Options, Politeness, Seeds, command
+from hostwise._cli.flags import AsJson, Common, Options, Politeness, Seeds, Stage, command
 from hostwise._cli.output import rejection_lines, report, tell
 from hostwise._cli.running import run_to_end
 from hostwise._errors import UsageError
@@ -118,17 +118,24 @@ def resume(
     """Go on after a pause, a halt or a cancellation. An embedded crawl that had stopped runs to its end."""
     common = politeness.added_to(common)
     with Service(Deployment(common.settings(), create=False)) as service:
-        current, server = service.existing(common.name), service.deployment.server
-        current.resume(skip=skip)
-        status = current.status()
-        has_stopped = server and not server.has_running_crawl() and not service.state.fleet.roll_call()[0]
-        last_run = _recall(service.deployment, common) if has_stopped and not as_json else None
+        (current := service.existing(common.name)).resume(skip=skip)
+        status, last_run = current.status(), None if as_json else _stopped_run(service, common, current.name)
     if last_run is None:
         common.warn_of_workers_settings()
         report(as_json, status, f"{state_sentence(status)}.")
     else:
-        flags = dataclasses.replace(last_run[0], name=status.name)
-        _run(Seeds(), last_run[1], Options(), flags, is_new_run=not status.is_cancelled)
+        _run(Seeds(), last_run[1], Options(), last_run[0], is_new_run=not status.is_cancelled)
+
+
+@command(commands, "reprocess --stage shop")
+def reprocess(common: Common, stage: Stage = None, as_json: AsJson = False) -> None:
+    """Run handlers over the stored pages again, and replace their items. A stopped embedded crawl runs to its end."""
+    with Service(Deployment(common.settings(), create=False)) as service:
+        count = (current := service.existing(common.name)).reprocess(stage)
+        last_run = None if as_json else _stopped_run(service, common, current.name)
+    report(as_json, {"queued": count}, f"Queued {counted(count, 'page')} for handlers.")
+    if last_run:
+        _run(Seeds(), last_run[1], Options(), last_run[0], is_new_run=False)
 
 
 @command(commands, "worker --redis redis://localhost:6379/0 --processes 4")
@@ -178,8 +185,11 @@ def _remember(deployment: Deployment, common: Common, run: Run) -> None:
         (state_folder(deployment.out) / _LAST_RUN).write_text(json.dumps(record))
 
 
-def _recall(deployment: Deployment, given: Common) -> tuple[Common, Run] | None:
-    """The last run's flags, with those given now on top."""
+def _stopped_run(service: Service, given: Common, name: str) -> tuple[Common, Run] | None:
+    """If nothing runs on an embedded state: the last run's flags, with those given now on top."""
+    deployment = service.deployment
+    if deployment.server is None or deployment.server.has_running_crawl() or service.state.fleet.roll_call()[0]:
+        return None
     config = given.config and os.path.abspath(given.config)
     try:
         record = json.loads((state_folder(deployment.out) / _LAST_RUN).read_text())
@@ -189,6 +199,7 @@ def _recall(deployment: Deployment, given: Common) -> tuple[Common, Run] | None:
     last = Common(**record["common"])
     common = Common(
         out=str(deployment.out),
+        name=name,
         config=config or last.config,
         assignments=[*(last.assignments or ()), *(given.assignments or ())],
         allow_private=last.allow_private or given.allow_private,

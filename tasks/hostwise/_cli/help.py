@@ -7,7 +7,7 @@ from typer.core import TyperArgument, TyperCommand, TyperGroup
 JOBS = {
     "Crawl": ("crawl", "enqueue", "demo"),
     "Read what came of it": ("status", "export", "cat", "why", "failures"),
-    "Steer a crawl": ("pause", "resume", "cancel", "retry", "replay", "compact", "delete"),
+    "Steer a crawl": ("pause", "resume", "cancel", "retry", "replay", "reprocess", "compact", "delete"),
     "Hosts and failed URLs": ("hosts", "set-host", "block", "unblock", "incidents", "dead", "quarantine"),
     "Run a fleet": ("worker", "flower", "doctor", "send"),
 }

@@ -133,6 +133,18 @@ def replay(service: Service, name: str, *, stage: str | None = None) -> object:
     return {"replayed": service.existing(name).replay(stage=stage)}
 
 
+@_route("POST", "/crawls/NAME/reprocess")
+def reprocess(service: Service, name: str, *, stage: str | None = None) -> object:
+    return {"queued": service.existing(name).reprocess(stage)}
+
+
+@_route("GET", "/crawls/NAME/items")
+def items(
+    service: Service, name: str, *, handler: str | None = None, host: str | None = None, offset: Offset = 0, limit: Limit = 100
+) -> object:
+    return _slice(service.existing(name).items(handler, host), offset, limit)
+
+
 @_route("POST", "/crawls/NAME/compact")
 def compact(service: Service, name: str) -> object:
     return {"moved": service.existing(name).compact()}

@@ -1,5 +1,9 @@
 """A named crawl: put URLs in, steer it, and read what came of them."""
 
+from hostwise._handlers.page import Page
+from hostwise._handlers.stored import StoredPages
+from hostwise._items.store import ItemStore
+from typing import Any
 import contextlib
 import time
 from collections.abc import Iterable, Iterator
@@ -29,7 +33,7 @@ from hostwise._service.arguments import (
     seconds_of,
 )
 from hostwise._service.hosts import HostService
-from hostwise._service.stages import check_stage, removed_handlers, skip_pages_of
+from hostwise._service.stages import check_handlers, check_stage, removed_handlers, skip_pages_of
 from hostwise._service.why import explain
 from hostwise._settings.model import TURN_STAGES
 from hostwise._settings.per_host import normalize_host
@@ -138,6 +142,18 @@ class CrawlService:
     def exporter(self, outcome: Outcomes = None, host: str | None = None) -> Exporter:
         return Exporter(self.state, self.runs.spec(), outcomes=outcomes_of(outcome), host=host and normalize_host(host))
 
+    def items(self, handler: str | None = None, host: str | None = None) -> Iterator[dict[str, Any]]:
+        check_handlers(self.deployment, filter(None, [handler]))
+        return ItemStore(self.state).read(self.id, handler=handler, host=host and normalize_host(host))
+
+    def pages(self, host: str | None = None) -> Iterator[Page]:
+        pages = StoredPages(self.state, self.deployment.settings)
+        return pages.stream(CrawlRules(self.runs.spec()), host and normalize_host(host))
+
+    def reprocess(self, stage: str | None = None) -> int:
+        self.runs.before_adding_work()
+        return StoredPages(self.state, self.deployment.settings).reprocess(CrawlRules(self.runs.spec()), stage)
+
     def pause(self) -> None:
         self.state.crawls.set_flags(self.id, {"paused": 1})
 
@@ -186,6 +202,7 @@ class CrawlService:
         state.crawls.disown(spec)
         state.frontier.expire(self.id)
         state.crawls.erase(spec)
+        ItemStore(state).delete(self.id)
         self.deployment.tickets.deliver()
         for blobs in state.roots.all() if files else ():
             with contextlib.suppress(StorageError):
@@ -223,6 +240,7 @@ class CrawlService:
         moved = 0
         while count := self.state.results.archive(self.id, self.state.roots.own):
             moved += count
+        ItemStore(self.state).prune(self.id)
         return moved
 
     def _retry(self, requests: Iterable[Keyed], outcomes: set[str]) -> int:
