@@ -1,6 +1,5 @@
 """A named crawl, as its users see it."""
 
-from hostwise._handlers.page import Page
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,6 +8,7 @@ from typing import IO, TYPE_CHECKING, Any
 from hostwise._export.service import Format
 from hostwise._frontier.entries import to_entries
 from hostwise._frontier.listed import listed_entries
+from hostwise._handlers.page import Page
 from hostwise._model.receipt import Receipt
 from hostwise._model.records import Role
 from hostwise._model.reports import Explanation, Failure, Result, Status
@@ -154,8 +154,9 @@ class Crawl:
         outcome: Outcomes = None,
         host: str | None = None,
         linked_from: bool = False,
+        items: bool = False,
     ) -> int:
-        """Write the results, or the pages. Return how many.
+        """Write the results, the pages or the items. Return how many.
 
         Args:
             to: A path or a binary stream. For `files` and `markdown`, a folder.
@@ -164,8 +165,9 @@ class Crawl:
             outcome: Only these outcomes.
             host: Only this host.
             linked_from: Add the pages that link to each URL.
+            items: Write the handlers' items in place of the results, as `jsonl`, `csv` or `parquet`.
         """
-        return self._crawl.exporter(outcome, host).write(to, format, linked_from=linked_from)
+        return self._crawl.export(to, format, outcome=outcome, host=host, linked_from=linked_from, items=items)
 
     def pause(self) -> None:
         """Start no more requests or handler runs, until `resume`."""

@@ -73,12 +73,15 @@ def export(
     outcome: OutcomeFilter = None,
     host: HostFilter = None,
     linked_from: Annotated[bool, Option("--linked-from", help="Add the pages that link to each URL.")] = False,
+    items: Annotated[bool, Option("--items", help="Write the handlers' items in place of the results.")] = False,
 ) -> None:
-    """Write results as a table, or the pages as files or a web archive."""
+    """Write results or items as a table, or the pages as files or a web archive."""
+    target = to or sys.stdout.buffer
     with common.crawl() as crawl:
-        count = crawl.exporter(outcome, host).write(to or sys.stdout.buffer, format, linked_from=linked_from)
+        count = crawl.export(target, format, outcome=outcome, host=host, linked_from=linked_from, items=items)
     if to:
-        tell(f"Wrote {counted(count, 'file' if format in ('files', 'markdown') else 'result')} to {to}.")
+        noun = "item" if items else "file" if format in ("files", "markdown") else "result"
+        tell(f"Wrote {counted(count, noun)} to {to}.")
 
 
 @command(commands, "cat https://example.org/logo.png > logo.png")

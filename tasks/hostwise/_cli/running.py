@@ -49,7 +49,7 @@ def run_to_end(service: Service, crawl: CrawlService, max_wait: float) -> Exit:
     say(*_hints(crawl, status))
     tell(*halt_lines(status), *([message] if message else ()))
     try:
-        crawl.exporter().write(results, "jsonl", linked_from=False)
+        crawl.export(results)
     except StorageError as error:
         if exit is not Exit.HALTED:
             raise

@@ -140,7 +140,13 @@ def reprocess(service: Service, name: str, *, stage: str | None = None) -> objec
 
 @_route("GET", "/crawls/NAME/items")
 def items(
-    service: Service, name: str, *, handler: str | None = None, host: str | None = None, offset: Offset = 0, limit: Limit = 100
+    service: Service,
+    name: str,
+    *,
+    handler: str | None = None,
+    host: str | None = None,
+    offset: Offset = 0,
+    limit: Limit = 100,
 ) -> object:
     return _slice(service.existing(name).items(handler, host), offset, limit)
 

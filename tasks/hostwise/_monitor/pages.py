@@ -11,7 +11,7 @@ import msgspec
 from hostwise._errors import HostwiseError, UsageError
 from hostwise._model.reports import Incident, Result, from_public_id, moment, to_marked_url
 from hostwise._monitor import charts
-from hostwise._monitor.browsing import read_stretch
+from hostwise._monitor.browsing import RESULTS_READ, read_stretch
 from hostwise._monitor.throughput import Rate
 from hostwise._monitor.wording import href
 from hostwise._service.arguments import outcomes_of, request_of
@@ -91,6 +91,7 @@ def crawl(
         "host": only_host,
         "stretch": stretch,
         "top_hosts": sorted(stretch.by_host.items(), key=lambda pair: -pair[1].total())[:_TOP],
+        "items": _some_items(target, only_host),
         "failures": _sheet(target.failures(), failures, URLS_A_PAGE, status.failures),
         "now": moment(service.state.now()),
     }
@@ -188,6 +189,15 @@ def search(service: Service, q: str) -> str:
         if any(match.host == name for match in matches) or (not matches and "." in name):
             return href("host", name=name)
     return href("hosts", search=q)
+
+
+def _some_items(crawl: CrawlService, host: str | None) -> list[dict[str, Any]] | str:
+    """Or else why they cannot be read. The search for one host's items is bounded, as that for results is."""
+    try:
+        read = islice(crawl.items(), RESULTS_READ)
+        return list(islice((item for item in read if host in (None, host_of(item["_url"]))), _TOP))
+    except HostwiseError as error:
+        return crawl.deployment.scrub(str(error))
 
 
 def _preview(crawl: CrawlService, result: Result) -> Preview | str:

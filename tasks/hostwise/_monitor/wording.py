@@ -1,5 +1,7 @@
 """Values as the pages write them."""
 
+import json
+from collections.abc import Mapping
 from datetime import datetime
 from urllib.parse import urlencode
 
@@ -12,6 +14,9 @@ from hostwise_backoff._inner import HostRule
 
 # What the templates take from elsewhere.
 __all__ = ["LIMITS", "counted", "host_rule", "latency", "observed", "outlook", "rate", "states", "text", "time"]
+
+_SOURCE_OF_ITEM = ("_url", "_fetched_at", "_handler")
+_LONGEST_ITEM = 400
 
 
 def number(value: float) -> str:
@@ -43,6 +48,11 @@ def incident(it: Incident) -> str:
 
 def lines(body: str) -> str:
     return "\n".join(text(line.expandtabs(4)) for line in body.splitlines())
+
+
+def item(fields: Mapping[str, object]) -> str:
+    whole = json.dumps({key: value for key, value in fields.items() if key not in _SOURCE_OF_ITEM}, ensure_ascii=False)
+    return text(whole if len(whole) <= _LONGEST_ITEM else f"{whole[:_LONGEST_ITEM]}…")
 
 
 def request(it: Result | MarkedUrl) -> str:

@@ -1,23 +1,24 @@
 """A named crawl: put URLs in, steer it, and read what came of them."""
 
-from hostwise._handlers.page import Page
-from hostwise._handlers.stored import StoredPages
-from hostwise._items.store import ItemStore
-from typing import Any
 import contextlib
 import time
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 
 from hostwise._errors import HostwiseError, StageHalted, StorageError, UsageError
 from hostwise._export.bodies import open_body
-from hostwise._export.service import Exporter
+from hostwise._export.rows import Target, export_rows
+from hostwise._export.service import Exporter, Format
 from hostwise._frontier import requeue
 from hostwise._frontier.admission import Admission
 from hostwise._frontier.intake import take_in
 from hostwise._frontier.rules import CrawlRules
 from hostwise._frontier.runs import Runs
+from hostwise._handlers.page import Page
+from hostwise._handlers.stored import StoredPages
+from hostwise._items.store import ItemStore
 from hostwise._model.receipt import Receipt, Rejection
 from hostwise._model.records import Entry, Keyed, Ref, Verdict
 from hostwise._model.reports import Explanation, Failure, Result, Status, to_failure, to_result
@@ -139,8 +140,23 @@ class CrawlService:
     def why(self, named: Named) -> Explanation:
         return self._explain(self._as_stored(request_of(named)))
 
-    def exporter(self, outcome: Outcomes = None, host: str | None = None) -> Exporter:
-        return Exporter(self.state, self.runs.spec(), outcomes=outcomes_of(outcome), host=host and normalize_host(host))
+    def export(
+        self,
+        to: Target,
+        format: Format = "jsonl",
+        *,
+        outcome: Outcomes = None,
+        host: str | None = None,
+        linked_from: bool = False,
+        items: bool = False,
+    ) -> int:
+        if items and (outcome or linked_from):
+            raise UsageError("items have no outcome and no linking pages: filter them by host only")
+        if items:
+            return export_rows(self.items(host=host), to, format)
+        name = host and normalize_host(host)
+        exporter = Exporter(self.state, self.runs.spec(), outcomes=outcomes_of(outcome), host=name)
+        return exporter.write(to, format, linked_from=linked_from)
 
     def items(self, handler: str | None = None, host: str | None = None) -> Iterator[dict[str, Any]]:
         check_handlers(self.deployment, filter(None, [handler]))
