@@ -39,9 +39,7 @@ class Script:
         self.source = self._declarations() + text
         self.sha = hashlib.sha1(self.source.encode(), usedforsecurity=False).hexdigest()
 
-    def __call__(self, prefix: str, /, *unnamed: Argument, **arguments: Any) -> "Call":
-        if unnamed:
-            return Call(self, ("EVALSHA", self.sha, 1, prefix, *unnamed))
+    def __call__(self, prefix: str, /, **arguments: Any) -> "Call":
         if arguments.keys() != self._names:
             raise TypeError(f"{self.name}.lua takes {sorted(self._names)}, not {sorted(arguments)}")
         words = [_word(arguments[name]) if kind else arguments[name] for name, kind in self._kinds.items()]

@@ -8,12 +8,13 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
+from functools import partial
 from pathlib import Path
 
 from warcio.archiveiterator import ArchiveIterator
 
 from hostwise import HostwiseError
-from hostwise._handlers.page import read_stored
+from hostwise._warc.reader import open_response
 from hostwise._web.urls import host_of
 from tests.faults import judge
 from tests.faults.injections import BROKER_DATABASE, CLOCK_ERRORS, Injector
@@ -81,9 +82,9 @@ def _crawl_through_faults(crawl, web, injections):
 
 def _unreadable_records(fleet, crawl, web):
     numbers = {host: number for number, host in enumerate(web.hosts())}
-    for entry, verdict in crawl._stored("fetched"):
+    for entry, verdict in crawl._crawl.stored("fetched"):
         try:
-            body = read_stored(fleet.state.roots, verdict.warc)[1]
+            body = fleet.state.roots.read(partial(open_response, location=verdict.warc)).content()
         except HostwiseError as error:
             yield f"{entry.url} has no readable record: {error}"
         else:

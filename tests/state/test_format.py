@@ -15,12 +15,16 @@ from hostwise import Crawler
 STORED = Path(__file__).parent / "format-1"
 
 
+def load_keys(redis, folder):
+    """The keys are kept as commands, which any server version takes, and without their expiry times."""
+    for line in (folder / "keys.jsonl").read_text().splitlines():
+        redis.client.execute_command(*map(base64.b64decode, json.loads(line)))
+
+
 @pytest.fixture
 def opened(redis, tmp_path):
-    """The keys are kept as commands, which any server version takes, and without their expiry times."""
     shutil.copytree(STORED, tmp_path / "out")
-    for line in (STORED / "keys.jsonl").read_text().splitlines():
-        redis.client.execute_command(*map(base64.b64decode, json.loads(line)))
+    load_keys(redis, STORED)
     with Crawler(redis=redis.url, out=tmp_path / "out") as crawler:
         yield crawler
 

@@ -118,6 +118,16 @@ def test_hosts_with_a_queue_of_their_own_are_demand_but_leave_the_cap_to_others(
     assert schedule.demand() == 200
 
 
+def test_a_wakeup_that_a_worker_holds_is_sent_again_only_when_the_fleet_changes(schedule):
+    schedule.add(HOST)
+    wakeups = schedule.sweep()
+    schedule.make_resend_overdue()
+    schedule.state.wakeups.hold(wakeups, 600)
+    assert schedule.sweep() == []
+    schedule.state.wakeups.hasten_resends()
+    assert len(schedule.sweep()) == 1
+
+
 def test_a_big_backlog_on_a_blocked_host_is_no_demand(schedule):
     schedule.add(HOST, pages=5000)
     assert schedule.demand() == 1

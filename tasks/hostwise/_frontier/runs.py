@@ -63,9 +63,6 @@ class Runs:
                 widening.catch_up(self._state, Admission(self._state, self._settings), rules, old)
             self._crawls.open(spec.name, {}, caught_up_with=spec.options)
 
-    def note_end_of_refresh(self) -> None:
-        self.before_adding_work()
-
     def before_adding_work(self) -> None:
         """Afterwards, nothing would show that the crawl had finished, and a refresh that had would look cut short."""
         self._state.finishes.report_if_finished(self._id)

@@ -47,6 +47,8 @@ class Finishes:
             handling=0,
             outcomes=counts.outcomes,
             halts=[],
+            is_paused=counts.is_paused,
+            is_cancelled=counts.is_cancelled,
             failures=self._failures.count(crawl_id),
         )
         callbacks = enumerate(msgspec.msgpack.decode(stored, type=list[Callback]))

@@ -81,9 +81,16 @@ class Wakeups:
                 break
         return sorted(partitions)
 
-    def leave_uncapped(self, wakeup: Wakeup) -> None:
-        """A host with a queue of its own must not use up its partition's allowance while that queue is slow."""
-        self._database.run(_LEAVE_UNCAPPED(self._database.prefixes[wakeup.partition], host=wakeup.host))
+    def leave_uncapped(self, *wakeups: Wakeup) -> None:
+        """A wake-up that waits in a slow queue must not use up its partition's allowance."""
+        self.hold(wakeups, None)
+
+    def hold(self, wakeups: Sequence[Wakeup], seconds: float | None) -> None:
+        """A live worker keeps these wake-ups, so they are not sent again for `seconds`, nor count against the cap."""
+        prefixes, held_for = self._database.prefixes, seconds and milliseconds(seconds)
+        self._database.run_many(
+            [_LEAVE_UNCAPPED(prefixes[w.partition], host=w.host, held_for=held_for) for w in wakeups]
+        )
 
     def begin_trial(self, host: str, suspect: bytes) -> bool:
         """Note that a worker tries this URL as its only suspect. Return whether the last such trial was fatal."""

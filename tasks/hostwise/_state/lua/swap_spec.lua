@@ -2,7 +2,9 @@
 -- crawls  hash of name to description;  crawl_names  hash of id to name
 -- Returns 1 if it was stored.
 -- args: name, id, expected:optional, spec
-if (call('HGET', P .. 'crawls', name) or nil) ~= expected then return 0 end
+local stored = call('HGET', P .. 'crawls', name) or nil
+-- The new one means that the reply to an earlier try was lost.
+if stored ~= expected and stored ~= spec then return 0 end
 call('HSET', P .. 'crawls', name, spec)
 call('HSET', P .. 'crawl_names', id, name)
 return 1
