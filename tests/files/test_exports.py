@@ -1,14 +1,17 @@
 import csv
 import io
 import itertools
+import sys
+from datetime import UTC, datetime
 
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hostwise._errors import StorageError
+from hostwise._errors import StorageError, UsageError
 from hostwise._export.files import FolderExport
-from hostwise._export.rows import write_csv
+from hostwise._export.rows import export_rows, write_csv
 
 
 def saved(value):
@@ -91,3 +94,50 @@ def test_symbolic_links_are_never_followed(tmp_path):
         export.write("https://h/folder/b.txt", None, [b"body"])
     assert export.write("https://h/a.txt", None, [b"body"]).read_bytes() == b"body"
     assert list(outside.iterdir()) == []
+
+
+AT = datetime(2024, 5, 6, 7, 8, 9, tzinfo=UTC)
+RAGGED = [
+    {"at": AT, "count": 1, "price": 1, "mixed": "a", "id": 2**62 + 1, "flag": True, "nothing": None},
+    {"count": None, "price": 2.5, "mixed": 2, "id": 0.5, "huge": 2**70, "nested": {"k": ["é"]}, "=odd": "\udc80"},
+]
+
+
+def test_a_table_of_ragged_rows_has_every_key_as_a_column():
+    stream = io.BytesIO()
+    assert export_rows(iter(RAGGED), stream, "csv") == 2
+    assert list(csv.reader(io.StringIO(stream.getvalue().decode()))) == [
+        ["at", "count", "price", "mixed", "id", "flag", "nothing", "huge", "nested", "'=odd"],
+        ["2024-05-06T07:08:09Z", "1", "1", "a", str(2**62 + 1), "true", "", "", "", ""],
+        ["", "", "2.5", "2", "0.5", "", "", str(2**70), '{"k": ["é"]}', "\ufffd"],
+    ]
+
+
+def test_a_parquet_column_has_the_type_that_loses_none_of_its_values(tmp_path):
+    assert export_rows(iter(RAGGED), tmp_path / "rows", "parquet") == 2
+    assert pyarrow.parquet.read_table(tmp_path / "rows").to_pydict() == {
+        "at": [AT, None],
+        "count": [1, None],
+        "price": [1.0, 2.5],
+        "mixed": ["a", "2"],
+        "id": [str(2**62 + 1), "0.5"],
+        "flag": [True, None],
+        "nothing": [None, None],
+        "huge": [None, str(2**70)],
+        "nested": [None, '{"k": ["é"]}'],
+        "=odd": [None, "\\udc80"],
+    }
+
+
+@pytest.mark.parametrize(("rows", "groups"), [(0, 0), (45_000, 3)])
+def test_parquet_is_written_in_groups_of_rows(tmp_path, rows, groups):
+    export_rows(({"n": n} for n in range(rows)), tmp_path / "rows", "parquet")
+    metadata = pyarrow.parquet.read_metadata(tmp_path / "rows")
+    assert (metadata.num_rows, metadata.num_row_groups) == (rows, groups)
+
+
+def test_without_pyarrow_the_error_names_the_extra_and_nothing_is_written(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    with pytest.raises(UsageError, match=r"pip install 'hostwise\[parquet\]'"):
+        export_rows(RAGGED, tmp_path / "rows", "parquet")
+    assert list(tmp_path.iterdir()) == []

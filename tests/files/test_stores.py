@@ -1,14 +1,25 @@
 """Folders and a real S3 server, and the segment writer on both."""
 
+import base64
+import errno
+import gzip
+import hashlib
+import io
+import json
 import random
 import sys
 import threading
+import time
 import uuid
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from hostwise._errors import StorageError, UsageError
+from hostwise._export.wacz import write_wacz
+from hostwise._model.records import Entry, Verdict
 from hostwise._warc import segments as warc_segments
 from hostwise._warc.blobs import FolderBlobs, open_blobs
 from hostwise._warc.reader import open_response
@@ -192,3 +203,77 @@ def test_killing_the_uploader_fails_those_who_wait_for_it(tmp_path):
         gevent.joinall(jobs)
     """
     assert output_of(program, gevent=True) == "the upload was interrupted\n" * 2
+
+
+def test_bodies_of_every_size_read_back_in_the_order_given(blobs):
+    writer = open_warc_writer(blobs, rotate_bytes=10**9, software="test")
+    bodies = [random.Random(size).randbytes(size) for size in (10, 17_000_000, 1_500_000, 0, 300_000)]
+    writer.confirm(locations := writer.append([capture(body) for body in bodies]))
+    writer.close()
+    assert [open_response(blobs, at).content() == body for at, body in zip(locations, bodies, strict=True)] == [
+        True
+    ] * 5
+    large = locations[1]
+    records = checked_records(blobs.read(large.file, 0, large.offset + large.length))
+    assert [record.type for record in records] == ["warcinfo", "request", "response"]
+
+
+def test_an_upload_that_breaks_off_leaves_no_object_and_no_parts(s3, server):
+    def break_off():
+        with s3.upload("warc/large") as add_part:
+            add_part(b"x" * 6_000_000)
+            raise OSError(errno.EIO, "Input/output error")
+
+    with pytest.raises(StorageError, match="Input/output error"):
+        break_off()
+    assert list(s3.names("warc")) == []
+    assert not s3._client.list_multipart_uploads(Bucket=server.bucket).get("Uploads")
+
+
+def test_every_upload_carries_the_checksum_that_object_lock_requires(s3):
+    sent = []
+    s3._client.meta.events.register("before-send.s3", lambda request, **_: sent.append(request))
+    s3.put("small", b"abc")
+    with s3.upload("large") as add_part:
+        add_part(b"abc")
+    checksums = [request.headers.get("Content-MD5") for request in sent if request.method == "PUT"]
+    assert checksums == [base64.b64encode(hashlib.md5(b"abc").digest())] * 2
+
+
+def test_a_confirm_with_time_to_spare_waits_for_the_upload_of_one_that_has_none(tmp_path):
+    writer = WarcWriter(Segments(FolderBlobs(tmp_path), 10**9, "test"), "test")
+    first = writer.append([capture()])
+    with ThreadPoolExecutor() as pool:
+        patient = pool.submit(writer.confirm, first, spare=60)
+        time.sleep(3 * warc_segments.LINGER)
+        writer.confirm(second := writer.append([capture()]))
+        patient.result(30)
+    assert first[0].file == second[0].file
+
+
+def test_a_wacz_file_takes_the_wanted_records_with_their_requests_and_no_others(blobs):
+    writer = open_warc_writer(blobs, rotate_bytes=10**9, software="test")
+    noise = random.Random(0).randbytes
+    # A request that is longer than the first look back, and full of what a gzip member starts with.
+    upload = b"".join(gzip.compress(noise(500)) for _ in range(100))
+    pages = [capture(b"%d" % number, url=f"https://example.org/{number}") for number in range(150)]
+    pages += [capture(noise(9_000_000), url="https://example.org/large"), capture(request_body=upload)]
+    writer.confirm(locations := writer.append(pages))
+    writer.close()
+    wanted = [*range(0, 150, 2), 150, 151]
+    results = [(Entry(pages[n].url), Verdict("fetched", at=1.0, warc=tuple(locations[n]))) for n in wanted]
+
+    roots = SimpleNamespace(read=lambda reader: reader(blobs))
+    stream = io.BytesIO()
+    assert write_wacz(results, roots, stream, title="test") == len(wanted)
+
+    with zipfile.ZipFile(stream) as package:
+        warc, index = package.read("archive/data.warc.gz"), package.read("indexes/index.cdx").splitlines()
+    _, *records = checked_records(warc)
+    assert [record.type for record in records] == ["request", "response"] * len(wanted)
+    assert {record.fields["WARC-Target-URI"] for record in records} == {pages[n].url for n in wanted}
+    assert sum(record.block.endswith(upload) for record in records) == 1
+    assert (len(index), index) == (len(wanted), sorted(index))
+    for line in (json.loads(line.split(b" ", 2)[2]) for line in index):
+        (record,) = checked_records(warc[int(line["offset"]) :][: int(line["length"])])
+        assert (record.type, record.fields["WARC-Target-URI"]) == ("response", line["url"])

@@ -6,9 +6,11 @@ import shutil
 import signal
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 
+from hostwise._bodies.head import Head
 from hostwise._errors import StorageError
 from hostwise._warc.blobs import open_blobs
 from hostwise._warc.reader import open_response
@@ -203,3 +205,79 @@ def test_repair_reads_neither_finished_files_nor_what_was_synced(blobs, tmp_path
     marker.abandon()
     repair_abandoned(blobs)
     assert [file.read_bytes() for file in warc_files(tmp_path)] == [b"unreadable"] * 2
+
+
+def test_of_two_content_types_the_reader_takes_the_one_that_the_crawler_did(writer, blobs):
+    page = capture(fields=b"Content-Type: text/html; charset=utf-8\r\nContent-Type: text/html; charset=latin1\r\n")
+    stored = open_response(blobs, writer.append([page])[0])
+    assert stored.headers["content-type"] == Head(page.response_head).headers["content-type"]
+    assert "," not in stored.headers["content-type"]
+
+
+def test_small_pages_are_stored_while_a_large_body_is_being_written(tmp_path):
+    program = """
+        import gevent
+        from hostwise._bodies.spool import Spool
+        blobs, gate = open_blobs(sys.argv[1]), monkey.get_original("_thread", "allocate_lock")()
+        writer = open_warc_writer(blobs, rotate_bytes=10**9, software="test")
+        class SlowDisk(Spool):
+            def chunks(self):
+                for chunk in super().chunks():
+                    yield chunk
+                    waiting.append(True)
+                    assert gate.acquire(timeout=30), "the event loop stood still"
+                    gate.release()
+        waiting, large, body = [], capture(), os.urandom(5_000_000)
+        large.raw_body = SlowDisk()
+        large.raw_body.write(body)
+        with gate:
+            storing = gevent.spawn(writer.append, [large])
+            while not waiting:
+                gevent.sleep(0.01)
+            writer.confirm(others := writer.append([capture(b"small"), capture(b"medium" * 100_000)]))
+            print(*(open_response(blobs, at).content()[:5].decode() for at in others), storing.ready())
+        print(open_response(blobs, storing.get()[0]).content() == body)
+        writer.close()
+    """
+    assert output_of(program, tmp_path, gevent=True).split() == ["small", "mediu", "False", "True"]
+
+
+def test_a_large_body_that_fills_the_disk_leaves_nothing(tmp_path):
+    program = """
+        from resource import RLIMIT_FSIZE, setrlimit
+        large = capture(os.urandom(5_000_000))
+        setrlimit(RLIMIT_FSIZE, (3_000_000, 3_000_000))
+        try:
+            open_warc_writer(open_blobs(sys.argv[1]), rotate_bytes=10**9, software="test").append([large])
+        except StorageError as error:
+            print(error)
+    """
+    assert os.strerror(errno.EFBIG) in output_of(program, tmp_path)
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+def test_a_large_record_is_written_read_and_repaired_in_little_memory(writer, blobs, tmp_path):
+    large = capture(bytes(64 * 2**20))
+    tracemalloc.start()
+    try:
+        at = writer.append([large])[0]
+        size = sum(map(len, open_response(blobs, at).chunks()))
+        with (tmp_path / at.file).open("ab") as file:
+            file.write(b"torn")
+        Marker(tmp_path, at.file.removeprefix("warc/")).abandon()
+        repair_abandoned(blobs)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (size, (tmp_path / at.file).stat().st_size) == (64 * 2**20, at.offset + at.length)
+    assert peak < 8 * 2**20
+
+
+def test_damage_at_the_end_of_a_large_record_is_a_storage_error(writer, blobs, tmp_path):
+    at = writer.append([capture(random.Random(0).randbytes(3_000_000), fields=b"Content-Type: image/png\r\n")])[0]
+    with (tmp_path / at.file).open("r+b") as file:
+        file.seek(at.offset + at.length - 1000)
+        file.write(b"damage")
+    response = open_response(blobs, at)
+    with pytest.raises(StorageError, match="damaged"):
+        response.content()

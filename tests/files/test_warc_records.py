@@ -1,5 +1,6 @@
 import base64
 import hashlib
+import random
 import uuid
 
 import pytest
@@ -122,6 +123,7 @@ def test_an_unchanged_body_is_a_revisit_with_headers_only():
     assert revisit.fields["WARC-Profile"] == "http://netpreserve.org/warc/1.1/revisit/identical-payload-digest"
     assert revisit.fields["WARC-Refers-To-Date"] == "2023-11-14T22:13:20Z"
     assert revisit.fields["WARC-Refers-To-Target-URI"] == page.url
+    assert revisit.fields["WARC-Truncated"] == "length"
     assert revisit.fields["WARC-Block-Digest"] == sha1(revisit.block)
 
 
@@ -131,3 +133,35 @@ def test_a_304_is_a_revisit_that_carries_the_digest_of_the_original():
     assert revisit.fields["WARC-Profile"] == "http://netpreserve.org/warc/1.1/revisit/server-not-modified"
     assert revisit.fields["WARC-Payload-Digest"] == sha1(b"same")
     assert revisit.block == b""  # so that replay uses the original's status and headers
+
+
+def test_a_request_record_holds_the_body_that_was_sent():
+    head = b"POST / HTTP/1.1\r\nContent-Length: 12\r\n\r\n"
+    request, _ = stored(capture(request_head=head, request_body=b"\r\nCookie: no", method="POST"))
+    assert request.block == head + b"\r\nCookie: no"
+
+
+def test_the_answer_to_a_head_request_keeps_its_length():
+    page = capture(b"", fields=b"Content-Length: 1234\r\n", method="HEAD")
+    assert stored(page)[1].block == page.response_head
+
+
+def test_only_a_body_that_was_cut_short_says_so():
+    assert stored(capture(is_truncated=True))[1].fields["WARC-Truncated"] == "length"
+    assert "WARC-Truncated" not in stored(capture())[1].fields
+
+
+@pytest.mark.parametrize("size", [2000, 2**15, 2**16 + 1, 300_000])
+@pytest.mark.parametrize(
+    ("fields", "is_packed"),
+    [
+        (b"Content-Type: text/html\r\nContent-Encoding: GZIP\r\n", True),
+        (b"Content-Type: image/png\r\n", True),
+        (b"Content-Type: image/svg+xml\r\nContent-Encoding: identity\r\n", False),
+    ],
+)
+def test_what_is_packed_is_not_packed_again(fields, is_packed, size):
+    body = bytes(random.Random(0).choices(b"ab", k=size))
+    page = capture(body, fields=fields)
+    assert (body[:1000] in encode_capture(page)[1]) == is_packed
+    assert stored(page)[1].block.endswith(b"\r\n\r\n" + body)

@@ -3,7 +3,6 @@
 import contextlib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain
 
 from hostwise._bodies.codings import content_coding, decoded
@@ -100,15 +99,3 @@ class StoredResponse:
 def open_response(blobs: Readable, location: tuple[str, int, int]) -> StoredResponse:
     """Read the heads now, and a large body only when it is asked for. Every failure is a `StorageError`."""
     return StoredResponse(blobs, WarcLocation(*location))
-
-
-@dataclass(frozen=True, slots=True)
-class WholeResponse:
-    status: int
-    headers: dict[str, str]
-    raw_body: bytes
-
-
-def read_response(blobs: Readable, location: WarcLocation) -> WholeResponse:
-    stored = open_response(blobs, location)
-    return WholeResponse(stored.status, stored.headers, b"".join(stored.raw_chunks()))

@@ -1,0 +1,129 @@
+"""Real crawls, written out and opened with the tools that users would."""
+
+import gzip
+import io
+import json
+import random
+import time
+import zipfile
+from pathlib import Path
+
+import pyarrow.parquet
+import pytest
+import requests
+
+from hostwise import Request
+from tests.files.replay import replaying, run_tool
+from tests.files.samples import checked_records
+from tests.support.fleet import fleet_of
+from tests.support.web import Reply, redirect
+
+MANUAL = Path("/usr/share/doc/python3/html")
+TARBALL = gzip.compress(random.Random(0).randbytes(2000))
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    with fleet_of(tmp_path_factory.mktemp("fleet")) as fleet:
+        yield fleet
+
+
+def crawled(fleet, requests):
+    crawl = fleet.crawl()
+    crawl.enqueue(requests)
+    crawl.wait(90)
+    return crawl
+
+
+def gzipped(body, content_type="text/html"):
+    return Reply(body=gzip.compress(body, mtime=0), headers={"Content-Encoding": "gzip", "Content-Type": content_type})
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_packed_file_comes_out_as_the_same_bytes(fleet, site, tmp_path):
+    described = Reply(body=TARBALL, headers={"Content-Encoding": "gzip", "Content-Type": "application/x-gzip"})
+    routes = {"/tool.tar.gz": described, "/twice.tar.gz": gzipped(TARBALL, "application/x-gzip")}
+    web = site(routes | {"/page.html": gzipped(b"<p>text")})
+    crawl = crawled(fleet, map(web.url, web.routes))
+    assert crawl.export(tmp_path, format="files") == 3
+    assert files_in(tmp_path) == {"tool.tar.gz": TARBALL, "twice.tar.gz": TARBALL, "page.html": b"<p>text"}
+    assert fleet.cli("cat", web.url("/tool.tar.gz"), "--name", crawl.name, text=False).stdout == TARBALL
+
+
+def test_two_posts_to_one_url_are_two_files(fleet, site, tmp_path):
+    web = site({"/a.html": lambda hit: Reply(body=hit.body or b"got")})
+    url = web.url("/a.html")
+    posts = [Request(url, method="POST", data=body) for body in (b"one", b"two")]
+    assert crawled(fleet, [url, *posts, Request(url, method="HEAD")]).export(tmp_path, format="files") == 3
+    assert sorted(files_in(tmp_path).values()) == [b"got", b"one", b"two"]
+
+
+def test_results_in_parquet_are_those_in_json_lines_with_types(fleet, site, tmp_path):
+    web = site({"/gone": Reply(404)})
+    crawl = crawled(fleet, [Request(web.url("/"), meta={"k": [1]}), web.url("/gone")])
+    fleet.cli("export", "--format", "parquet", "--linked-from", "--to", tmp_path / "results", "--name", crawl.name)
+    rows = {row["url"]: row for row in pyarrow.parquet.read_table(tmp_path / "results").to_pylist()}
+    crawl.export(lines := io.BytesIO(), linked_from=True)
+    for line in map(json.loads, lines.getvalue().splitlines()):
+        row = rows.pop(line["url"])
+        assert row.pop("fetched_at") == crawl.result(line["url"]).fetched_at
+        assert row | {"meta": json.loads(row["meta"]), "fetched_at": line["fetched_at"]} == line
+    assert rows == {}
+
+
+def test_the_python_tutorial_becomes_a_corpus_with_each_page_once(fleet, site, tmp_path, caplog):
+    pages = {f"/{path.name}": path.read_bytes() for path in (MANUAL / "tutorial").glob("*.html")}
+    routes = {path: gzipped(body) for path, body in pages.items()}
+    routes |= {"/classes.html?copy": routes["/classes.html"], "/mislabelled": Reply(body=b"%PDF-1.4")}
+    web = site(routes | {"/logo.png": Reply(headers={"Content-Type": "image/png"})})
+    assert crawled(fleet, map(web.url, web.routes)).export(tmp_path, format="markdown") == len(pages) > 10
+    corpus = files_in(tmp_path)
+    assert corpus.keys() - {f"{path[1:]}.md" for path in pages} == {name for name in corpus if name.startswith("index")}
+    classes = corpus["classes.html.md"].decode()
+    assert classes.startswith(f'---\nurl: "{web.url("/classes.html")}"\n')
+    assert "\n# 9. Classes" in classes
+    assert "<div" not in classes
+    assert f"{web.url('/mislabelled')} is left out" in caplog.text
+
+
+def test_a_wacz_file_is_valid_and_replays(fleet, site, tmp_path):
+    web = site(
+        {
+            "/Docs/?b=1&a=2": gzipped("<title>Café\n menu</title>".encode(), "text/html; charset=utf-8"),
+            "/validated": lambda hit: (
+                Reply(304, b"") if hit.headers["If-None-Match"] else Reply(200, "kept", {"ETag": '"1"'})
+            ),
+            "/old": redirect("/validated", 301),
+            "/api": lambda hit: Reply(body=b"asked: " + hit.body, headers={"Content-Type": "text/plain"}),
+        }
+    )
+    posts = [{"json": {"page": 1}}, {"json": {"page": 2}}, {"data": {"q": "a b"}}]
+    urls = [web.url(path) for path in ("/Docs/?b=1&a=2", "/validated", "/old")]
+    crawled(fleet, [web.url("/of-another-crawl")])
+    crawl = crawled(fleet, [*urls, *(Request(web.url("/api"), method="POST", **post) for post in posts)])
+    time.sleep(1)  # so that a revisit's date is not its original's
+    crawl.refresh()
+    crawl.wait(90)
+    assert [crawl.result(url).outcome for url in urls[:2]] == ["not_modified"] * 2
+    web.close()
+
+    fleet.cli("export", "--format", "wacz", "--to", wacz := tmp_path / "crawl.wacz", "--name", crawl.name)
+
+    assert "Validation succeeded" in run_tool("wacz", "validate", "-f", wacz)
+    with zipfile.ZipFile(wacz) as package:
+        records = checked_records(package.read("archive/data.warc.gz"))
+        _, *pages = map(json.loads, package.read("pages/pages.jsonl").splitlines())
+    assert {record.fields["WARC-Target-URI"] for record in records[1:]} == {*urls, web.url("/api")}
+    assert {page["url"]: page.get("title") for page in pages} == {urls[0]: "Café menu", urls[1]: None}
+    with replaying(wacz, tmp_path) as collection, requests.Session() as session:
+        session.trust_env = False
+        latest = f"{collection}/2999id_/"
+        assert session.get(latest + urls[0]).text == "<title>Café\n menu</title>"
+        assert session.get(latest + urls[1]).text == "kept"
+        moved = session.get(f"{collection}/2999mp_/{urls[2]}")
+        assert (moved.text, moved.url.rpartition("/")[2]) == ("kept", "validated")
+        answers = [session.post(latest + web.url("/api"), **post).text for post in posts]
+        assert answers == ['asked: {"page": 1}', 'asked: {"page": 2}', "asked: q=a+b"]
