@@ -81,7 +81,8 @@ class ManualWeb(_NginxWeb):
     """The hosts take the pages of Debian's python3-doc in turn, starting again when those run out."""
 
     is_gzipped_on_the_fly = True
-    location = f"default_type text/html; gzip on; root {MANUAL};"
+    # Without a charset, Scrapy would spend most of its time on guessing one.
+    location = f"default_type text/html; charset utf-8; gzip on; root {MANUAL};"
 
     def path(self, host, number):
         paths = _manual_paths()
