@@ -1,7 +1,7 @@
 """Measures hostwise against its targets, beside Scrapy and wget, and prints a Markdown table. Linux only.
 
 Each crawl's CPU time is that of all its processes, start-up included. It needs the `bench` extra. The exit status is 1
-if a run failed its checks; a missed target only shows in the table.
+if a run failed its checks; a missed target only shows in the table. `speed` stands for the workloads on speed.
 """
 
 import argparse
@@ -31,6 +31,7 @@ WORKLOADS = {
     "startup": speed.startup,
     "throttled": throttled.throttled,
 }
+SPEED = ("manual", "manual-tls", "plain", "https", "links", "wide", "startup")
 _WITH_SCRAPY = (*speed.SIDE_BY_SIDE, "throttled")
 
 
@@ -46,6 +47,8 @@ def main(arguments=None):
         assignments=tuple(given.set),
         scrapy_settings=dict(given.scrapy_set),
     )
+    if given.workloads == ["speed"]:
+        given.workloads = SPEED
     known = _WITH_SCRAPY if given.only == "scrapy" else tuple(WORKLOADS)
     if unknown := [name for name in given.workloads if name not in known]:
         parser.error(f"{unknown[0]} is not one of: {', '.join(known)}")
@@ -63,15 +66,16 @@ def main(arguments=None):
     for package, is_needed in (("scrapy", runs_scrapy), ("uvloop", runs_scrapy), ("matplotlib", plan.chart)):
         if is_needed and not importlib.util.find_spec(package):
             parser.error(f"{package} is not installed: run `pip install -e '.[bench]'`")
-    return run_workloads(names, plan, given.repeat)
+    return run_workloads(names, plan, given.repeat, given.for_docs)
 
 
-def run_workloads(names, plan, repeat):
-    machine, table, status = report.machine(), [report.HEADER], 0
+def run_workloads(names, plan, repeat, for_docs):
+    machine, table, measured, status = report.machine(), [report.HEADER], {}, 0
     for name in names:
         note(name)
         try:
-            table += report.rows(name, [list(WORKLOADS[name](plan)) for _ in range(repeat)])
+            measured[name] = [list(WORKLOADS[name](plan)) for _ in range(repeat)]
+            table += report.rows(name, measured[name])
         except Exception as error:  # one broken workload must not cost the figures of the others
             note(f"  {error}" if isinstance(error, InvalidRun) else "".join(traceback.format_exception(error)))
             table.append(f"| {name} | the run failed | | | **no** |")
@@ -80,6 +84,8 @@ def run_workloads(names, plan, repeat):
     remarks += [f"Scale {plan.scale:g}: the targets are for scale 1."] if plan.scale != 1 else []
     if changed := [*plan.assignments, *(f"{key}={value}" for key, value in plan.scrapy_settings.items())]:
         remarks.append(f"Changed settings: {', '.join(changed)}.")
+    if for_docs:
+        table += ["", *report.manual_tables(measured)]
     print(*table, "", " ".join([machine, *remarks]), sep="\n")
     return status
 
@@ -100,6 +106,7 @@ def _parser():
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", help=f"default: all of {', '.join(WORKLOADS)}")
+    add("--for-docs", action="store_true", help="also print the tables as docs/performance.md has them")
     add("--scale", type=_positive(float), default=1.0, metavar="F", help="multiply the number of hosts or URLs")
     add("--repeat", type=_positive(int), default=1, metavar="N", help="give the median and range of N runs")
     add("--only", choices=("hostwise", "scrapy"))

@@ -36,19 +36,49 @@ class Figure:
         )
 
 
+_RIVAL_COLUMNS = {
+    "hostwise": "hostwise: pages per CPU-second",
+    "Scrapy": "Scrapy: pages per CPU-second",
+    "wget": "wget: pages per CPU-second",
+    "÷ Scrapy": "hostwise ÷ Scrapy",
+    "÷ wget": "hostwise ÷ wget",
+    "Workers, a page": "workers' CPU a page",
+    "Redis, a page": "Redis's CPU a page",
+}
 HEADER = "| Workload | Figure | Measured | Target | Met |\n|---|---|--:|--:|---|"
 
 
 def rows(workload, runs):
-    """With several runs: the median and the range, and a target is met only if every run meets it."""
+    """A target is met only if every run meets it."""
     for figures in zip(*runs, strict=True):
-        first, values = figures[0], [figure.value for figure in figures]
-        measured = first.show(statistics.median(values))
-        if min(values) != max(values):
-            measured += f" ({first.show(min(values))} to {first.show(max(values))})"
+        first, measured = figures[0], _measured(figures)
         met = sum(figure.is_met for figure in figures)
         verdict = "yes" if met == len(figures) else f"**{met} of {len(figures)} runs**" if met else "**no**"
         yield f"| {workload} | {first.label} | {measured} | {first.target} | {first.target and verdict} |"
+
+
+def manual_tables(runs_by_workload):
+    """The tables as docs/performance.md has them: no targets, and a row for each workload that has a rival."""
+    cells = {
+        workload: {figures[0].label: _measured(figures) for figures in zip(*runs, strict=True)}
+        for workload, runs in runs_by_workload.items()
+    }
+    rivalled = [workload for workload, row in cells.items() if "hostwise ÷ Scrapy" in row]
+    if rivalled:
+        yield from (f"| Workload | {' | '.join(_RIVAL_COLUMNS)} |", "| --- |" + " --: |" * len(_RIVAL_COLUMNS))
+        for workload in rivalled:
+            row = cells.pop(workload)
+            yield f"| `{workload}` | {' | '.join(row.get(label, '') for label in _RIVAL_COLUMNS.values())} |"
+    for workload, row in cells.items():
+        yield from ("", f"| `{workload}` | Measured |", "| --- | --: |")
+        yield from (f"| {label[0].upper()}{label[1:]} | {measured} |" for label, measured in row.items())
+
+
+def _measured(figures):
+    """With several runs: the median and the range."""
+    show, values = figures[0].show, [figure.value for figure in figures]
+    spread = f" ({show(min(values))} to {show(max(values))})" if min(values) != max(values) else ""
+    return show(statistics.median(values)) + spread
 
 
 def machine():
