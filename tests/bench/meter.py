@@ -24,7 +24,7 @@ class Cost:
     peak: int  # the resident bytes of the largest process at its largest; exact
 
 
-def measure(command, folder, *, environment=None, timeout=1800, stdout=None):
+def measure(command, folder, *, environment=None, timeout=900, stdout=None):
     report, output = folder / "cost.json", folder / "output.txt"
     reaper = [sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py"), report, *map(str, command)]
     env, samples, ends_at = ENVIRONMENT | (environment or {}), {}, time.monotonic() + timeout
