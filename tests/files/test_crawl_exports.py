@@ -6,6 +6,7 @@ import json
 import random
 import time
 import zipfile
+from datetime import datetime
 from pathlib import Path
 
 import pyarrow.parquet
@@ -127,3 +128,10 @@ def test_a_wacz_file_is_valid_and_replays(fleet, site, tmp_path):
         assert (moved.text, moved.url.rpartition("/")[2]) == ("kept", "validated")
         answers = [session.post(latest + web.url("/api"), **post).text for post in posts]
         assert answers == ['asked: {"page": 1}', 'asked: {"page": 2}', "asked: q=a+b"]
+
+
+def test_a_record_is_dated_when_its_fetch_began(fleet, site):
+    web = site({"/slow": Reply(delay=2)})
+    crawled(fleet, [web.url("/slow")]).export(wacz := io.BytesIO(), format="wacz")
+    *_, response = checked_records(zipfile.ZipFile(wacz).read("archive/data.warc.gz"))
+    assert datetime.fromisoformat(response.fields["WARC-Date"]).timestamp() < web.hits()[0].at + 0.9

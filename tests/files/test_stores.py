@@ -12,11 +12,13 @@ import threading
 import time
 import uuid
 import zipfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 
+from hostwise import Request
 from hostwise._errors import StorageError, UsageError
 from hostwise._export.wacz import write_wacz
 from hostwise._model.records import Entry, Verdict
@@ -27,6 +29,7 @@ from hostwise._warc.segments import MAX_UPLOADS, Segments
 from hostwise._warc.writer import WarcWriter, open_warc_writer
 from tests.files.children import output_of
 from tests.files.samples import capture, checked_records
+from tests.support.fleet import fleet_of
 from tests.support.processes import eventually
 from tests.support.s3 import s3_server
 
@@ -277,3 +280,22 @@ def test_a_wacz_file_takes_the_wanted_records_with_their_requests_and_no_others(
     for line in (json.loads(line.split(b" ", 2)[2]) for line in index):
         (record,) = checked_records(warc[int(line["offset"]) :][: int(line["length"])])
         assert (record.type, record.fields["WARC-Target-URI"]) == ("response", line["url"])
+
+
+def test_a_polite_crawl_of_one_host_shares_its_uploads(s3, server, site, tmp_path):
+    web, storage = site(), {"url": s3.location, "endpoint": server.endpoint}
+    with fleet_of(tmp_path, workers=0, storage=storage, politeness={"delay": "250ms"}) as fleet:
+        fleet.start_worker("--processes", 1, environment=server.environment)
+        results = fleet.run(web.urls(16))
+        pages_by_object = Counter(result.warc.file for result in results.values())
+        assert max(pages_by_object.values()) == 8
+        assert len(list(s3.names("warc"))) <= 4
+
+        crawl = fleet.crawl()
+        crawl.enqueue(web.urls(100))
+        eventually(lambda: len(web.hits()) > 16)
+        awaited = crawl.submit(Request(web.url("/awaited"), priority=1)).get(60)
+        blob = s3.read(awaited.warc.file, 0, awaited.warc.offset + awaited.warc.length)
+        assert checked_records(blob)[-1].fields["WARC-Target-URI"] == awaited.url
+        with pytest.raises(StorageError):  # Nothing follows it, so its upload waited for no later page.
+            s3.read(awaited.warc.file, len(blob), 1)

@@ -39,13 +39,6 @@ class Capture:
     method: str = "GET"
     is_truncated: bool = False  # only the start of the body was read
 
-    def __post_init__(self) -> None:
-        self.raw_body = _spooled(self.raw_body)
-
-
-def _spooled(body: Spool | bytes) -> Spool:
-    return Spool(body) if isinstance(body, bytes) else body
-
 
 class WarcLocation(NamedTuple):
     """The gzip member that holds a response or revisit record."""
@@ -82,8 +75,8 @@ _random = random.Random()
 os.register_at_fork(after_in_child=_random.seed)
 
 
-def payload_digest(raw_body: Spool | bytes) -> str:
-    return "sha1:" + _base32(_spooled(raw_body).sha1()).decode()
+def payload_digest(raw_body: Spool) -> str:
+    return "sha1:" + _base32(raw_body.sha1()).decode()
 
 
 def new_file_name() -> str:
