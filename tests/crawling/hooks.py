@@ -62,3 +62,7 @@ def form_classify(response):
 def form_login(session):
     csrf = re.search(r'value="(\w+)"', session.get("/login").text)[1]
     session.post("/login", data={"csrf": csrf, "password": PASSWORD}).raise_for_status()
+
+
+def broken_signer(request):
+    raise ConnectionError("the key store is down")

@@ -199,3 +199,13 @@ def test_ever_new_cookies_do_not_make_a_loop_endless(fleet, site):
     web = site({"/": lambda hit: redirect("/", Set_Cookie=f"stamp={hit.at}")})
     assert fleet.run([web.url()])[web.url()].reason == "redirect loop"
     assert len(web.hits()) == 3
+
+
+def test_a_download_is_resumed_after_its_turns_time_is_up(new_fleet, site):
+    whole, headers = bytes(range(256)) * 40, {"ETag": '"v1"', "Accept-Ranges": "bytes", "Connection": "close"}
+    first = Reply(body=whole[:4000], headers={**headers, "Content-Length": len(whole)}, delay=1.5)
+    rest = Reply(206, whole[4000:], {**headers, "Content-Range": f"bytes 4000-{len(whole) - 1}/{len(whole)}"})
+    web, crawl = site({"/": [first, rest]}), new_fleet(turn={"slice": "1s"}).crawl()
+    crawl.enqueue([web.url()])
+    assert (finish(crawl)[web.url()].attempts, crawl.body(web.url())) == (1, whole)
+    assert [(hit.headers["Range"], hit.headers["If-Range"]) for hit in web.hits()][1:] == [("bytes=4000-", '"v1"')]

@@ -80,6 +80,15 @@ def test_a_proxys_407_is_not_the_sites_answer(new_fleet, site):
     }
 
 
+@pytest.mark.parametrize("obey", [True, False])
+def test_a_hook_that_raises_is_no_evidence_about_the_host(new_fleet, site, obey):
+    fleet = new_fleet(http={"before_request": "tests.crawling.hooks:broken_signer"}, robots={"obey": obey})
+    results = fleet.run(site().urls(8)).values()
+    assert {(result.outcome, "http.before_request" in result.reason) for result in results} == {("gave_up", True)}
+    assert ", in broken_signer\n" in fleet.log.read_text()
+    assert_no_blame(fleet)
+
+
 def test_hosts_that_have_been_answering_keep_room_beside_silent_ones(new_fleet, web):
     fleet = new_fleet(dns=crowd.RESOLVER, stage={"fetch": {"concurrency": 20}}, http={"timeout": "2m"}, partitions=1)
     fleet.run(web.urls("good", 5))

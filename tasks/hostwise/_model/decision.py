@@ -23,6 +23,7 @@ class Kind(Enum):
     RETRY_LATER = auto()  # the server asks for the request again
     SERVER_ERROR = auto()  # retried, and counts towards quarantine
     OVERDUE = auto()  # likewise, for a fetch that outlasted its deadline
+    OWN_FAULT = auto()  # of a hook or an adapter: retried, and no evidence about the host
     LOOKUP_FAILED = auto()
     ADDRESS_REFUSED = auto()
     TOO_LARGE = auto()

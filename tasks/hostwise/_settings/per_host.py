@@ -105,6 +105,8 @@ def _http_options(http: Http, settings: Settings) -> HttpOptions:
         adapter=import_object(http.adapter, "http.adapter") if ":" in http.adapter else http.adapter,
         allow_private=settings.allow_private,
         verify=http.verify,
+        # Beside the WARC files, because the usual temporary folder may be in memory.
+        spool_folder=None if settings.storage.url else str(Path(settings.out, ".spool").absolute()),
         before_request=_hook(http.before_request, "http.before_request"),
     )
 

@@ -30,8 +30,6 @@ from hostwise_backoff._inner import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")
 
-_LOOKUP_THREADS = 64
-
 
 class FetchService:
     def __init__(self, worker: Any, settings: Settings, queues: list[str]) -> None:
@@ -63,7 +61,6 @@ class FetchService:
         return self._sweeper.wanted_slots
 
     def start(self) -> None:
-        gevent.get_hub().threadpool.maxsize = _LOOKUP_THREADS
         state, runner = self._state, self._runner
         state.roots.register(state.roots.own)
         state.jobs.register_handlers(self._settings.handlers)

@@ -85,6 +85,8 @@ def of_failure(error: failures.FetchError, backoff: Backoff, now: float) -> Deci
     if error.status is not None and (throttle := _throttle(error.status, error.headers, backoff, now)):
         return throttle
     match error:
+        case failures.UsersCodeFailed() | failures.InvalidRequest():
+            kind = Kind.OWN_FAULT
         case failures.AddressRefused():
             kind = Kind.ADDRESS_REFUSED
         case failures.TooLarge():

@@ -1,5 +1,7 @@
 """The request that goes out for an entry. Pure."""
 
+from collections.abc import Container
+
 from hostwise._model.records import Entry, Role
 from hostwise._net.exchange import Outgoing
 from hostwise._web.urls import origin_of
@@ -8,12 +10,18 @@ _FOUND_ON_A_PAGE = (Role.LINK, Role.REQUISITE, Role.CHECKED)
 _LONGEST_REFERER = 4096
 
 
-def outgoing_for(entry: Entry, cookie: str | None, own_headers: dict[str, str] | None, *, refers: bool) -> Outgoing:
+def outgoing_for(
+    entry: Entry, cookie: str | None, own_headers: dict[str, str] | None, configured: Container[str]
+) -> Outgoing:
+    """`configured` has the lower-case names of the headers that the settings give, which ours must not replace."""
     headers = {}
-    if refers and entry.parent and entry.role in _FOUND_ON_A_PAGE and (source := referer(entry.parent, entry.url)):
+    page = entry.parent if entry.role in _FOUND_ON_A_PAGE and "referer" not in configured else None
+    if page and (source := referer(page, entry.url)):
         headers["Referer"] = source
     if entry.content_type:
         headers["Content-Type"] = entry.content_type
+        if "json" in entry.content_type and "accept" not in configured:
+            headers["Accept"] = "application/json, */*;q=0.8"
     # On other methods, validators are preconditions, and draw a 412.
     if (copy := entry.previous) and entry.method == "GET":
         validators = {"If-None-Match": copy.etag, "If-Modified-Since": copy.last_modified}

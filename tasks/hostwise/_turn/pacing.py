@@ -59,7 +59,7 @@ class Pacing:
         self.delay, self.connections = self._limits()
         self._pace_anew(lease.gate.pace)
         self._slice_ends = time.monotonic() + time_slice
-        self._is_uninterrupted = False
+        self._uninterrupted = 0
         self._last_start = float("-inf")
         self._not_before = 0.0
         self._cleared = (float("-inf"), "")  # when, and for which crawl
@@ -88,11 +88,11 @@ class Pacing:
     @contextmanager
     def uninterrupted(self) -> Iterator[None]:
         """Neither a long gap nor the end of the time slice ends the turn meanwhile."""
-        self._is_uninterrupted = True
+        self._uninterrupted += 1
         try:
             yield
         finally:
-            self._is_uninterrupted = False
+            self._uninterrupted -= 1
             # Otherwise a login that outlasts its slice would be followed by no page, turn after turn.
             self._slice_ends = max(self._slice_ends, time.monotonic() + self.wait_left() + 1)
 
@@ -113,14 +113,14 @@ class Pacing:
         self.follow_rules()
         if self._worker.is_stopping:
             self.end("worker stopping")
-        elif time.monotonic() > self._slice_ends and not self._is_uninterrupted:
+        elif time.monotonic() > self._slice_ends and not self._uninterrupted:
             self.end("time slice over")
         return self.ended_because is not None
 
     def approach(self) -> None:
         """Sleep through a short gap, or hand back. Called before connecting, so no connection idles."""
         while not self.is_over() and (self.gap or self._not_before) and (wait := self.wait_left()) > 0:
-            if wait > LONGEST_SLEEP and not self._is_uninterrupted:
+            if wait > LONGEST_SLEEP and not self._uninterrupted:
                 self.end("not due yet")
             else:
                 time.sleep(min(wait, _LONGEST_DOZE))

@@ -87,8 +87,11 @@ class Requester:
 
         def before_send() -> None:
             nonlocal started
-            now = self._pacing.start(crawl_id)
-            started = started or now
+            if not started:
+                started = self._pacing.start(crawl_id)
+                return
+            with self._pacing.uninterrupted():  # a download that is resumed would otherwise start again
+                self._pacing.start(crawl_id)
 
         self._pacing.approach()
         try:

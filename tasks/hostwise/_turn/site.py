@@ -57,7 +57,7 @@ class SiteCheck:
         self._obey_crawl_delay()
 
     def consult(self, origin: str, crawl: CrawlRules) -> Robots | Site:
-        """Raises `AddressRefused` if the origin may not be contacted at all."""
+        """Raises `AddressRefused` if the origin may not be contacted at all, and the error of a hook or an adapter."""
         if NAME_FIELD in self._sites and (obstacle := self._obstacle(NAME_FIELD, crawl)):
             return obstacle
         if not self._rules.obey:
@@ -110,9 +110,9 @@ class SiteCheck:
             self.name_resolved()
             self._read(origin, answer, decision)
             self._archive(answer)
+        elif decision.kind is Kind.OWN_FAULT or (is_own and decision.kind is Kind.ADDRESS_REFUSED):
+            raise answer
         elif decision.kind is Kind.ADDRESS_REFUSED:
-            if is_own:
-                raise answer
             self._learn(origin, robots_states.unavailable(self._now(), self._rules))
         elif is_own and decision.kind is Kind.LOOKUP_FAILED:
             self._judge_name(answer)

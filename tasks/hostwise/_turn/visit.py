@@ -70,7 +70,7 @@ class Visitor:
         self._site, self._login, self._cookies, self._requester = site, login, cookies, requester
         self._blocker, self._discovery, self._failures = blocker, discovery, failures
         self._redirects, self._has_unreachable_links = redirects, False
-        self._refers = not any(name.lower() == "referer" for name in host.http.headers)
+        self._configured_headers = {name.lower() for name in host.http.headers}
 
     def visit(self, queued: Queued, crawl: CrawlRules) -> Fetched | Change:
         """Return the final response, to be recorded, or else what becomes of the URL."""
@@ -86,7 +86,7 @@ class Visitor:
         cookie = self._cookies.header(entry.url, reload=bool(entry.redirects))
         queued.was_requested = True
         answer, decision = self._requester.page(
-            outgoing_for(entry, cookie, own_headers, refers=self._refers),
+            outgoing_for(entry, cookie, own_headers, self._configured_headers),
             crawl.id,
             max_body=self._max_body(entry),
             wants_body=partial(self._wants_body, entry, crawl) if crawl.options.content_types else None,
@@ -172,6 +172,8 @@ class Visitor:
             case Kind.TOO_LARGE:
                 ending.outcome, ending.barrier, ending.size_limit = "refused", "size", self._max_body(entry)
                 return leases.end(queued, ending)
+            case Kind.OWN_FAULT:
+                return self._failures.apply_policy("fetch", queued, error, ending)
             case Kind.LOOKUP_FAILED:
                 return self._obstructed(queued, self._site.name_failed(error, crawl))
             case Kind.THROTTLED | Kind.UNAVAILABLE:
