@@ -3,8 +3,6 @@
 import logging
 import time
 
-import gevent
-
 from hostwise._settings.model import SOFTWARE, Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._state.leases import Lease
@@ -23,6 +21,7 @@ from hostwise_backoff._inner import RuleSet
 log = logging.getLogger("hostwise")
 
 _OVERDUE = 0.1
+_RESEND_HELD_AFTER = 60.0
 # Flower shows a task's result up to 1,024 characters, and each host's part must be in it.
 _LONGEST_REPORT = 600
 
@@ -82,10 +81,8 @@ class TurnRunner:
 
     def tend_waiting_room(self) -> None:
         self._sweeper.send_soon(self._room.let_out())
-        # Or silent hosts would use up their partitions' allowance of wake-ups.
-        gevent.joinall(
-            [gevent.spawn(self._state.wakeups.leave_uncapped, held) for held in self._room.held_for(SWEEP_EVERY)]
-        )
+        # Or silent hosts would use up their partitions' allowance of wake-ups, and fill the queues with resends.
+        self._state.wakeups.hold(self._room.held_for(SWEEP_EVERY), _RESEND_HELD_AFTER)
 
     def renew_leases(self) -> None:
         renewals = [(turn, turn.renewals()) for turn in self._turns]
