@@ -1,13 +1,25 @@
-import pytest
+import os
+import shutil
 
-from tests.monitor.serving import flower_in
+import pytest
+from playwright.sync_api import expect
+
+from tests.monitor.serving import chromium, flower_in
 from tests.support.fleet import fleet_of
+
+# The pages' refresh comes round in half a second in place of five.
+_HURRY = "{ const wait = setTimeout; setTimeout = (run, ms) => wait(run, ms === 5000 ? 500 : ms); }"
+
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="package")
 def fleet(tmp_path_factory):
-    """With a worker, and a Flower that has no password."""
-    with fleet_of(tmp_path_factory.mktemp("fleet"), workers=0) as fleet:
+    """With a worker and a handler, and a Flower that has no password."""
+    handlers = {"titles": "tests.monitor.handlers:titles"}
+    with fleet_of(
+        tmp_path_factory.mktemp("fleet"), workers=0, handlers=handlers, robots={"defer_delay": "1h"}
+    ) as fleet:
         fleet.start_worker()
         with flower_in(fleet.folder) as fleet.flower:
             fleet.await_workers(1)
@@ -18,3 +30,26 @@ def fleet(tmp_path_factory):
 def flower(fleet):
     yield fleet.flower
     assert "Traceback" not in fleet.flower.log.read_text()
+
+
+@pytest.fixture(scope="package")
+def browser():
+    if not shutil.which("chromium") and os.environ.get("CI") != "true":
+        pytest.skip("chromium is not on PATH")
+    with chromium() as browser, browser.new_context() as context:
+        yield context
+
+
+@pytest.fixture
+def tab(browser, flower):
+    """Any script error, or request beyond loopback, fails the test."""
+    problems = []
+    with browser.new_page() as tab:
+        tab.add_init_script(_HURRY)
+        tab.on("pageerror", lambda error: problems.append(error))
+        tab.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
+        tab.on("request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "data:")) or problems.append(sent.url))
+        tab.on("dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else problems.append(dialog))
+        yield tab
+        assert tab.locator(".injected, main img").count() == 0
+    assert problems == []

@@ -69,3 +69,11 @@ def chromium():
     assert path, "chromium is not on PATH"
     with sync_playwright() as driver, driver.chromium.launch(executable_path=path, args=_QUIET) as browser:
         yield browser
+
+
+def click(scope, name):
+    scope.get_by_role("button", name=name, exact=True).click()
+
+
+def toast(tab):
+    return tab.locator(".hw-toast")

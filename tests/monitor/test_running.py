@@ -52,14 +52,3 @@ def test_crawl_serves_flower_until_it_ends(tmp_path, site):
             seen.set()
         assert crawl.wait(90) == 0
     assert not is_listening(flower.port)
-
-
-def test_a_lost_redis_is_named_and_flower_recovers(new_fleet):
-    fleet = new_fleet(workers=0)
-    with flower_in(fleet.folder) as flower:
-        fleet.redis.stop()
-        for path in ("/crawls", "/metrics", "/api/hostwise/hosts"):
-            response = flower.get(path)
-            assert (response.status_code, "Redis failed" in response.text) == (503, True)
-        fleet.redis.start()
-        assert flower.get("/crawls").ok

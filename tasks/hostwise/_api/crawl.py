@@ -32,7 +32,6 @@ class Crawl:
     def __init__(self, crawl: CrawlService) -> None:
         self.name = crawl.name
         self._crawl, self._id = crawl, crawl.id
-        self._stored = crawl.stored
 
     def __repr__(self) -> str:
         return f"<Crawl {self.name}>"

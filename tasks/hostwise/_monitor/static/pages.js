@@ -3,6 +3,7 @@ import { patch } from "./patch.js";
 
 const REFRESH_EVERY_MS = 5000;
 const PATIENCE_MS = 10000;
+const TOAST_STAYS_MS = 8000;
 const live = document.getElementById("hw-live");
 // Without a password that may be in the page's URL, which fetch would refuse.
 const here = location.origin + location.pathname + location.search;
@@ -22,7 +23,7 @@ function toast({ text, is_warning: isWarning, link }, kind = isWarning ? "warnin
   close.dataset.bsDismiss = "toast";
   box.addEventListener("hidden.bs.toast", () => box.remove());
   document.getElementById("toast-container").replaceChildren(box);
-  new bootstrap.Toast(box, { autohide: kind === "success" && !link }).show();
+  new bootstrap.Toast(box, { autohide: kind === "success" && !link, delay: TOAST_STAYS_MS }).show();
 }
 
 function showStatus(text, isStale) {
