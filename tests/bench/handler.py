@@ -6,9 +6,9 @@ import json
 from tests.bench import scrapy_settings
 from tests.bench.crawlers import RUNNERS, Job
 from tests.bench.nginx_web import ManualWeb
-from tests.bench.plan import note, scratch
+from tests.bench.plan import scratch
 from tests.bench.report import Figure
-from tests.bench.web import require, serving
+from tests.bench.web import require
 
 
 def handler(plan):
@@ -18,19 +18,21 @@ def handler(plan):
         scrapy_settings=scrapy_settings.GZIP,
         spider="tests.bench.handler_spider.TitleSpider",
     )
-    cpu = {}
+    costs = {}
     for crawler in (name for name in plan.crawlers if name != "wget"):
-        with scratch() as folder, serving(job.web, folder) as server:
+        with scratch() as folder, job.web.serving(folder) as server:
             cost = RUNNERS[crawler](plan.adjusted(job), server, folder)
             server.check_all_fetched()
             if crawler == "hostwise":
                 _check_items(folder / "out", job.web.size)
-        note(f"  {crawler}: CPU {cost.cpu:.2f} s, { ({role: round(s, 2) for role, s in cost.cpu_by_role.items()}) }")
-        cpu[crawler] = cost.cpu
+        costs[crawler] = cost
         yield Figure(f"{crawler}: pages per CPU-second", job.web.size / cost.cpu)
         yield Figure(f"{crawler}: wall time", cost.wall, "{:.1f} s")
-    if cpu.keys() >= {"hostwise", "Scrapy"}:
-        yield Figure("hostwise ÷ Scrapy", cpu["Scrapy"] / cpu["hostwise"], "{:.2f}×", at_least=2)
+    if ours := costs.get("hostwise"):
+        yield Figure("workers' CPU a page", ours.cpu_by_role["workers"] / job.web.size * 1e6, "{:,.0f} µs")
+        yield Figure("Redis's CPU a page", ours.cpu_by_role["Redis"] / job.web.size * 1e6, "{:.0f} µs")
+        if "Scrapy" in costs:
+            yield Figure("hostwise ÷ Scrapy", costs["Scrapy"].cpu / ours.cpu, "{:.2f}×", at_least=2)
 
 
 def _check_items(out, wanted):

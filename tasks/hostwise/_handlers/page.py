@@ -13,10 +13,8 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from hostwise._frontier.entries import to_entries
 from hostwise._handlers.text import main_text, to_markdown
 from hostwise._model.receipt import Receipt, Rejection
-from hostwise._model.records import Entry, Location
+from hostwise._model.records import Entry
 from hostwise._model.request import Request
-from hostwise._state.roots import Roots
-from hostwise._warc.reader import open_response
 from hostwise._web.charset import HTML_TYPES, decode_text, media_type
 from hostwise._web.urls import BadUrl, resolve
 
@@ -153,8 +151,3 @@ def _absolute(base: str, wanted: str | Request) -> str | Request:
         return resolve(base, wanted) if isinstance(wanted, str) else wanted
     except BadUrl:
         return wanted  # intake rejects it, with the reason
-
-
-def read_stored(roots: Roots, location: Location) -> tuple[dict[str, str], bytes]:
-    stored = roots.read(lambda blobs: open_response(blobs, location))
-    return stored.headers, stored.content()
