@@ -20,8 +20,6 @@ _SHARED_WITH_USERS_APP = ("broker_", "control_", "event_", "accept_content", "ta
 
 def broker_configuration(settings: Settings, users_app: Celery | None) -> dict[str, Any]:
     """The part of our app's configuration that says how to reach the broker."""
-    if users_app and settings.broker:
-        raise UsageError("hostwise uses the broker of your Celery app: remove the setting `broker`")
     configuration = _copied_from(users_app) if users_app else _from_settings(settings)
     configuration |= {
         "broker_connection_retry": True,

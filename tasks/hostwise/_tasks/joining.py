@@ -41,20 +41,28 @@ def load_with_app(config: Config, overrides: Mapping[str, Any]) -> Settings:
         if not (path := settings.app):
             return settings
     if (app := _import_app(path)) not in installations:
-        return load_settings(config, overrides)
+        return _without_broker(load_settings(config, overrides))
     return installed_settings(app, config, {**overrides, "app": path})
 
 
 def installed_settings(app: "Celery", config: Config = None, overrides: Mapping[str, Any] | None = None) -> Settings:
     """The settings of an app that `install` was called on. Without `redis`, its broker holds the state too."""
     installation = installations[app]
-    settings = load_settings(config or installation.config, merge(installation.overrides, overrides or {}))
+    settings = _without_broker(
+        load_settings(config or installation.config, merge(installation.overrides, overrides or {}))
+    )
     if settings.redis:
         return settings
     broker = app.conf.broker_write_url
     if not (isinstance(broker, str) and broker.startswith(("redis://", "rediss://")) and ";" not in broker):
         raise UsageError("no Redis is set, and the app's broker is not one: call hostwise.install(app, redis=URL)")
     return with_overrides(settings, {"redis": broker})
+
+
+def _without_broker(settings: Settings) -> Settings:
+    if settings.broker:
+        raise UsageError("hostwise uses the broker of your Celery app: remove the setting `broker`")
+    return settings
 
 
 @cache
