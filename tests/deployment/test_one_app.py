@@ -78,7 +78,7 @@ def test_one_command_runs_both_on_the_apps_broker_with_the_settings_given_to_ins
     submit(proj, web.url())
     assert web.hits()[0].headers["User-Agent"] == "ProjBot"
     assert not proj.state.client.keys("*kombu*")
-    assert all(key.startswith((b"proj:", b"celery-task-meta")) for key in proj.broker.client.keys())
+    assert all(key.startswith((b"proj:", b"celery-task-meta")) for key in proj.broker.client.scan_iter())
     findings = json.loads(run_hostwise("doctor", "-A", APP, "--json", expect=1, **proj.options).stdout)
     assert [finding["check"] for finding in findings if finding["level"] != "ok"] == ["persistence"]
 
