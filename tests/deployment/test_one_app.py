@@ -23,7 +23,7 @@ import celery
 from celery import signals
 
 def snapshot():
-    receivers = {name: list(s.receivers) for name, s in vars(signals).items() if hasattr(s, "receivers")}
+    receivers = {name: list(s.receivers) for name, s in vars(signals).items() if isinstance(s, signals.Signal)}
     logs = logging.root.level, list(logging.root.handlers)
     steps = {name: set(steps) for name, steps in app.steps.items()}
     return receivers, logs, steps, gc.get_threshold(), gc.get_freeze_count(), socket.socket, celery.current_app.main

@@ -36,6 +36,8 @@ def main() -> None:
     sys.path += [folder for folder in plan["path"] if folder not in sys.path]
     # Celery's warning about root names a --uid option that we do not have.
     warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
+    # requests 2.32 predates chardet 7, and works with it.
+    warnings.filterwarnings("ignore", r"urllib3 \(.*\) or chardet")
 
     from hostwise._runtime import lifeline
 

@@ -32,7 +32,7 @@ class Membership:
     def announce(self, slots: int) -> None:
         fleet = self._state.fleet
         own = (self._name, self._stages, self._queues, slots, SOFTWARE, self._settings)
-        fleet.announce(WorkerRecord(*own, seen_at=self._state.now()))
+        fleet.announce(WorkerRecord(*own, seen_at=self._state.now(), unswept_for=time.monotonic() - self._swept_at))
         alive, silent = fleet.roll_call()
         self._consumers = Counter(queue for worker in alive for queue in worker.queues)
         for worker in silent:
