@@ -66,3 +66,10 @@ def form_login(session):
 
 def broken_signer(request):
     raise ConnectionError("the key store is down")
+
+
+def laborious(response):
+    """Holds the worker's event loop, as parsing does."""
+    from gevent.monkey import get_original
+
+    get_original("time", "sleep")(0.05)

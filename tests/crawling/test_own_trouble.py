@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+import threading
 from collections import Counter
 
 import pytest
@@ -112,3 +113,17 @@ def test_a_lost_lease_is_logged_and_counted(new_fleet, site):
             os.kill(frozen, signal.SIGCONT)
     eventually(lambda: fleet.state.fleet.measure().totals["leases_lost"])
     assert f"the lease on {web.host} was lost" in fleet.log.read_text()
+
+
+def test_many_pages_that_each_need_a_little_cpu_cost_no_lease(new_fleet, site):
+    settings = {"http": {"classify": "tests.crawling.hooks:laborious"}, "turn": {"lease": "3s"}, "dns": crowd.RESOLVER}
+    fleet, together = new_fleet(**settings), threading.Barrier(150, timeout=60)
+
+    def when_all_have_come(hit):
+        if len(web.hits()) <= 150:
+            together.wait()
+        return Reply()
+
+    web = site({"*": when_all_have_come}, address="127.0.0.1")
+    results = fleet.run(f"http://good-{number}.test:{web.port}/" for number in range(150))
+    assert (len(results), len(web.hits()), fleet.state.fleet.measure().totals["leases_lost"]) == (150, 150, 0)

@@ -29,6 +29,7 @@ _WALL_NAMES = frozenset(_WALL_HEADERS)
 
 class Classifier:
     def __init__(self, host: HostSettings, dead_statuses: Collection[int]) -> None:
+        self.has_users_code = host.classify is not None
         self._users, self._backoff, self._dead_statuses = host.classify, host.backoff, dead_statuses
 
     def of_head(self, status: int, headers: Mapping[str, str], now: float) -> Decision:

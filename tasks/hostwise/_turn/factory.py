@@ -22,6 +22,7 @@ from hostwise._state.state import State
 from hostwise._turn.blocking import Blocker
 from hostwise._turn.classify import Classifier
 from hostwise._turn.cookies import SharedCookies
+from hostwise._turn.cpu_budget import CpuBudget
 from hostwise._turn.dns_health import DnsHealth, Witnesses
 from hostwise._turn.groups import join_group
 from hostwise._turn.login import HostLogin
@@ -65,6 +66,7 @@ class TurnFactory:
         self._policies = {stage: StagePolicy(stage, settings.policy_of(stage)) for stage in TURN_STAGES}
         self._traffic, self._trouble = Traffic(state.fleet, state.meters), OwnTrouble(state.trouble)
         self._robots, self._rules_of = RobotsCache(state.sites), lru_cache(maxsize=1024)(self._load_rules)
+        self._cpu = CpuBudget()
 
         own_resolver = settings.dns.resolver
         self._resolver = Resolver(import_object(own_resolver, "dns.resolver") if own_resolver else None)
@@ -81,11 +83,11 @@ class TurnFactory:
         blocker = Blocker(state.gates, retry, lease, host, pacing)
         failures = StageFailures(state, retry, self._policies, self._scrub, pacing)
         client, classifier = HostClient(host.options, self._resolver), Classifier(host, settings.dead.statuses)
-        requester = Requester(client, classifier, pacing, blocker, partial(self._note_response, name))
+        requester = Requester(client, classifier, pacing, blocker, self._cpu, partial(self._note_response, name))
         cookies = SharedCookies(state, retry, name, is_enabled=host.http.cookies)
         discovery = Discovery(self._admission, host.token, host.http.max_redirects)
         redirects = Redirects(state, self._admission, host.http.max_redirects)
-        recorder = Recorder(self._store, retry, discovery, redirects, failures, verifies=host.http.verify)
+        recorder = Recorder(self._store, retry, discovery, redirects, failures, self._cpu, verifies=host.http.verify)
         site = SiteCheck(
             lease,
             host,
@@ -150,7 +152,7 @@ class TurnFactory:
         self._traffic.publish()
         self._trouble.publish()
 
-    def _note_response(self, host: str, exchange: Exchange, crawl_id: str | None) -> None:
+    def _note_response(self, host: str, exchange: Exchange) -> None:
         self._traffic.note(exchange.raw_body.size, exchange.latency)
         self._on_answer(host)
 

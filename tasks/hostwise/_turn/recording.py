@@ -15,6 +15,7 @@ from hostwise._net.exchange import Exchange
 from hostwise._state import leases
 from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.leases import Change
+from hostwise._turn.cpu_budget import CpuBudget
 from hostwise._turn.own_trouble import own_cause
 from hostwise._turn.redis_retry import RedisRetry
 from hostwise._turn.stage_failures import StageFailures
@@ -38,11 +39,12 @@ class Recorder:
         discovery: Discovery,
         redirects: Redirects,
         failures: StageFailures,
+        cpu: CpuBudget,
         *,
         verifies: bool,
     ) -> None:
         self._store, self._retry, self._discovery, self._redirects = store, retry, discovery, redirects
-        self._failures, self._verifies = failures, verifies
+        self._failures, self._cpu, self._verifies = failures, cpu, verifies
         self._outages = retry.outages
         self._evidence: list[Exchange] = []
 
@@ -87,6 +89,7 @@ class Recorder:
 
     def _conclude(self, fetched: Fetched, verdict: Verdict) -> Change:
         queued, kind = fetched.queued, fetched.decision.kind
+        self._cpu.wait()
         try:
             if change := self._retry(lambda: self._follow(fetched, verdict)):
                 return change

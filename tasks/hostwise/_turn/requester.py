@@ -8,6 +8,7 @@ from hostwise._net.exchange import Exchange, Outgoing
 from hostwise._net.failures import FetchError
 from hostwise._turn.blocking import Blocker
 from hostwise._turn.classify import Classifier
+from hostwise._turn.cpu_budget import CpuBudget
 from hostwise._turn.pacing import Pacing
 from hostwise._web.limits import MAX_ROBOTS_BYTES
 from hostwise_backoff._inner import Answer, Signal
@@ -39,17 +40,19 @@ class Requester:
         classifier: Classifier,
         pacing: Pacing,
         blocker: Blocker,
-        on_response: Callable[[Exchange, str | None], None],
+        cpu: CpuBudget,
+        on_response: Callable[[Exchange], None],
     ) -> None:
-        """`on_response` gets each response, with its crawl if it is a page's."""
         self._client, self._classifier, self._pacing, self._blocker = client, classifier, pacing, blocker
-        self._on_response = on_response
+        self._cpu, self._on_response = cpu, on_response
 
     def page(self, outgoing: Outgoing, crawl_id: str, *, max_body: int, wants_body: WantsBody | None) -> Reply:
         started, answer = self._send(outgoing, crawl_id, max_body, wants_body)
         if isinstance(answer, FetchError):
             return self._report(started, answer, self._classifier.of_failure(answer, self._pacing.now()))
-        self._on_response(answer, crawl_id)
+        self._on_response(answer)
+        if self._classifier.has_users_code:
+            self._cpu.wait()
         return self._report(started, answer, self._classifier.of_page(answer, self._pacing.now()))
 
     def login_step(self, outgoing: Outgoing, crawl_id: str, *, max_body: int) -> Reply:
@@ -106,7 +109,7 @@ class Requester:
     def _built_in_decision(self, answer: Exchange | FetchError) -> Decision:
         if isinstance(answer, FetchError):
             return self._classifier.of_failure(answer, self._pacing.now())
-        self._on_response(answer, None)
+        self._on_response(answer)
         return self._classifier.of_head(answer.status, answer.headers, self._pacing.now())
 
     def _report(self, started: float, answer: Exchange | FetchError, decision: Decision) -> Reply:
