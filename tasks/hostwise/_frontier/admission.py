@@ -42,6 +42,7 @@ class Admission:
         """`on_due` is told the partitions in which a host now needs a wake-up. By default, a worker is."""
         self._state, self._on_due = state, on_due or state.sweep_bell.ring
         self._matches_quarantine = any_of(settings.quarantine.patterns)
+        self._handlers = tuple(settings.handlers)
         self._in_scope: set[tuple[str, str]] = set()
 
     def offer(
@@ -130,13 +131,19 @@ class Admission:
         frontier.promote(rules.id, [entry for entry, ruling in declined if ruling is Ruling.PROMOTABLE])
 
         sitemaps = (self._unread_sitemap(rules, entry) for entry in duplicates if entry.is_sitemap)
-        if unread := list(filter(None, sitemaps)):
-            due |= frontier.admit(rules.id, unread, "refetch")[1]
-        admitted.accepted += len(entries) - len(declined) + len(unread)
-        admitted.duplicates += len(duplicates) - len(unread)
+        if again := [*filter(None, sitemaps), *self._relabel(rules, duplicates)]:
+            due |= frontier.admit(rules.id, again, "refetch")[1]
+        admitted.accepted += len(entries) - len(declined) + len(again)
+        admitted.duplicates += len(duplicates) - len(again)
         admitted.refused += refused + others
         if due:
             self._on_due(due)
+
+    def _relabel(self, rules: CrawlRules, duplicates: Sequence[Entry]) -> list[Entry]:
+        """For handlers' requests and redirects' targets. Return those to fetch again."""
+        labelled = [e for e in duplicates if e.role == Role.SEED and e.parent and (e.label or e.meta)]
+        handlers = self._handlers if rules.options.handlers is None else rules.options.handlers
+        return self._state.labels.relabel(rules.id, labelled, ",".join(handlers))
 
     def _unread_sitemap(self, rules: CrawlRules, sitemap: Entry) -> Entry | None:
         """A sitemap that came in as a seed or a link is fetched once more, to be read."""

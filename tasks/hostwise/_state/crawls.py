@@ -22,7 +22,7 @@ _READ_HASH = script("read_hash")
 _SPEND_BUDGET = script("spend_budget")
 
 _META_KEYS = ("scope", "budget", "host_budget", "halts", "resumes", "failures", "on_finished")
-_PARTITION_KEYS = ("urls", "log", "segments", "hosts", "variants", "encores", "headers", "meter")
+_PARTITION_KEYS = ("urls", "log", "segments", "hosts", "variants", "encores", "relabelled", "headers", "meter")
 _CANCELLED = 1  # a time limit that has always passed
 
 

@@ -10,6 +10,7 @@ from hostwise._state.fleet import Fleet
 from hostwise._state.frontier import Frontier
 from hostwise._state.hosts import Hosts
 from hostwise._state.jobs import Jobs
+from hostwise._state.labels import Labels
 from hostwise._state.logins import Logins
 from hostwise._state.marks import Marks
 from hostwise._state.meters import Meters
@@ -56,6 +57,7 @@ class State:
         self.outbox = Outbox(database)
         self.roots = Roots(database, settings)
         self.results = Results(database, self.crawls, self.roots)
+        self.labels = Labels(database, self.results)
         self.rules = HostRules(database)
         self.sites = Sites(database)
         self.sweep_bell = Bell(database, HOST_IS_DUE)

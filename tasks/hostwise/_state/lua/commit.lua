@@ -56,12 +56,22 @@ local function dequeue(crawl, lane, offered)
   return taken
 end
 
+-- The turn may have had the old entry. A result gets the stored one anyway, but a redirect's target would not.
+local function keep_new_label(crawl, change)
+  local REDIRECTED = 'R'
+  if call('SREM', P .. 'relabelled:' .. crawl, change.id) == 0 then return end
+  if change.code == REDIRECTED then change.action = 'back' end
+  if change.action ~= 'end' then change.record = waiting_entry(call('HGET', P .. 'urls:' .. crawl, change.id)) end
+end
+
 local function commit_lane(lane, offered)
   local crawl, endings = crawl_of(lane), {}
   if crawl_state(crawl) == 'deleted' then return end
   local refetches = refetches_key(crawl)
   local has_refetches = token and call('EXISTS', refetches) == 1
+  local has_relabelled = call('EXISTS', P .. 'relabelled:' .. crawl) == 1
   for _, change in ipairs(dequeue(crawl, lane, offered)) do
+    if has_relabelled then keep_new_label(crawl, change) end
     local refetch = has_refetches and change.action == 'end' and call('HGET', refetches, change.id)
     if refetch then
       call('HDEL', refetches, change.id)
