@@ -16,6 +16,8 @@ from hostwise_backoff._signals import Answer, Signal
 _HOLD_START = load_script("hold_start")
 # The crawler too starts a request within 100 ms of its check.
 _BOOKING_HOLDS_FOR = 0.1
+# A place is reckoned from when Redis's answer arrived, so it is a little later than Redis has it.
+_PLACE_SLACK = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +48,11 @@ class ClientPacing:
 
     def gap(self, host: str) -> float:
         return self._gap(host, self._gates.read(host))
+
+    def holds_place(self, host: str, place: float) -> bool:
+        """Whether the host's line still reaches a time that it gave out. A new delay dissolves the line."""
+        gate = self._gates.read(host)
+        return place <= max(gate.next_start, gate.queue_ends) + _PLACE_SLACK
 
     def check_block(self, host: str) -> None:
         _check_block(host, self._gates.read(host), patience=0)

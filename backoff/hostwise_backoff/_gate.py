@@ -33,6 +33,7 @@ class Gate:
     pace: Pace | None
     crawl_delay: float
     next_start: float
+    queue_ends: float  # the end of the line of clients that were told to come back
     pace_resets: int  # how often an operator has dropped the pace
 
     @property
@@ -59,13 +60,14 @@ def decode_block(stored: bytes | None) -> Block | None:
 
 def decode_gate(reply: list[bytes | None]) -> Gate:
     """Read what `gate_fields` in shared/gate.lua returns."""
-    now, block, pace, crawl_delay, next_start, pace_resets = reply
+    now, block, pace, crawl_delay, next_start, queue_ends, pace_resets = reply
     return Gate(
         now=int(now or 0) / 1000,
         block=decode_block(block),
         pace=msgspec.json.decode(pace, type=Pace) if pace else None,
         crawl_delay=float(crawl_delay or 0),
         next_start=int(next_start or 0) / 1000,
+        queue_ends=int(queue_ends or 0) / 1000,
         pace_resets=int(pace_resets or 0),
     )
 

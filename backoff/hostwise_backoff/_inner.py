@@ -1,7 +1,7 @@
 """All that `hostwise` may use of this package, which CI checks. The two ship together, so this is no public API."""
 
 from hostwise_backoff._client_pacing import Booking, ClientPacing
-from hostwise_backoff._curve import Block, Curve, WaitStrategy
+from hostwise_backoff._curve import Block, Curve
 from hostwise_backoff._database import FORMAT_KEY, FORMAT_VERSION, Database, PartitionMismatch, StateError
 from hostwise_backoff._gate import Gate, Gates, decode_block, decode_gate, milliseconds
 from hostwise_backoff._host_control import HostControl
@@ -13,7 +13,7 @@ from hostwise_backoff._refusals import HostBlocked, HostNotDue
 from hostwise_backoff._rules import HostPatterns, HostRule, HostRules, RuleSet, is_glob
 from hostwise_backoff._scripts import Argument, Call, Script, load_script, new_call_id
 from hostwise_backoff._shared import Response, SharedHosts, TaskRun, running_task
-from hostwise_backoff._signals import THROTTLE_STATUSES, Answer, Signal, answer_of, throttle_signal
+from hostwise_backoff._signals import THROTTLE_STATUSES, Answer, Signal, throttle_signal
 
 __all__ = [
     "CONNECT_ERRORS",
@@ -48,8 +48,6 @@ __all__ = [
     "Signal",
     "StateError",
     "TaskRun",
-    "WaitStrategy",
-    "answer_of",
     "connect",
     "decode_block",
     "decode_gate",

@@ -63,13 +63,7 @@ class Pacer:
         self._stated = saved.stated
 
     def answered(
-        self,
-        *,
-        started: float,
-        now: float,
-        answer: Answer,
-        latency: float,
-        headers: Mapping[str, str],
+        self, *, started: float, now: float, answer: Answer, latency: float, headers: Mapping[str, str]
     ) -> None:
         """Take in a response that is no throttle signal. Header names are in lower case."""
         succeeded = answer is Answer.PAGE or answer is Answer.REDIRECT
@@ -89,14 +83,7 @@ class Pacer:
         self._note_start(started)
 
     def throttled(
-        self,
-        *,
-        started: float,
-        now: float,
-        headers: Mapping[str, str],
-        block: Block,
-        is_new: bool,
-        signal: Signal,
+        self, *, started: float, now: float, signal: Signal, headers: Mapping[str, str], block: Block, is_new: bool
     ) -> None:
         """Take in a throttle signal, and the block that the curve made of it."""
         if started - self._last_start > _IDLE:
@@ -113,13 +100,7 @@ class Pacer:
             self._limit, self._accepted = None, 0
         elif is_new:
             self._refusal = LimitHit(
-                now,
-                block.until,
-                block.level,
-                forgiven_at,
-                block.cause,
-                signal.is_rate_limit,
-                now - started,
+                now, block.until, block.level, forgiven_at, block.cause, signal.is_rate_limit, now - started
             )
 
     def gap(self, now: float) -> float:

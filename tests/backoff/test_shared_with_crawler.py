@@ -85,3 +85,22 @@ def test_a_client_keeps_the_gap_that_the_crawler_found(fleet, site, routes):
         hosts.wait(web.url())
     with hosts._pacing() as pacing:
         assert pacing.gap(web.host) >= 60
+
+
+def test_a_host_whose_first_page_asked_for_ten_minutes_is_at_full_speed_after_unblock(fleet, site):
+    web, crawl = site({"/first": [Reply(429, headers={"Retry-After": "600"}), Reply()]}), fleet.crawl()
+    crawl.enqueue([web.url("/first"), *web.urls(4)])
+    eventually(lambda: fleet.crawler.incidents(web.host))
+    fleet.crawler.unblock(web.host)
+    assert len(finish(crawl)) == 5
+    assert fleet.state.gates.read(web.host).pace.limit is None
+
+
+def test_a_pace_that_is_forgotten_in_mid_turn_stays_forgotten(fleet, site):
+    web, crawl = site({"/first": Reply(headers={"RateLimit-Policy": "1;w=2"})}), fleet.crawl()
+    crawl.enqueue([web.url("/first"), *web.urls(6)])
+    eventually(lambda: len(web.hits()) >= 2)
+    fleet.crawler.set_host(web.host, forget_pace=True)
+    finish(crawl)
+    eventually(lambda: not fleet.state.hosts.read([web.host])[0].is_active)
+    assert fleet.state.gates.read(web.host).pace.stated is None

@@ -1,6 +1,5 @@
 """A base class for the tasks of a user's own Celery app. It shares blocks and pace with the crawler."""
 
-import contextlib
 import inspect
 import random
 from dataclasses import asdict, dataclass, replace
@@ -39,7 +38,6 @@ class _Waiting:
 
     host: str = ""  # the one that refused, which a redirect may have led to
     place: float = 0.0  # its time in that host's line, on Redis's clock
-    gap: float = 0.0  # between the places of that line, when this one was given out
     reruns: int = 0
 
 
@@ -102,12 +100,11 @@ class PoliteTask(_Task):
         return self.hosts
 
     def _book(self, pacing: ClientPacing, host: str, waiting: _Waiting) -> Booking:
-        if waiting.place and pacing.gap(waiting.host) < waiting.gap / 2:
-            # The line was laid out for a delay or a pace that no longer holds.
-            waiting = replace(waiting, place=0.0)
         # A long wait takes several ETAs. Asking for a new place after each would lengthen the line for ever.
         if (early := waiting.place - pacing.now()) > self.max_sleep:
-            raise HostNotDue(waiting.host, early, waiting.place)
+            if pacing.holds_place(waiting.host, waiting.place):
+                raise HostNotDue(waiting.host, early, waiting.place)
+            waiting = replace(waiting, place=0.0)
         if waiting.host not in ("", host):
             pacing.check_block(waiting.host)
         if waiting.place:
@@ -129,9 +126,6 @@ class PoliteTask(_Task):
     def _come_back(self, refusal: HostNotDue, waiting: _Waiting) -> NoReturn:
         # A block gives no place: it may be lifted, so it is looked at again after each ETA.
         place = 0.0 if isinstance(refusal, HostBlocked) else refusal.until
-        if place and place != waiting.place:
-            with contextlib.suppress(StateError), self._shared_hosts()._pacing() as pacing:
-                waiting = replace(waiting, gap=pacing.gap(refusal.host))
         self._send_again(refusal, refusal.wait, replace(waiting, host=refusal.host, place=place))
 
     def _send_again(self, reason: Exception, wait: float, waiting: _Waiting) -> NoReturn:

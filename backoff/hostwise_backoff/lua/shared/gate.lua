@@ -23,8 +23,8 @@ local function list_until(key, host, time)
 end
 
 local function gate_fields(host)
-  local gate = call('HMGET', P .. 'gate:' .. host, 'block', 'pace', 'crawl_delay', 'next_start', 'pace_resets')
-  return {now, gate[1], gate[2], gate[3], gate[4], gate[5]}
+  local key = P .. 'gate:' .. host
+  return {now, unpack(call('HMGET', key, 'block', 'pace', 'crawl_delay', 'next_start', 'queue_ends', 'pace_resets'))}
 end
 
 local function gate_opens(host)
