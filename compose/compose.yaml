@@ -78,7 +78,7 @@ services:
 
   rabbitmq:
     profiles: [rabbitmq]
-    image: rabbitmq:4.1-alpine
+    image: rabbitmq:4.2-alpine
     hostname: rabbitmq # its data is filed under its node name
     user: rabbitmq
     # Checked here because ${...:?} would demand the password of those who do not use this profile.
