@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from hostwise import HostwiseError, UsageError
+from hostwise import HostwiseError, Request, UsageError
 from hostwise._model.records import Entry
 from tests.monitor.serving import flower_in
 from tests.support.fleet import finish, fleet_of
@@ -99,6 +99,32 @@ def test_a_dead_url_stops_circulating(ring, site, caplog):
     assert c.crawl().enqueue([gone]).error_urls == [gone]
     assert finish(a.crawler.crawl())[alive].outcome == "fetched"
     assert len(web.hits("/gone")) == 1
+
+
+def test_requests_reach_a_peer_whole_and_a_dead_one_buries_no_other(ring, site):
+    a, b, _ = ring
+    web = site({"/": lambda hit: Reply(410 if hit.body == b"\xff gone" else 200)})
+    gone = Request(web.url(), method="POST", data=b"\xff gone")
+    alive = Request(web.url(), method="PUT", json={"q": 1}, label="search", key="mine", meta={"n": 1})
+    (first := a.crawl()).enqueue([gone])
+    first.wait(60)
+
+    receipt = send(b, a, [gone, alive, web.url()], crawl="requests")
+    assert (receipt.accepted, receipt.error_urls) == (2, [web.url()])
+    assert [mark.id for mark in b.crawler.dead(web.host)] == [first.result(gone).id]
+    (crawl := a.crawler.crawl("requests")).wait(60)
+    assert (crawl.result(alive).label, crawl.result(alive).meta) == ("search", {"n": 1})
+    sent = {(hit.method, hit.body, hit.headers["Content-Type"]) for hit in web.hits()[1:]}
+    assert sent == {("PUT", b'{"q": 1}', "application/json"), ("GET", b"", None)}
+
+
+def test_an_older_peer_gets_no_request_as_a_url_and_no_peer_gets_headers(sender, stranger):
+    post, private = Request("http://a.test/", method="POST"), Request("http://a.test/me", headers={"X-Key": "hush"})
+    receipt = sender.send(stranger.url, [private, post, "http://a.test/plain"], token="t")
+    assert (receipt.accepted, stranger.requests[0]["urls"]) == (1, ["http://a.test/plain"])
+    assert "headers" in receipt.rejected[0].reason
+    assert "newer hostwise" in receipt.rejected[1].reason
+    assert "hush" not in json.dumps(stranger.requests)
 
 
 def test_an_exhausted_url_is_neither_sent_nor_taken_and_is_not_called_dead(ring, site, stranger):

@@ -1,13 +1,17 @@
 """Every operator's command, as text and as JSON."""
 
 import json
+import shlex
 import sys
+from itertools import chain
 
 import pytest
+import typer.main
 
-from hostwise._cli.main import run
-from tests.support.fleet import finish, fleet_of
-from tests.support.web import Reply
+from hostwise._cli.help import JOBS
+from hostwise._cli.main import cli, run
+from tests.support.fleet import finish, fleet_of, hostwise
+from tests.support.web import Reply, gaps
 
 
 @pytest.fixture(scope="module")
@@ -83,3 +87,45 @@ def test_pause_resume_cancel_and_delete(fleet, site, text, parsed):
     assert parsed("delete", *named) == {"deleted": "steered"}
     assert "no crawl is called 'steered'" in text("pause", *named, expect=2)
     fleet.crawler.unblock(web.host)
+
+
+def test_a_post_is_named_by_its_fields_or_its_id(fleet, site, text, parsed):
+    web, named = site({"/": lambda hit: Reply(410 if hit.body == b"gone" else 200, hit.body)}), ("--name", "posts")
+    here, gone = (json.dumps({"url": web.url(), "method": "POST", "data": data}) for data in ("here", "gone"))
+    assert parsed("enqueue", here, gone, *named)["accepted"] == 2
+    fleet.crawler.crawl("posts").wait(60)
+    assert text("cat", here, *named) == "here"
+    [mark] = parsed("dead", "list", "--host", web.host)
+    assert f"POST {web.url()} ({mark['id']})" in text("dead", "list")
+    assert f"POST {web.url()} is dead" in text("why", mark["id"], *named)
+    assert parsed("dead", "forget", mark["id"]) == {"forgotten": 1}
+    assert "must be a JSON object" in text("why", "{url}", *named, expect=2)
+
+
+def test_set_host_sets_lists_and_clears_and_a_workers_setting_is_not_taken_in_silence(text, parsed):
+    assert text("set-host", "https://Slow.test/", "--delay", "10min") == "slow.test: a delay of 10m.\n"
+    assert parsed("set-host") == [{"pattern": "slow.test", "delay": 600, "connections": None}]
+    assert text("set-host", "slow.test", "--clear") == "slow.test: nothing is set.\n"
+    assert "say which host" in text("set-host", "--delay", "1s", expect=2)
+    assert text("hosts", "--set", "politeness.delay=9s").count("only workers use") == 1
+
+
+def test_help_lists_every_command_under_a_job_and_each_has_an_example_that_parses():
+    root = typer.main.get_command(cli)
+    assert sorted(chain(*JOBS.values())) == sorted(root.commands)
+    for name, command in root.commands.items():
+        for words, leaf in [([name, n], c) for n, c in getattr(command, "commands", {}).items()] or [([name], command)]:
+            shown = leaf.get_help(leaf.make_context(name, [], resilient_parsing=True))
+            assert "list[" not in shown
+            examples = [shlex.split(line)[1:] for line in shown.splitlines() if line.startswith("  hostwise ")]
+            assert examples
+            for example in examples:
+                assert example[: len(words)] == words
+                leaf.make_context(name, example[len(words) :])
+
+
+def test_delay_and_user_agent_have_flags(site, tmp_path):
+    web, agent = site(), 'FooBot/1.0 (+https://foo.test/?a="b")'
+    hostwise("crawl", *web.urls(2), "--allow-private", "--delay", "1.3s", "--user-agent", agent, cwd=tmp_path)
+    assert {hit.headers["User-Agent"] for hit in web.log} == {agent}
+    assert min(gaps(web.hits())) > 1.15

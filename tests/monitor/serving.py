@@ -14,8 +14,8 @@ _QUIET += ["--disable-background-networking", "--disable-component-update"]
 
 
 class Flower:
-    def __init__(self, port, auth=None):
-        self.port, self.url, self.auth = port, f"http://127.0.0.1:{port}", auth
+    def __init__(self, port, auth=None, prefix=""):
+        self.port, self.url, self.auth = port, f"http://127.0.0.1:{port}{prefix}", auth
         self.process = self.log = None
 
     def request(self, method, path, **options):
@@ -45,8 +45,8 @@ class Flower:
 
 
 @contextlib.contextmanager
-def flower_in(folder, *arguments, auth=None, command=(*HOSTWISE, "flower")):
-    flower = Flower(free_port(), auth)
+def flower_in(folder, *arguments, auth=None, prefix="", command=(*HOSTWISE, "flower")):
+    flower = Flower(free_port(), auth, prefix)
     flower.log = folder / f"flower-{flower.port}.log"
     command = [*command, "--address=127.0.0.1", f"--port={flower.port}", *arguments]
     with flower.log.open("wb") as log, running(command, cwd=folder, env=ENVIRONMENT, stdout=log, stderr=log) as process:

@@ -1,5 +1,8 @@
 """The JSON API and the metrics, against a real fleet."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support.fleet import finish
@@ -21,6 +24,44 @@ def test_enqueued_urls_are_crawled_with_their_options(fleet, flower, site):
     assert flower.api("GET", "crawls/via api") in flower.api("GET", "crawls")
     assert flower.api("GET", "crawls/via api/why", url=web.url())["state"] == "fetched"
     assert flower.api("POST", "crawls/via api/compact") == {"moved": 3}
+
+
+def test_requests_are_objects_wherever_urls_go(fleet, flower, site):
+    web, route = site({"/": lambda hit: Reply(body=b"<h1>%s</h1>" % hit.body)}), "crawls/posted"
+    one, two = ({"url": web.url(), "method": "POST", "data": text, "headers": {"X-Key": "hush"}} for text in "12")
+    assert flower.api("POST", f"{route}/enqueue", urls=[one, two])["accepted"] == 2
+    fleet.crawler.crawl("posted").wait(60)
+    result = flower.api("POST", f"{route}/result", url=two)
+    assert (result["method"], "hush" in str(result)) == ("POST", False)
+    assert flower.api("GET", f"{route}/why", url=result["id"])["state"] == "fetched"
+    assert flower.api("POST", f"{route}/why", url=web.url())["state"] == "unknown"
+    assert sorted(item["title"] for item in flower.api("GET", f"{route}/items")) == ["1", "2"]
+    assert flower.api("POST", f"{route}/retry", urls=[one]) == {"queued": 1}
+    fleet.crawler.crawl("posted").wait(60)
+    assert [hit.body for hit in web.hits()[2:]] == [b"1"]
+
+
+def test_more_submitters_can_wait_than_flower_has_threads(fleet, flower, site):
+    answer = threading.Event()
+    web, route = site({"/": lambda hit: answer.wait(60) and Reply()}), "crawls/submitted"
+    early = flower.api("POST", f"{route}/submit", expect=202, url=web.url())
+    assert flower.api("GET", f"{route}/tickets/{early['id']}", expect=202, wait=0.05) == early
+    with ThreadPoolExecutor(20) as pool:
+        fields = [{"url": web.url(), "meta": {"n": n}, "wait": 60} for n in range(20)]
+        waits = [pool.submit(flower.api, "POST", f"{route}/submit", **one) for one in fields]
+        assert flower.api("POST", f"{route}/submit", url="ftp://a.test/", wait=30)["result"]["outcome"] == "refused"
+        assert not any(wait.done() for wait in waits)
+        answer.set()
+        assert [wait.result()["result"]["meta"] for wait in waits] == [one["meta"] for one in fields]
+    assert flower.api("GET", f"{route}/tickets/{early['id']}")["result"]["outcome"] == "fetched"
+    flower.api("GET", f"{route}/tickets/none", expect=404)
+
+
+def test_a_hosts_pace_can_be_set_listed_and_cleared(flower):
+    rule = {"pattern": "*.set.test", "delay": 120, "connections": 2}
+    assert flower.api("POST", "hosts/set", pattern="*.SET.test", delay="2min", connections=2) == rule
+    assert rule in flower.api("GET", "hosts/rules")
+    assert flower.api("POST", "hosts/set", pattern="*.set.test", clear=True)["delay"] is None
 
 
 def test_a_crawl_can_be_steered_and_deleted(fleet, flower, site):
@@ -97,6 +138,10 @@ def test_a_blocked_hosts_backlog_is_no_demand(fleet, flower, site):
         ("POST", "crawls/x/enqueue", '{"urls": "http://a.test/"}', 400, "urls"),
         ("POST", "crawls/x/enqueue", '{"urls": [], "options": {"name": 1}}', 400, "name"),
         ("POST", "crawls/%3Cb%3E/enqueue", '{"urls": []}', 400, "bad crawl name"),
+        ("POST", "crawls/x/enqueue", '{"urls": [], "options": {"on_finished": {}}}', 400, "on_finished"),
+        ("POST", "crawls/x/submit", '{"url": "http://a.test/", "link": {"task": "t"}}', 400, "link"),
+        ("POST", "crawls/x/submit", '{"url": "http://a.test/", "wait": 61}', 400, "wait"),
+        ("POST", "hosts/set", '{"pattern": "a.test", "connections": 0}', 400, "connections"),
         ("POST", "dead/forget", "", 400, "say what"),
         ("GET", "hosts?limit=0", "", 400, "limit"),
         ("GET", "hosts/block", "", 405, "POST"),

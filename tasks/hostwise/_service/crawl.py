@@ -9,8 +9,9 @@ import msgspec
 
 from hostwise._errors import HostwiseError, StageHalted, StorageError, UsageError
 from hostwise._export.bodies import open_body
-from hostwise._export.rows import Target, export_rows
+from hostwise._export.rows import export_rows
 from hostwise._export.service import Exporter, Format
+from hostwise._export.targets import Target
 from hostwise._frontier import requeue
 from hostwise._frontier.admission import Admission
 from hostwise._frontier.intake import take_in

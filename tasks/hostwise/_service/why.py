@@ -69,9 +69,9 @@ def _about_host(host: Host, group_by: str) -> list[str]:
     if group_by != "host":
         lines.append(f"It takes turns with the other hosts of its {'address' if group_by == 'ip' else group_by}.")
     if seen := observed(host):
-        lines.append(f"Its latest requests: {seen}.")
+        lines.append(f"Observed on the host: {seen}.")
     if host.limited_by:
-        lines.append(f"It is limited by {LIMITS[host.limited_by]}.")
+        lines.append(f"The host is limited by {LIMITS[host.limited_by]}.")
     return lines
 
 

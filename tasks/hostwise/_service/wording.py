@@ -38,12 +38,12 @@ def rate(per_second: float) -> str:
 
 
 def latency(seconds: float) -> str:
-    return f"{seconds * 1000:.3g}ms" if seconds < 0.9995 else describe_duration(seconds)
+    return f"{max(1, round(seconds * 1000))}ms" if seconds < 0.9995 else describe_duration(seconds)
 
 
 def observed(host: Host) -> str:
     """Empty if the host has not been asked lately."""
-    parts = [*([rate(host.rate)] if host.rate else ()), *([f"{latency(host.latency)} each"] if host.latency else ())]
+    parts = [*([rate(host.rate)] if host.rate else ()), *([f"latency {latency(host.latency)}"] if host.latency else ())]
     return ", ".join(parts)
 
 
