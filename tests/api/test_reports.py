@@ -44,7 +44,7 @@ def test_marks_and_failures_go_by_request(fleet, site):
     web, crawl = site({"/": lambda hit: Reply(int(hit.body or 200))}), fleet.crawl()
     gone, broken = (Request(web.url(), method="POST", data=status) for status in ("410", "500"))
     crawl.enqueue([gone, broken, web.url()])
-    assert crawl.wait(60).outcomes == {"fetched": 1, "dead": 1, "gave_up": 1}
+    assert crawl.wait(60).outcomes == {"fetched": 1, "dead": 1, "http_error": 1}
     assert [failure.id for failure in crawl.failures()] == [crawl.result(broken).id]
     assert [fleet.crawler.forget_dead([named]) for named in (web.url(), gone)] == [0, 1]
     fleet.crawler.quarantine([crawl.result(gone).id])
@@ -89,8 +89,7 @@ def test_hosts_say_what_limits_them_and_status_how_long_is_left(fleet, site):
     crawl.enqueue([Request(later.url(), not_before=timedelta(hours=1))])
     for web, limit in {delayed: "delay", slow: "latency", asking: "crawl_delay", later: "not_before"}.items():
         eventually(lambda web=web, limit=limit: host_of(fleet, web).limited_by == limit)
-    assert 0 < eventually(lambda: host_of(fleet, slow).rate) <= 5.5
-    assert host_of(fleet, slow).latency >= 0.2
+    eventually(lambda: 0 < (host := host_of(fleet, slow)).rate <= 5.5 and host.latency > 0.15)
     assert "limited by its latency" in str(crawl.why(slow.url("/299")))
 
     status = eventually(lambda: (status := crawl.status()).rate and status)

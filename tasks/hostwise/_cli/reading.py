@@ -84,7 +84,7 @@ def export(
         tell(f"Wrote {counted(count, noun)} to {to}.")
 
 
-@command(commands, "cat https://example.org/logo.png > logo.png")
+@command(commands, "cat https://example.org/about")
 def cat(url: Annotated[str, Argument(metavar="URL", help=ONE_REQUEST)], common: Common) -> None:
     """Print a stored body."""
     with common.crawl() as crawl:
