@@ -24,12 +24,14 @@ def many_bodies(plan):
     with scratch() as files:
         plain = _write_noise(files / "noise.bin", 20)
         (packed := files / "page.html.gz").write_bytes(gzip.compress(b"<p>" + b"a" * 20 * _MEGABYTE))
-        for what, file, content_type in (
-            ("20 MB", plain, "application/octet-stream"),
-            ("20 MB gzipped to 20 KB", packed, "text/html"),
+        pages = FileWeb(hosts, file=packed, content_type="text/html")
+        for what, job in (
+            ("20 MB", Job(FileWeb(hosts, file=plain, content_type="application/octet-stream"))),
+            ("20 MB gzipped to 20 KB", Job(pages)),
+            ("20 MB gzipped to 20 KB, read for links", Job(pages, follows_links=True)),
         ):
             with scratch() as folder:
-                cost, _ = _crawl(plan, Job(FileWeb(hosts, file=file, content_type=content_type)), folder)
+                cost, _ = _crawl(plan, job, folder)
             yield _peak(f"{hosts} hosts × {what}", cost)
 
 
