@@ -15,7 +15,7 @@ import time
 import traceback
 from pathlib import Path
 
-from tests.bench import blocked, bodies, capacity, handler, report, speed, throttled
+from tests.bench import blocked, bodies, capacity, handler, pace_nginx, report, speed, throttled
 from tests.bench.crawlers import hostwise_command
 from tests.bench.plan import Plan, note, scratch
 from tests.bench.web import InvalidRun
@@ -31,6 +31,7 @@ WORKLOADS = {
     "scaling": speed.scaling,
     "startup": speed.startup,
     "throttled": throttled.throttled,
+    "limit_req": pace_nginx.limit_req,
 }
 SPEED = ("manual", "manual-tls", "plain", "https", "links", "wide", "handler", "startup")
 _WITH_SCRAPY = (*speed.SIDE_BY_SIDE, "handler", "throttled")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from hostwise_backoff._inner import Signal
 from tests.bench.capacity import redis_bytes, without_workers
 from tests.bench.crawlers import HOSTWISE, check_output
 from tests.bench.meter import cpu_seconds, peak_megabytes, role_of
@@ -66,7 +67,9 @@ def _run(plan, count):
 def _block(crawler, crawl, count, port):
     names = [f"blocked-{number}.test" for number in range(count)]
     for name in names:
-        crawler._state.gates.signal(name, cause="HTTP 429", retry_after=_DAY, curve=crawler._per_host(name).curve)
+        crawler._state.gates.signal(
+            name, Signal("HTTP 429", _DAY, is_rate_limit=True), curve=crawler._per_host(name).curve
+        )
     crawl.enqueue(f"http://{name}:{port}/" for name in names)
 
 

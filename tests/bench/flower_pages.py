@@ -18,9 +18,12 @@ _LOAD_TIME = "performance.getEntriesByType('navigation')[0].loadEventStart"
 
 
 def fill(fleet, hosts):
-    """Every host has a URL waiting and a dead one. One in fifty is blocked, and as many URLs are in quarantine."""
+    """Every host has a waiting URL, a dead one and a result. One in fifty is blocked, and has a URL in quarantine."""
     names = [f"www.site-{number}.test" for number in range(hosts)]
     fleet.crawler.crawl("wide").enqueue(f"http://{name}/" for name in names)
+    ended = fleet.crawler.crawl("ended")
+    ended.enqueue(f"http://{name}/old" for name in names)
+    ended.cancel()
     fleet.state.marks.mark_dead([Entry(f"http://{name}/gone") for name in names], "HTTP 404")
     for name in names[::50]:
         fleet.crawler.block(name, "1h")
@@ -37,7 +40,7 @@ def load_times(browser, url, runs):
             tab = context.new_page()
             tab.goto(urljoin(url, "/healthcheck"))  # the start of the browser's own process is not the page's cost
             assert tab.goto(url).ok
-            assert tab.locator("tbody tr, .hw-crawl").count(), f"{url} shows nothing"
+            assert tab.locator("tbody tr, .hw-crawl, .hw-facts").count(), f"{url} shows nothing"
             yield tab.evaluate(_LOAD_TIME)
 
 
@@ -63,6 +66,8 @@ def main():
         f"/hosts?page={max(1, given.hosts // 50)}",
     ]
     paths += ["/failures", "/failures?host=www.site-0.test"]
+    paths += ["/crawl?name=ended", "/crawl?name=ended&outcome=dead", "/host?name=www.site-0.test"]
+    paths += ["/url?url=www.site-0.test/old", "/search?q=www.site-7.test"]
     medians = []
     with tempfile.TemporaryDirectory() as folder, fleet_of(Path(folder), workers=0) as fleet:
         fill(fleet, given.hosts)

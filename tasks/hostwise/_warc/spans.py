@@ -1,4 +1,4 @@
-"""Read whole captures back, request and all, with one read for many that lie close together."""
+"""Read many records back, with one read for those that lie close together."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ from hostwise._bodies.head import lenient_fields
 from hostwise._errors import StorageError
 from hostwise._warc.blobs import Readable
 from hostwise._warc.members import MAGIC, BadMember, Inflation
-from hostwise._warc.reader import open_response
+from hostwise._warc.reader import StoredResponse, open_response
 
 _MOST_BYTES = 4 * 1024 * 1024
 _MOST_RECORDS = 64
@@ -42,11 +42,11 @@ class StoredCapture:
         self.content_type = lenient_fields(head).headers.get("content-type", "")
 
 
-def spans(ordered: Iterable[_Placed]) -> Iterator[list[_Placed]]:
+def spans(ordered: Iterable[_Placed], most_gap: int = _MOST_BYTES) -> Iterator[list[_Placed]]:
     """Group records, which come by file and offset, into those that one read can fetch."""
     span: list[_Placed] = []
     for at in ordered:
-        if span and (at.file != span[0].file or _end(at) - span[0].offset > _MOST_BYTES or len(span) == _MOST_RECORDS):
+        if span and not _can_join(span, at, most_gap):
             yield span
             span = []
         span.append(at)
@@ -54,18 +54,29 @@ def spans(ordered: Iterable[_Placed]) -> Iterator[list[_Placed]]:
         yield span
 
 
+def open_span(span: Sequence[Placed], blobs: Readable) -> list[StoredResponse]:
+    """The responses alone."""
+    window = _Window(blobs, span, span[0].offset)
+    return [open_response(window, (at.file, at.offset, at.length)) for at in span]
+
+
 def read_span(span: Sequence[Placed], blobs: Readable) -> Iterator[StoredCapture]:
-    """Raises at once if `blobs` lacks the file."""
-    start = max(0, span[0].offset - _USUAL_REQUEST)
-    window = _Window(blobs, start, blobs.read(span[0].file, start, min(_end(span[-1]) - start, 2 * _MOST_BYTES)))
+    """The responses with their requests, one at a time. Raises at once if `blobs` lacks the file."""
+    window = _Window(blobs, span, max(0, span[0].offset - _USUAL_REQUEST))
     return (StoredCapture(window, at) for at in span)
 
 
-class _Window:
-    """A part of one file, held in memory."""
+def _can_join(span: Sequence[Placed], at: Placed, most_gap: int) -> bool:
+    is_near = at.file == span[0].file and at.offset - _end(span[-1]) <= most_gap
+    return is_near and _end(at) - span[0].offset <= _MOST_BYTES and len(span) < _MOST_RECORDS
 
-    def __init__(self, blobs: Readable, start: int, data: bytes) -> None:
-        self.location, self._blobs, self._start, self._data = blobs.location, blobs, start, data
+
+class _Window:
+    """The part of a file from `start` to the span's end, in memory. Of a large record, only its start."""
+
+    def __init__(self, blobs: Readable, span: Sequence[Placed], start: int) -> None:
+        self.location, self._blobs, self._start = blobs.location, blobs, start
+        self._data = blobs.read(span[0].file, start, min(_end(span[-1]) - start, _MOST_BYTES + _USUAL_REQUEST))
 
     def read(self, name: str, offset: int, length: int) -> bytes:
         if 0 <= (skip := offset - self._start) <= len(self._data) - length:
