@@ -68,7 +68,7 @@ def test_what_happened_to_a_url_is_two_clicks_from_its_crawl(fleet, flower, tab,
     expect(tab.locator("#why .hw-badge")).to_have_text("fetched")
 
     tab.goto(f"{flower.url}/tasks")
-    find(tab, web.url())
+    find(tab, web.url().removeprefix("http://"))
     expect(tab.locator("#body pre")).to_contain_text(MARKUP)
     expect(tab.locator("#headers")).to_contain_text(MARKUP)
     assert "hush" not in tab.content()

@@ -4,6 +4,7 @@ import sys
 import threading
 
 from hostwise import Crawler
+from hostwise._monitor import metrics
 from tests.monitor.serving import Flower, flower_in
 from tests.support.fleet import ENVIRONMENT, HOSTWISE, finish
 from tests.support.processes import eventually, free_port, is_listening, running
@@ -52,3 +53,20 @@ def test_crawl_serves_flower_until_it_ends(tmp_path, site):
             seen.set()
         assert crawl.wait(90) == 0
     assert not is_listening(flower.port)
+
+
+def test_a_scrape_costs_no_more_with_many_crawls(new_fleet):
+    fleet = new_fleet(workers=0)
+
+    def commands_of_a_scrape():
+        before = fleet.redis.client.info("stats")["total_commands_processed"]
+        metrics.exposition(fleet.crawler._service)
+        return fleet.redis.client.info("stats")["total_commands_processed"] - before
+
+    costs = []
+    for _ in range(2):
+        for _ in range(50):
+            fleet.crawl().enqueue(["http://a.test/"])
+        costs.append(min(commands_of_a_scrape(), commands_of_a_scrape()))
+    assert costs[1] <= costs[0]
+    assert b'hostwise_crawls{state="running"} 100.0' in metrics.exposition(fleet.crawler._service)

@@ -179,8 +179,11 @@ def warnings(service: Service) -> list[str]:
 
 def search(service: Service, q: str) -> str:
     """The page for what was typed: a URL or a result's id, a crawl, a host, or a part of hosts' names."""
-    if "/" in q or from_public_id(q):
+    if "://" in q or from_public_id(q):
         return href("url", url=q)
+    if "/" in q:
+        is_only_http = not service.crawls_with(q) and service.crawls_with(f"http://{q}")
+        return href("url", url=f"http://{q}" if is_only_http else q)
     if service.state.crawls.find(q):
         return href("crawl", name=q)
     with contextlib.suppress(UsageError):
