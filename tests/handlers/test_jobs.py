@@ -1,15 +1,19 @@
 """The job queues and the runner, in this process, on a real Redis."""
 
 import os
+import time
+from types import SimpleNamespace
 
 import pytest
 
+from hostwise._errors import StorageError
 from hostwise._handlers.progress import Board, Step
 from hostwise._handlers.runner import JobRunner, Output, Postponed
 from hostwise._model.records import Entry, RetryState, Verdict, encode
 from hostwise._settings.model import Settings
 from hostwise._state.jobs import Ending
 from hostwise._state.state import State
+from hostwise._tasks.handling import JobWakeups
 from tests.support.redis_server import redis_server
 
 SETTINGS = {"partitions": 1, "handlers": {"mine": "unused:unused"}, "quarantine": {"failures": 2}}
@@ -62,6 +66,9 @@ class Stage:
     def work_off(self):
         while self._runner.take_turn([0], Board().progress_of(0, "task"), lambda: False) != "nothing to do":
             pass
+
+    def prepare(self, works):
+        pass
 
     def run(self, crawl, work):
         self.seen.append((work.job.position, work.postponements))
@@ -184,6 +191,55 @@ def test_a_job_can_be_skipped_before_the_process_that_it_halted_has_put_it_back(
     state.jobs.edit(crawl, "mine", "shop.test", 0, "remove")
     state.jobs.settle(batch, [Ending(0, "later")])
     assert (claim(state), state.crawls.counts(crawl).jobs) == (None, 0)
+
+
+def test_a_failure_from_before_a_resume_does_not_halt_again(state):
+    crawl, stage = crawl_with_jobs(state, 1), Stage(state)
+
+    def fail_while_an_operator_resumes(work):
+        stage.trouble = lambda work: None
+        time.sleep(0.05)  # our estimate of Redis's clock may be a little ahead
+        state.failures.lift_halt(crawl, "mine")
+        return ValueError()
+
+    stage.trouble = fail_while_an_operator_resumes
+    stage.work_off()
+    assert (state.failures.halts(crawl), state.crawls.counts(crawl).jobs, len(stage.seen)) == ([], 0, 2)
+
+
+def test_products_that_cannot_be_stored_halt_the_stage_and_are_made_again(state):
+    crawl, stage = crawl_with_jobs(state, 3), Stage(state)
+
+    def refuse(*arguments):
+        raise StorageError("the disk is full")
+
+    stage.store = refuse
+    stage.work_off()
+    assert ["the disk is full" in halt.error for halt in state.failures.halts(crawl)] == [True]
+    del stage.store
+    state.failures.lift_halt(crawl, "mine")
+    stage.work_off()
+    assert sorted(state.jobs.outputs(crawl, "mine", 0).values()) == ["place 0", "place 1", "place 2"]
+
+
+def test_a_commit_wakes_an_idle_stage_once_and_leaves_a_busy_one_to_its_sweep(state, monkeypatch):
+    monkeypatch.setattr("hostwise._tasks.handling.time", SimpleNamespace(monotonic=lambda: 0.0))
+    sent = []
+    worker = SimpleNamespace(app=SimpleNamespace(send_task=lambda name, arguments, **options: sent.append(arguments)))
+    wakeups = JobWakeups(worker, Settings(**SETTINGS), state, SimpleNamespace(consumers_of=lambda queue: 1))
+
+    def woken_by(pages):
+        for _ in range(pages):
+            wakeups.prompt(["mine"], 0)
+        wakeups.send_prompted()
+        return [state.jobs.accept_wakeup(*sent.pop()) for _ in list(sent)]
+
+    assert woken_by(1) == []
+    crawl_with_jobs(state, 1)
+    assert woken_by(2) == [True]
+    assert woken_by(50) == [True]
+    wakeups.prompt(["mine"], 0)
+    assert not wakeups._has_prompted.is_set()
 
 
 def test_the_jobs_claims_and_wakeups_of_format_1_go_on(state):

@@ -31,6 +31,11 @@ def test_headers_ignore_case_and_decide_the_text():
     assert dataclasses.replace(page, body='\ufeff{"é": [1]}').json() == {"é": [1]}
 
 
+@pytest.mark.parametrize("body", ["<p>é".encode(codec) for codec in ("utf-8", "utf-8-sig", "utf-16")])
+def test_css_reads_what_text_does(body):
+    assert Page(url=URL, body=body).css("body")[0].text() == "é"
+
+
 def test_enqueue_checks_and_records_what_it_is_given():
     page = Page(url=URL)
     post = Request("/search", method="POST", json={"q": 1}, params={"page": 2}, label="found", meta={"own": 1})

@@ -1,6 +1,7 @@
 """What a handler is given."""
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -9,6 +10,7 @@ from typing import Any
 
 from requests.structures import CaseInsensitiveDict
 from selectolax.lexbor import LexborHTMLParser, LexborNode
+from w3lib.encoding import html_encoding
 
 from hostwise._frontier.entries import to_entries
 from hostwise._handlers.text import main_text, to_markdown
@@ -107,7 +109,9 @@ class Page:
 
     @cached_property
     def _document(self) -> LexborHTMLParser:
-        return LexborHTMLParser(self.text)
+        # The parser reads UTF-8, so decoding that would only be undone.
+        is_utf8 = html_encoding(self.headers.get("content-type"), self.body, url=self.url) == "utf-8"
+        return LexborHTMLParser(self.body.removeprefix(BOM_UTF8) if is_utf8 else self.text)
 
     @cached_property
     def _recorded_ids(self) -> set[bytes]:

@@ -72,6 +72,9 @@ class Postponed(Exception):
 class Stage(Protocol[Product]):
     name: str
 
+    def prepare(self, works: Sequence[Work]) -> None:
+        """Do what is cheaper for a batch at once. Not all of its pages may be run."""
+
     def run(self, crawl: CrawlRules, work: Work) -> Product | None:
         """Work on one page, within the stage's timeout. Return what is to be stored, if anything."""
 
@@ -151,13 +154,16 @@ class JobRunner(Generic[Product]):
     def _run_pages(self, crawl: CrawlRules, batch: Batch, progress: Progress) -> _Ran[Product]:
         """A failure ends the batch, because it may halt the stage."""
         results = self._state.results.at_each(batch.crawl_id, batch.partition, [job.position for job in batch.jobs])
-        ran, began = _Ran[Product](), time.monotonic()
+        works = {job.position: Work(job, *results[job.position]) for job in batch.jobs if job.position in results}
+        began = time.monotonic()
+        self._stage.prepare(list(works.values()))
+        ran, ends_at = _Ran[Product](), time.monotonic() + 2 * _BATCH_TIME
         with self._watchdog:
             for index, job in enumerate(batch.jobs):
-                if ran.failed or time.monotonic() > began + 2 * _BATCH_TIME:
+                if ran.failed or time.monotonic() > ends_at:
                     ran.endings += map(unbegun, batch.jobs[index:])
                     break
-                work = Work(job, *results[job.position]) if job.position in results else None
+                work = works.get(job.position)
                 if work is None or (job.crashes and self._gives_up_after_crashes(batch, work)):
                     ran.endings.append(Ending(job.position, "dropped"))
                 else:
@@ -212,7 +218,8 @@ class JobRunner(Generic[Product]):
         log.warning("handler %s failed on %s", self._name, work.entry.url, exc_info=error)
         decision = self._policy.after_failure(error, job.attempts, state.now())
         is_final = not isinstance(decision, Retry)
-        if self._jobs.note_failure(self._name, work.entry, is_final=is_final, window=rules.window) and is_final:
+        do_others_pass = self._jobs.note_failure(self._name, work.entry, is_final=is_final, window=rules.window)
+        if is_final and do_others_pass and not isinstance(error, StorageError):  # our files are no fault of the URL
             state.marks.strike(work.entry, f"handler {self._name}: {reason}", rules)
         match decision:
             case Retry(wait, so_far):

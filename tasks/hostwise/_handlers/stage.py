@@ -39,6 +39,9 @@ class HandlerStage:
         self._handler = load_handler(name, settings)
         self._pages, self._items = StoredPages(state, settings), ItemStore(state)
 
+    def prepare(self, works: Sequence[Work]) -> None:
+        self._pages.read_ahead((work.entry, work.verdict) for work in works)
+
     def run(self, crawl: CrawlRules, work: Work) -> Yielded | None:
         page = self._pages.open(crawl, work.entry, work.verdict)
         assert page.fetched_at

@@ -1,35 +1,51 @@
 """The pages that a crawl has stored: reading them back, and giving them to handlers again."""
 
+import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import partial
 from itertools import groupby, islice
 from operator import itemgetter
 
-from hostwise._errors import UsageError
+from hostwise._errors import StorageError, UsageError
 from hostwise._frontier.admission import Admission
 from hostwise._frontier.intake import take_in
 from hostwise._frontier.rules import CrawlRules
 from hostwise._handlers.page import Page
-from hostwise._model.records import Entry, Role, Verdict, stored_copy
+from hostwise._handlers.progress import MOST_PER_BATCH
+from hostwise._model.records import Entry, Location, Role, Verdict, stored_copy
 from hostwise._settings.model import Settings
 from hostwise._state.results import Stored
 from hostwise._state.state import State
-from hostwise._warc.reader import open_response
+from hostwise._warc.reader import StoredResponse, open_response
+from hostwise._warc.records import WarcLocation
+from hostwise._warc.spans import open_span, spans
 
 _JOBS_PER_CALL = 1000
+_LARGEST_READ_AHEAD = 512 * 1024
+_LARGEST_GAP = 64 * 1024
 
 
 class StoredPages:
     def __init__(self, state: State, settings: Settings) -> None:
         self._state, self._handlers, self.admission = state, settings.handlers, Admission(state, settings)
+        self._read: dict[Location, StoredResponse] = {}
+
+    def read_ahead(self, results: Iterable[Stored]) -> None:
+        """Read the small records now, with one read for those that lie together. `open` reads the rest."""
+        copies = filter(None, (stored_copy(*stored) for stored in results))
+        small = sorted(at for copy in copies if (at := WarcLocation(*copy.body)).length <= _LARGEST_READ_AHEAD)
+        self._read = {}
+        with contextlib.suppress(StorageError):  # `open` meets it again, and knows whose it is
+            for span in spans(small, most_gap=_LARGEST_GAP) if len(small) > 1 else ():
+                self._read.update(zip(span, self._state.roots.read(partial(open_span, span)), strict=True))
 
     def open(self, crawl: CrawlRules, entry: Entry, verdict: Verdict) -> Page:
         """The newest stored version of a result's page. Its body is read and unpacked only if it is wanted."""
         copy = stored_copy(entry, verdict)
         assert copy
-        response = self._state.roots.read(lambda blobs: open_response(blobs, copy.body))
+        response = self._read.pop(copy.body, None) or self._state.roots.read(partial(open_response, location=copy.body))
         return Page(
             url=entry.url,
             status=response.status,
@@ -46,8 +62,10 @@ class StoredPages:
         )
 
     def stream(self, crawl: CrawlRules, host: str | None = None) -> Iterator[Page]:
-        results = self._state.results.stream(crawl.id, host)
-        return (self.open(crawl, *stored) for stored in results if _is_for_handlers(stored))
+        results = filter(_is_for_handlers, self._state.results.stream(crawl.id, host))
+        while some := list(islice(results, MOST_PER_BATCH)):
+            self.read_ahead(some)
+            yield from (self.open(crawl, *stored) for stored in some)
 
     def reprocess(self, crawl: CrawlRules, handler: str | None = None) -> int:
         """Queue a job for each page, for one handler or for all of the crawl's. Return the number of pages."""

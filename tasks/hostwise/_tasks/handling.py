@@ -35,7 +35,7 @@ class JobWakeups:
     def __init__(self, worker: Any, settings: Settings, state: State, membership: Membership) -> None:
         self._app, self._settings, self._jobs, self._membership = worker.app, settings, state.jobs, membership
         self._recent_pages, self._counted_at = 0.0, time.monotonic()
-        self._prompted, self._has_prompted = set[tuple[str, str]](), threading.Event()
+        self._prompted, self._has_prompted = set[tuple[str, int]](), threading.Event()
 
     def partitions_of(self, stage: str, queue: str) -> list[int]:
         return [p for p in range(self._settings.partitions) if self._settings.queue_of(stage, p) == queue]
@@ -53,7 +53,7 @@ class JobWakeups:
         self._recent_pages = 1 + self._recent_pages * math.exp((self._counted_at - now) / _SWEEP_EVERY)
         self._counted_at = now
         if self._recent_pages <= _MOST_PROMPTED:
-            self._prompted.update((stage, self._settings.queue_of(stage, partition)) for stage in stages)
+            self._prompted.update((stage, partition) for stage in stages)
             self._has_prompted.set()
 
     def send_prompted(self) -> None:
@@ -61,8 +61,10 @@ class JobWakeups:
         self._has_prompted.wait()
         self._has_prompted.clear()
         while self._prompted:
-            stage, queue = self._prompted.pop()
-            if self._membership.consumers_of(queue):
+            stage, partition = self._prompted.pop()
+            queue = self._settings.queue_of(stage, partition)
+            # Nothing is due if the stage is halted, or if a process was quicker.
+            if self._membership.consumers_of(queue) and self._jobs.sweep(stage, [partition])[partition].due:
                 self.send(stage, queue, 1)
 
 
