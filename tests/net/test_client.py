@@ -61,31 +61,31 @@ def test_the_environment_adds_no_proxy_and_no_password(client, serve, monkeypatc
 
 
 @pytest.mark.parametrize("then", [response(), CLOSE], ids=["answers", "closes"])
-def test_a_stale_connection_gets_one_resend_through_the_gate(client, serve, then):
+def test_a_stale_connection_gets_one_resend_through_before_send(client, serve, then):
     server = serve(response(), CLOSE, then)
     client.get(server.url(), max_body=CAP)
-    gates = []
+    asked = []
     try:
         outcome = client.get(
-            server.url(), max_body=CAP, before_send=lambda: gates.append(len(server.requests))
+            server.url(), max_body=CAP, before_send=lambda: asked.append(len(server.requests))
         ).content()
     except failures.ConnectionFailed:
         outcome = None
     assert outcome == (None if then is CLOSE else b"hello")
-    assert (gates, len(server.requests)) == ([1, 2], 3)
+    assert (asked, len(server.requests)) == ([1, 2], 3)
 
 
-def test_a_connection_closed_while_idle_costs_no_second_gate(client, serve):
+def test_a_connection_closed_while_idle_costs_no_second_before_send(client, serve):
     server = serve([response(), CLOSE])
     client.get(server.url(), max_body=CAP)
     eventually(lambda: not server.open)
-    gates = []
-    client.get(server.url(), max_body=CAP, before_send=lambda: gates.append(1))
-    assert gates == [1]
+    asked = []
+    client.get(server.url(), max_body=CAP, before_send=lambda: asked.append(1))
+    assert asked == [1]
 
 
 @pytest.mark.parametrize("shipped", ["fast", "stock"])
-def test_the_gate_stands_between_connecting_and_writing(new_client, shipped, serve, tls, ca_bundle):
+def test_before_send_stands_between_connecting_and_writing(new_client, shipped, serve, tls, ca_bundle):
     server = serve(tls=tls)
     seen = []
     client = new_client(shipped, ca_bundle=ca_bundle)
@@ -94,19 +94,19 @@ def test_the_gate_stands_between_connecting_and_writing(new_client, shipped, ser
 
 
 @pytest.mark.parametrize("error", [OSError("mine"), TimeoutError(), failures.TimedOut("mine"), KeyboardInterrupt()])
-def test_the_gates_exception_passes_unchanged(client, serve, error):
-    def gate():
+def test_an_exception_in_before_send_passes_unchanged(client, serve, error):
+    def refuse():
         raise error
 
     server = serve()
     with pytest.raises(type(error)) as caught:
-        client.get(server.url(), max_body=CAP, before_send=gate)
+        client.get(server.url(), max_body=CAP, before_send=refuse)
     assert caught.value is error
     assert not server.requests
     eventually(lambda: not server.open)
 
 
-def test_time_at_the_gate_is_neither_deadline_nor_latency(new_client, adapter, serve):
+def test_time_in_before_send_is_neither_deadline_nor_latency(new_client, adapter, serve):
     client = new_client(adapter, deadline=1)
     exchange = client.get(serve([0.02, response()]).url(), max_body=CAP, before_send=lambda: time.sleep(1.1))
     assert 0.02 <= exchange.latency < 1

@@ -147,6 +147,7 @@ def test_headers_are_folded_and_their_bytes_kept(client, serve):
     assert [exchange.headers[name] for name in ("location", "vary", "x", "y", "x-robots-tag")] == [
         *("/caf\xe9", "a, b", "one two", "a b c", "bot: none\nnofollow")
     ]
+    assert exchange.response().text == ""
     assert exchange.set_cookies == ["a=1, 2", "b=2"]
     assert (exchange.status, exchange.response_head, len(server.requests)) == (302, sent, 1)
 
@@ -165,8 +166,8 @@ def test_204_and_304_have_no_body_whatever_they_announce(client, serve, status, 
     assert server.accepted == (1 if rest == b"\r\n" else 2)
 
 
-@pytest.mark.parametrize("during_the_gate", [False, True])
-def test_bytes_that_come_while_idle_never_reach_the_next_url(client, serve, during_the_gate):
+@pytest.mark.parametrize("during_before_send", [False, True])
+def test_bytes_that_come_while_idle_never_reach_the_next_url(client, serve, during_before_send):
     go, sent = threading.Event(), threading.Event()
     server = serve([response(), lambda _: go.wait(20), response(b"stray"), lambda _: sent.set()])
 
@@ -175,7 +176,7 @@ def test_bytes_that_come_while_idle_never_reach_the_next_url(client, serve, duri
         eventually(sent.is_set)
 
     client.get(server.url(), max_body=CAP)
-    if not during_the_gate:
+    if not during_before_send:
         let_them_come()
     assert client.get(server.url("/2"), max_body=CAP, before_send=let_them_come).content() == b"/2"
 

@@ -83,7 +83,7 @@ def test_a_proxy_that_cannot_be_reached(new_client, serve, closed_port, tls, ca_
         proxies += ["http://me:s3cret@missing.test", serve(tls=tls).url(host="wrong.test")]
     for proxy in proxies:
         with pytest.raises(failures.LocalTrouble, match="cannot reach the proxy") as caught:
-            new_client(kind, proxy=proxy, ca_bundle=ca_bundle, verify=False).get(f"{scheme}://site.test/")
+            new_client(kind, proxy=proxy, ca_bundle=ca_bundle, verify=kind != "fast").get(f"{scheme}://site.test/")
         assert "s3cret" not in str(caught.value)
 
 

@@ -3,7 +3,6 @@ import threading
 
 import pytest
 
-from hostwise._net import limits
 from hostwise._net.failures import LocalTrouble, LookupFailed, UnknownHost
 from hostwise._net.resolver import Resolver
 
@@ -59,12 +58,13 @@ def test_failures_are_told_apart_and_not_kept(error, kind):
     assert resolver.resolve("a.test")
 
 
-def test_the_oldest_name_makes_room():
+def test_the_oldest_name_makes_room(monkeypatch):
+    monkeypatch.setattr("hostwise._net.resolver.MAX_CACHED_NAMES", 5)
     dns = Dns()
     resolver = Resolver(dns, clock=lambda: 0)
-    for number in [*range(limits.MAX_CACHED_NAMES + 1), 1, 0]:
+    for number in [*range(6), 1, 0]:
         resolver.resolve(f"h{number}.test")
-    assert dns.asked[limits.MAX_CACHED_NAMES + 1 :] == ["h0.test"]
+    assert dns.asked[6:] == ["h0.test"]
 
 
 def test_the_system_resolver_is_found_at_call_time(monkeypatch):

@@ -72,9 +72,9 @@ def test_the_stored_head_agrees_with_the_stored_body(new_client, serve, factory)
     packed = gzip.compress(b"hello")
     head = b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nSet-Cookie: a=1\r\nSet-Cookie: b=2\r\n"
     server = serve(head + b"Transfer-Encoding: chunked\r\n\r\n%x\r\n%b\r\n0\r\n\r\n" % (len(packed), packed))
-    client, gates = new_client(factory), []
-    exchange = client.get(server.url(), max_body=CAP, before_send=lambda: gates.append(server.accepted))
-    assert (exchange.content(), exchange.set_cookies, gates) == (b"hello", ["a=1", "b=2"], [0])
+    client, asked = new_client(factory), []
+    exchange = client.get(server.url(), max_body=CAP, before_send=lambda: asked.append(server.accepted))
+    assert (exchange.content(), exchange.set_cookies, asked) == (b"hello", ["a=1", "b=2"], [0])
     assert raw(exchange) == (packed if b"gzip" in exchange.response_head else b"hello")
     assert b"X-Signature: [redacted]\r\n" in exchange.request_head
     assert client.get(server.url("/2"), max_body=CAP).content() == b"/2"
@@ -126,11 +126,11 @@ def test_an_adapter_needs_no_network(new_client):
     assert (exchange.content(), exchange.address) == (b"http://missing.test/100%", None)
 
 
-def test_an_adapters_own_retries_pass_the_gate(new_client, serve):
-    server, gates = serve(response(status=b"500 Oops")), []
+def test_an_adapters_own_retries_pass_before_send(new_client, serve):
+    server, asked = serve(response(status=b"500 Oops")), []
     client = new_client(lambda: HTTPAdapter(max_retries=Retry(1, status_forcelist=[500])))
-    assert client.get(server.url(), max_body=CAP, before_send=lambda: gates.append(len(server.requests))).status == 200
-    assert gates == [0, 1]
+    assert client.get(server.url(), max_body=CAP, before_send=lambda: asked.append(len(server.requests))).status == 200
+    assert asked == [0, 1]
 
 
 @pytest.mark.parametrize("factory", [Raising, lambda: 1 / 0, lambda: None, "quick"])

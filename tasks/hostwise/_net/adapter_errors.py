@@ -22,7 +22,7 @@ def network_failure(error: Exception, attempt: Attempt, unrelated: BaseException
 
     `unrelated` is the exception that was being handled when the adapter was called, and so ends the chain of causes.
     """
-    causes = _causes(error, unrelated)
+    causes = failures.causes_of(error, unrelated)
     for cause in causes:
         if isinstance(cause, FetchError | LocalTrouble):
             return cause
@@ -57,11 +57,3 @@ def _meaning(cause: BaseException, attempt: Attempt, is_librarys: bool) -> Excep
         case OSError():
             return failures.shortage(cause)
     return None
-
-
-def _causes(error: BaseException | None, unrelated: BaseException | None) -> list[BaseException]:
-    causes = []
-    while error is not None and error is not unrelated and error not in causes:
-        causes.append(error)
-        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    return causes

@@ -81,20 +81,22 @@ class Attempt:
         """Enforces the deadline on code that does not ask `next_wait`."""
         return Alarm(self.clock, self._time_left)
 
-    def off_the_clock(self, action: Callable[[], None]) -> None:
-        """The deadline measures the host, so it waits for what is our own doing."""
+    def off_the_clock(self, action: Callable[[], None]) -> float:
+        """The deadline measures the host, so it waits for what is our own doing. Return how long that took."""
         self._paused_at = paused_at = self.clock.now()
         try:
             action()
         finally:
-            self._paused_at = None
-            self._ends_at += self.clock.now() - paused_at
+            self._paused_at, took = None, self.clock.now() - paused_at
+            self._ends_at += took
+        return took
 
-    def before_write(self) -> None:
-        """Wait for the caller's leave to write a request."""
+    def before_write(self) -> float:
+        """Wait for the caller's leave to write a request, and return how long that took."""
+        waited = 0.0
         if not self.may_write and self._before_send is not None:
             try:
-                self.off_the_clock(self._before_send)
+                waited = self.off_the_clock(self._before_send)
             except Exception as error:
                 raise CallbackFailed(error) from None
         signed_at, self.signed_at = self.signed_at, None
@@ -103,6 +105,7 @@ class Attempt:
             raise SignedTooEarly
         self.may_write, self.head, self.surplus = False, None, b""
         self._sent_at, self.started_at = self.clock.now(), time.time()
+        return waited
 
     def note_answered(self) -> None:
         self.latency = self.clock.now() - self._sent_at

@@ -26,11 +26,13 @@ class Clock:
     def now(self) -> float:
         return monotonic()
 
-    def wait(self, seconds: float, wait: Callable[[float], bool]) -> bool:
-        """Repeat a wait that times out by the real time, until it succeeds or `seconds` have passed on this clock."""
-        ends_at = self.now() + seconds
-        while not wait(seconds):
-            if (seconds := ends_at - self.now()) <= TIMER_ERROR:
+    def wait(self, seconds: float, wait: Callable[..., bool], *args: object) -> bool:
+        """Call `wait(seconds, *args)`. If it times out after a stall, call it again for the time that was lost."""
+        stalled = self.stalled
+        while not wait(seconds, *args):
+            self.now()
+            seconds, stalled = min(seconds, self.stalled - stalled), self.stalled
+            if seconds <= TIMER_ERROR:
                 return False
         return True
 

@@ -97,3 +97,12 @@ def proxy_refusal(status: int) -> ProxyTrouble | TunnelRefused:
     if status == 407:
         return ProxyTrouble("the proxy refuses us (HTTP 407); check the user and password in http.proxy")
     return TunnelRefused(f"the proxy answered CONNECT with {status}")
+
+
+def causes_of(error: BaseException | None, unrelated: BaseException | None = None) -> list[BaseException]:
+    """The error and what led to it, outermost first."""
+    causes = []
+    while error is not None and error is not unrelated and error not in causes:
+        causes.append(error)
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return causes

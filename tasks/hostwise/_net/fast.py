@@ -98,12 +98,11 @@ class FastAdapter(BaseAdapter):
     ) -> ResponseReader:
         connection, route = pooled.connection, pooled.route
         try:
-            asked_at = attempt.clock.now()
-            attempt.before_write()
+            waited = attempt.before_write()
             attempt.reused, pooled.has_served = pooled.has_served, True
             attempt.address, attempt.sent_head, attempt.sent_body = pooled.address, head, request.body
             attempt.is_forwarded = route.proxy is not None and route.origin.scheme == "http"
-            if attempt.reused and attempt.clock.now() - asked_at > _NO_WAIT and not connection.is_quiet():
+            if attempt.reused and waited > _NO_WAIT and not connection.is_quiet():
                 raise attempt.failure_before_response(None)
             if _write(connection, head, attempt) and (chunked or request.body is not None):
                 all(_write(connection, block, attempt) for block in body_blocks(request.body, chunked=chunked))
@@ -171,7 +170,7 @@ class FastResponse(Response):
 
 def _timeouts(timeout: Any, default: float) -> tuple[float, float]:
     """The seconds to connect, and to wait for each read."""
-    if isinstance(timeout, float) and timeout > 0:
+    if type(timeout) in (float, int) and timeout > 0:
         return timeout, timeout
     if not isinstance(timeout, urllib3.Timeout):  # which checks the values
         connect, read = timeout if isinstance(timeout, tuple) else (timeout, timeout)

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 import urllib3
@@ -11,6 +10,7 @@ from requests import Response
 from hostwise._bodies.head import Head, MalformedHead
 from hostwise._net.attempt import Attempt
 from hostwise._net.failures import BrokenResponse
+from hostwise._net.responses import visible_fields
 from hostwise._net.writing import as_text
 
 _READ_SIZE = 64 * 1024
@@ -30,11 +30,9 @@ class Incoming(Protocol):
 
 
 class AdaptersResponse:
-    """`supervised` guards each call into the adapter's objects."""
+    """`supervised` makes each call into the adapter's objects."""
 
-    def __init__(
-        self, response: Response, attempt: Attempt, supervised: Callable[[], AbstractContextManager[None]]
-    ) -> None:
+    def __init__(self, response: Response, attempt: Attempt, supervised: Callable[[Callable[[], Any]], Any]) -> None:
         self._response, self._attempt, self._supervised = response, attempt, supervised
         raw: Any = response.raw
         # Adapters replace a body by setting this, and requests has no other way to tell whether it has been read.
@@ -49,20 +47,22 @@ class AdaptersResponse:
         self.head = _head_of(response, () if is_encoded else _OF_THE_ENCODED_BODY)
         self.declared_length: int | None = getattr(raw, "length_remaining", None) if is_encoded else None
         received = attempt.head
-        if received and (received.status, received.headers) == (self.head.status, self.head.headers):
+        if received and _essence(received) == _essence(self.head):
             self.head = received  # unedited, so the archive gets its very bytes
             if is_encoded:
                 self.declared_length = attempt.declared_length
 
     def next_piece(self) -> bytes:
         self._attempt.next_wait()
-        with self._supervised():
-            return self._read() or b""
+        return self._supervised(self._read) or b""
 
     def close(self) -> None:
         if hasattr(self._response.raw, "close"):
-            with self._supervised():
-                self._response.close()
+            self._supervised(self._response.close)
+
+
+def _essence(head: Head) -> tuple[int, list[tuple[str, str]]]:
+    return head.status, sorted((name.lower(), value) for name, value in visible_fields(head))
 
 
 def _head_of(response: Response, skipped: tuple[str, ...]) -> Head:

@@ -5,10 +5,12 @@ What a hook or an adapter has added or changed may well be a key or a signature.
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any, cast
 from urllib.parse import unquote_plus
 
 from requests import PreparedRequest
 
+from hostwise._net.failures import causes_of
 from hostwise._net.request import Draft
 from hostwise._net.writing import as_text
 
@@ -34,15 +36,20 @@ def redacted_body(body: object, draft: Draft) -> bytes | None:
     return draft.body if body == draft.body else REDACTED.encode()
 
 
-def redacted_text(text: str, request: PreparedRequest, draft: Draft, others: Iterable[str]) -> str:
-    """An exception's text may quote any part of the request."""
+def redacted_error(error: BaseException, request: PreparedRequest, draft: Draft, others: Iterable[str]) -> Exception:
+    """A look-alike to log, with the same tracebacks and causes. An exception's text may quote any part of a request."""
     hidden = [*others, *(field.value for field in draft.fields.values() if field.secret), *_hidden(request, draft)]
     known = set(_WORDS.findall(f"{draft.origin.url(draft.target)} {as_text(draft.body or '')}"))
     secrets = {*hidden, *(word for value in hidden for word in _WORDS.findall(value) if word not in known)}
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
+    longest_first = sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
+    copy: Any = None
+    for original in reversed(causes_of(error)):
+        kind, text, cause = type(original), str(original), copy
+        for secret in longest_first:
             text = text.replace(secret, REDACTED)
-    return text
+        copy = type(kind.__name__, (Exception,), {"__module__": kind.__module__})(text)
+        copy.__cause__, copy.__traceback__ = cause, original.__traceback__
+    return cast(Exception, copy)
 
 
 def _hidden(request: PreparedRequest, draft: Draft) -> Iterator[str]:

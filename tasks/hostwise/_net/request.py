@@ -23,6 +23,7 @@ _HARMLESS = frozenset(
     {"host", "user-agent", "from", "connection", "cache-control", "pragma", "dnt"}
     | {"accept", "accept-charset", "accept-encoding", "accept-language"}
 )
+# These follow from the body alone: a wrong one would let a body pass for a second request.
 _FRAMING = ("content-length", "transfer-encoding")
 
 
@@ -35,19 +36,21 @@ class Field(NamedTuple):
 class Draft:
     """`fields` are the checked headers by lower-case name. Only those that are not secret may be archived."""
 
-    __slots__ = ("body", "fields", "method", "origin", "target")
+    __slots__ = ("body", "fields", "has_secret", "method", "origin", "target")
 
     def __init__(self, outgoing: Outgoing, options: HttpOptions, range_headers: Mapping[str, str] | None) -> None:
         self.origin, self.target = split_url(outgoing.url)
         self.method, self.body = outgoing.method, outgoing.body
-        self.fields = fields = _standing_fields(options.user_agent, options.headers, options.auth).copy()
-        for headers, secret in ((outgoing.headers, False), (outgoing.own_headers, True), (range_headers, False)):
-            if headers:
-                self._add(headers, secret=secret)
-        for name in _FRAMING:  # a wrong one would let a body pass for a second request
-            fields.pop(name, None)
+        self.fields, self.has_secret = _standing_fields(options.user_agent, options.headers, options.auth)
+        if outgoing.headers:
+            self._add(outgoing.headers, secret=False)
+        if outgoing.own_headers:
+            self._add(outgoing.own_headers, secret=True)
+        if range_headers:
+            self._add(range_headers, secret=False)
         if self.body or self.method in ("POST", "PUT", "PATCH"):
-            fields["content-length"] = Field("Content-Length", str(len(self.body or b"")), False)
+            length = Field("Content-Length", str(len(self.body or b"")), False)
+            self.fields = self.fields | {"content-length": length}
 
     def prepare(self) -> PreparedRequest:
         """`PreparedRequest.prepare` would quote the URL anew, and costs as much as the rest of a fetch."""
@@ -60,11 +63,14 @@ class Draft:
 
     def _add(self, headers: Mapping[str, str], *, secret: bool) -> None:
         """Later headers replace earlier ones, except that cookies add up."""
+        self.fields = self.fields.copy()  # the standing ones are shared
         for name, value in headers.items():
-            key = name.lower()
+            if (key := name.lower()) in _FRAMING:
+                continue
             if key == "cookie" and key in self.fields:
                 value = f"{self.fields[key].value}; {value}"
             self.fields[key] = Field(name, header_value(name, value), secret or key in _CREDENTIALS)
+            self.has_secret |= self.fields[key].secret
 
 
 def basic_credentials(user: str, password: str) -> str:
@@ -75,10 +81,14 @@ def basic_credentials(user: str, password: str) -> str:
 @lru_cache(maxsize=256)
 def _standing_fields(
     user_agent: str, headers: tuple[tuple[str, str], ...], auth: tuple[str, str] | None
-) -> dict[str, Field]:
+) -> tuple[dict[str, Field], bool]:
+    """Return the fields of every request, and whether any is secret."""
     pairs = [("User-Agent", user_agent), ("Accept", ACCEPT), ("Accept-Encoding", ACCEPT_ENCODING), *headers]
     if auth:
         pairs.append(("Authorization", basic_credentials(*auth)))
-    return {
-        name.lower(): Field(name, header_value(name, value), name.lower() not in _HARMLESS) for name, value in pairs
+    fields = {
+        key: Field(name, header_value(name, value), key not in _HARMLESS)
+        for name, value in pairs
+        if (key := name.lower()) not in _FRAMING
     }
+    return fields, any(field.secret for field in fields.values())

@@ -2,6 +2,7 @@
 
 import http.client
 import io
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,14 @@ from requests.utils import get_encoding_from_headers
 
 from hostwise._bodies.head import Head
 from hostwise._net.failures import too_large
+
+_CHARSET_WITHOUT_VALUE = re.compile(r";\s*charset\s*(?=;|$)", re.IGNORECASE)
+
+
+def visible_fields(head: Head) -> Iterator[tuple[str, str]]:
+    """The headers as requests gets them. Its release 2.32 raises AttributeError on `text/html; charset`."""
+    for name, value in head.fields():
+        yield name, _CHARSET_WITHOUT_VALUE.sub("", value) if name.lower() == "content-type" else value
 
 
 class BodyFile(io.BufferedIOBase):
@@ -24,7 +33,7 @@ class BodyFile(io.BufferedIOBase):
         self._rest = memoryview(b"")
         self.status, self.reason, self.version = head.status, head.reason(), 11 if head.is_http11 else 10
         self.headers = self.msg = http.client.HTTPMessage()
-        for name, value in head.fields():
+        for name, value in visible_fields(head):
             self.msg[name] = value
 
     def begin(self) -> None:

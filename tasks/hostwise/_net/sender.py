@@ -2,11 +2,9 @@
 
 import logging
 import sys
-import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from time import monotonic
-from typing import Any
+from typing import TypeVar
 from urllib.parse import unquote
 
 from requests import PreparedRequest, Response
@@ -22,12 +20,14 @@ from hostwise._net.exchange import Exchange, Outgoing
 from hostwise._net.failures import StaleConnection, UsersCodeFailed, proxy_refusal
 from hostwise._net.fast import FastAdapter, FastResponse
 from hostwise._net.incoming import AdaptersResponse, Incoming
-from hostwise._net.redaction import redacted_body, redacted_head, redacted_text
+from hostwise._net.redaction import redacted_body, redacted_error, redacted_head
 from hostwise._net.request import Draft
 from hostwise._net.signing import sign
 from hostwise._net.tls import client_context
 from hostwise._net.waiting import Alarm, Interrupted
 from hostwise._net.writing import request_head
+
+T = TypeVar("T")
 
 log = logging.getLogger("hostwise")
 
@@ -68,7 +68,7 @@ class Sender:
         attempt, draft, head, options = self.attempt, self.draft, incoming.head, self._options
         shown = attempt.sent_head
         may_be_edited = options.before_request or options.adapter != "fast" or options.proxy
-        if may_be_edited or any(field.secret for field in draft.fields.values()):
+        if may_be_edited or draft.has_secret:
             shown = redacted_head(shown, draft)
         return Exchange(
             self._outgoing.url,
@@ -144,30 +144,29 @@ class Sender:
             raise self._logged("the http.adapter factory", error) from None
 
     def _send(self, adapter: BaseAdapter) -> Incoming:
-        attempt, options, request = self.attempt, self._options, self.request
-        verify = (options.verify or self.draft.origin.scheme == "http") and (options.ca_bundle or True)
-        proxies = {"http": options.proxy, "https": options.proxy} if options.proxy else {}
-        attempt.sent_head, attempt.head = b"", None
+        self.attempt.sent_head, self.attempt.head = b"", None
         if type(adapter) is not FastAdapter:
             self._check_beforehand(adapter)
-        arguments: dict[str, Any] = {
-            "stream": True,
-            "timeout": attempt.next_wait(),
-            "verify": verify,
-            "cert": None,
-            "proxies": proxies,
-        }
-        with self._supervised():
-            response: object = adapter.send(request, **arguments)
-            if options.before_request:  # an auth object may answer a challenge, as HTTPDigestAuth does
-                response = dispatch_hook("response", request.hooks, response, **arguments)  # type: ignore[no-untyped-call]
-            if isinstance(response, FastResponse) and (reader := response.untouched_reader()):
-                return reader
-            if not isinstance(response, Response):
-                raise UsersCodeFailed(f"the adapter returned {type(response).__name__}, not a Response")
-            if not attempt.sent_head:
-                self._presume_sent(response.request or request)
-            return AdaptersResponse(response, attempt, self._supervised)
+        return self._supervised(self._call_adapter)
+
+    def _call_adapter(self) -> Incoming:
+        attempt, options, request = self.attempt, self._options, self.request
+        assert self._adapter is not None
+        verify = (options.verify or self.draft.origin.scheme == "http") and (options.ca_bundle or True)
+        proxies = {"http": options.proxy, "https": options.proxy} if options.proxy else {}
+        timeout = attempt.next_wait()
+        response: object = self._adapter.send(request, stream=True, timeout=timeout, verify=verify, proxies=proxies)
+        if options.before_request:  # an auth object may answer a challenge, as HTTPDigestAuth does
+            response = dispatch_hook(  # type: ignore[no-untyped-call]
+                "response", request.hooks, response, stream=True, timeout=timeout, verify=verify, proxies=proxies
+            )
+        if isinstance(response, FastResponse) and (reader := response.untouched_reader()):
+            return reader
+        if not isinstance(response, Response):
+            raise UsersCodeFailed(f"the adapter returned {type(response).__name__}, not a Response")
+        if not attempt.sent_head:
+            self._presume_sent(response.request or request)
+        return AdaptersResponse(response, attempt, self._supervised)
 
     def _check_beforehand(self, adapter: BaseAdapter) -> None:
         attempt, options, origin = self.attempt, self._options, self.draft.origin
@@ -192,17 +191,15 @@ class Sender:
         attempt.sent_head = request_head(request.method or "", target, origin.authority, request.headers)
         attempt.sent_body, attempt.is_forwarded = request.body, bool(self._options.proxy) and origin.scheme == "http"
 
-    @contextmanager
-    def _supervised(self) -> Iterator[None]:
+    def _supervised(self, action: Callable[[], T]) -> T:
         """Run the adapter's code under the attempt's rules, and turn its exceptions into ours."""
         attempt, unrelated = self.attempt, sys.exception()
         token = current_attempt.set(attempt)
         try:
             if type(self._adapter) is FastAdapter and not self._options.before_request:
-                yield  # each of its waits asks the attempt, so it needs no alarm
-            else:
-                with attempt.alarm():
-                    yield
+                return action()  # each of its waits asks the attempt, so it needs no alarm
+            with attempt.alarm():
+                return action()
         except Interrupted:
             raise attempt.overdue() from None
         except Exception as error:
@@ -214,9 +211,8 @@ class Sender:
     def _logged(self, culprit: str, error: Exception) -> UsersCodeFailed:
         options = self._options
         credentials = [*(options.auth or ())[1:], *(_userinfo(options.proxy) if options.proxy else ())]
-        text = redacted_text("".join(traceback.format_exception(error)), self.request, self.draft, credentials)
-        # As text, because a handler would format `exc_info` with the secrets still in it.
-        log.error("%s failed on %s\n%s", culprit, self.draft.origin.url(self.draft.target), text.rstrip())
+        shown = redacted_error(error, self.request, self.draft, credentials)
+        log.error("%s failed on %s", culprit, self.draft.origin.url(self.draft.target), exc_info=shown)
         return UsersCodeFailed(f"{culprit} raised {type(error).__name__}")
 
     def _close_response(self) -> None:

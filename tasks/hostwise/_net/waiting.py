@@ -68,18 +68,18 @@ class GreenWaiter(BlockingWaiter):
 
     def readable(self, seconds: float) -> bool:
         # After a busy spell the timer can fire first although the data came in time.
-        return self._clock.wait(seconds, lambda left: self._wait(self._input, left)) or self.has_input()
+        return self._clock.wait(seconds, self._wait, self._input) or self.has_input()
 
     def writable(self, seconds: float) -> bool:
         if super().writable(0):
             return True
         with self._hub.loop.io(self._descriptor, 2) as output:
-            return self._clock.wait(seconds, lambda left: self._wait(output, left)) or super().writable(0)
+            return self._clock.wait(seconds, self._wait, output) or super().writable(0)
 
     def close(self) -> None:
         self._input.close()
 
-    def _wait(self, watcher: Any, seconds: float) -> bool:
+    def _wait(self, seconds: float, watcher: Any) -> bool:
         resume = self._current().switch
         timer = self._hub.loop.timer(seconds)
         timer.start(resume, False, update=True)
