@@ -66,10 +66,6 @@ def report_all(
         say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
-def trouble_lines(status: Status) -> list[str]:
-    return [f"The workers have trouble of their own: {trouble}" for trouble in status.trouble]
-
-
 def outcomes_line(status: Status) -> str:
     return ", ".join(f"{count:,} {outcome}" for outcome, count in status.outcomes.items()) or "no outcome yet"
 

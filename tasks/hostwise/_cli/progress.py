@@ -5,18 +5,19 @@ import time
 from collections import deque
 from typing import Any, Self
 
-from hostwise._cli.output import outcomes_line, pause_line, tell, trouble_lines
+from hostwise._cli.output import outcomes_line, pause_line, tell
 from hostwise._model.records import Outcome
 from hostwise._model.reports import Status
 from hostwise._service.service import Service
 from hostwise._settings.units import describe_duration
+from hostwise._service.wording import trouble_line
 from hostwise._terminal import printable
 
 _PAUSES_SHOWN = 5
 _REDRAW_EVERY = 0.5
 _PLAIN_LINE_EVERY = 5.0
 _RATE_WINDOW = 10.0
-_ANSWERED: tuple[Outcome, ...] = ("fetched", "not_modified", "redirected", "http_error")
+_ANSWERED: tuple[Outcome, ...] = ("fetched", "not_modified", "redirected", "http_error", "denied")
 
 
 class Progress:
@@ -49,7 +50,7 @@ class Progress:
         headline = self._headline(status, now)
         paused, count = self._service.hosts.page(paused=True, limit=_PAUSES_SHOWN)
         more = [f"and {count - len(paused):,} more hosts are paused"] if count > len(paused) else []
-        more += trouble_lines(status)
+        more += map(trouble_line, status.trouble)
         if self._live:
             from rich.text import Text
 

@@ -17,13 +17,14 @@ from hostwise._cli.output import (
     report_all,
     say_text,
     tell,
-    trouble_lines,
 )
 from hostwise._export.service import Format
-from hostwise._service.wording import LIMITS, counted, observed, outlook, state_sentence
+from hostwise._service.wording import LIMITS, counted, observed, outlook, state_sentence, trouble_line
 from hostwise._settings.units import describe_duration
 
 commands = typer.Typer()
+
+_CRAWLS_SHOWN = 20
 
 Limit = Annotated[int, Option(min=1, metavar="N", help="The most rows.")]
 
@@ -32,7 +33,9 @@ Limit = Annotated[int, Option(min=1, metavar="N", help="The most rows.")]
 def status(common: Common, as_json: AsJson = False) -> None:
     """Show a crawl's progress, rate and time left, halted stages, paused hosts and the fleet."""
     with common.service() as service:
-        every = [crawl.status() for crawl in service.crawls()]
+        specs = service.latest_first()
+        latest = sorted(specs[:_CRAWLS_SHOWN], key=lambda spec: spec.name)
+        every = [crawl.status() for crawl in (service.crawls() if as_json else map(service.crawl_of, latest))]
         shown = [service.existing(common.name).status()] if common.name else every
         paused, paused_count = service.hosts.page(paused=True, limit=10)
         workers, measures = service.state.fleet.roll_call()[0], service.state.fleet.measure()
@@ -43,7 +46,9 @@ def status(common: Common, as_json: AsJson = False) -> None:
         lines += [f"{state_sentence(one)}: {one.done:,} done, {one.waiting:,} waiting{handling}."]
         lines += [f"  {line}" for line in (outlook(one), outcomes_line(one), *halt_lines(one)) if line]
         lines += [f"  {counted(one.failures, 'failure')} can be replayed"] if one.failures else []
-    lines += dict.fromkeys(line for one in shown for line in trouble_lines(one))
+    if not common.name and len(specs) > len(shown):
+        lines += [f"{counted(len(specs) - len(shown), 'earlier crawl')} not shown: give --name or --json."]
+    lines += dict.fromkeys(trouble_line(trouble) for one in shown for trouble in one.trouble)
     lines += map(pause_line, paused)
     lines += [f"{paused_count - len(paused):,} more hosts are paused"] if paused_count > len(paused) else []
     lines += [f"{counted(len(workers), 'worker')}; {counted(measures.demand['fetch'], 'host')} due or being fetched."]

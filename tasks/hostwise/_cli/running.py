@@ -66,7 +66,7 @@ def _hints(crawl: CrawlService, status: Status) -> list[str]:
     has_pages = "fetched" in status.outcomes or "not_modified" in status.outcomes
     examples: dict[object, str] = {}
     for result in crawl.results():
-        if result.reason and (not has_pages or result.outcome in ("refused", "fetched")):
+        if result.reason and (not has_pages or result.outcome in ("refused", "denied", "fetched")):
             examples.setdefault(result.outcome, f"  {result.url} {result.outcome}: {result.reason}")
     return list(examples.values())
 

@@ -87,7 +87,7 @@ def submit(
     request, seconds = url if isinstance(url, str) else request_from_json(url), optional_seconds(max_age, "max_age")
     check_priority(priority)
     encode_meta(meta)
-    crawl = service.crawl(name, {})
+    crawl = service.state.crawls.find(name) or service.crawl(name, {})  # opening it would write to every partition
     return Wait(
         service.deployment.tickets.submit(crawl.id, request, max_age=seconds, priority=priority, meta=meta), wait
     )
@@ -263,7 +263,7 @@ def release(service: Service, *, urls: list[Item]) -> object:
 
 @_route("GET", "/failing")
 def failing(service: Service, *, limit: Limit = 100) -> object:
-    ranked = service.state.marks.most_failing(limit, service.workers_settings.read()[0].quarantine.window)
+    ranked = service.state.marks.most_failing(limit, service.workers_settings.read().settings.quarantine.window)
     return [
         {"url": mark.url, "failures": count, "reason": mark.reason, "at": moment(mark.at), "id": public_id(mark)}
         for mark, count in ranked

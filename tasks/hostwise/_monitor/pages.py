@@ -17,6 +17,7 @@ from hostwise._monitor.wording import href
 from hostwise._service.arguments import outcomes_of, request_of
 from hostwise._service.crawl import CrawlService
 from hostwise._service.service import Service
+from hostwise._service.wording import trouble_line
 from hostwise._settings.per_host import normalize_host
 from hostwise._state.frontier import CrawlDeleted
 from hostwise._web.charset import decode_text, media_type
@@ -56,8 +57,8 @@ class Preview:
 
 def crawls(service: Service, rates: Sequence[Rate], *, search: str = "", page: Number = 1) -> View:
     state = service.state
-    specs = [spec for spec in state.crawls.all() if search.lower() in spec.name.lower()]
-    sheet = _sheet(sorted(specs, key=lambda spec: -spec.renewed_at), page, CRAWLS_A_PAGE, len(specs))
+    specs = [spec for spec in service.latest_first() if search.lower() in spec.name.lower()]
+    sheet = _sheet(specs, page, CRAWLS_A_PAGE, len(specs))
     statuses = []
     for spec in sheet.rows:
         with contextlib.suppress(CrawlDeleted):
@@ -145,7 +146,7 @@ def host(service: Service, _: Sequence[Rate], *, name: str) -> View:
 
 
 def failures(service: Service, _: Sequence[Rate], *, host: str = "", dead: Number = 1, quarantine: Number = 1) -> View:
-    state, rules = service.state, service.workers_settings.read()[0].quarantine
+    state, rules = service.state, service.workers_settings.read().settings.quarantine
     name, measures = normalize_host(host) if host else None, state.fleet.measure()
     ranked = state.marks.most_failing(250 if name else _TOP, rules.window)
     return {
@@ -172,7 +173,7 @@ PAGES: dict[str, tuple[Callable[..., View], str]] = {
 
 
 def warnings(service: Service) -> list[str]:
-    lines = [f"The workers have trouble of their own: {trouble}" for trouble in service.state.trouble.current()]
+    lines = [*map(trouble_line, service.state.trouble.current())]
     is_deserted = not service.state.fleet.roll_call()[0]
     return [*lines, "No worker is running, so nothing is fetched."] if is_deserted else lines
 

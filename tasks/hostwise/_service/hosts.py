@@ -11,7 +11,7 @@ from hostwise._settings.per_host import HostSettings, normalize_host, normalize_
 from hostwise._settings.sources import validate
 from hostwise._state.hosts import HostState
 from hostwise._state.state import State
-from hostwise_backoff._inner import HostControl, HostRule
+from hostwise_backoff._inner import HostControl, HostRule, is_glob
 
 BLOCK_REASON = "blocked by an operator"
 # A wake-up reaches a free worker well within this.
@@ -23,7 +23,7 @@ class HostService:
         self._state, self._workers = state, workers
 
     def settings_of(self, host: str) -> HostSettings:
-        return self._workers.read()[1](host)
+        return self._workers.read().per_host(host)
 
     def page(self, search: str = "", *, paused: bool = False, offset: int = 0, limit: int) -> tuple[list[Host], int]:
         """One page, and the number of hosts that match."""
@@ -66,14 +66,14 @@ class HostService:
             raise UsageError("say what to set: a delay or connections, or to forget the pace or clear the rule")
         if connections is not None:
             connections = validate(Politeness, {"connections": connections}, "argument").connections
-        pattern = normalize_pattern(pattern) if "*" in pattern else normalize_host(pattern)
+        pattern = normalize_pattern(pattern) if is_glob(pattern) and "://" not in pattern else normalize_host(pattern)
         rule = HostRule(pattern, optional_seconds(delay, "delay"), connections)
         for host in self._control().set(rule, clear=clear, forget_pace=forget_pace):
             self._state.frontier.reschedule_host(host)
         return self._state.rules.read().by_pattern.get(pattern, HostRule(pattern))
 
     def _control(self) -> HostControl:
-        per_host = self._workers.read()[1]
+        per_host = self._workers.read().per_host
         return HostControl(self._state.database, lambda host: per_host(host).politeness.delay)
 
 

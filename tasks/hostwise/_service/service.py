@@ -78,12 +78,15 @@ class Service:
     def crawls(self) -> list[CrawlService]:
         return [self.crawl_of(spec) for spec in self.state.crawls.all()]
 
+    def latest_first(self) -> list[Spec]:
+        return sorted(self.state.crawls.all(), key=lambda spec: -spec.renewed_at)
+
     def crawl_of(self, spec: Spec) -> CrawlService:
         return CrawlService(self.deployment, self.hosts, spec)
 
     def crawls_with(self, named: Named) -> list[CrawlService]:
         """Those in which a request waits or has a result, the latest started first."""
-        specs = sorted(self.state.crawls.all(), key=lambda spec: -spec.renewed_at)
+        specs = self.latest_first()
         found = self.state.frontier.crawls_with([spec.id for spec in specs], request_of(named))
         return [self.crawl_of(spec) for spec in compress(specs, found)]
 

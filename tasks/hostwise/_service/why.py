@@ -5,7 +5,7 @@ from datetime import datetime
 from hostwise._model.records import Entry, Keyed, Outcome, Ref
 from hostwise._model.reports import Explanation, Host, Result, moment, public_id, to_result
 from hostwise._service.hosts import HostService
-from hostwise._service.wording import LIMITS, clock_time, observed
+from hostwise._service.wording import LIMITS, clock_time, observed, trouble_line
 from hostwise._settings.model import TURN_STAGES
 from hostwise._settings.units import describe_duration
 from hostwise._state.crawls import Spec
@@ -38,7 +38,7 @@ def explain(state: State, hosts: HostService, crawl: Spec, request: Entry | Ref)
     background = [
         *(f"Stage {failure.stage} failed on it: {failure.error}." for failure in failures),
         *(f"It halted stage {halt.stage}: {halt.error}." for halt in halts if halt.id == request.id),
-        *about_marks(state.marks.read([request])[0]),
+        *_about_marks(state.marks.read([request])[0]),
         *_about_host(host, hosts.settings_of(name).politeness.group_by),
     ]
     if entry := state.frontier.waiting_entry(crawl.id, name, request.id):
@@ -119,7 +119,7 @@ def _about_waiting(
         lines.append(f"Stage {halted[0]} is halted; `hostwise resume` goes on.")
     if place.ahead is not None:
         lines.append(f"{place.ahead} URLs of its priority are ahead of it, of {host.backlog} that wait for the host.")
-    lines += [f"The workers have trouble of their own: {trouble}." for trouble in state.trouble.current()]
+    lines += map(trouble_line, state.trouble.current())
     if host.is_active:
         lines.append("A worker is on the host now.")
     elif not state.fleet.roll_call()[0]:
@@ -127,7 +127,7 @@ def _about_waiting(
     return moment(max(waits)[0]) if waits else None, lines
 
 
-def about_marks(marks: UrlMarks) -> list[str]:
+def _about_marks(marks: UrlMarks) -> list[str]:
     lines = []
     if marks.dead:
         lines.append(f"It is marked dead for every crawl ({marks.dead.reason}); `hostwise dead forget` clears that.")

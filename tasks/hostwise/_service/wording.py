@@ -64,6 +64,10 @@ def state_sentence(status: Status) -> str:
     return f"Crawl {status.name} is {' and '.join(states(status))}"
 
 
+def trouble_line(trouble: str) -> str:
+    return f"The workers have trouble of their own: {trouble}."
+
+
 def receipt_line(receipt: Receipt) -> str:
     duplicates = counted(receipt.duplicates, "duplicate")
     return f"{receipt.accepted:,} accepted, {duplicates}, {len(receipt.rejected):,} rejected"

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from hostwise._errors import UsageError
 from hostwise._settings.model import Settings
@@ -19,19 +19,25 @@ _WORKERS_ONLY = ("politeness", "backoff", "robots", "dead", "dns", "turn", "poli
 _USED_BY_CLIENTS = ("http.user_agent", "http.ca_bundle")  # to talk to peers
 
 
+class InForce(NamedTuple):
+    settings: Settings
+    per_host: PerHost
+    is_known: bool  # or else these are the defaults, because no worker has ever run
+
+
 class WorkersSettings:
     def __init__(self, fleet: Fleet, own: Settings | None) -> None:
         """`own` is for a process that starts the workers, and so knows their settings before they say."""
         self._fleet, self._is_own = fleet, own is not None
-        self._known: tuple[Mapping[str, str], Settings, PerHost] = ({}, own or Settings(), PerHost(own or Settings()))
+        self._published: Mapping[str, str] = {}
+        self._in_force = InForce(own or Settings(), PerHost(own or Settings()), self._is_own)
 
-    def read(self) -> tuple[Settings, PerHost, bool]:
-        """Those of the fetch worker that reported last, and True; or the defaults and False, if none ever has."""
-        if not self._is_own and (worker := self._fleet.last_known()) and worker.settings != self._known[0]:
+    def read(self) -> InForce:
+        """Those of the fetch worker that reported last."""
+        if not self._is_own and (worker := self._fleet.last_known()) and worker.settings != self._published:
             settings = _from_published(worker.settings)
-            self._known = (worker.settings, settings, PerHost(settings))
-        published, settings, per_host = self._known
-        return settings, per_host, self._is_own or bool(published)
+            self._in_force, self._published = InForce(settings, PerHost(settings), True), worker.settings
+        return self._in_force
 
 
 def warning_about(given: Mapping[str, Any]) -> str | None:
