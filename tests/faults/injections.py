@@ -1,9 +1,11 @@
 """The faults. Each is given `feed`, which enqueues the URLs that it is to disturb, and returns what it did."""
 
 import contextlib
+import json
 import os
 import signal
 import time
+from base64 import b64decode
 from collections import Counter
 from pathlib import Path
 
@@ -18,10 +20,12 @@ from tests.support.processes import eventually
 
 CLOCK_ERRORS = {"right": 0, "fast": 600, "slow": -600}
 BROKER_DATABASE = 1
+CALLBACK_QUEUE = "callbacks"
 
 
 class Injector:
-    def __init__(self, fleet, server, log_file, random):
+    def __init__(self, fleet, server, broker_relay, log_file, random):
+        self._broker_relay = broker_relay
         self._fleet, self._server, self._log_file, self._random = fleet, server, log_file, random
         self._settings = fleet.crawler._deployment.settings
         self._queues = self._settings.queues_of("fetch")
@@ -30,7 +34,7 @@ class Injector:
         fleet.await_workers(len(CLOCK_ERRORS))
 
     def in_random_order(self):
-        faults = [self.kill, self.freeze, self.restart, self.purge, self.double, self.exhaust_memory]
+        faults = [self.kill, self.freeze, self.restart, self.purge, self.double, self.exhaust_memory, self.cut_broker]
         return self._random.sample(faults, len(faults))
 
     def kill(self, feed):
@@ -66,11 +70,22 @@ class Injector:
         self._server.client.config_set("maxmemory", 0)
         return Fault("out of memory", started, time.time(), messages=refusals)
 
+    def cut_broker(self, feed):
+        feed()
+        eventually(lambda: read_log(self._log_file, last_bytes=2000)[-1:] > [(time.time() - 0.3,)])
+        started, self._broker_relay.is_cut = time.time(), True
+        try:
+            time.sleep(self._settings.turn.lease + 0.5)
+            return Fault("broker outage", started, time.time(), messages=self._fleet.state.outbox.unsent_callbacks())
+        finally:
+            self._broker_relay.is_cut = False
+
     def purge(self, feed):
         started = time.time()
         with self._messages_piling_up(feed):
             lost = self._queued()
-            self._broker.flushdb()
+            # A callback that the broker has taken is in the broker's care.
+            self._broker.delete(*set(self._broker.keys()) - {CALLBACK_QUEUE.encode()})
         return Fault("purge", started, time.time(), messages=lost)
 
     def double(self, feed):
@@ -83,6 +98,11 @@ class Injector:
         for queue, message in copies:  # and once more, in the middle of the turns
             self._broker.lpush(queue, message)
         return Fault("double", started, time.time(), messages=len(copies))
+
+    def callbacks(self):
+        """What has reached the user's queue: each message's task, id and arguments."""
+        messages = map(json.loads, self._broker.lrange(CALLBACK_QUEUE, 0, -1))
+        return [(m["headers"]["task"], m["headers"]["id"], *json.loads(b64decode(m["body"]))[0]) for m in messages]
 
     def _start_worker(self, name, clock_error):
         environment = {

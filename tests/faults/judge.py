@@ -41,6 +41,22 @@ def wrong_outcomes(expected, outcomes, requested):
     ]
 
 
+def wrong_callbacks(expected, calls):
+    """`expected` maps a submitted URL to its task and final URL. `calls` are (submitted URL, task, final URL, id)."""
+    found, owners = defaultdict(set), defaultdict(set)
+    for url, task, final_url, task_id in calls:
+        found[url].add((task, final_url, task_id))
+        owners[task_id].add(url)
+    return [
+        *(
+            f"{url} was called back as {sorted(found[url])}, not once as {expected.get(url)}"
+            for url in sorted({*expected, *found})
+            if [call[:2] for call in found[url]] != [expected.get(url)]
+        ),
+        *(f"{len(urls)} callbacks share the id {task_id}" for task_id, urls in owners.items() if len(urls) > 1),
+    ]
+
+
 def impolite_requests(log, delays, blocks, faults):
     """`blocks` maps a host to (start, end) pairs. Each freeze excuses one request of its worker, at the thaw."""
     hosts = by_host(log)

@@ -11,38 +11,49 @@ from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
+from celery import Celery
 from warcio.archiveiterator import ArchiveIterator
 
 from hostwise import HostwiseError
 from hostwise._warc.reader import open_response
 from hostwise._web.urls import host_of
+from tests.deployment.relay import relay_to
 from tests.faults import judge
-from tests.faults.injections import BROKER_DATABASE, CLOCK_ERRORS, Injector
+from tests.faults.injections import BROKER_DATABASE, CALLBACK_QUEUE, CLOCK_ERRORS, Injector
 from tests.faults.web import DELAY, Web, read_log, serving
 from tests.support.fleet import fleet_of
 from tests.support.processes import eventually, free_port
 from tests.support.redis_server import redis_server
 
 _PATIENCE = 600
+_ONE_TICKET_IN = 11
 
 
 def run(folder, *, urls, seed, lease=None):
     """Return the violations, and the figures."""
     web, log_file = Web.of_size(urls, free_port(), seed), folder / "requests.log"
-    with serving(web, log_file), redis_server(folder / "redis", "--appendonly", "yes") as server:
+    with (
+        serving(web, log_file),
+        redis_server(folder / "redis", "--appendonly", "yes") as server,
+        relay_to(server.port) as broker_relay,
+    ):
         settings = {
             "redis": server.url,
-            "broker": f"{server.url.removesuffix('0')}{BROKER_DATABASE}",
+            "broker": f"redis://127.0.0.1:{broker_relay.port}/{BROKER_DATABASE}",
             "politeness": {"delay": DELAY, "learn": False},
             "backoff": {"base": "500ms", "max": "2s"},
             "hosts": {host: {"politeness": {"delay": delay}} for host, delay in web.delays().items() if delay != DELAY},
             "turn": {"lease": lease} if lease else {},
         }
         with fleet_of(folder, workers=0, **settings) as fleet:
-            injector = Injector(fleet, server, log_file, random.Random(seed))
-            crawl, started = fleet.crawl(depth=1, scope="any"), time.monotonic()
-            faults = _crawl_through_faults(crawl, web, injector.in_random_order())
+            injector = Injector(fleet, server, broker_relay, log_file, random.Random(seed))
+            app = Celery(
+                broker=settings["broker"], set_as_current=False, changes={"task_default_queue": CALLBACK_QUEUE}
+            )
+            crawl, started = fleet.crawl(depth=1, scope="any", on_finished=app.signature("finished")), time.monotonic()
+            faults, tickets = _crawl_through_faults(crawl, web, app, injector.in_random_order())
             seconds, results = time.monotonic() - started, list(crawl.results())
+            unheard = list(_wrong_answers(fleet, web, tickets, injector, len(results)))
             blocks = defaultdict(list)
             for incident in fleet.crawler.incidents(limit=urls):
                 blocks[incident.host].append((incident.start.timestamp(), incident.end.timestamp()))
@@ -54,6 +65,7 @@ def run(folder, *, urls, seed, lease=None):
     violations = [
         *judge.wrong_outcomes(web.outcomes(), [(result.url, result.outcome) for result in results], requested),
         *unreadable,
+        *unheard,
         *judge.impolite_requests(log, web.delays(), blocks, faults),
         *judge.stuck_hosts(log, faults),
         *judge.too_many_repeats(log, faults),
@@ -65,19 +77,44 @@ def run(folder, *, urls, seed, lease=None):
         ),
         *(f"worker {name} fetched nothing" for name in CLOCK_ERRORS.keys() - {request.worker for request in log}),
     ]
-    return violations, _figures(log, results, blocks, faults, seconds)
+    return violations, {"tickets": len(tickets), **_figures(log, results, blocks, faults, seconds)}
 
 
-def _crawl_through_faults(crawl, web, injections):
+def _crawl_through_faults(crawl, web, app, injections):
     """Each fault gets a wave of fresh URLs, so it finds the fleet busy however slow the machine is."""
     edges = [web.pages // 10 * number // len(injections) * 10 for number in range(len(injections) + 1)]
-    faults = []
+    faults, tickets = [], {}
+
+    def feed(seeds):
+        crawl.enqueue(seeds)
+        for url in seeds[::_ONE_TICKET_IN]:
+            link, link_error = (app.signature(name, [url]) for name in ("link", "link_error"))
+            tickets[url] = crawl.submit(url, link=link, link_error=link_error)
+
     for inject, first, end in zip(injections, edges, edges[1:], strict=False):
         seeds = web.seeds(range(first, end))
-        faults.append(inject(lambda seeds=seeds: crawl.enqueue(seeds)))
+        faults.append(inject(partial(feed, seeds)))
         eventually(lambda seeds=seeds: crawl.status().waiting <= len(seeds) // 8, timeout=_PATIENCE, step=0.2)
     crawl.wait(timeout=_PATIENCE)
-    return faults
+    return faults, tickets
+
+
+def _wrong_answers(fleet, web, tickets, injector, total):
+    expected = {url: web.callback_for(url) for url in tickets}
+    for url, ticket in tickets.items():
+        if (final_url := ticket.get(_PATIENCE).url) != expected[url][1]:
+            yield f"the ticket for {url} has the result of {final_url}"
+    eventually(lambda: not any(map(fleet.state.database.redis.exists, _outboxes(fleet))), timeout=_PATIENCE)
+    calls = injector.callbacks()
+    own = [(call[3], call[0], call[2]["url"], call[1]) for call in calls if call[0] != "finished"]
+    yield from judge.wrong_callbacks(expected, own)
+    if len({call[1] for call in calls if call[0] == "finished" and call[2]["done"] == total}) != 1:
+        yield "on_finished was not called, under one id, at the crawl's end"
+
+
+def _outboxes(fleet):
+    """In the order in which news passes through them."""
+    return [f"{prefix}outbox" for prefix in (*fleet.state.database.prefixes, fleet.state.database.meta)]
 
 
 def _unreadable_records(fleet, crawl, web):
@@ -129,13 +166,13 @@ def _figures(log, results, blocks, faults, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--urls", type=int, default=50_000, help="at least 2880; rounded up to fill every host")
+    parser.add_argument("--urls", type=int, default=50_000, help="at least 3360; rounded up to fill every host")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--lease", type=float, help="turn.lease, in seconds")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder for the logs and WARC files")
     given = parser.parse_args()
-    if given.urls < 2880:
-        parser.error("--urls must be at least 2880, so that every fault has URLs to disturb")
+    if given.urls < 3360:
+        parser.error("--urls must be at least 3360, so that every fault has URLs to disturb")
     with contextlib.nullcontext(given.keep) if given.keep else tempfile.TemporaryDirectory() as folder:
         Path(folder).mkdir(exist_ok=not given.keep)
         violations, figures = run(Path(folder).absolute(), urls=given.urls, seed=given.seed, lease=given.lease)

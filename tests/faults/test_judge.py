@@ -31,6 +31,21 @@ def test_every_url_needs_exactly_its_one_outcome(outcomes, requested, violations
     assert len(judge.wrong_outcomes({"u": "fetched"}, outcomes, requested)) == violations
 
 
+@pytest.mark.parametrize(
+    ("calls", "violations"),
+    [
+        ([("u", "ok", "end", 1), ("u", "ok", "end", 1)], 0),
+        ([], 1),
+        ([("u", "ok", "end", 1), ("u", "ok", "end", 2)], 1),
+        ([("u", "bad", "end", 1)], 1),
+        ([("u", "ok", "u", 1)], 1),
+        ([("u", "ok", "end", 1), ("stray", "ok", "end", 1)], 2),
+    ],
+)
+def test_a_callback_comes_at_least_once_and_always_with_one_id(calls, violations):
+    assert len(judge.wrong_callbacks({"u": ("ok", "end")}, calls)) == violations
+
+
 @pytest.mark.parametrize(("at", "violations"), [(10.09, 0), (10.11, 1), (19.99, 1), (20, 0)])
 def test_a_request_inside_a_block_is_found(at, violations):
     assert len(judge.impolite_requests(log_of(at), DELAYS, {"a": [(10, 20)]}, [])) == violations

@@ -68,6 +68,12 @@ class Web:
             self.url(h, page): special.get(page % 10, "fetched") for h in self.hosts() for page in range(self.pages)
         }
 
+    def callback_for(self, url):
+        """The task that a submitter of this URL should hear from, and the URL at the end of its redirects."""
+        origin, _, page = url.rpartition("/")
+        part = int(page) % 10
+        return "link_error" if part == _MISSING else "link", f"{origin}/{int(page) + (part == _REDIRECT)}"
+
     def body(self, number, page):
         links = [f"/{page + 1}", self.url(self.host(number + 1), page + 2)] if page % 10 == _HUB else []
         anchors = "".join(f'<a href="{link}">on</a>' for link in links)

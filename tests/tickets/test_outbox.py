@@ -43,7 +43,7 @@ def messages(app):
 
 
 def let_time_pass(app):
-    for key in app.bench.redis.keys("hw1:*:outbox"):
+    for key in app.bench.redis.keys("hw1:*}:outbox"):
         app.bench.redis.zadd(key, dict.fromkeys(app.bench.redis.zrange(key, 0, -1), 0))
 
 
@@ -75,7 +75,7 @@ def test_a_callback_outlasts_a_death_at_each_step_and_keeps_its_id(app, monkeypa
     first, second = messages(app)
     assert first == second
     assert (first[1][0]["url"], first[1][1], ticket.get(0).outcome) == (URL, "extra", "fetched")
-    assert not app.bench.redis.keys("hw1:*:outbox") + app.bench.redis.keys("hw1:*:waiters:*")
+    assert not app.bench.redis.keys("hw1:*}:outbox") + app.bench.redis.keys("hw1:*:waiters:*")
 
 
 def test_every_task_of_a_canvas_has_a_stable_id_of_its_own(app):
