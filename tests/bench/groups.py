@@ -45,9 +45,7 @@ def main():
         print(f"lining up {given.hosts:,} hosts: {sum(cpu()) - before:.1f} s of CPU, once")
         requests = len(web.log)
         print(f"while they wait: {shares(given.seconds)}")
-        print(
-            f"{len(web.log) - requests} requests in {given.seconds:.0f} s; the shortest gap was {min(gaps(web.log)):.3f} s"
-        )
+        print(f"{len(web.log) - requests} requests meanwhile; the shortest gap was {min(gaps(web.log)):.3f} s")
 
 
 if __name__ == "__main__":

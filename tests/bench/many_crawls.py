@@ -35,7 +35,7 @@ def measure(folder, web, crawls):
         started = time.perf_counter()
         assert state.crawls.census().crawls["running"] == crawls
         census = time.perf_counter() - started
-    return f"{seconds / pages * 1e6:.0f} µs and {commands / pages:.1f} commands a page; a count takes {census * 1000:.0f} ms"
+    return f"{seconds / pages * 1e6:.0f} µs and {commands / pages:.1f} commands a page; count {census * 1000:.0f} ms"
 
 
 def main():

@@ -28,7 +28,7 @@ class Repair:
         self._round: Iterator[None] = iter(())
         self._searched: dict[tuple[str, str], object] = {}  # the counts at which a crawl's URLs were last read
 
-    def work(self, seconds: float = 0.005) -> None:
+    def work(self, seconds: float = 0.002) -> None:
         """Go on with the round for about this long, or start the next. Workers call it every second."""
         stops_at = time.monotonic() + seconds
         for _ in self._round:

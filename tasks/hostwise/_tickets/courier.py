@@ -13,7 +13,7 @@ from hostwise._tickets.desk import Desk
 
 log = logging.getLogger("hostwise")
 
-_FULL_ROUND_EVERY = 0.5
+_FULL_ROUND_EVERY = 1.0
 
 
 class Courier:
