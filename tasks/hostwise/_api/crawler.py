@@ -233,6 +233,10 @@ class LazyCrawler(Crawler):
             self._connected = self._connected or Service(self._connect())
             return self._connected
 
+    def deployment(self) -> Deployment:
+        """For hostwise's own task in the user's app, which shares this connection."""
+        return self._deployment
+
     def close(self) -> None:
         """Disconnect. The next use connects again."""
         with self._lock:

@@ -9,8 +9,8 @@ from hostwise._cli.output import outcomes_line, pause_line, tell
 from hostwise._model.records import Outcome
 from hostwise._model.reports import Status
 from hostwise._service.service import Service
-from hostwise._settings.units import describe_duration
 from hostwise._service.wording import trouble_line
+from hostwise._settings.units import describe_duration
 from hostwise._terminal import printable
 
 _PAUSES_SHOWN = 5
