@@ -67,7 +67,7 @@ def main():
     ]
     paths += ["/failures", "/failures?host=www.site-0.test"]
     paths += ["/crawl?name=ended", "/crawl?name=ended&outcome=dead", "/host?name=www.site-0.test"]
-    paths += ["/url?url=www.site-0.test/old", "/search?q=www.site-7.test"]
+    paths += ["/url?url=http://www.site-0.test/old", "/search?q=www.site-7.test"]
     medians = []
     with tempfile.TemporaryDirectory() as folder, fleet_of(Path(folder), workers=0) as fleet:
         fill(fleet, given.hosts)
