@@ -84,7 +84,7 @@ def test_a_short_block_is_slept_through_and_a_success_ends_the_run_of_failures(r
     web, session = site({"/": [Reply(503), Reply()]}), polite_session(redis.url, delay=0, base=0.3, learn=False)
     assert [session.get(web.url()).status_code for _ in range(2)] == [503, 200]
     assert web.log[1].at - web.log[0].at >= 0.3
-    assert crawler._state.gates.read(web.host).block.failing_since is None
+    assert crawler._deployment.state.gates.read(web.host).block.failing_since is None
 
 
 def test_a_stated_limit_sets_everyones_pace_from_the_next_request(redis, site, crawler):

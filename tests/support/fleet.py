@@ -59,7 +59,7 @@ class Fleet:
         self.folder, self.out, self.log = folder, folder / "out", folder / "workers.log"
         self.config = write_settings(folder, merge(QUICK, {"redis": redis_url, "out": self.out, **settings}))
         self.crawler = stack.enter_context(Crawler(config=self.config))
-        self.state = self.crawler._state
+        self.state = self.crawler._deployment.state
         self._stack = stack
 
     def start_worker(self, *arguments, environment=None):
