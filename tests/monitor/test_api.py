@@ -142,6 +142,7 @@ def test_a_blocked_hosts_backlog_is_no_demand(fleet, flower, site):
         ("POST", "crawls/x/submit", '{"url": "http://a.test/", "link": {"task": "t"}}', 400, "link"),
         ("POST", "crawls/x/submit", '{"url": "http://a.test/", "wait": 61}', 400, "wait"),
         ("POST", "hosts/set", '{"pattern": "a.test", "connections": 0}', 400, "connections"),
+        ("POST", "crawls/x/enqueue", '{"urls": [], "options": {"fingerprint": "my:own"}}', 400, "over HTTP"),
         ("POST", "dead/forget", "", 400, "say what"),
         ("GET", "hosts?limit=0", "", 400, "limit"),
         ("GET", "hosts/block", "", 405, "POST"),

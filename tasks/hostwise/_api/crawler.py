@@ -113,6 +113,8 @@ class Crawler:
             strip_params: Drop the query parameters that match these globs.
             recheck: Probe dead URLs again, in this run.
             handlers: The names of the handlers that get its pages. None, the default, is all of them.
+            fingerprint: The part of a page that counts when it changes: a CSS selector, or `module:function`.
+            change_history: How many changes are kept, besides each URL's latest.
         """
         return Crawl(self._service.crawl(name, options, time_limit, on_finished))
 

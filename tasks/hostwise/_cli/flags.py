@@ -154,6 +154,12 @@ class Options:
     ] = None
     recheck: Annotated[bool | None, _seed("--recheck", "Probe dead URLs again, in this run.")] = None
     handlers: Annotated[list[str] | None, _keep("--handler", "Run only this handler; repeatable.", "NAME")] = None
+    fingerprint: Annotated[
+        str | None, _keep("--fingerprint", "What counts as a change: a CSS selector, or module:function.", "PART")
+    ] = None
+    change_history: Annotated[
+        int | None, _keep("--change-history", "Changes kept besides each URL's latest. Default: 1000.", "N")
+    ] = None
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in dataclasses.asdict(self).items() if value not in (None, [])}

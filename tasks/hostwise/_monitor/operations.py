@@ -67,6 +67,8 @@ def enqueue(
 ) -> object:
     check_priority(priority)
     encode_meta(meta)
+    if "fingerprint" in (options or {}):
+        raise UsageError("fingerprint cannot be set over HTTP, because it may name code for the workers to run")
     common = {"priority": priority, "meta": meta}
     entries = (from_json(common | (item if isinstance(item, dict) else {"url": item})) for item in urls)
     return receipt_fields(service.crawl(name, options or {}).take_in(entries))

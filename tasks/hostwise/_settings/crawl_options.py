@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal, TypedDict
 
+from pydantic import Field
+
 from hostwise._settings.values import Count, Name, OneOrMany, PositiveCount, Regexes, Section, Words
 
 
@@ -23,6 +25,8 @@ class CrawlOptions(Section):
     strip_params: Words = ()
     recheck: bool = False
     handlers: Annotated[tuple[Name, ...], OneOrMany] | None = None  # None: all of them
+    fingerprint: Annotated[str, Field(min_length=1, max_length=1000)] | None = None  # a selector, or module:function
+    change_history: PositiveCount = 1000
 
 
 class GivenOptions(TypedDict, total=False):
@@ -44,3 +48,5 @@ class GivenOptions(TypedDict, total=False):
     strip_params: str | Sequence[str]
     recheck: bool
     handlers: str | Sequence[str] | None
+    fingerprint: str | None
+    change_history: int
