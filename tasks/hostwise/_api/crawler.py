@@ -115,6 +115,10 @@ class Crawler:
             handlers: The names of the handlers that get its pages. None, the default, is all of them.
             fingerprint: The part of a page that counts when it changes: a CSS selector, or `module:function`.
             change_history: How many changes are kept, besides each URL's latest.
+            render: Run pages' scripts in a browser: `never`, `always`, or `auto`, which learns where that finds more.
+            wait_for: A render is done when this CSS selector appears, and not when the network is quiet.
+            scroll: Scroll a rendered page to its end, up to this many times.
+            screenshot: Keep a picture of each rendered page.
         """
         return Crawl(self._service.crawl(name, options, time_limit, on_finished))
 

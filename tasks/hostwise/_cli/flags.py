@@ -52,6 +52,7 @@ _where = partial(_option, "Deployment and settings")
 _seed = partial(_option, "What to fetch")
 _follow = partial(_option, "Which links to follow")
 _keep = partial(_option, "What to keep")
+_browser = partial(_option, "Running pages' scripts in a browser")
 _polite = partial(_option, "How to treat hosts")
 
 
@@ -160,6 +161,14 @@ class Options:
     change_history: Annotated[
         int | None, _keep("--change-history", "Changes kept besides each URL's latest. Default: 1000.", "N")
     ] = None
+    render: Annotated[
+        str | None, _browser("--render", "never (default), always, or auto, which learns where it finds more.", "WHEN")
+    ] = None
+    wait_for: Annotated[
+        str | None, _browser("--wait-for", "Done when this appears. Default: when the network is quiet.", "SELECTOR")
+    ] = None
+    scroll: Annotated[int | None, _browser("--scroll", "Scroll to the page's end, up to N times.", "N")] = None
+    screenshot: Annotated[bool | None, _browser("--screenshot/--no-screenshot", "Keep a picture of each page.")] = None
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in dataclasses.asdict(self).items() if value not in (None, [])}

@@ -27,6 +27,10 @@ class CrawlOptions(Section):
     handlers: Annotated[tuple[Name, ...], OneOrMany] | None = None  # None: all of them
     fingerprint: Annotated[str, Field(min_length=1, max_length=1000)] | None = None  # a selector, or module:function
     change_history: PositiveCount = 1000
+    render: Literal["never", "auto", "always"] = "never"
+    wait_for: str | None = None  # a CSS selector
+    scroll: Annotated[Count, Field(le=1000)] = 0
+    screenshot: bool = False
 
 
 class GivenOptions(TypedDict, total=False):
@@ -50,3 +54,7 @@ class GivenOptions(TypedDict, total=False):
     handlers: str | Sequence[str] | None
     fingerprint: str | None
     change_history: int
+    render: Literal["never", "auto", "always"]
+    wait_for: str | None
+    scroll: int
+    screenshot: bool
