@@ -48,6 +48,12 @@ def test_no_name_is_unknown_while_the_descriptor_table_is_full(client):
         client.get("http://missing.test/")
 
 
+def test_a_hook_that_finds_the_descriptor_table_full(new_client, closed_port):
+    client = new_client("fast", before_request=lambda _: open(__file__).close())
+    with pytest.raises(failures.LocalTrouble, match="too many open files"), lowered(resource.RLIMIT_NOFILE, 0):
+        client.get(f"http://127.0.0.1:{closed_port}/")
+
+
 @pytest.mark.parametrize("code", [errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EADDRNOTAVAIL])
 def test_other_shortages(new_client, closed_port, monkeypatch, code):
     def fail(*_):

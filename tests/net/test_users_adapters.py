@@ -195,3 +195,10 @@ def test_an_adapters_exception_is_logged_with_its_traceback_and_no_secret(new_cl
 def test_an_adapters_own_missing_file_is_not_the_networks_fault(new_client, serve, tmp_path):
     with pytest.raises(failures.UsersCodeFailed, match="FileNotFoundError"):
         new_client(editing(HTTPAdapter, lambda _: (tmp_path / "none").read_text())).get(serve().url())
+
+
+def test_an_adapter_that_fails_to_close_is_only_logged(new_client, caplog):
+    client = new_client(type("Unclosable", (Canned,), {"close": lambda _: 1 / 0}))
+    client.get("http://site.test/")
+    client.close()
+    assert "ZeroDivisionError" in caplog.text

@@ -1,8 +1,8 @@
 """The adapters of one HostClient. Each serves one fetch at a time, so each holds at most one connection."""
 
+import logging
 from _thread import RLock
 from collections.abc import Callable
-from contextlib import suppress
 
 from requests.adapters import BaseAdapter, HTTPAdapter
 
@@ -10,6 +10,8 @@ from hostwise._net import stock
 from hostwise._net.failures import UsersCodeFailed
 from hostwise._net.fast import FastAdapter
 from hostwise._net.origin import Origin
+
+log = logging.getLogger("hostwise")
 
 _SHIPPED: dict[str, Callable[[], BaseAdapter]] = {
     "fast": lambda: FastAdapter(pool_maxsize=1),
@@ -67,5 +69,9 @@ def is_governed(adapter: BaseAdapter) -> bool:
 def close_adapter(adapter: BaseAdapter) -> None:
     if isinstance(adapter, HTTPAdapter):
         stock.close_pools(adapter)
-    with suppress(NotImplementedError):  # an adapter that holds nothing may not define it
+    try:
         adapter.close()
+    except NotImplementedError:  # an adapter that holds nothing may not define it
+        return
+    except Exception:
+        log.exception("the adapter failed to close")

@@ -16,7 +16,7 @@ from requests.structures import CaseInsensitiveDict
 from requests.utils import select_proxy
 
 from hostwise._net import failures
-from hostwise._net.attempt import Attempt, SignedTooEarly, current_attempt
+from hostwise._net.attempt import Attempt, CallbackFailed, SignedTooEarly, current_attempt
 from hostwise._net.connection import Connection
 from hostwise._net.options import HttpOptions
 from hostwise._net.origin import split_url
@@ -84,6 +84,10 @@ class FastAdapter(BaseAdapter):
             reader = self._converse(pooled, request, head, chunked, attempt)
         except (failures.FetchError, failures.LocalTrouble) as failure:
             raise _requests_error(failure, request, was_connected=pooled is not None) from failure
+        except CallbackFailed as carrier:
+            if attempt.options is _UNRESTRICTED:  # no crawl stands above to unpack it
+                raise carrier.error from None
+            raise
         return FastResponse(self, request, reader, attempt.max_body)
 
     def close(self) -> None:

@@ -17,7 +17,7 @@ from hostwise._net.adapter_errors import network_failure
 from hostwise._net.adapters import IdleAdapters, close_adapter, is_governed, new_adapter
 from hostwise._net.attempt import Attempt, SignedTooEarly, current_attempt
 from hostwise._net.exchange import Exchange, Outgoing
-from hostwise._net.failures import StaleConnection, UsersCodeFailed, proxy_refusal
+from hostwise._net.failures import LocalTrouble, StaleConnection, UsersCodeFailed, causes_of, proxy_refusal, shortage
 from hostwise._net.fast import FastAdapter, FastResponse
 from hostwise._net.incoming import AdaptersResponse, Incoming
 from hostwise._net.redaction import redacted_body, redacted_error, redacted_head
@@ -133,7 +133,7 @@ class Sender:
         except UsersCodeFailed:
             raise
         except Exception as error:
-            raise self._logged("http.before_request", error) from None
+            raise self._users_failure("http.before_request", error) from None
 
     def _new_adapter(self) -> BaseAdapter:
         try:
@@ -141,7 +141,7 @@ class Sender:
         except UsersCodeFailed:
             raise
         except Exception as error:
-            raise self._logged("the http.adapter factory", error) from None
+            raise self._users_failure("the http.adapter factory", error) from None
 
     def _send(self, adapter: BaseAdapter) -> Incoming:
         self.attempt.sent_head, self.attempt.head = b"", None
@@ -204,11 +204,14 @@ class Sender:
             raise attempt.overdue() from None
         except Exception as error:
             failure = network_failure(error, attempt, unrelated)
-            raise failure or self._logged("the adapter", error) from None
+            raise failure or self._users_failure("the adapter", error) from None
         finally:
             current_attempt.reset(token)
 
-    def _logged(self, culprit: str, error: Exception) -> UsersCodeFailed:
+    def _users_failure(self, culprit: str, error: Exception) -> UsersCodeFailed | LocalTrouble:
+        for cause in causes_of(error):
+            if isinstance(cause, OSError) and (trouble := shortage(cause)):
+                return trouble
         options = self._options
         credentials = [*(options.auth or ())[1:], *(_userinfo(options.proxy) if options.proxy else ())]
         shown = redacted_error(error, self.request, self.draft, credentials)
