@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from hostwise._frontier.requeue import afresh
+from msgspec.structs import replace
+
+from hostwise._frontier.requeue import afresh, revalidating
 from hostwise._frontier.rules import CrawlRules, any_of
-from hostwise._model.records import Entry, Role, Verdict, stored_copy
+from hostwise._model.records import Entry, Ref, Role, Verdict, stored_copy, url_id
 from hostwise._settings.model import Settings
 from hostwise._state.frontier import BATCH, DEAD_REASON, QUARANTINED_REASON, Ruling, Sender
 from hostwise._state.state import State
@@ -124,6 +126,8 @@ class Admission:
             refused += [(entry, over[entry.id]) for entry in pages if entry.id in over] if over else ()
             entries = [entry for entry in entries if entry.id not in over] if over else entries
 
+        if sender == "page":
+            self._pass_on_watches(rules, entries)
         declined, due = admit(entries, to_front=to_front, call_id=call_id)
         duplicates = [entry for entry, ruling in declined if ruling in _DUPLICATE]
         others = [(entry, _REFUSALS[ruling]) for entry, ruling in declined if ruling not in _DUPLICATE]
@@ -133,11 +137,30 @@ class Admission:
         sitemaps = (self._unread_sitemap(rules, entry) for entry in duplicates if entry.is_sitemap)
         if again := [*filter(None, sitemaps), *self._relabel(rules, duplicates)]:
             due |= frontier.admit(rules.id, again, "refetch")[1]
+        if modified := self._modified(rules, duplicates):
+            due |= frontier.admit(rules.id, modified, "again")[1]
         admitted.accepted += len(entries) - len(declined) + len(again)
         admitted.duplicates += len(duplicates) - len(again)
         admitted.refused += refused + others
         if due:
             self._on_due(due)
+
+    def _pass_on_watches(self, rules: CrawlRules, entries: Sequence[Entry]) -> None:
+        """What a watched URL redirects to is watched too, and so are the sitemaps that a watched index lists."""
+        for entry in entries:
+            if entry.is_watched and entry.parent:
+                source = Ref(entry.parent, entry.redirects[-1] if entry.redirects else url_id(entry.parent))
+                self._state.watches.inherit(rules.id, entry, source, is_redirect=bool(entry.redirects))
+
+    def _modified(self, rules: CrawlRules, duplicates: Sequence[Entry]) -> list[Entry]:
+        """The visits to pages for which a watched sitemap gives a newer `lastmod`."""
+        dated = {entry.id: entry for entry in duplicates if entry.lastmod}
+        visits = []
+        for id, (known, verdict) in self._state.results.find_each(rules.id, dated.values()).items():
+            # The site's clock is compared with ours only the first time.
+            if (dated[id].lastmod or 0) > (known.lastmod or verdict.at or 0):
+                visits.append(revalidating(replace(known, lastmod=dated[id].lastmod), (known, verdict)))
+        return visits
 
     def _relabel(self, rules: CrawlRules, duplicates: Sequence[Entry]) -> list[Entry]:
         """For handlers' requests and redirects' targets. Return those to fetch again."""

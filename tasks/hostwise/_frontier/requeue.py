@@ -5,7 +5,7 @@ from itertools import islice
 
 import msgspec
 
-from hostwise._model.records import Entry, Verdict, stored_copy
+from hostwise._model.records import Entry, Role, Verdict, stored_copy
 from hostwise._settings.model import TURN_STAGES
 from hostwise._state.frontier import BATCH
 from hostwise._state.results import Stored
@@ -33,16 +33,20 @@ def for_retry(results: Iterable[Stored]) -> Iterator[Entry]:
         yield afresh(entry, recheck=True, previous=None if has_page else entry.previous)
 
 
-def for_refresh(results: Iterable[Stored], began: float) -> Iterator[Entry]:
+def for_refresh(results: Iterable[Stored], before: float) -> Iterator[Entry]:
+    """What a browser asked for is revalidated when its page is next rendered."""
     for entry, verdict in results:
-        if (verdict.at or 0) < began and not is_barred(verdict):
+        if (verdict.at or 0) < before and not is_barred(verdict) and entry.role != Role.SUBREQUEST:
             yield revalidating(entry, (entry, verdict))
 
 
 def revalidating(entry: Entry, last: Stored) -> Entry:
-    """The request, with the validators of the copy that is stored."""
-    links = last[1].links if last[1].outcome in WITH_PAGE else last[0].previous_links
-    return afresh(entry, recheck=True, previous=stored_copy(*last), previous_links=links)
+    """The request, with the validators of the copy that is stored. A page that was gone is new if it comes back."""
+    known, verdict = last
+    if verdict.outcome == "dead":
+        return afresh(entry, recheck=True, previous=None, previous_links=())
+    links = verdict.links if verdict.outcome in WITH_PAGE else known.previous_links
+    return afresh(entry, recheck=True, previous=stored_copy(known, verdict), previous_links=links)
 
 
 def for_resumption(results: Iterable[Stored], *, recheck: bool, allows_private: bool) -> Iterator[Entry]:

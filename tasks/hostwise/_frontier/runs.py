@@ -1,16 +1,21 @@
 """Starting a crawl off again: after a time limit, for a retry or a refresh, or under wider options."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from hostwise._frontier import oversized, requeue, widening
 from hostwise._frontier.admission import Admission
 from hostwise._frontier.rules import CrawlRules
-from hostwise._model.records import Entry
+from hostwise._model.records import Entry, Keyed
 from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._settings.model import Settings
 from hostwise._state.crawls import Spec
 from hostwise._state.frontier import CrawlDeleted
+from hostwise._state.results import Stored
 from hostwise._state.state import State
+from hostwise._web.urls import host_of
+
+_SOON = 10.0
 
 
 class Runs:
@@ -49,10 +54,25 @@ class Runs:
         self._make_ready()
         return requeue.requeue(self._state, self._id, entries)
 
-    def refresh(self) -> int:
+    def refresh(
+        self, requests: Sequence[Keyed] | None = None, host: str | None = None, older_than: float | None = None
+    ) -> int:
+        """Queue the finished URLs that pass all the given filters again. With none, one that was cut short goes on."""
+        state, before = self._state, self._state.now() - (older_than or 0)
         self._make_ready()
-        began = self._crawls.begin_refresh(self._id)
-        return requeue.requeue(self._state, self._id, requeue.for_refresh(self._state.results.stream(self._id), began))
+        state.changes.keep(self._id, self.spec().crawl_options().change_history)
+        if requests is None and host is None and older_than is None:
+            if self._crawls.is_refreshing(self._id) and not self._was_cut_short():
+                self._crawls.end_refresh(self._id)
+            before = self._crawls.begin_refresh(self._id)
+        results: Iterable[Stored]
+        if requests is None:
+            results = state.results.stream(self._id, host)
+        else:
+            results = state.results.find_each(
+                self._id, (r for r in requests if host in (None, host_of(r.url)))
+            ).values()
+        return requeue.requeue(state, self._id, requeue.for_refresh(results, before))
 
     def catch_up(self, spec: Spec) -> None:
         """Noted only when it is done, so that an interrupted one is made up for."""
@@ -70,6 +90,26 @@ class Runs:
             counts = self._crawls.counts(self._id)
             if not counts.waiting and "expired" not in counts.outcomes:
                 self._crawls.end_refresh(self._id)
+
+    def _was_cut_short(self) -> bool:
+        """Whether the last refresh was stopped before URLs that could be fetched now.
+
+        One that only waits for a blocked host, or for a retry, must not keep the other URLs from their next refresh.
+        """
+        state, counts = self._state, self._crawls.counts(self._id)
+        if counts.waiting and not any("fetch" in worker.stages for worker in state.fleet.roll_call()[0]):
+            earliest = state.frontier.earliest_work(self._id, _SOON)
+            if earliest and earliest[0] <= _SOON:
+                return True
+        results = state.results.stream(self._id) if "expired" in counts.outcomes else ()
+        unreached = (
+            e for e, v in results if v.outcome == "expired" and not e.attempts and (e.not_before or 0) < state.now()
+        )
+        hosts = iter({host_of(entry.url) for entry in unreached})
+        while some := list(islice(hosts, 500)):
+            if not all(host.is_paused for host in state.hosts.read(some)):
+                return True
+        return False
 
     def _make_ready(self) -> None:
         self.before_adding_work()

@@ -45,6 +45,7 @@ class Role:
     REQUISITE = 2
     CHECKED = 3  # out of scope: fetched, never followed
     SITEMAP = 4
+    SUBREQUEST = 5  # a rendered page asked for it: no page, and never read for links
 
 
 Location = tuple[str, int, int]  # WARC file, offset, length
@@ -82,6 +83,7 @@ class Copy(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
     content_type: str | None = None
     etag: str | None = None
     last_modified: str | None = None
+    fingerprint: bytes | None = None
 
 
 class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -113,6 +115,9 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     headers: dict[str, str] | None = None
     not_before: float | None = None
     scheme_guessed: bool = False  # the caller gave none, so http may be tried if https gets no answer
+    is_watched: bool = False  # so a feed is read, and a redirect's target or a nested sitemap is watched too
+    lastmod: float | None = None  # what a watched sitemap or feed last said of it
+    render: bool | None = None  # None: as the crawl says
 
     @property
     def id(self) -> bytes:
@@ -150,6 +155,7 @@ class Verdict(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     barrier: Literal["address", "budget", "scope", "trap", "size"] | None = None  # which of our rules refused it
     redirect_id: bytes | None = None  # the target's special id
     size_limit: int | None = None  # the `http.max_body` that refused it
+    fingerprint: bytes | None = None  # of the part of the page that the crawl's `fingerprint` picks
 
     @property
     def target(self) -> Ref | None:
@@ -211,9 +217,12 @@ def _digest(packed: bytes) -> bytes:
 
 def stored_copy(entry: Entry, verdict: Verdict) -> Copy | None:
     """The newest stored version of a URL's page, if there is one."""
-    if verdict.outcome == "fetched" and verdict.warc and verdict.digest:
-        at, digest = verdict.at or 0, verdict.digest
-        return Copy(at, digest, verdict.warc, verdict.content_type, verdict.etag, verdict.last_modified)
+    # A page that is `not_modified` by its fingerprint has other bytes, and so a whole record of its own.
+    if (verdict.outcome == "fetched" or verdict.fingerprint) and verdict.warc and verdict.digest:
+        validators = (verdict.etag, verdict.last_modified)
+        return Copy(
+            verdict.at or 0, verdict.digest, verdict.warc, verdict.content_type, *validators, verdict.fingerprint
+        )
     if verdict.outcome == "not_modified" and entry.previous:
         return msgspec.structs.replace(entry.previous, etag=verdict.etag, last_modified=verdict.last_modified)
     return entry.previous

@@ -22,7 +22,10 @@ _READ_HASH = script("read_hash")
 _SPEND_BUDGET = script("spend_budget")
 
 _META_KEYS = ("scope", "budget", "host_budget", "halts", "resumes", "failures", "on_finished")
-_PARTITION_KEYS = ("urls", "log", "segments", "hosts", "variants", "encores", "relabelled", "headers", "meter")
+_PARTITION_KEYS = (
+    *("urls", "former", "log", "segments", "hosts", "variants", "encores", "relabelled", "headers", "meter"),
+    *("watches", "visits", "changes", "last_change", "old_changes"),
+)
 _CANCELLED = 1  # a time limit that has always passed
 
 
@@ -44,8 +47,8 @@ class Spec(msgspec.Struct, frozen=True):
 class Counts:
     waiting: int
     jobs: int
-    logged: int
-    superseded: int
+    logged: int  # results so far, those that have been replaced included
+    superseded: int  # results that have been replaced, and are still in the log
     outcomes: dict[Outcome, int]
     is_paused: bool
     is_cancelled: bool
@@ -53,6 +56,7 @@ class Counts:
     idled: int  # grows whenever a partition runs out of work, if the crawl has an `on_finished`
     logged_by_partition: list[int]
     archived_by_partition: list[int]
+    changes_by_partition: list[int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,7 +157,7 @@ class Crawls:
         return Counts(
             waiting=total["waiting"],
             jobs=total["jobs"],
-            logged=total["logged"],
+            logged=total["logged"] + total["rewritten"],
             superseded=total["superseded"],
             outcomes={outcome: total[f"n:{code}"] for outcome, code in OUTCOME_CODES.items() if total[f"n:{code}"]},
             is_paused=bool(total["paused"]),
@@ -162,6 +166,7 @@ class Crawls:
             closes_at=int(closes_at) / 1000 if closes_at else None,
             logged_by_partition=[int(fields.get(b"logged", 0)) for fields in partitions],
             archived_by_partition=[int(fields.get(b"archived", 0)) for fields in partitions],
+            changes_by_partition=[int(fields.get(b"changes", 0)) for fields in partitions],
         )
 
     def census(self) -> Census:
@@ -211,6 +216,6 @@ class Crawls:
             self._redis.hdel(f"{prefix}held", spec.id)
             self._redis.zrem(f"{prefix}log_lengths", spec.id)
         self._redis.zrem(f"{self._meta}closing", spec.id)
-        for key in ("refreshing", "crawl_names"):
+        for key in ("refreshing", "watching", "crawl_names"):
             self._redis.hdel(self._meta + key, spec.id)
         self._redis.hdel(f"{self._meta}crawls", spec.name)

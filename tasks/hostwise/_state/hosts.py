@@ -24,6 +24,12 @@ class HostState:
     due_at: float | None = None  # None: it is being fetched, or has no work that can run
     waits_for_group: bool = False
 
+    @property
+    def is_paused(self) -> bool:
+        """By a block, or because its name or its robots.txt cannot be had."""
+        suspensions = (site.until for site in self.sites.values() if site.state == "suspended")
+        return self.gate.blocked_for > 0 or max(suspensions, default=0.0) > self.gate.now
+
 
 class Hosts:
     def __init__(self, database: Database) -> None:

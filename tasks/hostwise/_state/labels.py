@@ -63,9 +63,11 @@ class Labels:
         values = [value or b"" for value in self._database.redis.hmget(key, [entry.id for entry in wanted])]
         positions = {value: int(value[2:]) for value in values if value and not value.startswith(WAITING)}
         results = self._results.at_each(crawl_id, partition, list(positions.values()))
-        return [
-            (value, decode_entry(value[1:]), None)
-            if value.startswith(WAITING)
-            else (value, *results.get(positions.get(value, -1), (None, None)))
-            for value in values
-        ]
+        known: list[tuple[bytes, Entry | None, Verdict | None]] = []
+        for value in values:
+            if value.startswith(WAITING):
+                known.append((value, decode_entry(value[1:]), None))
+            else:
+                entry, verdict = results.get(positions.get(value, -1), (None, None))
+                known.append((value, entry, verdict))
+        return known

@@ -79,11 +79,12 @@ class Change(NamedTuple):
     record: bytes
     wait: int = 0
     mark: bytes = b""
+    stages: str | None = None  # that get its result, with commas between
 
     def row(self, handlers: str) -> tuple[Argument, ...]:
         queued, code = self.queued, OUTCOME_CODES[self.outcome] if self.outcome else ""
         is_for_handlers = self.outcome == "fetched" and queued.entry.role not in (Role.CHECKED, Role.SITEMAP)
-        stages = handlers if is_for_handlers else ""
+        stages = self.stages if self.stages is not None else handlers if is_for_handlers else ""
         return (queued.lane, queued.id, self.action, self.record, code, stages, self.wait, self.mark)
 
 
@@ -100,7 +101,9 @@ def exhausted(seconds: float) -> bytes:
 
 
 def end(queued: Queued, verdict: Verdict, mark: bytes = b"") -> Change:
-    return Change(queued, verdict.outcome, "end", encode(verdict), mark=mark)
+    # A browser's requests can have a key for each page, so their marks would pile up.
+    kept = b"" if queued.entry.role == Role.SUBREQUEST else mark
+    return Change(queued, verdict.outcome, "end", encode(verdict), mark=kept)
 
 
 def defer(queued: Queued, entry: Entry, seconds: float) -> Change:
@@ -161,7 +164,7 @@ class Lease:
         return cls(database, reply[0].decode(), token, duration, reply[1]) if reply else None
 
     def commit(
-        self, changes: Sequence[Change], handlers: str | Callable[[Queued], str], *, then_peek: int
+        self, changes: Sequence[Change], handlers: str | Callable[[Queued], str] = "", *, then_peek: int
     ) -> list[Queued]:
         """Record the changes and return the next URLs. After an error, it is safe to try the same changes again.
 

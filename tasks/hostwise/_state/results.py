@@ -1,4 +1,4 @@
-"""A crawl's results: one append-only log a partition, whose head moves to indexed files.
+"""A crawl's results: one log a partition, whose head moves to indexed files.
 
 Redis keeps a URL's position in the log, and a position says which block of which file to read. So moving results
 rewrites no pointer, and a look-up costs one ranged read.
@@ -6,7 +6,7 @@ rewrites no pointer, and a look-up costs one ranged read.
 
 import secrets
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import accumulate
 
 import msgspec
@@ -15,12 +15,14 @@ from hostwise._errors import StorageError
 from hostwise._model.records import Entry, Keyed, Verdict, decode_result, encode
 from hostwise._state.crawls import Crawls
 from hostwise._state.roots import Roots
-from hostwise._state.scripts import WAITING, script
+from hostwise._state.scripts import script
 from hostwise._warc.blobs import Blobs
 from hostwise._web.urls import host_of
 from hostwise_backoff._inner import Database
 
 _READ_LOG = script("read_log")
+_FIND_PLACES = script("find_places")
+_FREEZE_LOG = script("freeze_log")
 _ARCHIVE = script("archive")
 _TAKE_LONG_LOGS = script("take_long_logs")
 
@@ -46,12 +48,24 @@ class Results:
         self._database, self._crawls, self._roots = database, crawls, roots
 
     def find(self, crawl_id: str, request: Keyed) -> Stored | None:
-        position, partition = self.position_of(crawl_id, request), self._database.partition_of(host_of(request.url))
-        return None if position is None else self.at(crawl_id, partition, position)
+        """A request's latest result. It stays while the request is waiting again, until a newer one replaces it."""
+        return self.find_each(crawl_id, [request]).get(request.id)
+
+    def find_each(self, crawl_id: str, requests: Iterable[Keyed]) -> dict[bytes, Stored]:
+        """The latest results of those that have one, by id."""
+        ids: dict[int, list[bytes]] = {}
+        for request in requests:
+            ids.setdefault(self._database.partition_of(host_of(request.url)), []).append(request.id)
+        found = {}
+        for partition, own in ids.items():
+            positions = {
+                p: id for p, id in zip(self._positions(crawl_id, partition, own), own, strict=True) if p is not None
+            }
+            found.update({positions[p]: stored for p, stored in self.at_each(crawl_id, partition, positions).items()})
+        return found
 
     def position_of(self, crawl_id: str, request: Keyed) -> int | None:
-        key = f"{self._database.prefix_of(host_of(request.url))}urls:{crawl_id}"
-        return _position(self._database.redis.hget(key, request.id))
+        return self._positions(crawl_id, self._database.partition_of(host_of(request.url)), [request.id])[0]
 
     def at(self, crawl_id: str, partition: int, position: int) -> Stored | None:
         return next(map(decode_result, self._read(crawl_id, partition, position, 1)), None)
@@ -66,7 +80,7 @@ class Results:
         return {position: decode_result(read[position]) for position in positions if position in read}
 
     def stream(self, crawl_id: str, host: str | None = None) -> Iterator[Stored]:
-        """Each URL's current result, once. Results that arrive meanwhile are left out."""
+        """Each URL's latest result, once. Results that arrive meanwhile are left out."""
         return (stored for _, _, stored in self.located(crawl_id, host))
 
     def located(self, crawl_id: str, host: str | None = None) -> Iterator[tuple[int, int, Stored]]:
@@ -112,7 +126,8 @@ class Results:
                 first += len(page)
 
     def _archive_partition(self, crawl_id: str, blobs: Blobs, partition: int, first: int, count: int) -> int:
-        blocks = []
+        prefix, blocks = self._database.prefixes[partition], []
+        self._database.run(_FREEZE_LOG(prefix, crawl=crawl_id, position=first + count))
         for position in range(first, first + count, _BLOCK):
             page = self._read(crawl_id, partition, position, wanted := min(_BLOCK, first + count - position))
             if len(page) != wanted:
@@ -123,7 +138,6 @@ class Results:
         index = msgspec.json.encode(Segment(name, first, _BLOCK, offsets))
         self._roots.register(blobs)
         blobs.put(name, b"".join([_MAGIC, *blocks, index, len(index).to_bytes(4)]))
-        prefix = self._database.prefixes[partition]
         if self._database.run(_ARCHIVE(prefix, crawl=crawl_id, first=first, number=count, segment=index)):
             return count
         blobs.delete(name)
@@ -144,10 +158,8 @@ class Results:
             raise StorageError(f"{segment.file} is damaged at byte {start}: {error}") from None
 
     def _only_current(self, crawl_id: str, partition: int, results: dict[int, Stored]) -> dict[int, Stored]:
-        key = f"{self._database.prefixes[partition]}urls:{crawl_id}"
-        current = set(map(_position, self._database.redis.hmget(key, [entry.id for entry, _ in results.values()])))
+        current = set(self._positions(crawl_id, partition, [entry.id for entry, _ in results.values()]))
         return {position: stored for position, stored in results.items() if position in current}
 
-
-def _position(pointer: bytes | None) -> int | None:
-    return int(pointer[2:]) if pointer and not pointer.startswith(WAITING) else None
+    def _positions(self, crawl_id: str, partition: int, ids: list[bytes]) -> list[int | None]:
+        return list(self._database.run(_FIND_PLACES(self._database.prefixes[partition], crawl=crawl_id, ids=ids)))

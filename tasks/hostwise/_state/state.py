@@ -3,6 +3,7 @@
 from hostwise._errors import HostwiseError, UsageError
 from hostwise._settings.model import Settings
 from hostwise._state.bells import HOST_IS_DUE, Bell
+from hostwise._state.changes import Changes
 from hostwise._state.crawls import Crawls
 from hostwise._state.failures import Failures
 from hostwise._state.finishes import Finishes
@@ -16,12 +17,14 @@ from hostwise._state.marks import Marks
 from hostwise._state.meters import Meters
 from hostwise._state.migration import migrate
 from hostwise._state.outbox import Outbox
+from hostwise._state.renderings import Renderings
 from hostwise._state.results import Results
 from hostwise._state.roots import Roots
 from hostwise._state.sites import Sites
 from hostwise._state.tickets import Tickets
 from hostwise._state.trouble import Trouble
 from hostwise._state.wakeups import Wakeups
+from hostwise._state.watches import Watches
 from hostwise_backoff._inner import Database, Gates, HostRules, PartitionMismatch, StateError
 
 
@@ -44,6 +47,7 @@ class State:
         self.database = database
         self.now = database.clock.now
         self.crawls = Crawls(database)
+        self.changes = Changes(database, self.crawls)
         self.failures = Failures(database)
         self.finishes = Finishes(database, self.crawls, self.failures)
         self.fleet = Fleet(database)
@@ -56,6 +60,7 @@ class State:
         self.meters = Meters(database)
         self.outbox = Outbox(database)
         self.roots = Roots(database, settings)
+        self.renderings = Renderings(database, self.roots)
         self.results = Results(database, self.crawls, self.roots)
         self.labels = Labels(database, self.results)
         self.rules = HostRules(database)
@@ -64,3 +69,4 @@ class State:
         self.tickets = Tickets(database)
         self.trouble = Trouble(database)
         self.wakeups = Wakeups(database)
+        self.watches = Watches(database)

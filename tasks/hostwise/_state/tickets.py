@@ -68,6 +68,9 @@ class Tickets:
         if any(answer.callbacks for answer in answers):
             Bell(self._database, CALLBACK_IS_DUE).ring([0])
 
+    def forget(self, ticket: str) -> None:
+        self._database.redis.unlink(f"{self._meta}ticket:{ticket}")
+
     def read(self, tickets: Sequence[str], listener: str | None = None) -> list[TicketRecord | None]:
         """Those that have no result yet will be named in the listener's inbox when they do."""
         replies = self._database.run_many([_READ(self._meta, ticket=ticket, listener=listener) for ticket in tickets])

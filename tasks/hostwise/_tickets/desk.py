@@ -89,24 +89,28 @@ class Desk:
         """One request's result, if there is one that is fresh enough. Otherwise the ticket now waits for it."""
         try:
             admitted = self._admission.offer(rules, [entry], "caller")
+            # A page that is waiting for its next visit still has its stored copy.
+            last = self._state.results.find(rules.id, entry) if admitted.duplicates else None
+            if last and last[1].outcome in requeue.WITH_PAGE and not self._is_too_old(last, waiter.fresh_since):
+                return last
             stored = self._known_or_wait(waiter, entry, admitted.refused)
             if stored is None or admitted.accepted or not self._is_too_old(stored, waiter.fresh_since):
                 return stored
+            entry.is_watched = stored[0].is_watched
             refused = self._admission.offer(rules, [requeue.revalidating(entry, stored)], "again").refused
             return refused[0] if refused else self._known_or_wait(waiter, entry, [])
         except CrawlDeleted:
             return entry, DELETED
 
     def _known_or_wait(self, waiter: Waiter, entry: Entry, refused: Sequence[Stored]) -> Stored | None:
-        while (standing := self._state.tickets.add_waiter(waiter, entry)) is not Standing.WAITING:
-            if standing is Standing.DELETED:
-                raise CrawlDeleted
-            if standing is Standing.KEPT_OUT:
+        match self._state.tickets.add_waiter(waiter, entry):
+            case Standing.WAITING:
+                return None
+            case Standing.KEPT_OUT:
                 return refused[0] if refused else (entry, Verdict("gave_up", "Redis has lost the request"))
-            # Without a result, it has been queued again this very moment.
-            if stored := self._state.results.find(waiter.crawl_id, entry):
+            case Standing.FINISHED if stored := self._state.results.find(waiter.crawl_id, entry):
                 return stored
-        return None
+        raise CrawlDeleted
 
     def _is_too_old(self, stored: Stored, fresh_since: float | None) -> bool:
         entry, verdict = stored

@@ -71,7 +71,8 @@ local function admit()
     if ruling == ACCEPTED then
       if stored then
         count(crawl, 'n:' .. string.sub(stored, 2, 2), -1)
-        count(crawl, 'superseded', 1)
+        call('HSET', P .. 'former:' .. crawl, offer.id, stored)
+        call('ZREM', P .. 'visits:' .. crawl, offer.id)
       end
       call('HSET', urls, offer.id, WAITING .. offer.entry)
       accepted[#accepted + 1] = offer

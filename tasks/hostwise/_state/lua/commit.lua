@@ -29,7 +29,7 @@ local function apply_mark(id, mark)
   end
 end
 
--- All that follows from a result is written here, in the same step. (`log_results` tells those who hold a ticket.)
+-- What follows from a turn's result is written in the same step: here, and at the end of `log_results`.
 local function follow_up(crawl, result)
   apply_mark(result.id, result.mark)
   for stage in string.gmatch(result.stages, '[^,]+') do add_job(crawl, stage, result.position) end

@@ -9,4 +9,5 @@ local function controls_changed(crawl)
   end
   if hold then call('HSET', P .. 'held', crawl, hold) else call('HDEL', P .. 'held', crawl) end
   reopen_job_queues(crawl)
+  index_visits(crawl)
 end

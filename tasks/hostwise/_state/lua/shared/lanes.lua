@@ -20,11 +20,8 @@ local function later_key(lane, host)
   return P .. 'later:' .. lane .. ':' .. host
 end
 
--- Reads no further than an entry's fifth field, since cmsgpack cannot read the bytes in later ones.
 local function priority_of(entry)
-  local ARRAY_16, header = 0xdc, string.byte(entry)
-  if header < 0x95 then return 0 end
-  return (select(6, cmsgpack.unpack_limit(entry, 5, header == ARRAY_16 and 3 or 1)))
+  return field_of(entry, 5) or 0
 end
 
 local function lane_of(crawl, entry)

@@ -2,6 +2,7 @@
 -- outbox                sorted set of MessagePack arrays that start with their kind, by when a courier may take them
 -- awaited:<crawl>       set of the ids of waiting URLs that have tickets
 -- waiters:<crawl>:<id>  hash, ticket id to a record that only Python reads
+-- include: packing
 
 -- A script that has posted says so, and its caller rings for a courier.
 local has_posted = false
@@ -9,11 +10,6 @@ local has_posted = false
 local function post(item)
   call('ZADD', P .. 'outbox', now, item)
   has_posted = true
-end
-
--- Joins up to 15 values that are MessagePack already.
-local function packed_array(...)
-  return string.char(0x90 + select('#', ...)) .. table.concat({...})
 end
 
 local function tell_waiters(crawl, results)

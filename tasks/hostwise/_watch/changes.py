@@ -1,0 +1,51 @@
+"""Reads a crawl's log of changes, from a cursor on."""
+
+import heapq
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import repeat
+
+from hostwise._errors import UsageError
+from hostwise._model.reports import Result, moment, to_result
+from hostwise._state.changes import ChangeKind
+from hostwise._state.state import State
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What a visit found had happened to a page.
+
+    Attributes:
+        cursor: Give it to `Crawl.changes` as `after`, to go on after this change.
+        kind: `new`, `changed` or `gone`. A page that comes back is `new`.
+        at: When it was logged.
+        result: The result of that visit.
+    """
+
+    cursor: str
+    kind: ChangeKind
+    at: datetime
+    result: Result
+
+
+def read_changes(state: State, crawl_id: str, after: str | None) -> Iterator[Change]:
+    """Oldest first, up to the newest that is there now. A bad cursor raises here, not at the first change."""
+    last = state.crawls.counts(crawl_id).changes_by_partition
+    return _merged(state, crawl_id, _numbers_in(after, crawl_id, len(last)) if after else [0] * len(last), last)
+
+
+def _merged(state: State, crawl_id: str, numbers: list[int], last: list[int]) -> Iterator[Change]:
+    """A cursor is the crawl's id, and the number of the last change that was read in each partition."""
+    logs = [zip(repeat(p), state.changes.after(crawl_id, p, numbers[p], last[p])) for p in range(len(last))]
+    for partition, logged in heapq.merge(*logs, key=lambda pair: pair[1].at_ms):
+        numbers[partition] = logged.number
+        cursor = "-".join([crawl_id, *map(str, numbers)])
+        yield Change(cursor, logged.kind, moment(logged.at_ms / 1000), to_result(logged.entry, logged.verdict))
+
+
+def _numbers_in(cursor: object, crawl_id: str, partitions: int) -> list[int]:
+    if not isinstance(cursor, str) or not re.fullmatch(rf"{crawl_id}(-[0-9]{{1,18}}){{{partitions}}}", cursor):
+        raise UsageError(f"{cursor!r:.80} is not a cursor of this crawl: give that of one of its changes, or none")
+    return [int(number) for number in cursor.split("-")[1:]]

@@ -1,0 +1,43 @@
+"""When a watched URL is visited next, and whether it is still wanted. Pure."""
+
+import msgspec
+
+from hostwise._frontier.requeue import WITH_PAGE, is_barred
+from hostwise._model.change_rate import ChangeRate, after_visit, first_estimate, next_interval
+from hostwise._model.records import Entry, Verdict
+from hostwise._state.watches import Watch
+
+# A failure says nothing about how often a page changes.
+_TELLING = (*WITH_PAGE, "redirected", "dead")
+
+
+def after_result(watch: Watch, entry: Entry, verdict: Verdict) -> Watch:
+    """The watch with what the result says about the page's changes. Taking in one result twice changes nothing."""
+    at = verdict.at or 0.0
+    if watch.shortest == watch.longest or at <= watch.seen_at or verdict.outcome not in _TELLING:
+        return watch
+    age = at - entry.lastmod if entry.lastmod else None
+    if watch.rate is None:
+        rate = first_estimate(watch.shortest, age=age)
+    else:
+        changed = verdict.outcome == "fetched" or (verdict.outcome == "dead" and entry.previous is not None)
+        rate = after_visit(ChangeRate(*watch.rate), elapsed=at - watch.seen_at, changed=changed, age=age)
+    return msgspec.structs.replace(watch, seen_at=at, rate=(rate.changes, rate.seconds))
+
+
+def next_visit(watch: Watch, verdict: Verdict) -> float:
+    """A result that has no time, such as a refusal by robots.txt, cost no request, and is due at once."""
+    interval = next_interval(ChangeRate(*watch.rate), watch.shortest, watch.longest) if watch.rate else watch.shortest
+    return (verdict.at or 0.0) + interval * watch.stretch
+
+
+def is_led_to(watch: Watch, entry: Entry, verdict: Verdict, of_source: Verdict | None) -> bool:
+    """Whether an inherited watch's source still leads to it. While the source only fails, it may."""
+    if is_barred(verdict):
+        return False
+    if of_source is None or of_source.outcome not in _TELLING:
+        return True
+    if watch.is_redirect:
+        return of_source.target is not None and of_source.target.id == entry.id
+    # If the index still lists a dead sitemap when it is next read, that is watched again.
+    return of_source.outcome in WITH_PAGE and verdict.outcome != "dead"
