@@ -17,8 +17,10 @@ if TYPE_CHECKING:
     from hostwise._net.fast import FastAdapter
     from hostwise._tasks.polite_task import PoliteTask
     from hostwise._tickets.ticket import Ticket
+    from hostwise._watch.changes import Change
 
 __all__ = [
+    "Change",
     "Crawl",
     "Crawler",
     "Decision",
@@ -40,6 +42,7 @@ __all__ = [
 
 # Loaded on first use: a worker must patch the standard library before anything imports `ssl`.
 _HOMES = {
+    "Change": "_watch.changes",
     "Crawl": "_api.crawl",
     "Crawler": "_api.crawler",
     "Decision": "_model.decision",

@@ -16,6 +16,8 @@ from hostwise._model.request import Request
 from hostwise._service.arguments import DurationLike, ManyNamed, Named, Outcomes, optional_seconds
 from hostwise._service.crawl import CrawlService
 from hostwise._tickets.ticket import Ticket
+from hostwise._watch.changes import Change
+from hostwise._watch.watchlist import Every
 
 if TYPE_CHECKING:
     from celery.canvas import Signature
@@ -195,10 +197,37 @@ class Crawl:
         """
         return self._crawl.retry(urls, outcome, host)
 
-    def refresh(self) -> int:
-        """Queue the crawl's URLs again, with validators, or go on with a refresh cut short. Return how many."""
+    def refresh(
+        self, *, urls: ManyNamed | None = None, host: str | None = None, older_than: DurationLike | None = None
+    ) -> int:
+        """Queue finished URLs again, with validators: those that pass all the given filters. Return how many.
+
+        With no filter, a refresh that was cut short goes on. Each result stays readable until a newer one replaces it.
+        """
         self._warn_if_empty()
-        return self._crawl.runs.refresh()
+        return self._crawl.refresh(urls, host, older_than)
+
+    def watch(
+        self,
+        urls: Iterable[str | Request] | Request,
+        *,
+        every: Every,
+        priority: int = 0,
+        meta: Mapping[str, Any] | None = None,
+    ) -> Receipt:
+        """Add URLs, and visit them again and again. Feeds and sitemaps among them bring in the URLs that they list.
+
+        `every` is a duration, or a pair such as `("5m", "7d")`, within which each page's interval follows its changes.
+        """
+        return self._crawl.watch(to_entries(urls, priority=priority, meta=meta), every)
+
+    def unwatch(self, urls: ManyNamed) -> int:
+        """Stop visiting URLs. Their results stay. Return how many were watched."""
+        return self._crawl.unwatch(urls)
+
+    def changes(self, *, after: str | None = None) -> Iterator[Change]:
+        """The changes that `watch` and `refresh` have found, oldest first. `after` is a change's `cursor`."""
+        return self._crawl.changes(after)
 
     def failures(self, *, stage: str | None = None) -> Iterator[Failure]:
         """The records that a stage failed on and carried on past."""

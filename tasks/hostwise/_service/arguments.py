@@ -13,6 +13,7 @@ from hostwise._model.request import Request
 from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._settings.sources import validate
 from hostwise._settings.units import parse_duration
+from hostwise._watch.fingerprints import check_fingerprint
 
 DurationLike = float | str | timedelta
 Outcomes = Iterable[str] | str | None
@@ -57,4 +58,7 @@ def outcomes_of(outcome: Outcomes) -> set[str]:
 def checked_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w .:-]{0,127}", name):
         raise UsageError(f"bad crawl name {name!r:.80}: use up to 128 letters, digits, spaces and . : - _")
-    return validate(CrawlOptions, options, "crawl option").model_dump(mode="json", exclude_unset=True)
+    checked = validate(CrawlOptions, options, "crawl option")
+    if checked.fingerprint:
+        check_fingerprint(checked.fingerprint)
+    return checked.model_dump(mode="json", exclude_unset=True)

@@ -44,6 +44,9 @@ from hostwise._state.frontier import Sender
 from hostwise._state.leases import end_without_lease
 from hostwise._state.results import Stored
 from hostwise._warc.reader import StoredResponse
+from hostwise._watch import watchlist
+from hostwise._watch.changes import Change, read_changes
+from hostwise._watch.visits import queue_due
 from hostwise._web.urls import host_of
 
 
@@ -77,7 +80,8 @@ class CrawlService:
         self.deployment.check()
         if self.id in self.state.crawls.closed():
             self.state.frontier.expire(self.id)
-        return self.status()
+        status = self.status()
+        return self.status() if status.state == "finished" and queue_due(self.state, self.id) else status
 
     def status(self) -> Status:
         crawls, failures = self.state.crawls, self.state.failures
@@ -235,6 +239,22 @@ class CrawlService:
             return self.runs.requeue(requeue.for_retry(unbarred))
         name = host and normalize_host(host)
         return self._retry([self._as_stored(one) for one in wanted if name in (None, host_of(one.url))], outcomes)
+
+    def refresh(
+        self, named: ManyNamed | None = None, host: str | None = None, older_than: DurationLike | None = None
+    ) -> int:
+        requests = None if named is None else [self._as_stored(one) for one in requests_of(named)]
+        age = None if older_than is None else seconds_of(older_than, "older_than")
+        return self.runs.refresh(requests, host and normalize_host(host), age)
+
+    def watch(self, items: Iterable[Entry | Rejection], every: watchlist.Every) -> Receipt:
+        return watchlist.watch(self.state, self.deployment.settings, self.id, items, every)
+
+    def unwatch(self, named: ManyNamed) -> int:
+        return watchlist.unwatch(self.state, self.id, map(self._as_stored, requests_of(named)))
+
+    def changes(self, after: str | None = None) -> Iterator[Change]:
+        return read_changes(self.state, self.runs.spec().id, after)
 
     def failures(self, stage: str | None = None) -> Iterator[Failure]:
         check_stage(self.deployment, stage)

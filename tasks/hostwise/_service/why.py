@@ -13,6 +13,7 @@ from hostwise._state.hosts import HostState
 from hostwise._state.marks import UrlMarks
 from hostwise._state.sites import NAME_FIELD
 from hostwise._state.state import State
+from hostwise._watch.visits import next_visit
 from hostwise._web.urls import host_of, origin_of
 
 _ENDINGS: dict[Outcome, str] = {
@@ -47,6 +48,8 @@ def explain(state: State, hosts: HostService, crawl: Spec, request: Entry | Ref)
     if stored := state.results.find(crawl.id, request):
         result = to_result(*stored)
         lines = [*_about_result(result), *_about_handlers(state, crawl, request), *background]
+        if (visit := next_visit(state, crawl.id, request)) is not None:
+            lines.append(f"It is watched, and its next visit is at {clock_time(moment(visit))}.")
         return Explanation(result.url, result.outcome, None, lines)
     if isinstance(request, Ref):
         return Explanation(public_id(request), "unknown", None, [f"{public_id(request)} is not in crawl {crawl.name}."])
