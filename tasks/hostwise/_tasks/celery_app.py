@@ -139,17 +139,17 @@ class _Service(bootsteps.StartStopStep):
     def __init__(self, worker: Any, **kwargs: Any) -> None:
         """Runs before the pool is made."""
         limit = raise_descriptor_limit()
-        if worker.pool_cls.is_green:
-            slots, warning = fit_slots(
-                worker.max_concurrency or worker.concurrency, worker.app.hostwise_settings(), limit
-            )
-            if warning:
-                log.warning("%s", warning)
-                worker.concurrency, worker.min_concurrency = (
-                    min(worker.concurrency, slots),
-                    min(worker.min_concurrency, slots),
-                )
-                worker.max_concurrency = worker.max_concurrency and slots
+        if worker.pool_cls.__module__ != "celery.concurrency.gevent":
+            return
+        from hostwise._tasks.pool import ResizablePool
+
+        worker.pool_cls = ResizablePool
+        slots, warning = fit_slots(worker.max_concurrency or worker.concurrency, worker.app.hostwise_settings(), limit)
+        if warning:
+            log.warning("%s", warning)
+            worker.concurrency = min(worker.concurrency, slots)
+            worker.min_concurrency = min(worker.min_concurrency, slots)
+            worker.max_concurrency = worker.max_concurrency and slots
 
     def create(self, worker: Any) -> Any:
         worker.app.hostwise_acks_on_receipt = not is_redis(worker.app.connection_for_read())
@@ -183,18 +183,18 @@ def _make_current(app: Celery) -> None:
 def _service_for(worker: Any, settings: Settings) -> Any:
     queues = list(worker.app.amqp.queues.consume_from)
     handler_queues = [queue for queue in queues if queue.startswith("hostwise.handler.")]
-    pool = worker.pool_cls.__module__.rpartition(".")[2]
+    pool = worker.pool_cls.__module__
     if handler_queues:
         handlers = _handlers_among(queues, settings)
         if unknown := set(queues).difference(*map(settings.queues_of, handlers)):
             raise UsageError(f"a handler worker cannot serve {min(unknown)}: no handler in the settings has that queue")
-        if pool != "prefork":
+        if pool != "celery.concurrency.prefork":
             raise UsageError("handlers need the prefork pool, so that a page can kill only its own process")
         from hostwise._tasks.handling import HandlerService
 
         return HandlerService(worker, settings, handlers, queues)
 
-    if pool != "gevent":
+    if pool != "hostwise._tasks.pool":
         raise UsageError("fetching needs the gevent pool: add -P gevent")
     for warning in PerHost(settings).check():
         log.warning("%s", warning)
