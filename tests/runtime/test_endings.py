@@ -42,6 +42,15 @@ def await_end(family):
     eventually(lambda: not any(map(is_alive, family)), timeout=50)
 
 
+@pytest.fixture
+def heeded_interrupts():
+    """A shell starts a background job with SIGINT ignored, and so would the tests start the crawl."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("heeded_interrupts")
 def test_the_same_command_resumes_after_each_kind_of_ending(tmp_path, site):
     write_settings(tmp_path, QUICK)
     is_last_run = False
