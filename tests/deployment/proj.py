@@ -7,7 +7,7 @@ from celery import Celery, shared_task
 
 import hostwise
 
-app = Celery("proj", broker=os.environ["PROJ_BROKER"], backend=os.environ["PROJ_BROKER"])
+app = Celery("proj", broker=os.environ["PROJ_BROKER"], backend=os.environ["PROJ_REDIS"])
 crawler = hostwise.install(
     app,
     redis=os.environ["PROJ_REDIS"],

@@ -113,7 +113,7 @@ def test_the_cluster_is_refused_as_a_broker(nodes, tmp_path):
 
 def test_a_user_without_dangerous_commands_finds_the_cluster(nodes):
     with Crawler(restricted_url(*nodes)) as crawler:
-        assert crawler._state.database.is_cluster
+        assert crawler._deployment.state.database.is_cluster
 
 
 def test_a_slot_that_moves_in_mid_crawl_is_named_and_strands_no_url(fleet, nodes, site):

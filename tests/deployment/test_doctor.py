@@ -2,6 +2,7 @@ import json
 import socket
 
 import pytest
+from celery import Celery
 
 from hostwise import Crawler
 from hostwise._doctor.checks import _judge_version, examine, examine_this_machine
@@ -24,8 +25,10 @@ def ills(check, **settings):
 def announce(redis, name, *, version="hostwise/1", age=0, **overrides):
     settings = load_settings(None, overrides)
     with Crawler(redis.url) as crawler:
-        queues, seen_at = settings.queues_of("fetch"), crawler._state.now() - age
-        crawler._state.fleet.announce(WorkerRecord(name, ["fetch"], queues, 2, version, comparable(settings), seen_at))
+        queues, seen_at = settings.queues_of("fetch"), crawler._deployment.state.now() - age
+        crawler._deployment.state.fleet.announce(
+            WorkerRecord(name, ["fetch"], queues, 2, version, comparable(settings), seen_at)
+        )
 
 
 def test_gaps_in_a_real_fleet_are_named_until_they_are_filled(new_fleet, tmp_path):
@@ -96,6 +99,14 @@ def test_an_older_format_is_named_and_left_as_it_is(redis):
     [finding] = ills("format", redis=redis.url)
     assert "migrates" in finding.fix
     assert redis.client.hget(FORMAT_KEY, "version") == b"1"
+
+
+def test_callbacks_that_no_worker_sends_are_a_warning(redis):
+    with Crawler(redis.url) as crawler:
+        assert not ills("callbacks", redis=redis.url)
+        crawler.crawl().submit("not a url", link_error=Celery(set_as_current=False).signature("complain"))
+    [finding] = ills("callbacks", redis=redis.url)
+    assert (finding.level, finding.message) == ("warning", "callbacks wait to be sent: 1")
 
 
 def test_an_empty_redis_is_left_empty(redis):

@@ -139,7 +139,7 @@ def test_a_client_follows_the_primary_without_an_error(tmp_path):
         crawl = scripts.crawl()
         fail()
         assert crawl.enqueue(["http://example.test/"]).accepted == 1
-        assert commands._state.database.redis.set("key", 1)
+        assert commands._deployment.state.database.redis.set("key", 1)
 
 
 def test_doctor_names_a_replica(tmp_path):

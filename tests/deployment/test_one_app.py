@@ -4,19 +4,18 @@ import json
 import signal
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 import requests
 from celery import Celery
 
 import hostwise
+from tests.deployment.running_proj import APP, running_proj
 from tests.support.fleet import ENVIRONMENT, HOSTWISE
 from tests.support.fleet import hostwise as run_hostwise
 from tests.support.processes import eventually, free_port, is_listening, running
 from tests.support.redis_server import redis_server
 
-APP = "tests.deployment.proj"
 LEAVES_ALONE = """
 import gc, logging, socket, sys
 import celery
@@ -42,29 +41,13 @@ assert [name for name in app.tasks if not name.startswith("celery.")] == ["hostw
 @pytest.fixture(scope="module")
 def proj(tmp_path_factory):
     folder = tmp_path_factory.mktemp("proj")
-    with redis_server(folder / "state") as state, redis_server(folder / "broker") as broker:
-        env = ENVIRONMENT | {"PROJ_BROKER": broker.url, "PROJ_REDIS": state.url, "C_FORCE_ROOT": "1"}
-        options = {"cwd": folder, "env": env}
-
-        def python(*arguments):
-            done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options)
-            assert done.returncode == 0, done.stdout + done.stderr
-            return done.stdout
-
-        def notes():
-            (folder / "notes").touch()
-            return (folder / "notes").read_text().splitlines()
-
-        command, log = [*HOSTWISE, "worker", "-A", APP, "--celery", "-Q proj,notes -c 1 -E -l info"], folder / "log"
-        with log.open("ab") as output, running(command, stdout=output, stderr=output, **options) as supervisor:
-            eventually(lambda: log.read_text().count(" ready.") == 3 or supervisor.poll(), timeout=120)
-            assert supervisor.poll() is None, log.read_text()
-            yield SimpleNamespace(**locals())
-
-
-def submit(proj, url):
-    proj.python("-c", f"from {APP} import *; crawler.crawl().submit({url!r}, link=note.s())")
-    eventually(lambda: {f"notes {url}", f"notes handled:{url}"} <= set(proj.notes()), timeout=60)
+    with (
+        redis_server(folder / "state") as state,
+        redis_server(folder / "broker") as broker,
+        running_proj(folder, broker.url, state.url) as proj,
+    ):
+        proj.state, proj.broker = state, broker
+        yield proj
 
 
 def test_install_leaves_the_app_and_the_process_alone_and_does_not_connect(redis):
@@ -75,18 +58,16 @@ def test_install_leaves_the_app_and_the_process_alone_and_does_not_connect(redis
 
 def test_one_command_runs_both_on_the_apps_broker_with_the_settings_given_to_install(proj, site):
     web = site()
-    submit(proj, web.url())
+    proj.submit(web.url())
     assert web.hits()[0].headers["User-Agent"] == "ProjBot"
     assert not proj.state.client.keys("*kombu*")
-    assert all(key.startswith((b"proj:", b"celery-task-meta")) for key in proj.broker.client.scan_iter())
+    assert all(key.startswith(b"proj:") for key in proj.broker.client.scan_iter())
     findings = json.loads(run_hostwise("doctor", "-A", APP, "--json", expect=1, **proj.options).stdout)
     assert [finding["check"] for finding in findings if finding["level"] != "ok"] == ["persistence"]
 
 
 def test_celery_inspect_sees_our_workers(proj):
-    replies = json.loads(proj.python("-m", "celery", "-A", APP, "inspect", "-t", "4", "active_queues", "--json"))
-    queues = {queue["name"] for own in replies.values() for queue in own}
-    assert queues > {"proj", "notes", "hostwise.fetch.0", "hostwise.handler.pass_on.0"}
+    assert proj.queues_inspected() > {"proj", "notes", "hostwise.fetch.0", "hostwise.handler.pass_on.0"}
 
 
 def test_one_flower_shows_their_tasks_and_our_pages(proj, site):
@@ -96,7 +77,7 @@ def test_one_flower_shows_their_tasks_and_our_pages(proj, site):
         return requests.get(f"http://127.0.0.1:{port}{path}")
 
     def tasks_seen():
-        submit(proj, site().url())
+        proj.submit(site().url())
         return {task["name"] for task in get("/api/tasks").json().values()}
 
     with running([*HOSTWISE, "flower", "-A", APP, "--port", port], **proj.options):
@@ -108,7 +89,7 @@ def test_one_flower_shows_their_tasks_and_our_pages(proj, site):
 def test_sighup_and_sigterm_reach_their_worker_too(proj, site):
     proj.supervisor.send_signal(signal.SIGHUP)
     eventually(lambda: proj.log.read_text().count(" ready.") == 6, timeout=120)
-    submit(proj, site().url())
+    proj.submit(site().url())
     proj.supervisor.terminate()
     assert proj.supervisor.wait(60) == 0
     assert "Traceback" not in proj.log.read_text()

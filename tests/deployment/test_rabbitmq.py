@@ -1,6 +1,7 @@
 import os
 import signal
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import psutil
 import pytest
@@ -11,6 +12,7 @@ from tests.deployment.certificates import issue
 from tests.deployment.compose import compose_services, is_healthy
 from tests.deployment.handlers import notes_in, noting_in
 from tests.deployment.relay import relay_to
+from tests.deployment.running_proj import running_proj
 from tests.support.fleet import finish, fleet_of
 from tests.support.processes import eventually, free_port
 from tests.support.rabbitmq import rabbitmq_server
@@ -69,6 +71,14 @@ def test_waiting_etas_do_not_keep_a_due_host_from_a_small_pool(rabbit, new_fleet
     crawl.enqueue([site().url()])
     crawl.wait(timeout=20)
     assert crawl.status().outcomes == {"fetched": 1}
+
+
+def test_an_app_on_rabbitmq_gets_its_callbacks_and_can_inspect_our_workers(rabbit, redis, site, tmp_path):
+    """Also before the shared fleet."""
+    web = site()
+    with running_proj(tmp_path, f"amqp://hostwise:{quote(PASSWORD, '')}@127.0.0.1:{rabbit.port}/", redis.url) as proj:
+        proj.submit(web.url())
+        assert proj.queues_inspected() > {"notes", "hostwise.fetch.0"}
 
 
 def test_pages_reach_the_handler_and_no_message_goes_through_redis(fleet, site):

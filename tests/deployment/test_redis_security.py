@@ -9,12 +9,13 @@ from redis.connection import parse_url as parse_as_redis
 
 from hostwise import Crawler, HostwiseError
 from hostwise._doctor.checks import examine
+from hostwise._runtime.embedded import find_server
 from hostwise._settings.model import Settings
 from hostwise._tasks.broker import broker_url
 from hostwise_backoff._redis_urls import escape_password, hide_password
 from tests.deployment.certificates import issue
 from tests.deployment.handlers import notes_in, noting_in
-from tests.support.processes import free_port
+from tests.support.processes import eventually, free_port, is_listening, running
 from tests.support.redis_server import redis_server
 
 PASSWORD = "Alpha/Bravo?Delta#Echo@Golf:Hotel;India+[Kilo%"
@@ -63,6 +64,33 @@ def test_state_and_broker_both_refuse_a_bad_certificate_or_password(secure, chan
     assert broker.level == "problem"
     assert cause in broker.message
     assert not leaks(f"{raised.value} {findings}")
+
+
+def test_sentinels_and_their_primary_are_reached_over_tls(tmp_path):
+    ca, certificate, key = issue(tmp_path)
+    port, sentinel_port = free_port(), free_port()
+    tls = ("--tls-cert-file", certificate, "--tls-key-file", key, "--tls-ca-cert-file", ca, "--tls-auth-clients", "no")
+    (config := tmp_path / "sentinel.conf").write_text(
+        f"bind 127.0.0.1\nport 0\ndir {tmp_path}\ntls-replication yes\nsentinel monitor crawl 127.0.0.1 {port} 1\n"
+    )
+    with (
+        redis_server(tmp_path, "--tls-port", port, *tls),
+        running([find_server(), config, "--sentinel", "--tls-port", sentinel_port, *tls]),
+    ):
+        eventually(lambda: is_listening(sentinel_port))
+        url = f"rediss+sentinel://127.0.0.1:{sentinel_port}/crawl"
+        for query, level in ((f"?ssl_ca_certs={ca}", "ok"), ("", "problem")):
+            findings = examine(Settings(redis=url + query, broker=url + query))
+            assert [f.level for f in findings if f.check in ("redis", "broker")] == [level, level], findings
+
+
+@pytest.mark.parametrize("rest", ["127.0.0.1:1", "127.0.0.1:1/", "127.0.0.1:x/crawl", "127.0.0.1:1/crawl/first"])
+def test_a_sentinel_url_that_cannot_be_read_is_named_without_its_password(rest):
+    url = f"redis+sentinel://:{PASSWORD}@{rest}"
+    for attempt in (lambda: Crawler(url), lambda: broker_url(Settings(broker=url))):
+        with pytest.raises(HostwiseError, match=r"HOST:PORT/NAME|Port") as raised:
+            attempt()
+        assert not leaks(str(raised.value))
 
 
 def test_options_that_only_redis_py_knows_do_not_break_the_broker(secure):

@@ -99,13 +99,13 @@ def test_a_damaged_state_gives_one_line(tmp_path):
 def test_an_append_only_file_that_ends_in_zeros_is_repaired_and_a_copy_is_kept(tmp_path, caplog, lost):
     with open_state(tmp_path) as crawler:
         crawler.crawl().enqueue(["http://example.test/"])
-        crawler._state.database.redis.set("last", "a write that the power cut may tear")
+        crawler._deployment.state.database.redis.set("last", "a write that the power cut may tear")
     file = next((tmp_path / "state").rglob("*.incr.aof"))
     damaged = file.read_bytes()[: -lost or None] + bytes(3_000_000)
     file.write_bytes(damaged)
     with open_state(tmp_path) as crawler:
         assert crawler.crawl().status().waiting == 1
-        assert crawler._state.database.redis.exists("last") == (not lost)
+        assert crawler._deployment.state.database.redis.exists("last") == (not lost)
     [copy] = (tmp_path / "state").glob("*.damaged")
     assert copy.read_bytes() == damaged
     assert str(copy) in caplog.text

@@ -41,5 +41,5 @@ def install(app: Celery, redis: str | None = None, *, config: Path | None = None
         return Deployment(inherited if inherited.app else installed_settings(app), create=False, app=app)
 
     crawler = LazyCrawler(connect)
-    register_task(app, lambda: crawler._deployment.tickets)
+    register_task(app, lambda: crawler.deployment().tickets)
     return crawler

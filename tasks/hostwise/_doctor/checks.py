@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -18,6 +19,7 @@ from hostwise._settings.per_host import PerHost
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.sources import with_overrides
 from hostwise._state.fleet import Fleet, WorkerRecord
+from hostwise._state.outbox import Outbox
 from hostwise._tasks.joining import users_app
 from hostwise._web.robots import agent_token
 from hostwise_backoff._inner import (
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
 _OLDEST_REDIS = (6, 2)  # ZRANGE BYSCORE, SMISMEMBER
 _NEARLY_FULL = 0.9
 _LONGEST_WITHOUT_SWEEP = 20.0
+_SECOND_LOOK_AFTER = 0.5
 _NAMES_SHOWN = 4
 _UNSET = "not set"
 _STAGE_DEFAULTS = {key: json.dumps(value) for key, value in Stage().model_dump().items()}
@@ -119,9 +122,19 @@ def _read_state(url: str, settings: Settings) -> _Reading:
         if version and findings[-1].level == "ok":
             with closing(Database(url)) as database:
                 workers = Fleet(database).roll_call()[0]
+                findings += _check_callbacks(Outbox(database))
     except Exception as error:
         return _Reading([_unreachable(url, error)], is_reachable=False)
     return _Reading(findings, workers=workers, partitions=partitions or settings.partitions)
+
+
+def _check_callbacks(outbox: Outbox) -> Iterator[Finding]:
+    """Workers send a callback within moments, so only one that is there at a second look is stuck."""
+    if outbox.unsent_callbacks():
+        time.sleep(_SECOND_LOOK_AFTER)
+        if count := outbox.unsent_callbacks():
+            fix = "if they stay, read the workers' log, and start the workers with -A and your Celery app"
+            yield Finding("callbacks", "warning", f"callbacks wait to be sent: {count}", fix)
 
 
 def _unreachable(url: str, error: Exception) -> Finding:

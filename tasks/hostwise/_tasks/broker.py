@@ -1,5 +1,6 @@
 """Celery's settings for the broker: the one in our settings, or the one of the user's app."""
 
+import socket
 import ssl
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
@@ -14,6 +15,12 @@ from hostwise_backoff._inner import Sentinels, escape_password, hide_password, s
 # kombu's default is to wait for ever, on a server that a failover has taken away.
 _TIMEOUT = 5.0
 TIMEOUTS = {"socket_timeout": _TIMEOUT, "socket_connect_timeout": _TIMEOUT}
+# For subscribers such as Flower, which send nothing that could time out. macOS lacks the first.
+_PROBES = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+_KEEPALIVE = {
+    "socket_keepalive": True,
+    "socket_keepalive_options": {getattr(socket, name): n for name, n in _PROBES.items() if hasattr(socket, name)},
+}
 # What decides where commands, replies and events go, and how they are written.
 _SHARED_WITH_USERS_APP = ("broker_", "control_", "event_", "accept_content", "task_serializer")
 
@@ -31,7 +38,7 @@ def broker_configuration(settings: Settings, users_app: Celery | None) -> dict[s
         # Without ack emulation there is no record of unacknowledged messages for a dead worker to leave behind.
         own = {"priority_steps": [0], "ack_emulation": False, "health_check_interval": 10, **TIMEOUTS}
         given = configuration.get("broker_transport_options") or {}
-        configuration["broker_transport_options"] = {"socket_keepalive": True, **given, **own}
+        configuration["broker_transport_options"] = _KEEPALIVE | given | own
     return configuration
 
 
