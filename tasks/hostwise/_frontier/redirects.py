@@ -20,6 +20,7 @@ def redirected(entry: Entry, status: int, url: str) -> Entry:
     """The request that follows a redirect to `url` (RFC 9110 §15.4). Pure."""
     onward = Entry(url, entry.role, entry.depth, entry.url, entry.priority, entry.meta, nesting=entry.nesting)
     onward.label, onward.recheck, onward.is_also_sitemap = entry.label, entry.recheck, entry.is_also_sitemap
+    onward.is_watched = entry.is_watched
     becomes_get = entry.method != "HEAD" if status == 303 else entry.method == "POST" and status in (301, 302)
     if not becomes_get:
         onward.method, onward.body, onward.content_type = entry.method, entry.body, entry.content_type
@@ -94,7 +95,8 @@ class Redirects:
 
     def _return_to(self, target: Entry, crawl: CrawlRules) -> bool:
         """False if the worker that made the first visit has not committed it yet."""
-        if (first_visit := self._state.results.find(crawl.id, target)) is None:
+        is_waiting = self._state.frontier.waiting_entry(crawl.id, host_of(target.url), target.id) is not None
+        if is_waiting or (first_visit := self._state.results.find(crawl.id, target)) is None:
             return False
         target.parent, target.previous = first_visit[0].parent, first_visit[0].previous
         self._admission.offer(crawl, [target], "again", to_front=True)

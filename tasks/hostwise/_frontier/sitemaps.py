@@ -1,5 +1,6 @@
 """Finds an origin's sitemaps, and offers what they list."""
 
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -34,18 +35,37 @@ def offer_listed(admission: Admission, crawl: CrawlRules, sitemap: Entry, body: 
             return f"sitemap: {outside:,} of its pages {'is' if outside == 1 else 'are'} out of scope (--scope)"
         if not batch:
             return remark
-        nested = [item.url for item in batch if item.is_sitemap]
+        nested = [item for item in batch if item.is_sitemap]
         if nested and sitemap.nesting > MAX_SITEMAP_NESTING:
             nested, remark = [], f"sitemap: indexes are nested more than {MAX_SITEMAP_NESTING} deep"
-        pages = [url for item in batch if not item.is_sitemap and crawl.matches_patterns(url := crawl.clean(item.url))]
+        pages = {crawl.clean(item.url): item for item in batch if not item.is_sitemap}
+        urls = [url for url in pages if crawl.matches_patterns(url)]
         parent, priority, nesting = sitemap.url, sitemap.priority, sitemap.nesting + 1
-        entries = [Entry(url, Role.SITEMAP, 0, parent, priority, nesting=nesting) for url in nested]
-        for url, is_inside in zip(pages, admission.within_scope(crawl, pages), strict=True):
+        entries = [
+            Entry(
+                item.url,
+                Role.SITEMAP,
+                0,
+                parent,
+                priority,
+                nesting=nesting,
+                is_watched=sitemap.is_watched,
+                lastmod=_lastmod(sitemap, item),
+            )
+            for item in nested
+        ]
+        for url, is_inside in zip(urls, admission.within_scope(crawl, urls), strict=True):
             if is_inside:
-                entries.append(Entry(url, Role.LINK, 0, parent, priority))
+                entries.append(Entry(url, Role.LINK, 0, parent, priority, lastmod=_lastmod(sitemap, pages[url])))
             else:
                 outside += 1
         admission.offer(crawl, entries, "page")
+
+
+def _lastmod(sitemap: Entry, item: SitemapEntry) -> float | None:
+    """Only a watched sitemap's dates are acted on. One in the future would hide every change until then."""
+    at = item.modified_at() if sitemap.is_watched else None
+    return at if at and at < time.time() + 86400 else None
 
 
 def _read(url: str, body: Iterable[bytes]) -> Iterator[SitemapEntry]:

@@ -26,6 +26,7 @@ from hostwise._tickets.courier import Courier
 from hostwise._tickets.dispatcher import Dispatcher
 from hostwise._turn.redis_retry import RedisRetry
 from hostwise._warc.writer import repair_abandoned
+from hostwise._watch.visits import queue_due
 from hostwise_backoff._inner import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")
@@ -74,6 +75,7 @@ class FetchService:
             (runner.read_rules, SWEEP_EVERY),
             (runner.tend_waiting_room, SWEEP_EVERY),
             (runner.flush_records, 1.0),
+            (lambda: queue_due(state), SWEEP_EVERY),
             (self._announce, ANNOUNCE_EVERY),
             (Repair(state.database).work, 1.0),
             (self._expire_closed_crawls, 1.0),

@@ -87,7 +87,9 @@ class TurnFactory:
         cookies = SharedCookies(state, retry, name, is_enabled=host.http.cookies)
         discovery = Discovery(self._admission, host.token, host.http.max_redirects)
         redirects = Redirects(state, self._admission, host.http.max_redirects)
-        recorder = Recorder(self._store, retry, discovery, redirects, failures, self._cpu, verifies=host.http.verify)
+        recorder = Recorder(
+            self._store, retry, discovery, redirects, failures, self._cpu, self._scrub, verifies=host.http.verify
+        )
         site = SiteCheck(
             lease,
             host,

@@ -12,6 +12,7 @@ from hostwise._frontier.redirects import Redirects
 from hostwise._model.decision import Kind
 from hostwise._model.records import Mark, Outcome, Role, Verdict
 from hostwise._net.exchange import Exchange
+from hostwise._settings.secrets import Scrubber
 from hostwise._state import leases
 from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.leases import Change
@@ -22,6 +23,7 @@ from hostwise._turn.stage_failures import StageFailures
 from hostwise._turn.store import WarcStore
 from hostwise._turn.visit import Fetched
 from hostwise._warc.records import Capture, Revisit, payload_digest
+from hostwise._watch.fingerprints import apply_fingerprint
 from hostwise_backoff._inner import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")
@@ -40,11 +42,12 @@ class Recorder:
         redirects: Redirects,
         failures: StageFailures,
         cpu: CpuBudget,
+        scrub: Scrubber,
         *,
         verifies: bool,
     ) -> None:
         self._store, self._retry, self._discovery, self._redirects = store, retry, discovery, redirects
-        self._failures, self._cpu, self._verifies = failures, cpu, verifies
+        self._failures, self._cpu, self._scrub, self._verifies = failures, cpu, scrub, verifies
         self._outages = retry.outages
         self._evidence: list[Exchange] = []
 
@@ -111,6 +114,7 @@ class Recorder:
         queued, crawl, exchange = fetched.queued, fetched.crawl, fetched.exchange
         if fetched.decision.kind is Kind.PAGE:
             self._discovery.read(queued.entry, crawl, exchange, verdict)
+            apply_fingerprint(crawl, queued.entry, exchange, verdict, self._scrub)
         elif fetched.decision.kind is Kind.REDIRECT:
             return self._redirects.follow(queued, crawl, exchange, verdict, has_new_cookie=fetched.has_new_cookie)
         return None

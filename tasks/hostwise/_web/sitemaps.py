@@ -8,8 +8,10 @@ import codecs
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -24,14 +26,15 @@ _CHUNK = 64 * 1024
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_MEMBER_COST = 1024  # counted against the size limit, so that empty members cannot go on for ever
 _LONGEST_TOKEN = 4 * MAX_URL_LENGTH
-_MOST_TAGS = 5 * MAX_SITEMAP_URLS
+_MOST_TAGS_OF_AN_ENTRY = 1000
+_MOST_TAGS = 7 * MAX_SITEMAP_URLS
 
 _ROOTS = ("urlset", "sitemapindex", "rss", "rdf", "feed")
 _CDATA = r"<!\[CDATA\[.*?(?:\]\]>|\Z)"
 _COMMENT = r"<!--.*?(?:-->|\Z)"
 _TOKEN = re.compile(
     rf"{_COMMENT}|{_CDATA}|<(?P<slash>/?)(?:(?P<prefix>[\w.-]{{1,40}}+):)?"
-    rf"(?P<name>(?P<leaf>loc|link|guid|url|sitemap)|item|entry|image|video|source|{'|'.join(_ROOTS)})"
+    rf"(?P<name>(?P<leaf>loc|link|guid|url|sitemap|lastmod|updated)|item|entry|image|video|source|{'|'.join(_ROOTS)})"
     rf"(?P<attributes>(?:[\s/][^<>]*+)?)>(?(leaf)(?P<text>{repeated('[^<]++', _CDATA, _COMMENT)}))",
     re.ASCII | re.IGNORECASE | re.DOTALL,
 )
@@ -45,6 +48,7 @@ _ESCAPE = re.compile(
 _ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 _HTML = re.compile(r"<(?:!doctype\s+html|html|head|body)[\s>]", re.IGNORECASE)
 _LOC = re.compile(r"<(?:url|sitemap)>\s*+<loc>", re.IGNORECASE)
+_FIRST_ELEMENT = re.compile(rb"<(?:[\w.-]{1,40}:)?(\w+)")
 _URL_LINE = re.compile(r"\n[ \t]*+(https?://[^\n\t]*+)", re.IGNORECASE)
 
 
@@ -56,6 +60,14 @@ class BadSitemap(ValueError):
 class SitemapEntry:
     url: str
     is_sitemap: bool
+    lastmod: str = field(default="", compare=False)  # as it stands there, or an Atom entry's `updated`
+
+    def modified_at(self) -> float | None:
+        try:
+            moment = datetime.fromisoformat(self.lastmod)
+            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        except ValueError:
+            return None
 
 
 class _Tag(NamedTuple):
@@ -72,25 +84,58 @@ def read_sitemap(url: str, body: Iterable[bytes]) -> Iterator[SitemapEntry]:
     chunks = chain([head], text)
     root = next((tag.name for tag in _tags([head]) if tag.name in _ROOTS), None)
     if root in ("urlset", "sitemapindex") or (not root and _LOC.search(head)):
-        references = _locations(_tags(chunks), is_index=root == "sitemapindex")
+        references = _dated(partial(_locations, is_index=root == "sitemapindex"), _tags(chunks), ("url", "sitemap"))
     elif root:
-        references = _feed_links(_tags(chunks))
+        references = _dated(_feed_links, _tags(chunks), ("item", "entry"))
     elif _HTML.search(head):
         raise BadSitemap("this is an HTML page, not a sitemap")
     else:
-        references = _lines(chunks)
+        references = ((reference, is_sitemap, "") for reference, is_sitemap in _lines(chunks))
     count = usable = 0
-    for count, (reference, is_sitemap) in enumerate(references, 1):
+    for count, (reference, is_sitemap, lastmod) in enumerate(references, 1):
         if count > MAX_SITEMAP_URLS:
             raise BadSitemap(f"the sitemap lists more than {MAX_SITEMAP_URLS:,} URLs")
         try:
-            entry = SitemapEntry(resolve(url, reference), is_sitemap)
+            entry = SitemapEntry(resolve(url, reference), is_sitemap, lastmod)
         except BadUrl:
             continue
         usable += 1
         yield entry
     if not usable:
         raise BadSitemap(f"none of its {count:,} entries is an http or https URL" if count else "it lists no URLs")
+
+
+def is_xml_sitemap(start: bytes) -> bool:
+    """Whether a body that starts like this is a sitemap, an index or a feed, gzipped or not."""
+    try:
+        start = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(start, _CHUNK) if start[:2] == _GZIP_MAGIC else start
+    except zlib.error:
+        return False
+    first = _FIRST_ELEMENT.search(start)
+    return first is not None and first[1].decode().lower() in _ROOTS
+
+
+def _dated(
+    read: Callable[[Iterator[_Tag]], Iterator[tuple[str, bool]]], tags: Iterator[_Tag], openers: tuple[str, str]
+) -> Iterator[tuple[str, bool, str]]:
+    """Reads one entry at a time, since its date may come before or after its URL."""
+    for own in _by_entry(tags, openers):
+        lastmod = next((_unescape(tag.text) for tag in own if tag.name in ("lastmod", "updated")), "")
+        yield from ((reference, is_sitemap, lastmod) for reference, is_sitemap in read(iter(own)))
+
+
+def _by_entry(tags: Iterator[_Tag], openers: tuple[str, str]) -> Iterator[list[_Tag]]:
+    own: list[_Tag] = []
+    try:
+        for tag in tags:
+            if tag.name in openers or len(own) >= _MOST_TAGS_OF_AN_ENTRY:
+                yield own
+                own = []
+            own.append(tag)
+    except BadSitemap:
+        yield own
+        raise
+    yield own
 
 
 def _unpack(body: Iterable[bytes]) -> Iterator[bytes]:
