@@ -106,6 +106,8 @@ def _entry_of(request: Request, common_meta: Mapping[str, Any] | None) -> Entry:
     meta = encode_meta(request.meta)
     if common_meta:
         meta = encode_meta({**common_meta, **(request.meta or {})})
+    if not isinstance(request.render, bool | None):
+        raise UsageError("render must be true or false")
     headers = checked_headers(request.headers)
     body, implied_type = _encoded_body(request)
     content_type = headers.pop("Content-Type", implied_type)
@@ -118,6 +120,7 @@ def _entry_of(request: Request, common_meta: Mapping[str, Any] | None) -> Entry:
         content_type=content_type,
         key=_checked_name("key", request.key),
         headers=dict(headers) or None,
+        render=request.render,
         not_before=_epoch_of(request.not_before),
         scheme_guessed=lacks_scheme(request.url) and not (headers or body),
     )

@@ -21,6 +21,7 @@ def redirected(entry: Entry, status: int, url: str) -> Entry:
     onward = Entry(url, entry.role, entry.depth, entry.url, entry.priority, entry.meta, nesting=entry.nesting)
     onward.label, onward.recheck, onward.is_also_sitemap = entry.label, entry.recheck, entry.is_also_sitemap
     onward.is_watched = entry.is_watched
+    onward.render = entry.render
     becomes_get = entry.method != "HEAD" if status == 303 else entry.method == "POST" and status in (301, 302)
     if not becomes_get:
         onward.method, onward.body, onward.content_type = entry.method, entry.body, entry.content_type

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
-from hostwise._model.records import Entry
+from hostwise._model.records import Entry, Role
 from hostwise._state.crawls import Spec
 from hostwise._web.charset import media_type
 from hostwise._web.urls import (
@@ -50,6 +50,14 @@ class CrawlRules:
 
     def matches_patterns(self, url: str) -> bool:
         return not self.excludes(url) and (not self._included or self._included(url))
+
+    def may_render(self, entry: Entry) -> bool:
+        wanted = self.options.render != "never" if entry.render is None else entry.render
+        return wanted and entry.role <= Role.LINK
+
+    def handlers_among(self, configured: Iterable[str]) -> list[str]:
+        """A chosen handler that the settings lack still gets its pages, so that none is lost in silence."""
+        return list(configured if self.options.handlers is None else self.options.handlers)
 
     def accepts_type(self, content_type: str | None) -> bool:
         wanted = self.options.content_types

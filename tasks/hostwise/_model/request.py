@@ -26,6 +26,7 @@ class Request:
         label: A name for this kind of page, by which a handler tells pages apart.
         key: Takes the place of method, URL and body in telling requests apart.
         not_before: An aware datetime, epoch seconds, or a timedelta from now.
+        render: True renders the page and False does not, whatever the crawl's `render` is.
     """
 
     url: str
@@ -40,3 +41,4 @@ class Request:
     label: str | None = None
     key: str | None = None
     not_before: datetime | timedelta | float | None = None
+    render: bool | None = None

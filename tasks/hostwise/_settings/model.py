@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from hostwise._errors import UsageError
 from hostwise._settings import values
+from hostwise._settings.render import Render
 from hostwise._settings.units import Duration, PositiveDuration, Size
 from hostwise._settings.values import Count, Integer, Name, OneOrMany, PositiveCount, Section
 from hostwise_backoff._inner import THROTTLE_STATUSES, Curve
@@ -106,6 +107,7 @@ _SHIPPED_POLICIES: dict[str, dict[str, Any]] = {
     "fetch": {"max_retries": 3, "delay": 5.0, "max_delay": 5 * _MINUTE, "continue_on_failure": True, "class": None},
     "links": {"max_retries": 0, "continue_on_failure": True, "class": None},
 }
+_RENDER_POLICY = {"max_retries": 1, "continue_on_failure": True}
 
 
 class Stage(Section):
@@ -180,6 +182,7 @@ class Settings(Section):
     dns: Dns = Dns()
     storage: Storage = Storage()
     turn: Turn = Turn()
+    render: Render = Render()
     tickets: Tickets = Tickets()
     flower: Flower = Flower()
     log: Log = Log()
@@ -195,7 +198,11 @@ class Settings(Section):
         for name in self.handlers:
             if name in (*TURN_STAGES, "default"):
                 raise ValueError(f"handlers.{name}: that name is taken by hostwise")
-        known = {"policy": (*TURN_STAGES, "default"), "stage": ("fetch",), "options": ()}
+        known = {
+            "policy": (*TURN_STAGES, self.render_stage, "default"),
+            "stage": ("fetch", self.render_stage),
+            "options": (),
+        }
         for section, built_in in known.items():
             for name in getattr(self, section):
                 if name not in (allowed := (*built_in, *self.handlers)):
@@ -205,6 +212,8 @@ class Settings(Section):
                 raise ValueError(f"stage.{name}.partitions: expected at most partitions ({self.partitions})")
         if "timeout" in self.stage.get("fetch", Stage()).model_fields_set:
             raise ValueError("stage.fetch.timeout: fetching is bounded by http.timeout and http.deadline")
+        if "timeout" in self.stage.get(self.render_stage, Stage()).model_fields_set:
+            raise ValueError(f"stage.{self.render_stage}.timeout: a render is bounded by render.timeout")
         return self
 
     @model_validator(mode="after")
@@ -214,20 +223,27 @@ class Settings(Section):
                 raise ValueError('http.verify: false is allowed only for some hosts, under hosts."<pattern>"')
         return self
 
+    @property
+    def render_stage(self) -> str:
+        """The browser's stage. A handler that is called render keeps its name."""
+        return "hostwise-render" if "render" in self.handlers else "render"
+
     def policy_of(self, stage: str) -> Policy:
         """The stage's own keys, then those that hostwise ships for it, then `policy.default`."""
         default, own = (self.policy.get(name, Policy()) for name in ("default", stage))
-        return Policy.model_validate(given(default) | _SHIPPED_POLICIES.get(stage, {}) | given(own))
+        shipped = _RENDER_POLICY if stage == self.render_stage else _SHIPPED_POLICIES.get(stage, {})
+        return Policy.model_validate(given(default) | shipped | given(own))
 
     def concurrency_of(self, stage: str) -> int:
         return self.stage.get(stage, _UNSET_STAGE).concurrency or (1000 if stage == "fetch" else 2)
 
     def timeout_of(self, stage: str) -> float:
-        return self.stage.get(stage, _UNSET_STAGE).timeout
+        return self.render.longest if stage == self.render_stage else self.stage.get(stage, _UNSET_STAGE).timeout
 
     def queue_of(self, stage: str, partition: int) -> str:
         count = self.stage.get(stage, _UNSET_STAGE).partitions or (self.partitions if stage == "fetch" else 1)
-        return f"hostwise.{stage if stage == 'fetch' else 'handler.' + stage}.{partition % count}"
+        name = {"fetch": "fetch", self.render_stage: "render"}.get(stage, f"handler.{stage}")
+        return f"hostwise.{name}.{partition % count}"
 
     def queues_of(self, stage: str) -> list[str]:
         """The stage's partition queues. Queues that host patterns name are not among them."""

@@ -17,7 +17,7 @@ from hostwise._settings.per_host import PerHost
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.values import import_object
 from hostwise._state.frontier import CrawlDeleted
-from hostwise._state.leases import Change, Lease, Queued
+from hostwise._state.leases import Change, Lease
 from hostwise._state.state import State
 from hostwise._turn.blocking import Blocker
 from hostwise._turn.classify import Classifier
@@ -26,6 +26,7 @@ from hostwise._turn.cpu_budget import CpuBudget
 from hostwise._turn.dns_health import DnsHealth, Witnesses
 from hostwise._turn.groups import join_group
 from hostwise._turn.login import HostLogin
+from hostwise._turn.next_stages import NextStages
 from hostwise._turn.other_hosts import OtherHosts
 from hostwise._turn.own_trouble import OwnTrouble
 from hostwise._turn.pacing import Pacing, WorkerSignals
@@ -66,7 +67,7 @@ class TurnFactory:
         self._policies = {stage: StagePolicy(stage, settings.policy_of(stage)) for stage in TURN_STAGES}
         self._traffic, self._trouble = Traffic(state.fleet, state.meters), OwnTrouble(state.trouble)
         self._robots, self._rules_of = RobotsCache(state.sites), lru_cache(maxsize=1024)(self._load_rules)
-        self._cpu = CpuBudget()
+        self._cpu, self._next_stages = CpuBudget(), NextStages(state.jobs, settings, self._rules_of)
 
         own_resolver = settings.dns.resolver
         self._resolver = Resolver(import_object(own_resolver, "dns.resolver") if own_resolver else None)
@@ -144,7 +145,7 @@ class TurnFactory:
             rules_of=self._rules_of,
             join_group=partial(join_group, state, settings, self._resolver, lease, host, pacing),
             on_commit=partial(self._note_commit, name),
-            stages_of=self._stages_of,
+            next_stages=self._next_stages,
             gather_for=self._store.gather_for,
         )
 
@@ -163,13 +164,8 @@ class TurnFactory:
         for change in changes:
             if change.outcome:
                 self._traffic.note_page(change.queued.crawl_id, now)
-            if change.outcome == "fetched" and (stages := self._stages_of(change.queued)):
-                self._on_jobs(stages.split(","), self._state.database.partition_of(host))
-
-    def _stages_of(self, queued: Queued) -> str:
-        """A chosen handler that this worker's settings lack still gets its pages, so that none is lost in silence."""
-        chosen = self._rules_of(queued.crawl_id, queued.revision).options.handlers
-        return ",".join(self._settings.handlers if chosen is None else chosen)
+            if change.stages:
+                self._on_jobs(change.stages.split(","), self._state.database.partition_of(host))
 
     def _load_rules(self, crawl_id: str, revision: int) -> CrawlRules:
         """`revision` is only there to key the cache."""

@@ -6,7 +6,7 @@ from hostwise._model.records import Entry, Role
 from hostwise._net.exchange import Outgoing
 from hostwise._web.urls import origin_of
 
-_FOUND_ON_A_PAGE = (Role.LINK, Role.REQUISITE, Role.CHECKED)
+_FOUND_ON_A_PAGE = (Role.LINK, Role.REQUISITE, Role.CHECKED, Role.SUBREQUEST)
 _LONGEST_REFERER = 4096
 
 

@@ -18,6 +18,7 @@ from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.leases import MOST_UNCOMMITTED, Change, GroupLease, Lease, LeaseLost, Queued, is_any_lost
 from hostwise._turn.blocking import Blocker
 from hostwise._turn.groups import leave_group
+from hostwise._turn.next_stages import NextStages
 from hostwise._turn.own_trouble import OwnTrouble, own_cause
 from hostwise._turn.pacing import HandBack, Pacing
 from hostwise._turn.recording import Recorder
@@ -55,7 +56,7 @@ class Turn:
         rules_of: Callable[[str, int], CrawlRules],
         join_group: Callable[[], GroupLease | None],
         on_commit: Callable[[list[Change]], None],
-        stages_of: Callable[[Queued], str],
+        next_stages: NextStages,
         gather_for: float,
     ) -> None:
         """`gather_for` is how long pages are held so that they share an upload, or 0 where writes are cheap."""
@@ -64,7 +65,7 @@ class Turn:
         self._lease, self._pacing, self._blocker, self._visitor = lease, pacing, blocker, visitor
         self._recorder, self._failures, self._retry, self._trouble = recorder, failures, retry, trouble
         self._scrub, self._rules_of, self._join_group, self._on_commit = scrub, rules_of, join_group, on_commit
-        self._stages_of, self._gather_for = stages_of, gather_for
+        self._next_stages, self._gather_for = next_stages, gather_for
         self.group: GroupLease | None = None
         self._most_uncommitted = max(MOST_UNCOMMITTED, pacing.connections)
 
@@ -206,7 +207,7 @@ class Turn:
         """Take the next URL and leave the pages in hand uncommitted, unless someone now waits for one of them."""
         with self._committing:
             wanted = len(self._visited) + len(self._in_flight) + 1
-            ahead = self._retry(partial(self._lease.commit, [], self._stages_of, then_peek=wanted))
+            ahead = self._retry(partial(self._lease.commit, [], then_peek=wanted))
             is_awaited = any(queued.is_awaited and queued.id in self._visited for queued in ahead)
             self._refill([] if is_awaited else ahead)
 
@@ -220,8 +221,9 @@ class Turn:
             try:
                 fetched = [one for one in visited if isinstance(one, Fetched)]
                 changes += self._recorder.record(fetched, self._spare_time(fetched) if refill else 0.0)
+                changes = self._retry(lambda: [self._next_stages.add_to(change) for change in changes])
                 wanted = self._batch_size(is_bulk=bool(visited) and not requested) if refill else 0
-                ahead = self._retry(partial(self._lease.commit, changes, self._stages_of, then_peek=wanted))
+                ahead = self._retry(partial(self._lease.commit, changes, then_peek=wanted))
             finally:
                 self._uncommitted -= requested
             for change in changes:

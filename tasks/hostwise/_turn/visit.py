@@ -186,7 +186,8 @@ class Visitor:
                 ending.outcome = "http_error"
         self._blocker.failed(queued.id, str(error))
         rules = self._settings.quarantine
-        if kind in (Kind.SERVER_ERROR, Kind.OVERDUE) and self._state.marks.strike(entry, reason, rules):
+        is_fatal = kind in (Kind.SERVER_ERROR, Kind.OVERDUE) and entry.role != Role.SUBREQUEST
+        if is_fatal and self._state.marks.strike(entry, reason, rules):
             ending.outcome, ending.reason = "quarantined", f"{rules.failures} fatal failures, the last with: {reason}"
             return leases.end(queued, ending)
         return self._failures.apply_policy("fetch", queued, error, ending, self._exhausted())
