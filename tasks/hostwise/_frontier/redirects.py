@@ -57,6 +57,8 @@ class Redirects:
             verdict.outcome, verdict.reason = "http_error", f"bad Location: {error}"
             return None
         verdict.redirect_to, verdict.redirect_id = onward.url, onward.special_id
+        if entry.role == Role.SUBREQUEST:
+            return None  # the browser follows it, under its own rules, with another sub-request
         if entry.headers is not None and keeps_headers(entry.url, onward.url):
             onward.headers = self._state.frontier.headers_of(crawl.id, entry)
 
