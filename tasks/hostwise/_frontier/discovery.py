@@ -13,7 +13,7 @@ from hostwise._frontier.rules import CrawlRules
 from hostwise._model.records import Entry, Role, Verdict
 from hostwise._net.exchange import Exchange
 from hostwise._state.frontier import CrawlDeleted
-from hostwise._web.links import Pacer, extract_links, has_links, header_redirect
+from hostwise._web.links import Links, Pacer, extract_links, has_links, header_redirect
 from hostwise._web.robots import Robots
 from hostwise._web.urls import host_of, origin_of
 
@@ -42,6 +42,8 @@ class Discovery:
 
     def read(self, entry: Entry, crawl: CrawlRules, exchange: Exchange, verdict: Verdict) -> None:
         """Gather the page's URLs for `admit_found`, and note its links and any cut in the verdict."""
+        if entry.role == Role.SUBREQUEST:
+            return
         if entry.role > Role.LINK and self._is_page_after_all(entry, exchange, crawl):
             entry.role = Role.LINK  # from here on, for handlers too
         elif entry.role == Role.SEED and crawl.needs_scope:
@@ -54,6 +56,18 @@ class Discovery:
         except Exception:
             self.forget_offered()  # the page will be read again, and its links must count as new then
             raise
+
+    def gather(self, page: Entry, crawl: CrawlRules, links: Links, pace: Pacer = iter) -> list[str]:
+        """Keep the links that belong to the crawl for `admit_found`. Return all of them, as the crawl spells them."""
+        pages = crawl.clean_all(pace(links.pages)) if page.role <= Role.LINK else []
+        requisites = crawl.clean_all(pace(links.requisites))
+        self._follow_refresh(page, crawl, links.redirect)
+        found = self._found.setdefault(crawl, [])
+        for urls in pace(_batches(self._unoffered(crawl, Role.LINK, page.depth < crawl.options.depth, pages))):
+            found += self._to_follow(page, urls, crawl)
+        for urls in pace(_batches(self._unoffered(crawl, Role.REQUISITE, True, requisites))):
+            found += self._to_load(page, urls, crawl)
+        return pages + requisites
 
     def admit_found(self) -> None:
         """Safe to call again after Redis has failed."""
@@ -93,16 +107,9 @@ class Discovery:
         links = extract_links(
             entry.url, body, exchange.headers, token=self._token, requisites=crawl.options.requisites, pace=pace
         )
-        pages = crawl.clean_all(pace(links.pages)) if entry.role <= Role.LINK else []
-        requisites = crawl.clean_all(pace(links.requisites))
-        self._follow_refresh(entry, crawl, links.redirect)
-        found = self._found.setdefault(crawl, [])
-        for urls in pace(_batches(self._unoffered(crawl, Role.LINK, entry.depth < crawl.options.depth, pages))):
-            found += self._to_follow(entry, urls, crawl)
-        for urls in pace(_batches(self._unoffered(crawl, Role.REQUISITE, True, requisites))):
-            found += self._to_load(entry, urls, crawl)
+        urls = self.gather(entry, crawl, links, pace)
         if crawl.keeps_links:
-            verdict.links = (*pages, *requisites)
+            verdict.links = tuple(urls)
         if links.overflowed:
             verdict.reason = "links past the limit for one page were not read"
         elif links.malformed and crawl.options.check_links:

@@ -23,12 +23,12 @@ class Rendering(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True
 
     fetched_at: float  # of the result that it was made for
     source: str  # the digest of the body that it was made from
+    made_at: float
     reason: str
     document: File | None = None
     digest: str | None = None  # of the document
     screenshot: File | None = None
     remarks: tuple[str, ...] = ()
-    is_unchanged: bool = False  # the page was fetched again, and came out as before
 
     def explained(self) -> list[str]:
         return [f"It was {'' if self.document else 'not '}rendered: {self.reason}.", *self.remarks]
@@ -38,7 +38,7 @@ _decode = msgspec.msgpack.Decoder(Rendering).decode
 
 
 class Renderings:
-    """`renderings:<crawl>` is a hash by request id. `subrequests:<crawl>:<position>` counts those of a page put back."""
+    """`renderings:<crawl>` is a hash by request id. `subrequests:<crawl>:...` counts those of a page put back."""
 
     def __init__(self, database: Database, roots: Roots) -> None:
         self._database, self._redis, self._roots = database, database.redis, roots
@@ -88,12 +88,15 @@ class Renderings:
                 for name in list(blobs.names(_folder(crawl_id))):
                     blobs.delete(name)
 
-    def requests_sent(self, crawl_id: str, page: Keyed, position: int) -> int:
+    def requests_sent(self, crawl_id: str, page: Keyed, fetched_at: float) -> int:
         """How many requests the page's earlier renders had sent when they were put back."""
-        return int(self._redis.get(f"{self._prefix(page)}subrequests:{crawl_id}:{position}") or 0)
+        return int(self._redis.get(self._count_key(crawl_id, page, fetched_at)) or 0)
 
-    def note_requests_sent(self, crawl_id: str, page: Keyed, position: int, count: int) -> None:
-        self._redis.set(f"{self._prefix(page)}subrequests:{crawl_id}:{position}", count, ex=_REQUESTS_REMEMBERED_FOR)
+    def note_requests_sent(self, crawl_id: str, page: Keyed, fetched_at: float, count: int) -> None:
+        self._redis.set(self._count_key(crawl_id, page, fetched_at), count, ex=_REQUESTS_REMEMBERED_FOR)
+
+    def _count_key(self, crawl_id: str, page: Keyed, fetched_at: float) -> str:
+        return f"{self._prefix(page)}subrequests:{crawl_id}:{page.id.hex()}:{fetched_at}"
 
     def _prefix(self, page: Keyed) -> str:
         return self._database.prefix_of(host_of(page.url))

@@ -1,0 +1,182 @@
+"""The render stage: decide whether a page needs the browser, store what comes of it, and pass it on to handlers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import blake2b
+
+import msgspec
+
+from hostwise._frontier.admission import Admission
+from hostwise._frontier.discovery import Discovery
+from hostwise._frontier.rules import CrawlRules
+from hostwise._handlers.runner import Output, Postponed, Work
+from hostwise._model.records import Copy, stored_copy
+from hostwise._render.browser import Browser
+from hostwise._render.comparing import gain, kind_of
+from hostwise._render.messages import BrowserResponse, Snapshot
+from hostwise._render.subrequests import Gateway, Subrequests
+from hostwise._render.tab import Tab
+from hostwise._settings.model import Settings
+from hostwise._state.frontier import CrawlDeleted
+from hostwise._state.jobs import Batch
+from hostwise._state.render_lessons import Choice, Lessons, Sample
+from hostwise._state.renderings import Rendering
+from hostwise._state.state import State
+from hostwise._web.charset import decode_text
+from hostwise._web.links import Links, extract_links, is_html
+from hostwise._web.urls import BadUrl, host_of, normalize
+from hostwise_backoff._inner import REDIS_ERRORS
+
+_WAIT_FOR_PROBES = 1.0
+_WAIT_FOR_REDIS = 5.0
+_REASONS = {
+    Choice.NEEDED: "pages like it on this host show more in a browser",
+    Choice.PROBE: "it is one of the first of its kind on this host",
+    Choice.CHECK: "it was time to check again whether pages like it need a browser",
+    Choice.PLAIN: "pages like it on this host showed nothing more in a browser",
+}
+
+
+class RenderStage:
+    """Each step is safe to repeat, and handlers' jobs come last. So a crash only repeats work."""
+
+    def __init__(self, settings: Settings, state: State) -> None:
+        self.name, self._settings, self._state = settings.render_stage, settings, state
+        self._gateway, self._admission = Gateway(state, settings), Admission(state, settings)
+        self._browser, self._lessons = Browser(settings.render), Lessons(state.database)
+
+    def prepare(self, works: Sequence[Work]) -> None:
+        """Reading pages ahead would gain nothing beside a browser."""
+
+    def run(self, crawl: CrawlRules, work: Work) -> None:
+        try:
+            if self._is_current(crawl, work) and not self._conclude(crawl, work):
+                for handler in crawl.handlers_among(self._settings.handlers):
+                    self._state.jobs.edit(crawl.id, handler, host_of(work.entry.url), work.job.position, "add")
+        except CrawlDeleted:
+            pass
+        except REDIS_ERRORS:
+            raise Postponed(_WAIT_FOR_REDIS) from None
+
+    def store(self, crawl: CrawlRules, batch: Batch, products: Sequence[None]) -> list[Output]:
+        """`run` has stored each page already."""
+        return []
+
+    def close(self) -> None:
+        self._browser.close()
+
+    def _is_current(self, crawl: CrawlRules, work: Work) -> bool:
+        """A later result with a page has a job of its own, and this one must not overwrite what that makes."""
+        latest = self._state.renderings.latest(crawl.id, work.entry)
+        return latest is None or latest.fetched_at <= (work.verdict.at or 0)
+
+    def _conclude(self, crawl: CrawlRules, work: Work) -> bool:
+        """See to it that the page has its record. Return whether handlers have had the very same page before."""
+        entry, verdict, renderings = work.entry, work.verdict, self._state.renderings
+        if not crawl.may_render(entry) or (copy := stored_copy(entry, verdict)) is None:
+            return False
+        last = renderings.latest(crawl.id, entry)
+        if last and last.document and last.fetched_at == verdict.at:
+            return False  # it has been given a label since, or a crash came between the record and the jobs
+        rendering = self._decide(crawl, work, copy, last)
+        renderings.save(crawl.id, entry, rendering)
+        return verdict.outcome == "not_modified" and rendering.digest == (last.digest if last else None)
+
+    def _decide(self, crawl: CrawlRules, work: Work, copy: Copy, last: Rendering | None) -> Rendering:
+        entry, options = work.entry, crawl.options
+
+        def plain(reason: str) -> Rendering:
+            return Rendering(work.verdict.at or 0, copy.digest, self._state.now(), reason)
+
+        if copy.content_type and not is_html(copy.content_type, b""):
+            return plain("it is not HTML")
+        response = self._gateway.response(entry.url, copy.body, with_cookies=True)
+        if not is_html(copy.content_type, response.body):
+            return plain("it is not HTML")
+        if entry.render or options.render == "always":
+            reason = "its request asks for that" if entry.render else "the crawl renders every page"
+            return self._render(crawl, work, response, last, plain(reason))
+
+        if (kind := kind_of(decode_text(response.body, copy.content_type, entry.url))) is None:
+            return plain("it has no scripts")
+        # A crawl that scrolls or waits may find what another does not.
+        kind += "s" * bool(options.scroll) + "w" * bool(options.wait_for)
+        sample = self._lessons.sample(host_of(entry.url), kind, crawl.id, work.job.position)
+        if (choice := self._lessons.choose(sample, self._settings.render.longest)) is Choice.WAIT:
+            raise Postponed(_WAIT_FOR_PROBES)
+        if choice is Choice.PLAIN:
+            return plain(_REASONS[choice])
+        try:
+            return self._render(crawl, work, response, last, plain(_REASONS[choice]), sample)
+        finally:
+            self._lessons.release(sample)
+
+    def _render(
+        self,
+        crawl: CrawlRules,
+        work: Work,
+        response: BrowserResponse,
+        last: Rendering | None,
+        record: Rendering,
+        sample: Sample | None = None,
+    ) -> Rendering:
+        entry, host = work.entry, self._gateway.per_host(host_of(work.entry.url))
+        network = Subrequests(self._gateway, crawl, work, last.made_at if last else None)
+        try:
+            tab = Tab(entry.url, response, network, crawl.options, self._settings.render, host.http)
+            snapshot = self._browser.render(tab)
+        except Postponed:
+            network.note_put_back()
+            raise
+        html, remarks = snapshot.html.encode(errors="replace"), [*snapshot.remarks, *network.remarks()]
+        links = _links_of(snapshot, entry.url, response, token=host.token, requisites=crawl.options.requisites)
+        links = replace(links, requisites=[url for url in links.requisites if url not in network.loaded])
+        discovery = Discovery(self._admission, host.token, host.http.max_redirects)
+        discovery.gather(entry, crawl, links)
+        discovery.admit_found()
+        if links.redirect:
+            remarks.append(f"It sends the browser on to {links.redirect:.200}.")
+        if sample:
+            known = extract_links(entry.url, response.body, response.headers, token=host.token, requisites=False)
+            new = self._new_links(crawl, entry.url, known.pages, links.pages)
+            gained = gain(
+                decode_text(response.body, response.headers.get("content-type"), entry.url), snapshot.html, new
+            )
+            remarks.insert(0, f"The browser added {gained}.")
+            if skipped := self._lessons.learn(sample, has_helped=gained.is_certain, addition=gained.addition):
+                self._state.jobs.add(crawl.id, self.name, self._state.database.partition_of(sample.host), skipped)
+        document, screenshot = self._state.renderings.write_files(crawl.id, html, snapshot.screenshot)
+        return msgspec.structs.replace(
+            record,
+            made_at=self._state.now(),
+            document=document,
+            digest=f"blake2b:{blake2b(html, digest_size=16).hexdigest()}",
+            screenshot=screenshot,
+            remarks=tuple(remarks),
+        )
+
+    def _new_links(self, crawl: CrawlRules, page: str, plain: list[str], rendered: list[str]) -> int:
+        """Links to other sites, such as share buttons', count only for a crawl that would use them."""
+        new = list(set(crawl.clean_all(rendered)).difference(crawl.clean_all([page, *plain])))
+        if crawl.options.check_links:
+            return len(new)
+        return sum(self._admission.within_scope(crawl, new, home=host_of(page)))
+
+
+def _links_of(snapshot: Snapshot, url: str, response: BrowserResponse, *, token: str, requisites: bool) -> Links:
+    """A script that sends the browser elsewhere counts as a <meta> refresh does."""
+    headers, html = (
+        response.headers | {"content-type": "text/html; charset=utf-8"},
+        snapshot.html.encode(errors="replace"),
+    )
+    links = extract_links(_normal(snapshot.url) or url, html, headers, token=token, requisites=requisites)
+    if not (target := _normal(snapshot.leads_to)) or target == url:
+        return links
+    return replace(links, pages=[*links.pages, target], redirect=target)
+
+
+def _normal(url: str | None) -> str | None:
+    try:
+        return normalize(url) if url and url.startswith("http") else None
+    except BadUrl:
+        return None

@@ -1,0 +1,222 @@
+"""A page's requests: each is submitted to the frontier, and answered from the WARC files."""
+
+import asyncio
+from collections import Counter
+from hashlib import blake2b
+
+from hostwise._bodies.codings import BodyOverLimit, CorruptBody
+from hostwise._frontier.entries import to_entries
+from hostwise._frontier.requeue import WITH_PAGE
+from hostwise._frontier.rules import CrawlRules
+from hostwise._handlers.runner import Postponed, Work
+from hostwise._model.receipt import Rejection
+from hostwise._model.records import MAX_PRIORITY, Entry, Location, Role, Verdict, encode, stored_copy
+from hostwise._model.request import Request
+from hostwise._net.cookies import CookieJar
+from hostwise._render.messages import BrowserRequest, BrowserResponse, RenderFailed
+from hostwise._settings.model import Settings
+from hostwise._settings.per_host import PerHost
+from hostwise._state.results import Stored
+from hostwise._state.sites import NAME_FIELD
+from hostwise._state.state import State
+from hostwise._tickets.desk import Desk
+from hostwise._tickets.listener import Listener
+from hostwise._warc.reader import open_response
+from hostwise._web.urls import host_of, origin_of, redact, registered_domain
+
+_CODE = frozenset({"Script", "Stylesheet"})
+_MEDIA = frozenset({"Image", "Media", "Font"})
+# The rest are beacons, reports, prefetches and endless streams. "Other" is a worker's script.
+_DATA = frozenset({"XHR", "Fetch", "Document", "Preflight", "Other"})
+_MOST_REPEATS = 5
+_MOST_REMARKS = 5
+_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+# The turn writes these itself, and a body is fetched whole.
+_NOT_SENT = ("user-agent", "referer", "cookie", "accept-encoding", "range", "if-", "sec-", "upgrade-insecure-requests")
+# These describe the bytes on the wire, or would make the browser do something other than show the response.
+_NOT_SHOWN = frozenset({"content-encoding", "content-length", "transfer-encoding", "content-disposition", "set-cookie"})
+
+
+class Gateway:
+    """The parts that a process's pages share."""
+
+    def __init__(self, state: State, settings: Settings) -> None:
+        self.state, self.per_host, self.most_requests = state, PerHost(settings), settings.render.max_requests
+        self._desk, self._listener = Desk(state, settings), Listener(state.tickets)
+
+    async def result_of(self, crawl: CrawlRules, entry: Entry, fresh_since: float | None) -> Stored:
+        max_age = None if fresh_since is None else self.state.now() - fresh_since
+        ticket = self._desk.submit(crawl, entry, max_age=max_age)
+        stored = await asyncio.wrap_future(self._listener.listen(ticket))
+        self.state.tickets.forget(ticket)
+        # A ticket follows a requisite's redirects, but the browser must see each hop.
+        return stored if stored[0].id == entry.id else self.state.results.find(crawl.id, entry) or stored
+
+    def response(self, url: str, location: Location, *, with_cookies: bool = False) -> BrowserResponse:
+        stored = self.state.roots.read(lambda blobs: open_response(blobs, location))
+        headers = {name: value for name, value in stored.headers.items() if name not in _NOT_SHOWN}
+        # The archive hides cookies' values, and the jar has them.
+        has_cookies = with_cookies or "set-cookie" in stored.headers
+        cookies = self.jar(url).for_scripts(url, self.state.now()) if has_cookies else {}
+        return BrowserResponse(
+            stored.status, headers, stored.content(self.per_host(host_of(url)).http.max_body), cookies
+        )
+
+    def jar(self, url: str) -> CookieJar:
+        host = host_of(url)
+        return CookieJar(self.state.sites.cookies(registered_domain(host)) if self.per_host(host).http.cookies else {})
+
+
+class Subrequests:
+    """The `Network` of one render.
+
+    A sub-request has a key, so it never stands in for a page of the same URL. Code and media have one key for the whole
+    crawl. Data has one for each page and each time that the page asks, so only a render that was put back reuses it.
+    """
+
+    def __init__(self, gateway: Gateway, crawl: CrawlRules, work: Work, last_rendered_at: float | None) -> None:
+        self.loaded: set[str] = set()
+        self._gateway, self._state, self._crawl = gateway, gateway.state, crawl
+        self._page, self._fetched_at = work.entry, work.verdict.at or 0
+        self._last_rendered_at = last_rendered_at
+        # Counted across renders: URLs with a random part are new each time, and must not put a page back for ever.
+        self._sent = self._state.renderings.requests_sent(crawl.id, work.entry, self._fetched_at)
+        self._repeats: Counter[bytes] = Counter()
+        self._waiting: Counter[str] = Counter()  # by origin
+        self._failures: dict[str, str] = {}
+
+    def is_wanted(self, request: BrowserRequest) -> bool:
+        kind, headers = request.resource_type, request.headers
+        if "sec-purpose" in headers or headers.get("accept") == "text/event-stream":
+            return False
+        if kind == "Other" and headers.get("accept", "").startswith("image/"):
+            return False  # the browser's own request for an icon
+        if not (kind in _CODE or kind in _DATA or (kind in _MEDIA and self._crawl.options.requisites)):
+            return False
+        if self._crawl.excludes(request.url):
+            return self._fail(request, "it matches --exclude")
+        if not _is_shared(request) and self._repeats[_identity(request)] >= _MOST_REPEATS:
+            return self._fail(request, f"the page had sent it {_MOST_REPEATS} times")
+        self._repeats[_identity(request)] += 1
+        return True
+
+    async def fetch(self, request: BrowserRequest) -> BrowserResponse | None:
+        if isinstance(entry := self._entry_for(request), Rejection):
+            self._fail(request, entry.reason)
+        elif self._misuses_credentials(entry):
+            self._fail(request, "another site's page may not write with this host's credentials")
+        elif stored := await self._result_of(request, entry):
+            self.loaded.add(entry.url)
+            return self._response_to(request, *stored)
+        return None
+
+    def check_hosts(self) -> None:
+        origins = list(+self._waiting)
+        for origin, host in zip(origins, self._state.hosts.read([host_of(origin) for origin in origins]), strict=True):
+            sites = filter(None, map(host.sites.get, (NAME_FIELD, origin)))
+            pauses = [site.until for site in sites if site.state == "suspended"]
+            until = max([*pauses, host.gate.block.until if host.gate.block else 0.0])
+            if until > host.gate.now:
+                raise Postponed(until - host.gate.now)
+
+    def note_put_back(self) -> None:
+        self._state.renderings.note_requests_sent(self._crawl.id, self._page, self._fetched_at, self._sent)
+
+    def remarks(self) -> list[str]:
+        lines = [f"Its request for {url:.200} failed: {why:.200}." for url, why in self._failures.items()]
+        more = len(lines) - _MOST_REMARKS
+        return [*lines[:_MOST_REMARKS], f"So did {more} more."] if more > 0 else lines
+
+    def _entry_for(self, request: BrowserRequest) -> Entry | Rejection:
+        page, identity = self._page, _identity(request)
+        if not _is_shared(request):
+            identity += encode((page.id, self._repeats[identity]))
+        key = f"subrequest:{blake2b(identity, digest_size=12).hexdigest()}"
+        wanted = Request(request.url, method=request.method, headers=_headers_of(request), data=request.body, key=key)
+        # Ahead of the host's pages, because a browser is waiting.
+        priority = min(page.priority + 1, MAX_PRIORITY)
+        entry = next(to_entries(wanted, priority=priority, role=Role.SUBREQUEST, depth=page.depth, parent=page.url))
+        if isinstance(entry, Entry) and (cookie := self._with_scripts_cookies(request, entry.url)):
+            entry.headers = {**(entry.headers or {}), "Cookie": cookie}
+        return entry
+
+    def _with_scripts_cookies(self, request: BrowserRequest, url: str) -> str | None:
+        """The turn sends the jar's cookies. Those that a script has set go only with that page's requests."""
+        if "cookie" not in request.headers or not self._gateway.per_host(host_of(url)).http.cookies:
+            return None
+        of_jar = _cookies_in(self._gateway.jar(url).header(url, self._state.now()) or "")
+        both = _cookies_in(request.headers["cookie"]) | of_jar
+        return "; ".join(both.values()) if both != of_jar else None
+
+    def _misuses_credentials(self, entry: Entry) -> bool:
+        """A turn adds a host's credentials to every request, where a browser would ask which site it came from."""
+        hosts = host_of(entry.url), host_of(self._page.url)
+        if entry.method in _SAFE_METHODS or registered_domain(hosts[0]) == registered_domain(hosts[1]):
+            return False
+        theirs, ours = (
+            (s.http.auth, s.http.login, s.http.headers, s.http.before_request)
+            for s in map(self._gateway.per_host, hosts)
+        )
+        return any(theirs) and theirs != ours
+
+    async def _result_of(self, request: BrowserRequest, entry: Entry) -> Stored | None:
+        state, crawl = self._state, self._crawl
+        fresh_since = self._last_rendered_at if _is_shared(request) else self._fetched_at
+        if _is_shared(request) and crawl.options.requisites and "origin" not in request.headers:
+            requisite = Entry(crawl.clean(entry.url), Role.REQUISITE, entry.depth, entry.parent, entry.priority)
+            if state.frontier.has_queued(crawl.id, [requisite])[0]:
+                entry, fresh_since = requisite, None
+        stored = state.results.find(crawl.id, entry)
+        if stored and (stored[1].at or 0) >= (fresh_since or 0):
+            return stored
+        if not stored and not state.frontier.has_queued(crawl.id, [entry])[0]:
+            if self._sent >= self._gateway.most_requests:
+                self._fail(request, f"the page had sent {self._sent} requests (render.max_requests)")
+                return None
+            self._sent += 1
+        self._waiting[origin_of(entry.url)] += 1
+        try:
+            return await self._gateway.result_of(crawl, entry, fresh_since)
+        finally:
+            self._waiting[origin_of(entry.url)] -= 1
+
+    def _response_to(self, request: BrowserRequest, entry: Entry, verdict: Verdict) -> BrowserResponse | None:
+        if verdict.outcome == "expired":
+            raise RenderFailed("the crawl closed before the page's requests were sent")
+        copy = stored_copy(entry, verdict) if verdict.outcome in WITH_PAGE else None
+        if not copy and verdict.outcome != "redirected":
+            self._fail(request, verdict.reason or verdict.outcome)
+        if not (location := copy.body if copy else verdict.warc):
+            # An error that was retried has no record, but a script may act on its status.
+            return BrowserResponse(verdict.status, {}, b"") if (verdict.status or 0) >= 400 else None
+        try:
+            response = self._gateway.response(entry.url, location)
+        except (CorruptBody, BodyOverLimit) as error:
+            self._fail(request, str(error))
+            return None
+        if _is_shared(request) and "origin" in request.headers and "access-control-allow-origin" in response.headers:
+            response.headers["access-control-allow-origin"] = request.headers["origin"]  # it may name the first to ask
+        return response
+
+    def _fail(self, request: BrowserRequest, why: str) -> bool:
+        self._failures[redact(request.url)] = why
+        return False
+
+
+def _is_shared(request: BrowserRequest) -> bool:
+    return request.method == "GET" and (request.resource_type in _CODE or request.resource_type in _MEDIA)
+
+
+def _identity(request: BrowserRequest) -> bytes:
+    if _is_shared(request):
+        return encode((request.url, "origin" in request.headers))  # a server may allow CORS only when it is asked to
+    return encode((request.method, request.url, request.body))
+
+
+def _headers_of(request: BrowserRequest) -> dict[str, str]:
+    return {name.title(): value for name, value in request.headers.items() if not name.startswith(_NOT_SENT)}
+
+
+def _cookies_in(header: str) -> dict[str, str]:
+    """Each `name=value`, by name."""
+    return {pair.partition("=")[0]: pair for pair in header.split("; ") if pair}
