@@ -64,6 +64,24 @@ services:
       interval: 30s
       start_period: 30s
 
+  render:
+    <<: *hostwise
+    profiles: [browser]
+    build:
+      context: ..
+      dockerfile: compose/Dockerfile
+      args: {EXTRAS: "s3,browser", PACKAGES: chromium}
+    command: [hostwise, worker, --stage, render]
+    environment: *environment
+    shm_size: 1g
+    # Docker's seccomp profile lets Chromium's sandbox make its namespaces only with these.
+    cap_add: [SYS_ADMIN, SYS_CHROOT]
+    stop_grace_period: 150s
+    healthcheck:
+      test: [CMD, hostwise, doctor, --this-machine]
+      interval: 30s
+      start_period: 30s
+
   flower:
     <<: *hostwise
     command: [hostwise, flower, --address, 0.0.0.0, --port, "5555"]

@@ -42,6 +42,7 @@ def test_only_flower_is_published_and_only_on_loopback():
     assert published == [("flower", "127.0.0.1")]
     assert services["worker"]["deploy"]["replicas"] == 7
     assert compose_services().keys() == {"redis", "worker", "flower"}
+    assert "ports" not in compose_services("browser")["render"]
 
 
 def on_this_machine(service, folder, ports):

@@ -13,12 +13,14 @@ from typing import TYPE_CHECKING, Any, Literal
 from redis.exceptions import AuthenticationError, NoPermissionError, ResponseError
 
 from hostwise._errors import HostwiseError
+from hostwise._render.installed import find_chromium
 from hostwise._runtime.embedded import EmbeddedServer, find_server, state_folder
 from hostwise._settings.model import Settings, Stage
 from hostwise._settings.per_host import PerHost
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.sources import with_overrides
 from hostwise._state.fleet import Fleet, WorkerRecord
+from hostwise._state.jobs import Jobs
 from hostwise._state.outbox import Outbox
 from hostwise._tasks.joining import users_app
 from hostwise._web.robots import agent_token
@@ -123,6 +125,7 @@ def _read_state(url: str, settings: Settings) -> _Reading:
             with closing(Database(url)) as database:
                 workers = Fleet(database).roll_call()[0]
                 findings += _check_callbacks(Outbox(database))
+                findings += _check_rendering(Jobs(database), workers, settings)
     except Exception as error:
         return _Reading([_unreachable(url, error)], is_reachable=False)
     return _Reading(findings, workers=workers, partitions=partitions or settings.partitions)
@@ -135,6 +138,20 @@ def _check_callbacks(outbox: Outbox) -> Iterator[Finding]:
         if count := outbox.unsent_callbacks():
             fix = "if they stay, read the workers' log, and start the workers with -A and your Celery app"
             yield Finding("callbacks", "warning", f"callbacks wait to be sent: {count}", fix)
+
+
+def _check_rendering(jobs: Jobs, workers: Sequence[WorkerRecord], settings: Settings) -> Iterator[Finding]:
+    stage = settings.render_stage
+    if stage not in jobs.known_handlers():
+        return
+    try:
+        here = f"this machine has {find_chromium(settings.render)}"
+    except HostwiseError as error:
+        here = f"on this machine, {error}"
+    if workers and not any(stage in worker.stages for worker in workers):
+        yield Finding("render", "warning", f"no worker renders; {here}", f"run `hostwise worker --stage {stage}`")
+    else:
+        yield Finding("render", "ok", here)
 
 
 def _unreachable(url: str, error: Exception) -> Finding:

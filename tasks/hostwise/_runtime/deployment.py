@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from hostwise._errors import UsageError
 from hostwise._frontier import oversized
 from hostwise._runtime.embedded import EmbeddedServer, state_folder
+from hostwise._runtime.render_demand import RenderDemand
 from hostwise._runtime.supervisor import Program, Supervisor
 from hostwise._settings.model import Settings
 from hostwise._settings.secrets import Scrubber
@@ -31,6 +32,7 @@ class Deployment:
         self.server: EmbeddedServer | None = None
         self._supervisor: Supervisor | None = None
         self._grace: float | None = None
+        self._render_demand: RenderDemand | None = None
         settings = with_overrides(settings, {"out": os.fspath(self.out)})
         with ExitStack() as undo:
             if settings.redis is None:
@@ -73,11 +75,15 @@ class Deployment:
             self.out.mkdir(parents=True, exist_ok=True)
         oversized.catch_up(self.state, self.settings)  # before anyone can take the crawl for finished
         self._grace = grace
+        demand = RenderDemand(self.state, self.settings)
+        # A fleet's worker goes on without a browser, since another machine may have one.
+        self._render_demand = demand if logs_to_file else None
         self._supervisor = Supervisor(
             programs,
             self.settings,
             log_file=self.out / "hostwise.log" if logs_to_file else None,
             keep_open=[self.server.users_lock.fileno()] if self.server else [],
+            has_demand=demand.is_there,
         )
 
     def check(self) -> None:
@@ -86,6 +92,8 @@ class Deployment:
             self.server.check()
         if self._supervisor:
             self._supervisor.check()
+        if self._render_demand:
+            self._render_demand.check()
 
     def stop_programs(self) -> None:
         supervisor, self._supervisor = self._supervisor, None

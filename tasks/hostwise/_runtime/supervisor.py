@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +30,7 @@ class Program:
     name: str
     module: str
     arguments: tuple[str, ...] = ()
+    is_on_demand: bool = False
 
 
 @dataclass(slots=True)
@@ -44,14 +45,21 @@ class _Child:
 
 class Supervisor:
     def __init__(
-        self, programs: Sequence[Program], settings: Settings, *, log_file: Path | None, keep_open: Sequence[int] = ()
+        self,
+        programs: Sequence[Program],
+        settings: Settings,
+        *,
+        log_file: Path | None,
+        keep_open: Sequence[int] = (),
+        has_demand: Callable[[], bool] = lambda: False,
     ) -> None:
-        """Children inherit the descriptors in `keep_open`."""
+        """Children inherit the descriptors in `keep_open`. Programs that are on demand wait for `has_demand`."""
         self._environment = {**os.environ, INHERITED: to_inherited(settings)}
         self._log_file, self._keep_open = log_file, keep_open
         self._failure: str | None = None
         self._is_stopping = threading.Event()
-        self._children = [_Child(program, *self._spawn(program), time.monotonic()) for program in programs]
+        self._on_demand, self._has_demand = [program for program in programs if program.is_on_demand], has_demand
+        self._children = [self._start(program) for program in programs if not program.is_on_demand]
         self._watcher = threading.Thread(target=self._watch, name="hostwise supervisor", daemon=True)
         self._watcher.start()
 
@@ -93,6 +101,9 @@ class Supervisor:
                     _kill_group(child.process)
                     child.process.wait()
 
+    def _start(self, program: Program) -> _Child:
+        return _Child(program, *self._spawn(program), time.monotonic())
+
     def _spawn(self, program: Program) -> "tuple[subprocess.Popen[bytes], Lifeline]":
         lifeline = Lifeline()
         with lifeline.childs_end, self._log_file.open("ab") if self._log_file else contextlib.nullcontext() as output:
@@ -112,6 +123,11 @@ class Supervisor:
             for child in self._children:
                 if (status := child.process.poll()) is not None:
                     self._restart(child, status)
+            while self._on_demand and self._has_demand():
+                try:
+                    self._children.append(self._start(program := self._on_demand.pop()))
+                except OSError as error:
+                    self._failure = f"{program.name} cannot start: {error}"
 
     def _restart(self, child: _Child, status: int) -> None:
         _kill_group(child.process)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from hostwise._errors import UsageError
+from hostwise._render.installed import find_chromium
 from hostwise._runtime.supervisor import Program
 from hostwise._runtime.worker_main import Plan
 from hostwise._settings.model import TURN_STAGES, Settings
@@ -29,11 +30,14 @@ def worker_programs(
 ) -> list[Program]:
     """`processes` fetch workers, and one worker for each handler. `queues` are globs.
 
+    Unless `stages` names it, the render worker is started only once there is a page to render.
     `autoscale` is for the fetch pool, or for the handlers if only they are run.
     """
-    known = ["fetch", *settings.handlers]
+    known = ["fetch", *settings.handlers, settings.render_stage]
     if unknown := set(stages).difference(known):
         raise UsageError(f"no stage is called {min(unknown)}; there are: {', '.join(known)}")
+    if settings.render_stage in stages:
+        find_chromium(settings.render)
     programs = []
     for stage in stages or known:
         own = [*settings.queues_of(stage), *(settings.named_queues() if stage == "fetch" else ())]
@@ -51,7 +55,9 @@ def worker_programs(
                 supervisor=os.getpid(),
                 path=[os.path.abspath(folder) for folder in sys.path],
             )
-            programs.append(Program(f"the {stage} worker", "hostwise._runtime.worker_main", (json.dumps(plan),)))
+            name, module = f"the {stage} worker", "hostwise._runtime.worker_main"
+            is_on_demand = stage == settings.render_stage and not stages
+            programs.append(Program(name, module, (json.dumps(plan),), is_on_demand))
     if processes and not programs:
         raise UsageError(f"no queue matches {', '.join(queues)}")
     return programs
@@ -67,7 +73,7 @@ def preflight(settings: Settings) -> list[str]:
 
         for name in settings.handlers:
             load_handler(name, settings)
-        for stage in (*TURN_STAGES, *settings.handlers):
+        for stage in (*TURN_STAGES, *settings.handlers, settings.render_stage):
             StagePolicy(stage, settings.policy_of(stage))
     _, warning = fit_slots(settings.concurrency_of("fetch"), settings, descriptor_limit())
     return [*PerHost(settings).check(), *([warning] if warning else ())]

@@ -84,7 +84,9 @@ def _configuration(settings: Settings) -> dict[str, Any]:
 
 
 def _handlers_among(queues: Collection[str], settings: Settings) -> list[str]:
-    return [name for name in settings.handlers if set(settings.queues_of(name)).intersection(queues)]
+    """The render stage runs as a handler does."""
+    stages = [*settings.handlers, settings.render_stage]
+    return [name for name in stages if set(settings.queues_of(name)).intersection(queues)]
 
 
 def _default_concurrency(instance: Any, conf: Any, options: dict[str, Any], **_: Any) -> None:
@@ -182,7 +184,7 @@ def _make_current(app: Celery) -> None:
 
 def _service_for(worker: Any, settings: Settings) -> Any:
     queues = list(worker.app.amqp.queues.consume_from)
-    handler_queues = [queue for queue in queues if queue.startswith("hostwise.handler.")]
+    handler_queues = [queue for queue in queues if queue.startswith(("hostwise.handler.", "hostwise.render."))]
     pool = worker.pool_cls.__module__
     if handler_queues:
         handlers = _handlers_among(queues, settings)
