@@ -92,3 +92,14 @@ def test_the_slots_are_fitted_to_the_limit_on_open_files(new_fleet, site):
         assert {result.outcome for result in finish(crawl).values()} == {"fetched"}
     assert "the limit of 128 open files allows 16 fetch slots in each worker, not 1000" in fleet.log.read_text()
     assert "Too many open files" not in fleet.log.read_text()
+
+
+def test_a_machine_without_a_browser_says_so_once_and_goes_on_fetching(new_fleet, site):
+    fleet = new_fleet(render={"chromium": "/no/such/browser"})
+    assert "/no/such/browser" in fleet.cli("worker", "--stage", "render", expect=2).stderr
+    assert "renders no pages" not in fleet.log.read_text()
+    fleet.state.jobs.make_known(["render"])
+    eventually(lambda: "renders no pages" in fleet.log.read_text())
+    assert len(fleet.run([site().url()])) == 1
+    assert fleet.log.read_text().count("renders no pages") == 1
+    assert "no worker renders; on this machine, render.chromium" in fleet.cli("doctor", expect=1).stdout
