@@ -15,6 +15,7 @@ from hostwise._net.exchange import Exchange
 from hostwise._state.frontier import CrawlDeleted
 from hostwise._web.links import Links, Pacer, extract_links, has_links, header_redirect
 from hostwise._web.robots import Robots
+from hostwise._web.sitemaps import is_xml_sitemap
 from hostwise._web.urls import host_of, origin_of
 
 _MOST_REMEMBERED = 20_000
@@ -47,6 +48,9 @@ class Discovery:
         if entry.role > Role.LINK and self._is_page_after_all(entry, exchange, crawl):
             entry.role = Role.LINK  # from here on, for handlers too
         elif entry.role == Role.SEED and crawl.needs_scope:
+            self._admission.keep_in_scope(crawl, crawl.scope_root(entry))
+        if entry.is_watched and not entry.is_sitemap and is_xml_sitemap(start_of(exchange.chunks(), 4096)[:4096]):
+            entry.is_also_sitemap = True
             self._admission.keep_in_scope(crawl, crawl.scope_root(entry))
         if "refresh" in exchange.headers:
             self._follow_refresh(entry, crawl, header_redirect(entry.url, exchange.headers))
