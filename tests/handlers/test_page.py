@@ -15,6 +15,7 @@ from celery import Celery
 
 from hostwise import Page, Request, UsageError
 from hostwise._handlers.calling import Handler
+from hostwise._handlers.page import Rendered
 from hostwise._handlers.runner import Postponed
 from hostwise._items.encoding import encode_item
 
@@ -34,6 +35,18 @@ def test_headers_ignore_case_and_decide_the_text():
 @pytest.mark.parametrize("body", ["<p>é".encode(codec) for codec in ("utf-8", "utf-8-sig", "utf-16")])
 def test_css_reads_what_text_does(body):
     assert Page(url=URL, body=body).css("body")[0].text() == "é"
+
+
+def test_a_rendered_page_is_read_from_the_browsers_document_and_keeps_the_servers_body():
+    page = Page(url=URL, body="[1]", _rendered=Rendered(lambda: b"<h1>built</h1>", lambda: b"png"))
+    assert (page.rendered, page.css("h1")[0].text(), page.markdown, page.screenshot) == (
+        True,
+        "built",
+        "# built\n",
+        b"png",
+    )
+    assert (page.body, page.json()) == (b"[1]", [1])
+    assert (Page(url=URL).rendered, Page(url=URL).screenshot) == (False, None)
 
 
 def test_enqueue_checks_and_records_what_it_is_given():

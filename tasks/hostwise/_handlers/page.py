@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from requests.structures import CaseInsensitiveDict
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -34,6 +34,13 @@ class _Body:
 
     def __set__(self, page: "Page", body: bytes | str | Callable[[], bytes]) -> None:
         page.__dict__["body"] = body.encode() if isinstance(body, str) else body
+
+
+class Rendered(NamedTuple):
+    """Reads what a browser made of a page."""
+
+    html: Callable[[], bytes]  # UTF-8
+    screenshot: Callable[[], bytes | None]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -68,6 +75,7 @@ class Page:
     fetched_at: datetime | None = None
     enqueued: list[Request] = field(default_factory=list, init=False, compare=False)
     _take_in: Callable[[Iterable[Entry | Rejection]], Receipt] | None = field(default=None, compare=False)
+    _rendered: Rendered | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "headers", CaseInsensitiveDict(self.headers))
@@ -77,8 +85,18 @@ class Page:
 
     @cached_property
     def text(self) -> str:
-        """The body, decoded as a browser would."""
-        return decode_text(self.body, self.headers.get("content-type"), self.url)
+        """The body, decoded as a browser would. For a page that was rendered, the document that the browser built."""
+        return self._rendered.html().decode() if self._rendered else self._body_text()
+
+    @property
+    def rendered(self) -> bool:
+        """Whether `text`, `css`, `markdown` and `main_text` come from a browser. `body` is always the server's."""
+        return self._rendered is not None
+
+    @cached_property
+    def screenshot(self) -> bytes | None:
+        """A PNG file, if the crawl takes screenshots and this page was rendered."""
+        return self._rendered.screenshot() if self._rendered else None
 
     def css(self, selector: str) -> list[LexborNode]:
         """The elements that match, as selectolax nodes. The page is parsed once."""
@@ -86,7 +104,7 @@ class Page:
 
     def json(self) -> Any:
         """The body, parsed as JSON."""
-        return json.loads(self.text)
+        return json.loads(self._body_text())
 
     @cached_property
     def markdown(self) -> str:
@@ -110,12 +128,16 @@ class Page:
     @cached_property
     def _document(self) -> LexborHTMLParser:
         # The parser reads UTF-8, so decoding that would only be undone.
-        is_utf8 = html_encoding(self.headers.get("content-type"), self.body, url=self.url) == "utf-8"
-        return LexborHTMLParser(self.body.removeprefix(BOM_UTF8) if is_utf8 else self.text)
+        if not self._rendered and html_encoding(self.headers.get("content-type"), self.body, url=self.url) == "utf-8":
+            return LexborHTMLParser(self.body.removeprefix(BOM_UTF8))
+        return LexborHTMLParser(self.text)
 
     @cached_property
     def _recorded_ids(self) -> set[bytes]:
         return set()
+
+    def _body_text(self) -> str:
+        return decode_text(self.body, self.headers.get("content-type"), self.url)
 
     def _converted(self, convert: Callable[[str, str], str]) -> str:
         """Other text than HTML stays as it is, and an image or a PDF has none."""

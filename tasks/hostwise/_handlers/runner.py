@@ -99,6 +99,7 @@ class JobRunner(Generic[Product]):
         self._stage = stage
         self._name, self._settings, self._state, self._jobs = stage.name, settings, state, state.jobs
         self._policy, self._scrub = StagePolicy(stage.name, settings.policy_of(stage.name)), Scrubber(settings)
+        self._title = f"{'handler' if stage.name in settings.handlers else 'stage'} {stage.name}"
         self._watchdog = _Watchdog(settings.timeout_of(stage.name))
         self._claim_time = settings.timeout_of(stage.name) + _CLAIM_MARGIN
         self._rules = lru_cache(maxsize=1024)(self._load_rules)
@@ -144,7 +145,7 @@ class JobRunner(Generic[Product]):
         except CrawlDeleted:
             ran = _Ran([Ending(job.position, "dropped") for job in batch.jobs])
         except StorageError as error:
-            log.warning("%s cannot read its pages' results: %s (trying again)", self._name, error)
+            log.warning("%s cannot read its pages' results: %s (trying again)", self._title, error)
             ran = _Ran([later(job, _WAIT_FOR_STORAGE) for job in batch.jobs])
         self._settle(batch, ran.endings)
         self._done.update(_WORDS[ending.action] for ending in ran.endings)
@@ -204,7 +205,7 @@ class JobRunner(Generic[Product]):
         is_excused = self._jobs.note_death(self._name, work.entry, many=_DEATHS_OF_AN_OUTAGE)
         if work.job.crashes < CRASHES_THAT_QUARANTINE:
             return False
-        reason = f"it hung or killed the process of handler {self._name}, {work.job.crashes} times"
+        reason = f"it hung or killed the process of {self._title}, {work.job.crashes} times"
         if is_excused:
             reason += ", as other pages did"
         else:
@@ -215,12 +216,12 @@ class JobRunner(Generic[Product]):
 
     def _after_failure(self, batch: Batch, work: Work, error: Exception, began_at: float) -> Ending:
         state, job, rules, reason = self._state, work.job, self._settings.quarantine, self._scrub.describe(error)
-        log.warning("handler %s failed on %s", self._name, work.entry.url, exc_info=error)
+        log.warning("%s failed on %s", self._title, work.entry.url, exc_info=error)
         decision = self._policy.after_failure(error, job.attempts, state.now())
         is_final = not isinstance(decision, Retry)
         do_others_pass = self._jobs.note_failure(self._name, work.entry, is_final=is_final, window=rules.window)
         if is_final and do_others_pass and not isinstance(error, StorageError):  # our files are no fault of the URL
-            state.marks.strike(work.entry, f"handler {self._name}: {reason}", rules)
+            state.marks.strike(work.entry, f"{self._title}: {reason}", rules)
         match decision:
             case Retry(wait, so_far):
                 self._done["to be retried"] += 1

@@ -12,7 +12,7 @@ from hostwise._errors import StorageError, UsageError
 from hostwise._frontier.admission import Admission
 from hostwise._frontier.intake import take_in
 from hostwise._frontier.rules import CrawlRules
-from hostwise._handlers.page import Page
+from hostwise._handlers.page import Page, Rendered
 from hostwise._handlers.progress import MOST_PER_BATCH
 from hostwise._model.records import Entry, Location, Role, Verdict, stored_copy
 from hostwise._settings.model import Settings
@@ -59,6 +59,7 @@ class StoredPages:
             crawl=crawl.spec.name,
             fetched_at=datetime.fromtimestamp(copy.at, UTC),
             _take_in=partial(take_in, self.admission, crawl, sender="caller"),
+            _rendered=self._rendered(crawl, entry, verdict),
         )
 
     def stream(self, crawl: CrawlRules, host: str | None = None) -> Iterator[Page]:
@@ -74,7 +75,7 @@ class StoredPages:
         available = list(dict.fromkeys([*self._handlers, *state.jobs.latest_handlers()]))
         if handler is not None and handler not in available:
             raise UsageError(f"no handler is called {handler}; there are: {', '.join(available) or 'none'}")
-        chosen = available if crawl.options.handlers is None else crawl.options.handlers
+        chosen = crawl.handlers_among(available)
         if not (handlers := [handler] if handler else chosen):
             raise UsageError(f"crawl {crawl.spec.name} has no handler to give its pages to")
         state.jobs.make_known(handlers)
@@ -87,6 +88,13 @@ class StoredPages:
                     state.jobs.add(crawl_id, name, partition, list(some))
         return pages
 
+    def _rendered(self, crawl: CrawlRules, entry: Entry, verdict: Verdict) -> Rendered | None:
+        renderings = self._state.renderings
+        found = renderings.find(crawl.id, entry, verdict) if crawl.may_render(entry) else None
+        if found is None or found.document is None:
+            return None
+        return Rendered(partial(renderings.document, found), partial(renderings.screenshot, found))
+
 
 def _is_for_handlers(stored: Stored) -> bool:
-    return stored[0].role not in (Role.CHECKED, Role.SITEMAP) and stored_copy(*stored) is not None
+    return stored[0].role <= Role.REQUISITE and stored_copy(*stored) is not None

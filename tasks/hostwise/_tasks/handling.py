@@ -14,7 +14,7 @@ from celery import signals
 from celery.utils.log import current_process_index  # type: ignore[attr-defined]
 
 from hostwise._handlers.progress import Board
-from hostwise._handlers.runner import JobRunner
+from hostwise._handlers.runner import JobRunner, Stage
 from hostwise._handlers.stage import HandlerStage
 from hostwise._settings.model import Settings
 from hostwise._state.state import State
@@ -74,7 +74,7 @@ class HandlerService:
         self._worker, self._settings, self._queues = worker, settings, queues
         self._state = state = State(settings)
         # Imported before the fork: a broken handler stops the worker at once, and children start quickly.
-        self._runners = {name: JobRunner(HandlerStage(name, settings, state), settings, state) for name in handlers}
+        self._runners = {name: JobRunner(_stage(name, settings, state), settings, state) for name in handlers}
         self._membership = Membership(state, settings, handlers, queues)
         self._wakeups = JobWakeups(worker, settings, state, self._membership)
         self._is_stopping = mmap.mmap(-1, 1)  # shared with the children
@@ -85,6 +85,7 @@ class HandlerService:
 
     def start(self) -> None:
         self._state.jobs.register_handlers(self._settings.handlers)
+        self._state.jobs.make_known(self._runners)
         chores = ((_SWEEP_EVERY, self._sweep), (ANNOUNCE_EVERY, self._announce))
         self._timers = [self._worker.timer.call_repeatedly(pause, _guarded, (chore,)) for pause, chore in chores]
         _guarded(self._announce)
@@ -124,7 +125,7 @@ class HandlerService:
             try:
                 runner.close()
             except Exception:
-                log.exception("closing handler %s raised", name)
+                log.exception("closing stage %s raised", name)
 
     def _announce(self) -> None:
         self._membership.announce(self._worker.pool.num_processes)
@@ -142,6 +143,14 @@ class HandlerService:
                     self._wakeups.send(name, queue, min(due, slots * max(1, self._membership.consumers_of(queue))))
         self.wanted_slots = self._membership.share_of(demands)
         self._membership.note_sweep()
+
+
+def _stage(name: str, settings: Settings, state: State) -> Stage[Any]:
+    if name != settings.render_stage:
+        return HandlerStage(name, settings, state)
+    from hostwise._render.stage import RenderStage  # needs the extra `browser`
+
+    return RenderStage(settings, state)
 
 
 def _guarded(chore: Callable[[], object]) -> None:
