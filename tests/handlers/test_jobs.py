@@ -16,6 +16,7 @@ from hostwise._state.state import State
 from hostwise._tasks.handling import JobWakeups
 from tests.support.redis_server import redis_server
 
+FETCHED = Verdict("fetched", warc=("never read", 0, 1), digest="sha1:")
 SETTINGS = {"partitions": 1, "handlers": {"mine": "unused:unused"}, "quarantine": {"failures": 2}}
 
 
@@ -37,9 +38,9 @@ def entry(number):
     return Entry(f"http://shop.test/{number}")
 
 
-def crawl_with_jobs(state, count, name="shop"):
+def crawl_with_jobs(state, count, name="shop", verdict=FETCHED):
     crawl = state.crawls.open(name, {}).id
-    state.frontier.set_aside(crawl, [(entry(number), Verdict("refused")) for number in range(count)])
+    state.frontier.set_aside(crawl, [(entry(number), verdict) for number in range(count)])
     state.jobs.make_known(["mine"])
     state.jobs.add(crawl, "mine", 0, range(count))
     return crawl
@@ -128,6 +129,12 @@ def test_a_postponement_is_counted_but_is_no_failure(state):
     stage.work_off()
     assert stage.seen == [(0, 0), (0, 1), (0, 2), (0, 0)]
     assert (state.failures.halts(crawl), state.jobs.earliest(crawl) > 3000) == ([], True)
+
+
+def test_a_job_whose_result_has_no_page_is_dropped(state):
+    crawl, stage = crawl_with_jobs(state, 2, verdict=Verdict("dead")), Stage(state)
+    stage.work_off()
+    assert (stage.seen, state.crawls.counts(crawl).jobs, state.failures.count(crawl)) == ([], 0, 0)
 
 
 def test_a_claim_that_is_sent_twice_takes_one_batch(state, monkeypatch):

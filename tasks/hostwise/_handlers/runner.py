@@ -19,7 +19,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixe
 from hostwise._errors import StorageError
 from hostwise._frontier.rules import CrawlRules
 from hostwise._handlers.progress import MOST_PER_BATCH, Progress, Step
-from hostwise._model.records import Entry, StageFailure, Verdict
+from hostwise._model.records import Entry, StageFailure, Verdict, stored_copy
 from hostwise._policy import CarryOn, Halt, Retry, StagePolicy, bounded_wait
 from hostwise._settings.model import Settings
 from hostwise._settings.secrets import Scrubber
@@ -155,7 +155,9 @@ class JobRunner(Generic[Product]):
     def _run_pages(self, crawl: CrawlRules, batch: Batch, progress: Progress) -> _Ran[Product]:
         """A failure ends the batch, because it may halt the stage."""
         results = self._state.results.at_each(batch.crawl_id, batch.partition, [job.position for job in batch.jobs])
-        works = {job.position: Work(job, *results[job.position]) for job in batch.jobs if job.position in results}
+        # A job that is replayed late may find that a result without a page has taken the place of its own.
+        found = (Work(job, *results[job.position]) for job in batch.jobs if job.position in results)
+        works = {work.job.position: work for work in found if stored_copy(work.entry, work.verdict)}
         began = time.monotonic()
         self._stage.prepare(list(works.values()))
         ran, ends_at = _Ran[Product](), time.monotonic() + 2 * _BATCH_TIME
