@@ -264,6 +264,7 @@ def test_a_crawl_is_paused_resumed_cancelled_and_retried(fleet, flower, tab, sit
     click(card, "Resume")
     expect(card).to_contain_text("4 fetched")
     expect(tab.locator("#throughput polyline")).to_be_attached()
+    expect(tab.locator("#stages [data-key=titles] [data-label=Workers]")).to_have_text("1")
 
 
 def test_a_page_refreshes_under_the_pointer_and_the_focus_and_moves_no_row_there(fleet, flower, tab, site):

@@ -128,6 +128,15 @@ class Crawl:
         """The stored body, decompressed. A redirect leads on to its target's."""
         return self._crawl.response(url).content()
 
+    def rendered(self, url: Named) -> str | None:
+        """The page's HTML after its scripts had run. None if it was not rendered."""
+        document = self._crawl.rendered(url)
+        return None if document is None else document.decode()
+
+    def screenshot(self, url: Named) -> bytes | None:
+        """The rendered page's picture, as a PNG file. None if none was taken."""
+        return self._crawl.screenshot(url)
+
     def why(self, url: Named) -> Explanation:
         """What happened to a request, or what it waits for. Print it, or read its `state`, `until` and `lines`."""
         return self._crawl.why(url)

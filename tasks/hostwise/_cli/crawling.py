@@ -15,6 +15,7 @@ from hostwise._cli.output import rejection_lines, report, tell
 from hostwise._cli.running import run_to_end
 from hostwise._errors import UsageError
 from hostwise._model.reports import receipt_fields
+from hostwise._render.installed import find_chromium
 from hostwise._runtime.deployment import Deployment
 from hostwise._runtime.embedded import state_folder
 from hostwise._runtime.supervisor import Program
@@ -69,6 +70,9 @@ def _run(seeds: Seeds, run: Run, options: Options, common: Common, *, is_new_run
             _remember(deployment, common, run)
         if not seeds:
             name = service.existing(common.name).name
+        stored = service.state.crawls.find(name)
+        if run.processes and ((stored.options if stored else {}) | given).get("render", "never") != "never":
+            find_chromium(settings.render)
         current = service.open(name, given, renew=True)
         if not seeds and (warning := current.warning_if_empty()):
             tell(f"warning: {warning}")

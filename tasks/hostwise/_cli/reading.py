@@ -1,5 +1,6 @@
 """Commands that only look."""
 
+from hostwise._errors import HostwiseError, UsageError
 import codecs
 import sys
 from typing import Annotated
@@ -90,10 +91,24 @@ def export(
 
 
 @command(commands, "cat https://example.org/about")
-def cat(url: Annotated[str, Argument(metavar="URL", help=ONE_REQUEST)], common: Common) -> None:
+def cat(
+    url: Annotated[str, Argument(metavar="URL", help=ONE_REQUEST)],
+    common: Common,
+    rendered: Annotated[bool, Option("--rendered", help="The page's HTML after its scripts had run.")] = False,
+    screenshot: Annotated[bool, Option("--screenshot", help="The rendered page's picture, as PNG.")] = False,
+) -> None:
     """Print a stored body."""
+    if rendered and screenshot:
+        raise UsageError("give --rendered or --screenshot, not both")
     with common.crawl() as crawl:
-        chunks = crawl.response(*named([url])).chunks()
+        [request] = named([url])
+        if not (rendered or screenshot):
+            chunks = crawl.response(request).chunks()
+        elif (made := crawl.rendered(request) if rendered else crawl.screenshot(request)) is not None:
+            chunks = iter([made])
+        else:
+            what, flags = ("rendered page", "--render") if rendered else ("screenshot", "--render and --screenshot")
+            raise HostwiseError(f"no {what} is stored: a crawl makes one with {flags}; `hostwise why` says more")
         if sys.stdout.isatty():
             say_text(codecs.iterdecode(chunks, "utf-8", "replace"))
         else:

@@ -40,9 +40,9 @@ class _Deployment(Collector):
     def collect(self) -> Iterator[Metric]:
         fleet = self._service.state.fleet
         measures = fleet.measure()
-        totals = measures.totals
+        totals, settings = measures.totals, self._service.deployment.settings
         # A stage with nothing to do must read 0: an autoscaler takes a missing series for a fault.
-        demand = dict.fromkeys(self._service.deployment.settings.handlers, 0) | measures.demand
+        demand = dict.fromkeys([*settings.handlers, settings.render_stage], 0) | measures.demand
         yield _gauges("demand", "Hosts, or a handler's pages, that could use a slot now.", "stage", demand)
         yield from self._crawls()
         for name, meaning, value in (

@@ -63,11 +63,14 @@ def crawls(service: Service, rates: Sequence[Rate], *, search: str = "", page: N
     for spec in sheet.rows:
         with contextlib.suppress(CrawlDeleted):
             statuses.append(service.crawl_of(spec).status())
+    measures, workers = state.fleet.measure(), state.fleet.roll_call()[0]
+    stages = dict.fromkeys([*measures.demand, *(stage for worker in workers for stage in worker.stages)])
     return {
+        "stages": {stage: [worker.slots for worker in workers if stage in worker.stages] for stage in stages},
         "sheet": sheet,
         "statuses": statuses,
-        "measures": state.fleet.measure(),
-        "workers": len(state.fleet.roll_call()[0]),
+        "measures": measures,
+        "workers": len(workers),
         "rate": rates[-1] if rates else None,
         "line": charts.line(rates),
     }

@@ -42,6 +42,7 @@ from hostwise._settings.per_host import normalize_host
 from hostwise._state.crawls import Spec
 from hostwise._state.frontier import Sender
 from hostwise._state.leases import end_without_lease
+from hostwise._state.renderings import Rendering
 from hostwise._state.results import Stored
 from hostwise._warc.reader import StoredResponse
 from hostwise._watch import watchlist
@@ -132,15 +133,18 @@ class CrawlService:
 
     def response(self, named: Named) -> StoredResponse:
         """The stored answer at the end of a request's redirects."""
-        request, seen = self._as_stored(request_of(named)), set()
-        while (stored := self.state.results.find(self.id, request)) and (target := stored[1].target):
-            if request.id in seen:
-                raise HostwiseError(f"no body is stored: {request.url} redirects in a loop")
-            seen.add(request.id)
-            request = target
+        request, stored = self._end_of_redirects(named)
         if stored is None or (response := open_body(self.state.roots, *stored)) is None:
             raise HostwiseError(f"no body is stored: {self._explain(request).lines[0]}")
         return response
+
+    def rendered(self, named: Named) -> bytes | None:
+        rendering = self._rendering(named)
+        return self.state.renderings.document(rendering) if rendering and rendering.document else None
+
+    def screenshot(self, named: Named) -> bytes | None:
+        rendering = self._rendering(named)
+        return self.state.renderings.screenshot(rendering) if rendering else None
 
     def why(self, named: Named) -> Explanation:
         return self._explain(self._as_stored(request_of(named)))
@@ -224,6 +228,7 @@ class CrawlService:
         state.frontier.expire(self.id)
         state.crawls.erase(spec)
         ItemStore(state).delete(self.id)
+        state.renderings.delete(self.id)
         self.deployment.tickets.deliver()
         for blobs in state.roots.all() if files else ():
             with contextlib.suppress(StorageError):
@@ -291,5 +296,18 @@ class CrawlService:
         is_known = self.state.frontier.has_queued(self.id, [request])[0]
         return request if is_known else msgspec.structs.replace(request, url=cleaned)
 
+    def _end_of_redirects(self, named: Named) -> tuple[Entry | Ref, Stored | None]:
+        request, seen = self._as_stored(request_of(named)), set()
+        while (stored := self.state.results.find(self.id, request)) and (target := stored[1].target):
+            if request.id in seen:
+                raise HostwiseError(f"no body is stored: {request.url} redirects in a loop")
+            seen.add(request.id)
+            request = target
+        return request, stored
+
+    def _rendering(self, named: Named) -> Rendering | None:
+        stored = self._end_of_redirects(named)[1]
+        return self.state.renderings.find(self.id, *stored) if stored else None
+
     def _explain(self, request: Entry | Ref) -> Explanation:
-        return explain(self.state, self._hosts, self.runs.spec(), request)
+        return explain(self.state, self._hosts, self.runs.spec(), request, self.deployment.settings.render_stage)

@@ -11,7 +11,7 @@ from hostwise._web.urls import host_of
 
 
 def check_stage(deployment: Deployment, name: str | None) -> None:
-    if name is not None and name not in (known := [*TURN_STAGES, *_handlers(deployment)]):
+    if name is not None and name not in (known := [*TURN_STAGES, deployment.settings.render_stage, *_handlers(deployment)]):
         raise UsageError(f"no stage is called {name!r:.80}; there are: {', '.join(known)}")
 
 
@@ -22,13 +22,14 @@ def check_handlers(deployment: Deployment, names: Iterable[str]) -> None:
 
 
 def _handlers(deployment: Deployment) -> list[str]:
-    return sorted({*deployment.settings.handlers, *deployment.state.jobs.known_handlers()})
+    settings = deployment.settings
+    return sorted({*settings.handlers, *deployment.state.jobs.known_handlers()} - {settings.render_stage})
 
 
 def removed_handlers(deployment: Deployment, crawl_id: str) -> list[str]:
     """The caller's settings are not proof enough: an operator's command may have been given none."""
     state = deployment.state
-    known = {*deployment.settings.handlers, *state.jobs.latest_handlers()}
+    known = {deployment.settings.render_stage, *deployment.settings.handlers, *state.jobs.latest_handlers()}
     for worker in state.fleet.roll_call()[0]:
         known.update(worker.handlers)
     return state.jobs.handlers_with_work(crawl_id, other_than=known)

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from hostwise._model.records import Entry, Keyed, Outcome, Ref
+from hostwise._model.records import Entry, Keyed, Outcome, Ref, Role
 from hostwise._model.reports import Explanation, Host, Result, moment, public_id, to_result
 from hostwise._service.hosts import HostService
 from hostwise._service.wording import LIMITS, clock_time, observed, trouble_line
@@ -31,7 +31,7 @@ _ENDINGS: dict[Outcome, str] = {
 }
 
 
-def explain(state: State, hosts: HostService, crawl: Spec, request: Entry | Ref) -> Explanation:
+def explain(state: State, hosts: HostService, crawl: Spec, request: Entry | Ref, render_stage: str) -> Explanation:
     name = host_of(request.url)
     host_state = state.hosts.read([name])[0]
     host = hosts.describe([host_state])[0]
@@ -47,7 +47,9 @@ def explain(state: State, hosts: HostService, crawl: Spec, request: Entry | Ref)
         return Explanation(entry.url, "waiting", until, [f"{_called(entry)} is waiting.", *lines, *background])
     if stored := state.results.find(crawl.id, request):
         result = to_result(*stored)
-        lines = [*_about_result(result), *_about_handlers(state, crawl, request), *background]
+        rendering = state.renderings.find(crawl.id, *stored)
+        lines = [*_about_result(result, stored[0].role), *(rendering.explained() if rendering else ())]
+        lines += [*_about_handlers(state, crawl, request, render_stage), *background]
         if (visit := next_visit(state, crawl.id, request)) is not None:
             lines.append(f"It is watched, and its next visit is at {clock_time(moment(visit))}.")
         return Explanation(result.url, result.outcome, None, lines)
@@ -78,25 +80,28 @@ def _about_host(host: Host, group_by: str) -> list[str]:
     return lines
 
 
-def _about_result(result: Result) -> list[str]:
+def _about_result(result: Result, role: int) -> list[str]:
     target = f" to {result.redirect_to}" if result.outcome == "redirected" else ""
     lines = [f"{_called(result)} {_ENDINGS[result.outcome]}{target}{f': {result.reason}' if result.reason else ''}."]
     if result.fetched_at:
         answer = f"was answered with {result.status}" if result.status else "got no answer"
         lines.append(f"Attempt {result.attempts}, at {clock_time(result.fetched_at)}, {answer}.")
-    if result.parent:
+    if result.parent and role == Role.SUBREQUEST:
+        lines.append(f"It was requested by the rendered page {result.parent}.")
+    elif result.parent:
         lines.append(f"It was found on {result.parent}, and has depth {result.depth}.")
     if result.warc:
         lines.append(f"Its record is in {result.warc.file} at byte {result.warc.offset}.")
     return lines
 
 
-def _about_handlers(state: State, crawl: Spec, request: Keyed) -> list[str]:
+def _about_handlers(state: State, crawl: Spec, request: Keyed, render_stage: str) -> list[str]:
     lines, host, position = [], host_of(request.url), state.results.position_of(crawl.id, request)
     for handler, due, retry in state.jobs.pending(crawl.id, host, position) if position is not None else ():
         when = f" until {clock_time(moment(due))}" if due > state.now() else ""
         failed = f"; attempt {retry.failures} failed" if retry else ""
-        lines.append(f"It waits for handler {handler}{when}{failed}.")
+        what = "to be rendered" if handler == render_stage else f"for handler {handler}"
+        lines.append(f"It waits {what}{when}{failed}.")
     return lines
 
 
