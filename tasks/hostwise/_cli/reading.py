@@ -1,6 +1,5 @@
 """Commands that only look."""
 
-from hostwise._errors import HostwiseError, UsageError
 import codecs
 import sys
 from typing import Annotated
@@ -19,6 +18,7 @@ from hostwise._cli.output import (
     say_text,
     tell,
 )
+from hostwise._errors import HostwiseError, UsageError
 from hostwise._export.service import Format
 from hostwise._service.wording import LIMITS, counted, observed, outlook, state_sentence, trouble_line
 from hostwise._settings.units import describe_duration

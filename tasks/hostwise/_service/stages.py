@@ -11,7 +11,9 @@ from hostwise._web.urls import host_of
 
 
 def check_stage(deployment: Deployment, name: str | None) -> None:
-    if name is not None and name not in (known := [*TURN_STAGES, deployment.settings.render_stage, *_handlers(deployment)]):
+    if name is not None and name not in (
+        known := [*TURN_STAGES, deployment.settings.render_stage, *_handlers(deployment)]
+    ):
         raise UsageError(f"no stage is called {name!r:.80}; there are: {', '.join(known)}")
 
 
