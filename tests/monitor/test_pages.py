@@ -107,6 +107,21 @@ def test_a_selection_outlives_refreshes_and_is_retried(fleet, flower, tab, site)
     assert [len(web.hits(path)) for path in ("/1", "/2")] == [2, 1]
 
 
+def test_a_watched_crawl_is_not_called_finished_and_shows_its_changes(flower, tab, site):
+    web, route = site({"/": [Reply(body="one"), Reply(body="two"), Reply(404)]}), "crawls/watched"
+    assert flower.api("POST", f"{route}/watch", urls=[web.url()], every="200ms")["accepted"] == 1
+    tab.goto(f"{flower.url}/crawl?name=watched")
+    expect(tab.locator("#changes .hw-badge")).to_have_text(["gone", "changed", "new"])
+    expect(tab.locator("#crawl .hw-badge")).to_have_text("watching")
+    cursor = flower.api("GET", f"{route}/changes", limit=2)["cursor"]
+    rest = flower.api("GET", f"{route}/changes", after=cursor)
+    assert [change["kind"] for change in rest["changes"]] == ["gone"]
+    assert flower.api("GET", f"{route}/changes", after=rest["cursor"]) == rest | {"changes": []}
+    assert flower.api("POST", f"{route}/unwatch", urls=[web.url()]) == {"unwatched": 1}
+    expect(tab.locator("#crawl .hw-badge")).to_have_text("finished")
+    assert flower.api("POST", f"{route}/refresh", older_than="1h") == {"queued": 0}
+
+
 def test_stretches_of_results_leave_none_out(fleet, monkeypatch):
     crawl = fleet.crawl()
     crawl.pause()

@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import signal
+from collections.abc import Callable, Iterator
 from typing import Annotated
 
 import typer
@@ -12,7 +13,7 @@ from typer import Option
 
 from hostwise._cli.flags import AsJson, Common, Options, Politeness, Seeds, Stage, command
 from hostwise._cli.output import rejection_lines, report, tell
-from hostwise._cli.running import run_to_end
+from hostwise._cli.running import print_changes, run_to_end
 from hostwise._errors import UsageError
 from hostwise._model.reports import receipt_fields
 from hostwise._render.installed import find_chromium
@@ -20,16 +21,19 @@ from hostwise._runtime.deployment import Deployment
 from hostwise._runtime.embedded import state_folder
 from hostwise._runtime.supervisor import Program
 from hostwise._runtime.workers import preflight, worker_programs
-from hostwise._service.arguments import checked_options, seconds_of
+from hostwise._service.arguments import checked_options, optional_seconds, seconds_of
+from hostwise._service.crawl import CrawlService
 from hostwise._service.service import DEFAULT_CRAWL, LOCAL_GRACE, Service
 from hostwise._service.wording import counted, receipt_line, state_sentence
 from hostwise._settings.model import Settings
+from hostwise._watch.watchlist import interval_of
 
 commands = typer.Typer()
 
 _LAST_RUN = "last-run.json"
 
 Processes = Annotated[int, Option("--processes", min=0, max=256, metavar="N", help="Fetch workers to run here.")]
+WithFlower = Annotated[bool, Option("--flower", help="Serve Flower while the crawl runs.")]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +42,8 @@ class Run:
     max_wait: Annotated[str, Option(metavar="T", help="Exit with 3 if all work is further away.")] = "10m"
     processes: Processes = 1
     refresh: Annotated[bool, Option("--refresh", help="Fetch the crawl's URLs again, with validators.")] = False
-    flower: Annotated[bool, Option("--flower", help="Serve Flower while the crawl runs.")] = False
+    older_than: Annotated[str | None, Option(metavar="T", help="Refresh only what was fetched longer ago.")] = None
+    flower: WithFlower = False
 
 
 @command(commands, "crawl https://example.org/ --depth 2 --delay 2s", "crawl --from urls.csv --out pages/")
@@ -48,36 +53,16 @@ def crawl(seeds: Seeds, run: Run, options: Options, politeness: Politeness, comm
 
 
 def _run(seeds: Seeds, run: Run, options: Options, common: Common, *, is_new_run: bool) -> None:
-    settings, name = common.settings(), common.name or DEFAULT_CRAWL
     max_wait = seconds_of(run.max_wait, "--max-wait")
-    time_limit = None if run.time_limit is None else seconds_of(run.time_limit, "--time-limit")
-    given = checked_options(name, {"recheck": run.refresh} | options.given())
+    time_limit = optional_seconds(run.time_limit, "--time-limit")
+    if optional_seconds(run.older_than, "--older-than") is not None and not run.refresh:
+        raise UsageError("--older-than goes with --refresh")
     entries = seeds.entries()
-    _warn(settings)
-    if not run.processes:
-        common.warn_of_workers_settings()
-    flower = _flower_program(settings) if run.flower else []
-    if not seeds and settings.redis is None and not state_folder(settings.out).is_dir():
-        raise UsageError("nothing to crawl: give URLs, --from FILE or --sitemap URL")
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.ExitStack() as stack:
-        service = stack.enter_context(
-            Service(deployment := Deployment(settings, create=True), starts_workers=run.processes > 0)
-        )
-        if deployment.server:
-            stack.enter_context(deployment.server.sole_crawl())
-            _remember(deployment, common, run)
-        if not seeds:
-            name = service.existing(common.name).name
-        stored = service.state.crawls.find(name)
-        if run.processes and ((stored.options if stored else {}) | given).get("render", "never") != "never":
-            find_chromium(settings.render)
-        current = service.open(name, given, renew=True)
+    with _opened(bool(seeds), run, options, common) as (service, current, start_workers):
         if not seeds and (warning := current.warning_if_empty()):
             tell(f"warning: {warning}")
         if run.refresh:
-            tell(f"Refreshing {counted(current.runs.refresh(), 'URL')}.")
+            tell(f"Refreshing {counted(current.refresh(older_than=run.older_than), 'URL')}.")
         if is_new_run:
             current.runs.begin()
         if seeds:
@@ -88,12 +73,73 @@ def _run(seeds: Seeds, run: Run, options: Options, common: Common, *, is_new_run
                 raise UsageError(f"nothing to crawl: {problem}")
         if time_limit is not None:
             current.runs.limit_time(time_limit)
-        if current.status().state in ("running", "paused"):
-            has_audience = run.flower or deployment.server is None
-            programs = worker_programs(deployment.settings, processes=run.processes, events=has_audience)
-            deployment.supervise([*programs, *flower], logs_to_file=True, grace=LOCAL_GRACE)
-        deployment.out.mkdir(parents=True, exist_ok=True)
+        if current.poll().state in ("running", "paused"):
+            start_workers()
+        service.deployment.out.mkdir(parents=True, exist_ok=True)
         raise typer.Exit(run_to_end(service, current, max_wait))
+
+
+@command(commands, "watch https://example.org/prices --every 15m", "watch --from feeds.txt --every 5m..7d")
+def watch(
+    seeds: Seeds,
+    options: Options,
+    politeness: Politeness,
+    common: Common,
+    every: Annotated[
+        str | None, Option(metavar="T", help="Such as 15m; or 5m..7d, to follow how often each page changes.")
+    ] = None,
+    processes: Processes = 1,
+    flower: WithFlower = False,
+) -> None:
+    """Visit URLs again and again, and print each change, until SIGTERM or Ctrl-C. Without URLs, it goes on."""
+    if bool(seeds) != (every is not None):
+        raise UsageError("give both URLs and --every, or neither to go on watching")
+    interval, entries = None if every is None else interval_of(every), seeds.entries()
+    run, common = Run(processes=processes, flower=flower), politeness.added_to(common)
+    with _opened(bool(seeds), run, options, common) as (service, current, start_workers):
+        cursor = current.latest_cursor()
+        current.runs.begin()
+        if interval:
+            receipt = current.watch(entries, interval)
+            tell(*rejection_lines(receipt), f"Added: {receipt_line(receipt)}.")
+        if not (watched := current.status().watched):
+            raise UsageError("nothing to watch: give URLs and --every")
+        start_workers()
+        tell(f"Watching {counted(watched, 'URL')}. Ctrl-C stops.")
+        raise typer.Exit(print_changes(service, current, cursor))
+
+
+@contextlib.contextmanager
+def _opened(
+    has_seeds: bool, run: Run, options: Options, common: Common
+) -> Iterator[tuple[Service, CrawlService, Callable[[], None]]]:
+    """The crawl that this process will run, and the function that starts its workers."""
+    settings, name = common.settings(), common.name or DEFAULT_CRAWL
+    given = checked_options(name, {"recheck": run.refresh} | options.given())
+    _warn(settings)
+    if not run.processes:
+        common.warn_of_workers_settings()
+    flower = _flower_program(settings) if run.flower else []
+    if not has_seeds and settings.redis is None and not state_folder(settings.out).is_dir():
+        raise UsageError("nothing to crawl: give URLs, --from FILE or --sitemap URL")
+
+    def start_workers() -> None:
+        has_audience = run.flower or deployment.server is None
+        programs = worker_programs(deployment.settings, processes=run.processes, events=has_audience)
+        deployment.supervise([*programs, *flower], logs_to_file=True, grace=LOCAL_GRACE)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    deployment = Deployment(settings, create=True)
+    with Service(deployment, starts_workers=run.processes > 0) as service, contextlib.ExitStack() as stack:
+        if deployment.server:
+            stack.enter_context(deployment.server.sole_crawl())
+            _remember(deployment, common, run)
+        if not has_seeds:
+            name = service.existing(common.name).name
+        stored = service.state.crawls.find(name)
+        if run.processes and ((stored.options if stored else {}) | given).get("render", "never") != "never":
+            find_chromium(settings.render)
+        yield service, service.open(name, given, renew=True), start_workers
 
 
 @command(

@@ -6,6 +6,7 @@ from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 JOBS = {
     "Crawl": ("crawl", "enqueue", "demo"),
+    "Watch for changes": ("watch", "changes", "unwatch"),
     "Read what came of it": ("status", "export", "cat", "why", "failures"),
     "Steer a crawl": ("pause", "resume", "cancel", "retry", "replay", "reprocess", "compact", "delete"),
     "Hosts and failed URLs": ("hosts", "set-host", "block", "unblock", "incidents", "dead", "quarantine"),

@@ -44,7 +44,8 @@ def status(common: Common, as_json: AsJson = False) -> None:
     lines = [] if shown else ["No crawl yet."]
     for one in shown:
         handling = f", {one.handling:,} for handlers" if one.handling else ""
-        lines += [f"{state_sentence(one)}: {one.done:,} done, {one.waiting:,} waiting{handling}."]
+        watched = f", {one.watched:,} watched" if one.watched else ""
+        lines += [f"{state_sentence(one)}: {one.done:,} done, {one.waiting:,} waiting{handling}{watched}."]
         lines += [f"  {line}" for line in (outlook(one), outcomes_line(one), *halt_lines(one)) if line]
         lines += [f"  {counted(one.failures, 'failure')} can be replayed"] if one.failures else []
     if not common.name and len(specs) > len(shown):
@@ -123,6 +124,18 @@ def why(
     with common.crawl() as crawl:
         explanation = crawl.why(*named([url]))
     report(as_json, explanation, *explanation.lines)
+
+
+@command(commands, "changes --json")
+def changes(
+    common: Common,
+    after: Annotated[str | None, Option(metavar="CURSOR", help="Only those after this change.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the changes that watching and refreshing have found, oldest first."""
+    with common.crawl() as crawl:
+        headings = ("AT", "KIND", "URL", "CURSOR")
+        report_all(as_json, crawl.changes(after), headings, lambda c: (c.at, c.kind, c.result.url, c.cursor))
 
 
 @command(commands, "hosts --paused")

@@ -1,5 +1,7 @@
 """Follows a crawl to its end, and says how it went."""
 
+import contextlib
+import sys
 import time
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
@@ -57,6 +59,24 @@ def run_to_end(service: Service, crawl: CrawlService, max_wait: float) -> Exit:
     else:
         say(f"Results: {results}", f"WARC files: {deployment.state.roots.own.location}/warc")
     return exit
+
+
+def print_changes(service: Service, crawl: CrawlService, cursor: str | None) -> Exit:
+    """Until it is stopped, or a stage halts."""
+    with contextlib.suppress(KeyboardInterrupt):
+        while True:
+            # A fleet's Redis may be restarting. Nothing will restart an embedded one.
+            with contextlib.suppress(*(() if service.deployment.server else REDIS_ERRORS)):
+                status = crawl.poll()
+                for change in crawl.changes(cursor):
+                    say(f"{clock_time(change.at)}  {change.kind:7}  {change.result.url}")
+                    cursor = change.cursor
+                sys.stdout.flush()
+                if status.halts:
+                    tell(*halt_lines(status))
+                    return Exit.HALTED
+            time.sleep(0.5)
+    return Exit.DONE
 
 
 def _hints(crawl: CrawlService, status: Status) -> list[str]:

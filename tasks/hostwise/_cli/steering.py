@@ -107,6 +107,14 @@ def retry(
     report(as_json, {"queued": count}, f"Queued {counted(count, 'URL')} again, for a worker or the next `crawl`.")
 
 
+@command(commands, "unwatch https://example.org/prices")
+def unwatch(urls: Urls, common: Common, as_json: AsJson = False) -> None:
+    """Stop visiting watched URLs. Their results stay."""
+    with common.crawl() as crawl:
+        count = crawl.unwatch(named(urls))
+    report(as_json, {"unwatched": count}, f"Stopped watching {counted(count, 'URL')}.")
+
+
 @command(commands, "replay --stage fetch")
 def replay(common: Common, stage: Stage = None, as_json: AsJson = False) -> None:
     """Give failed records to their stage again."""

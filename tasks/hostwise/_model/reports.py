@@ -149,6 +149,7 @@ class Status:
         failures: How many records stages failed on and carried on past.
         rate: URLs that got their outcome each second, lately. None unless it runs and has done so for a moment.
         time_left: The seconds that the waiting URLs would take at that rate. Links not yet found are not counted.
+        watched: URLs that are visited again and again. Between their visits, the crawl is `finished`.
         is_paused: Whether it is paused, which a halted or finished crawl can be too.
         is_cancelled: Whether it was cancelled, and not resumed since.
         trouble: The workers' own trouble that holds it up, such as a proxy's refusal.
@@ -164,6 +165,7 @@ class Status:
     failures: int
     rate: float | None = None
     time_left: float | None = None
+    watched: int = 0
     is_paused: bool = False
     is_cancelled: bool = False
     trouble: list[str] = field(default_factory=list)

@@ -1,12 +1,14 @@
 """The JSON API. An operation's keyword-only parameters are the fields of its query or its body."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from hostwise._errors import UsageError
 from hostwise._frontier.entries import check_priority, encode_meta, request_from_json
+from hostwise._model.receipt import Rejection
+from hostwise._model.records import Entry
 from hostwise._model.reports import moment, public_id, receipt_fields
 from hostwise._monitor.arguments import Limit, Offset, WaitSeconds
 from hostwise._peers.receiving import receive
@@ -16,6 +18,7 @@ from hostwise._service.hosts import BLOCK_REASON
 from hostwise._service.marks import QUARANTINE_REASON
 from hostwise._service.service import DEFAULT_CRAWL, Service
 from hostwise._tickets.ticket import Ticket
+from hostwise._watch.watchlist import interval_of
 
 Operation = Callable[..., object]
 Item = str | dict[str, Any]  # a URL, a result's id, or an object with the fields of a Request
@@ -65,13 +68,47 @@ def enqueue(
     meta: dict[str, Any] | None = None,
     options: dict[str, Any] | None = None,
 ) -> object:
-    check_priority(priority)
-    encode_meta(meta)
     if "fingerprint" in (options or {}):
         raise UsageError("fingerprint cannot be set over HTTP, because it may name code for the workers to run")
-    common = {"priority": priority, "meta": meta}
-    entries = (from_json(common | (item if isinstance(item, dict) else {"url": item})) for item in urls)
+    entries = _entries(urls, priority, meta)
     return receipt_fields(service.crawl(name, options or {}).take_in(entries))
+
+
+@_route("POST", "/crawls/NAME/watch")
+def watch(
+    service: Service,
+    name: str,
+    *,
+    urls: list[Any],
+    every: str | float | list[str | float],
+    priority: int = 0,
+    meta: dict[str, Any] | None = None,
+) -> object:
+    entries, interval = _entries(urls, priority, meta), interval_of(every)
+    return receipt_fields(service.crawl(name, {}).watch(entries, interval))
+
+
+@_route("POST", "/crawls/NAME/unwatch")
+def unwatch(service: Service, name: str, *, urls: list[Item]) -> object:
+    return {"unwatched": service.existing(name).unwatch(urls)}
+
+
+@_route("POST", "/crawls/NAME/refresh")
+def refresh(
+    service: Service,
+    name: str,
+    *,
+    urls: list[Item] | None = None,
+    host: str | None = None,
+    older_than: str | float | None = None,
+) -> object:
+    return {"queued": service.existing(name).refresh(urls, host, older_than)}
+
+
+@_route("GET", "/crawls/NAME/changes")
+def changes(service: Service, name: str, *, after: str | None = None, limit: Limit = 100) -> object:
+    found = _slice(service.existing(name).changes(after), 0, limit)
+    return {"changes": found, "cursor": found[-1].cursor if found else after}
 
 
 @_route("POST", "/crawls/NAME/submit")
@@ -276,6 +313,14 @@ def take_from_peer(
     service: Service, origin: str, *, urls: list[Any], requests: Sequence[Any] = (), crawl: str = DEFAULT_CRAWL
 ) -> object:
     return receive(service.crawl(crawl, {}), urls, requests, origin=origin)
+
+
+def _entries(urls: list[Any], priority: int, meta: dict[str, Any] | None) -> Iterator[Entry | Rejection]:
+    """Fails at once, before a crawl is created, on a bad priority or meta."""
+    check_priority(priority)
+    encode_meta(meta)
+    common = {"priority": priority, "meta": meta}
+    return (from_json(common | (item if isinstance(item, dict) else {"url": item})) for item in urls)
 
 
 def _slice(items: Iterable[Any], offset: int, limit: int) -> list[Any]:

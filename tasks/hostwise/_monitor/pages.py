@@ -1,15 +1,17 @@
 """What each page shows. A function's keyword-only parameters are the page's query."""
 
 import contextlib
+import heapq
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import islice
 from typing import Annotated, Any
 
 import msgspec
 
 from hostwise._errors import HostwiseError, UsageError
-from hostwise._model.reports import Incident, Result, from_public_id, moment, to_marked_url
+from hostwise._model.reports import Incident, Result, from_public_id, moment, to_marked_url, to_result
 from hostwise._monitor import charts
 from hostwise._monitor.browsing import RESULTS_READ, read_stretch
 from hostwise._monitor.throughput import Rate
@@ -95,6 +97,7 @@ def crawl(
         "host": only_host,
         "stretch": stretch,
         "top_hosts": sorted(stretch.by_host.items(), key=lambda pair: -pair[1].total())[:_TOP],
+        "changes": _latest_changes(target),
         "items": _some_items(target, only_host),
         "failures": _sheet(target.failures(), failures, URLS_A_PAGE, status.failures),
         "now": moment(service.state.now()),
@@ -196,6 +199,14 @@ def search(service: Service, q: str) -> str:
         if any(match.host == name for match in matches) or (not matches and "." in name):
             return href("host", name=name)
     return href("hosts", search=q)
+
+
+def _latest_changes(crawl: CrawlService) -> list[tuple[datetime, str, Result]]:
+    """From the end of each partition's log, so that a long one costs no more."""
+    ends = enumerate(crawl.state.crawls.counts(crawl.id).changes_by_partition)
+    logged = (one for p, last in ends for one in crawl.state.changes.after(crawl.id, p, max(0, last - _TOP), last))
+    latest = heapq.nlargest(_TOP, logged, key=lambda one: one.at_ms)
+    return [(moment(one.at_ms / 1000), one.kind, to_result(one.entry, one.verdict)) for one in latest]
 
 
 def _some_items(crawl: CrawlService, host: str | None) -> list[dict[str, Any]] | str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -107,6 +108,7 @@ class CrawlService:
             failures=failures.count(self.id),
             rate=rate,
             time_left=counts.waiting / rate if rate else None,
+            watched=self.state.watches.count(self.id) if self.state.watches.is_in_use() else 0,
             is_paused=counts.is_paused,
             is_cancelled=counts.is_cancelled,
             trouble=self.state.trouble.current() if is_fetching else [],
@@ -260,6 +262,10 @@ class CrawlService:
 
     def changes(self, after: str | None = None) -> Iterator[Change]:
         return read_changes(self.state, self.runs.spec().id, after)
+
+    def latest_cursor(self) -> str | None:
+        last = deque(self.changes(), maxlen=1)
+        return last[0].cursor if last else None
 
     def failures(self, stage: str | None = None) -> Iterator[Failure]:
         check_stage(self.deployment, stage)

@@ -54,10 +54,12 @@ def host_rule(rule: HostRule) -> str:
 
 
 def states(status: Status) -> list[str]:
-    """All that hold: `Status.state` has room for one, and calls a cancelled crawl finished."""
+    """All that hold: `Status.state` has room for one, and calls a cancelled or watching crawl finished."""
     holding = {"cancelled": status.is_cancelled, "halted": bool(status.halts), "paused": status.is_paused}
     named = [state for state, holds in holding.items() if holds]
-    return ["finished", *named] if status.state == "finished" and not status.is_cancelled else named or ["running"]
+    if status.state == "finished" and not (status.is_cancelled or status.watched):
+        return ["finished", *named]
+    return named or ["watching" if status.watched else "running"]
 
 
 def state_sentence(status: Status) -> str:

@@ -37,7 +37,7 @@ function patchRowsInPlace(old, fresh) {
     if (rows.has(keyOf(row))) {
       patch(row, rows.get(keyOf(row)), null);
     } else {
-      row.classList.add("hw-gone");
+      row.classList.add("hw-left");
       for (const button of row.querySelectorAll("button")) button.disabled = true;
     }
   }
