@@ -73,7 +73,7 @@ def _run(seeds: Seeds, run: Run, options: Options, common: Common, *, is_new_run
                 raise UsageError(f"nothing to crawl: {problem}")
         if time_limit is not None:
             current.runs.limit_time(time_limit)
-        if current.poll().state in ("running", "paused"):
+        if (status := current.status()).state in ("running", "paused") or status.watched:
             start_workers()
         service.deployment.out.mkdir(parents=True, exist_ok=True)
         raise typer.Exit(run_to_end(service, current, max_wait))
