@@ -64,8 +64,10 @@ def test_a_commit_changes_nothing_twice(bench, request):
     bench.state.frontier.admit(crawl_id, [Entry(URLS[0], is_also_sitemap=True)], "refetch")
     request.getfixturevalue("twice")
 
-    first, second, _ = lease.commit([], "", then_peek=3)
-    ahead = lease.commit([leases.end(q, Verdict("fetched")) for q in (first, second)], "index", then_peek=3)
+    first, second, _ = lease.commit([], then_peek=3)
+    ahead = lease.commit(
+        [leases.end(q, Verdict("fetched"))._replace(stages="index") for q in (first, second)], then_peek=3
+    )
     assert [(q.entry.url, q.entry.is_also_sitemap) for q in ahead] == [(URLS[2], False), (URLS[0], True)]
     assert (crawl.status().done, crawl.status().handling, crawl.status().waiting) == (1, 1, 2)
 

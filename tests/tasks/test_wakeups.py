@@ -83,7 +83,7 @@ def test_a_commit_counts_as_a_check_of_the_gate_only_while_it_is_open(schedule):
     assert 0 < opened_at <= time.monotonic()
 
     schedule.fleet.crawler.block(HOST, 100)
-    assert len(lease.commit([], "", then_peek=2)) == 2
+    assert len(lease.commit([], then_peek=2)) == 2
     assert lease.seen_open[0] < opened_at
 
 

@@ -52,7 +52,7 @@ def test_a_callback_outlasts_a_death_at_each_step_and_keeps_its_id(app, monkeypa
     ticket = app.bench.fleet.crawl().submit(URL, link=app.signature("ok", ["extra"]))
     lease = app.bench.lease()
     assert lease.first_urls[0].is_awaited
-    lease.commit([leases.end(lease.first_urls[0], Verdict("fetched"))], "", then_peek=0)
+    lease.commit([leases.end(lease.first_urls[0], Verdict("fetched"))], then_peek=0)
 
     courier, own = Courier(state, Settings()), dispatcher(app)
     state.outbox.take(state.database.prefixes)  # by a worker that dies at once

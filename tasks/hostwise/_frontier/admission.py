@@ -44,7 +44,7 @@ class Admission:
         """`on_due` is told the partitions in which a host now needs a wake-up. By default, a worker is."""
         self._state, self._on_due = state, on_due or state.sweep_bell.ring
         self._matches_quarantine = any_of(settings.quarantine.patterns)
-        self._handlers = tuple(settings.handlers)
+        self._handlers, self._render_stage = tuple(settings.handlers), settings.render_stage
         self._in_scope: set[tuple[str, str]] = set()
 
     def offer(
@@ -164,9 +164,12 @@ class Admission:
 
     def _relabel(self, rules: CrawlRules, duplicates: Sequence[Entry]) -> list[Entry]:
         """For handlers' requests and redirects' targets. Return those to fetch again."""
-        labelled = [e for e in duplicates if e.role == Role.SEED and e.parent and (e.label or e.meta)]
-        handlers = self._handlers if rules.options.handlers is None else rules.options.handlers
-        return self._state.labels.relabel(rules.id, labelled, ",".join(handlers))
+        labelled = [e for e in duplicates if e.role == Role.SEED and e.parent and (e.label or e.meta or e.render)]
+        if not labelled:
+            return []
+        # The render stage passes on whatever needs no browser.
+        stages = [self._render_stage] if any(map(rules.may_render, labelled)) else rules.handlers_among(self._handlers)
+        return self._state.labels.relabel(rules.id, labelled, ",".join(stages))
 
     def _unread_sitemap(self, rules: CrawlRules, sitemap: Entry) -> Entry | None:
         """A sitemap that came in as a seed or a link is fetched once more, to be read."""

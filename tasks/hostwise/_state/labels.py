@@ -40,7 +40,9 @@ class Labels:
             if known.role == Role.CHECKED or (verdict and verdict.redirect_to):
                 to_refetch.append(entry)
                 continue
-            relabelled = msgspec.structs.replace(known, role=Role.SEED, label=entry.label, meta=entry.meta)
+            relabelled = msgspec.structs.replace(
+                known, role=Role.SEED, label=entry.label, meta=entry.meta, render=entry.render
+            )
             call = _RELABEL(
                 prefix,
                 crawl=crawl_id,

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
@@ -79,13 +79,11 @@ class Change(NamedTuple):
     record: bytes
     wait: int = 0
     mark: bytes = b""
-    stages: str | None = None  # that get its result, with commas between
+    stages: str = ""  # that get its result, with commas between
 
-    def row(self, handlers: str) -> tuple[Argument, ...]:
+    def row(self) -> tuple[Argument, ...]:
         queued, code = self.queued, OUTCOME_CODES[self.outcome] if self.outcome else ""
-        is_for_handlers = self.outcome == "fetched" and queued.entry.role not in (Role.CHECKED, Role.SITEMAP)
-        stages = self.stages if self.stages is not None else handlers if is_for_handlers else ""
-        return (queued.lane, queued.id, self.action, self.record, code, stages, self.wait, self.mark)
+        return (queued.lane, queued.id, self.action, self.record, code, self.stages, self.wait, self.mark)
 
 
 # The marks that a commit can leave on a URL.
@@ -122,7 +120,7 @@ def end_without_lease(database: Database, crawl_id: str, entry: Entry, verdict: 
     """For an operator who skips the URL that halted a crawl."""
     host, change = host_of(entry.url), end(Queued(entry.id, entry, lane_of(crawl_id, entry), crawl_id, 0), verdict)
     database.run(
-        _COMMIT(database.prefix_of(host), host=host, token=None, commit_id="", wanted=0, changes=[change.row("")])
+        _COMMIT(database.prefix_of(host), host=host, token=None, commit_id="", wanted=0, changes=[change.row()])
     )
 
 
@@ -163,18 +161,13 @@ class Lease:
         reply = database.run(_TAKE_DUE(database.prefixes[partition], token=token, duration=milliseconds(duration)))
         return cls(database, reply[0].decode(), token, duration, reply[1]) if reply else None
 
-    def commit(
-        self, changes: Sequence[Change], handlers: str | Callable[[Queued], str] = "", *, then_peek: int
-    ) -> list[Queued]:
-        """Record the changes and return the next URLs. After an error, it is safe to try the same changes again.
-
-        `handlers` gives the stages that a fetched page goes to, with commas between.
-        """
+    def commit(self, changes: Sequence[Change], *, then_peek: int) -> list[Queued]:
+        """Record the changes and return the next URLs. After an error, it is safe to try the same changes again."""
         if not (changes or then_peek):
             return []
         if changes != self._unconfirmed:
             self._commits, self._unconfirmed = self._commits + 1, changes
-        rows = [change.row(handlers if isinstance(handlers, str) else handlers(change.queued)) for change in changes]
+        rows = map(Change.row, changes)
         reply = self._run(_COMMIT, commit_id=f"{self.token}:{self._commits}", wanted=then_peek, changes=rows)
         if reply == _LEASE_LOST:
             raise LeaseLost
