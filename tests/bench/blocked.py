@@ -48,7 +48,7 @@ def _run(plan, count):
         crawl, empty = crawler.crawl("bench"), redis_bytes(crawler)
         _block(crawler, crawl, count, server.port)
         bytes_a_host = (redis_bytes(crawler) - empty) / max(count, 1)
-        redis = psutil.Process(crawler._state.database.redis.info("server")["process_id"])
+        redis = psutil.Process(crawler._deployment.state.database.redis.info("server")["process_id"])
 
         with _worker(plan, crawler, folder) as (supervisor, worker):
             time.sleep(min(5, 10 * plan.scale))  # start-up is not idling
@@ -67,8 +67,8 @@ def _run(plan, count):
 def _block(crawler, crawl, count, port):
     names = [f"blocked-{number}.test" for number in range(count)]
     for name in names:
-        crawler._state.gates.signal(
-            name, Signal("HTTP 429", _DAY, is_rate_limit=True), curve=crawler._per_host(name).curve
+        crawler._deployment.state.gates.signal(
+            name, Signal("HTTP 429", _DAY, is_rate_limit=True), curve=crawler._service.hosts.settings_of(name).curve
         )
     crawl.enqueue(f"http://{name}:{port}/" for name in names)
 
@@ -81,7 +81,7 @@ def _worker(plan, crawler, folder):
         (log_file := folder / "worker.log").open("wb") as log,
         running(command, cwd=folder, env=ENVIRONMENT, stdout=log, stderr=log) as process,
     ):
-        eventually(lambda: process.poll() is not None or crawler._state.fleet.roll_call()[0], timeout=90)
+        eventually(lambda: process.poll() is not None or crawler._deployment.state.fleet.roll_call()[0], timeout=90)
         require(process.poll() is None, f"the worker did not start: {log_file.read_text()[-2000:]}")
         supervisor = psutil.Process(process.pid)
         [worker] = [child for child in supervisor.children() if role_of(child.cmdline()) == "workers"]

@@ -30,7 +30,7 @@ def made_up_urls(count, hosts):
 
 def redis_bytes(crawler):
     """Redis's `used_memory`, less the buffers that come and go with traffic."""
-    info = crawler._state.database.redis.info("memory")
+    info = crawler._deployment.state.database.redis.info("memory")
     return info["used_memory"] - info["mem_clients_normal"] - info["mem_aof_buffer"]
 
 
@@ -64,7 +64,7 @@ def memory(plan):
         crawl, empty = _warmed_up(crawler)
         _fill(crawl, count, hosts)
         waiting = (redis_bytes(crawler) - empty) / count
-        _finish(crawler._state)
+        _finish(crawler._deployment.state)
         require(crawl.status().outcomes == {"fetched": count}, f"not all URLs were finished: {crawl.status()}")
         finished = (redis_bytes(crawler) - empty) / count
         require(crawl.compact() == count, "not all results were moved to files")
@@ -108,7 +108,7 @@ def _warmed_up(crawler):
     """Redis allocates for each script and command on its first use, which is no cost of a URL."""
     warm_up = crawler.crawl("warm-up")
     warm_up.enqueue(["https://warm-up.test/"])
-    _finish(crawler._state)
+    _finish(crawler._deployment.state)
     warm_up.compact()
     warm_up.delete()
     return crawler.crawl("bench"), redis_bytes(crawler)

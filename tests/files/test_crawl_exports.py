@@ -14,6 +14,7 @@ import pytest
 import requests
 
 from hostwise import Request
+from hostwise._state.renderings import Rendering
 from tests.files.replay import replaying, run_tool
 from tests.files.samples import checked_records
 from tests.support.fleet import fleet_of
@@ -135,3 +136,22 @@ def test_a_record_is_dated_when_its_fetch_began(fleet, site):
     crawled(fleet, [web.url("/slow")]).export(wacz := io.BytesIO(), format="wacz")
     *_, response = checked_records(zipfile.ZipFile(wacz).read("archive/data.warc.gz"))
     assert datetime.fromisoformat(response.fields["WARC-Date"]).timestamp() < web.hits()[0].at + 0.9
+
+
+def test_rendered_pages_with_one_shell_are_exported_as_the_browser_left_them(fleet, site, tmp_path):
+    web, renderings = site({"*": Reply(body="<div id=app></div>")}), fleet.state.renderings
+    urls = [web.url("/a.html"), web.url("/b.html")]
+    crawl = crawled(fleet, urls)
+    for entry, verdict in fleet.state.results.stream(crawl._id):
+        document, screenshot = renderings.write_files(crawl._id, f"<h1>{entry.url[-6]}</h1>".encode(), b"png")
+        renderings.save(crawl._id, entry, Rendering(verdict.at, verdict.digest, 0, "", document, entry.url, screenshot))
+    crawl = fleet.crawler.crawl(crawl.name, render="auto")
+
+    assert crawl.export(tmp_path / "corpus", format="markdown") == crawl.export(tmp_path / "files", format="files") == 2
+    assert files_in(tmp_path / "corpus")["b.html.md"].endswith(b"# b\n")
+    files = files_in(tmp_path / "files")
+    assert [files[f"a.html{end}"] for end in ("", "~rendered.html", "~screenshot.png")] == [
+        b"<div id=app></div>",
+        b"<h1>a</h1>",
+        b"png",
+    ]

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
+from pathlib import Path
 from typing import Literal, get_args, get_type_hints
 
 from hostwise._bodies.codings import BodyOverLimit, CorruptBody
 from hostwise._errors import UsageError
 from hostwise._export.bodies import open_body
-from hostwise._export.corpus import distinct_pages, markdown_document
+from hostwise._export.corpus import LARGEST_PAGE, distinct_pages, markdown_document
 from hostwise._export.files import FolderExport
 from hostwise._export.linking import with_linking_pages
 from hostwise._export.rows import ROW_FORMATS, export_rows
@@ -18,9 +20,10 @@ from hostwise._frontier.rules import CrawlRules
 from hostwise._model.records import Entry, Verdict
 from hostwise._model.reports import Result, to_result
 from hostwise._state.crawls import Spec
+from hostwise._state.renderings import Rendering
 from hostwise._state.results import Stored
 from hostwise._state.state import State
-from hostwise._warc.reader import StoredResponse
+from hostwise._web.charset import decode_text
 
 log = logging.getLogger("hostwise")
 
@@ -32,9 +35,10 @@ class Exporter:
 
     def __init__(self, state: State, spec: Spec, *, outcomes: Collection[str] = (), host: str | None = None) -> None:
         self._state, self._spec, self._outcomes, self._host = state, spec, outcomes, host
+        self._rules = CrawlRules(spec)
 
     def write(self, to: Target, format: Format, *, linked_from: bool = False) -> int:
-        """Return how many results or files were written."""
+        """Return how many results or pages were written."""
         if format not in get_args(Format):
             raise UsageError(f"no format is called {format!r}; there are: {', '.join(get_args(Format))}")
         if format in ROW_FORMATS:
@@ -45,8 +49,8 @@ class Exporter:
         pages = (stored for stored in self._results(self._outcomes or WITH_PAGE) if stored[0].method != "HEAD")
         folder = folder_of(to, format)
         if format == "markdown":
-            return self._write_bodies(distinct_pages(pages), FolderExport(folder, ".md"), markdown_document)
-        return self._write_bodies(pages, FolderExport(folder), lambda entry, verdict, response: response.chunks())
+            return _count_written(distinct_pages(pages, self._digest), partial(self._write_markdown, folder))
+        return _count_written(pages, partial(self._write_files, folder))
 
     def _results(self, outcomes: Collection[str]) -> Iterator[Stored]:
         results = self._state.results.stream(self._spec.id, self._host)
@@ -60,21 +64,50 @@ class Exporter:
         if not linked_from:
             return export_rows(results, to, format, columns)
         everything = self._state.results.stream(self._spec.id)
-        rows = with_linking_pages(results, everything, has_all_links=CrawlRules(self._spec).keeps_links)
+        rows = with_linking_pages(results, everything, has_all_links=self._rules.keeps_links)
         return export_rows(rows, to, format, columns | {"linked_from": list[str]})
 
-    def _write_bodies(
-        self,
-        pages: Iterable[Stored],
-        folder: FolderExport,
-        content: Callable[[Entry, Verdict, StoredResponse], Iterable[bytes]],
-    ) -> int:
-        written = 0
-        for entry, verdict in pages:
-            if response := open_body(self._state.roots, entry, verdict):
-                try:
-                    folder.write(entry.url, verdict.content_type, content(entry, verdict, response), entry.special_id)
-                    written += 1
-                except (CorruptBody, BodyOverLimit) as error:
-                    log.warning("%s is left out: %s", entry.url, error)
-        return written
+    def _write_files(self, folder: Path, entry: Entry, verdict: Verdict) -> bool:
+        if (response := open_body(self._state.roots, entry, verdict)) is None:
+            return False
+        _write(FolderExport(folder), entry, verdict, response.chunks())
+        if rendering := self._rendering(entry, verdict):
+            # No URL's own name can end in these, because of the tilde.
+            _write(FolderExport(folder, "~rendered.html"), entry, verdict, [self._state.renderings.document(rendering)])
+            if screenshot := self._state.renderings.screenshot(rendering):
+                _write(FolderExport(folder, "~screenshot.png"), entry, verdict, [screenshot])
+        return True
+
+    def _write_markdown(self, folder: Path, entry: Entry, verdict: Verdict) -> bool:
+        if rendering := self._rendering(entry, verdict):
+            html, digest = self._state.renderings.document(rendering).decode(errors="replace"), rendering.digest
+        elif response := open_body(self._state.roots, entry, verdict):
+            html, digest = decode_text(response.content(LARGEST_PAGE), verdict.content_type), verdict.digest
+        else:
+            return False
+        _write(FolderExport(folder, ".md"), entry, verdict, markdown_document(html, entry.url, verdict.at or 0, digest))
+        return True
+
+    def _digest(self, entry: Entry, verdict: Verdict) -> str | None:
+        """All the pages of an application have one body, and differ only once they are rendered."""
+        return (self._rendering(entry, verdict) or verdict).digest
+
+    def _rendering(self, entry: Entry, verdict: Verdict) -> Rendering | None:
+        if not self._rules.may_render(entry):
+            return None
+        rendering = self._state.renderings.find(self._spec.id, entry, verdict)
+        return rendering if rendering and rendering.document else None
+
+
+def _write(folder: FolderExport, entry: Entry, verdict: Verdict, chunks: Iterable[bytes]) -> None:
+    folder.write(entry.url, verdict.content_type, chunks, entry.special_id)
+
+
+def _count_written(pages: Iterable[Stored], write: Callable[[Entry, Verdict], bool]) -> int:
+    written = 0
+    for entry, verdict in pages:
+        try:
+            written += write(entry, verdict)
+        except (CorruptBody, BodyOverLimit) as error:
+            log.warning("%s is left out: %s", entry.url, error)
+    return written
