@@ -7,7 +7,7 @@ from typing import Any
 
 import psutil
 from playwright.async_api import Error as PlaywrightError
-from playwright.async_api import async_playwright
+from playwright.async_api import Page, async_playwright
 
 from hostwise._handlers.runner import Postponed
 from hostwise._render.installed import find_chromium
@@ -91,6 +91,7 @@ class _Chromium:
     def __init__(self, settings: Render) -> None:
         self._settings, self._stopping = settings, contextlib.AsyncExitStack()
         self._tab: Tab | None = None
+        self._user_agent = ""
         self._pages = self._idle_memory = 0
 
     async def start(self) -> None:
@@ -101,8 +102,7 @@ class _Chromium:
         self._session = await self._browser.new_browser_cdp_session()
         self._stopping.callback(_kill, (await self._processes())[0])
         self._session.on("Fetch.requestPaused", self._on_request)
-        await self._session.send("Fetch.enable")
-        self._idle_memory = await self._memory()
+        await self._session.send("Fetch.enable", {"patterns": [{"urlPattern": "http*"}]})
 
     async def stop(self) -> None:
         await self._stopping.aclose()
@@ -117,15 +117,35 @@ class _Chromium:
 
     async def render(self, tab: Tab) -> Snapshot:
         self._pages += 1
-        # A context of its own, so that no page finds what another has stored.
-        context = await self._browser.new_context(user_agent=tab.user_agent, service_workers="block")
+        if tab.user_agent != self._user_agent:
+            await self._open_context(tab.user_agent)
+        page = await self._context.new_page()
         self._tab = tab
         try:
-            return await tab.load(context, self._session, alongside=self._bound_memory())
+            return await tab.load(page, self._session, alongside=self._bound_memory())
         finally:
             self._tab = None
-            with contextlib.suppress(PlaywrightError, TimeoutError):  # `is_fit` then finds it out
-                await asyncio.wait_for(context.close(), _TIME_TO_CLOSE)
+            try:
+                await asyncio.wait_for(self._clear(page, tab.origins), _TIME_TO_CLOSE)
+            except (PlaywrightError, TimeoutError):
+                self._pages = self._settings.recycle_after
+
+    async def _open_context(self, user_agent: str) -> None:
+        """A blank tab keeps its window open. A new window for each page would triple the cost of a render."""
+        if self._user_agent:
+            await self._context.close()
+        self._context = await self._browser.new_context(
+            user_agent=user_agent, service_workers="block", accept_downloads=False
+        )
+        self._storage = await self._context.new_cdp_session(await self._context.new_page())
+        self._user_agent, self._idle_memory = user_agent, await self._memory()
+
+    async def _clear(self, page: Page, origins: set[str]) -> None:
+        """No page finds what another has stored, so none depends on which came before it."""
+        await page.close()
+        await self._context.clear_cookies()
+        for origin in origins:
+            await self._storage.send("Storage.clearDataForOrigin", {"origin": origin, "storageTypes": "all"})
 
     async def _on_request(self, event: dict[str, Any]) -> None:
         if self._tab:

@@ -27,9 +27,10 @@ from hostwise._web.urls import host_of, origin_of, redact, registered_domain
 _CODE = frozenset({"Script", "Stylesheet"})
 _MEDIA = frozenset({"Image", "Media", "Font"})
 # The rest are beacons, reports, prefetches and endless streams. "Other" is a worker's script.
-_DATA = frozenset({"XHR", "Fetch", "Document", "Preflight", "Other"})
+_DATA = frozenset({"XHR", "Fetch", "Document", "Other"})
 _MOST_REPEATS = 5
 _MOST_REMARKS = 5
+_LONGEST_PUT_BACK = 10.0  # an operator may lift a block
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 # The turn writes these itself, and a body is fetched whole.
 _NOT_SENT = ("user-agent", "referer", "cookie", "accept-encoding", "range", "if-", "sec-", "upgrade-insecure-requests")
@@ -117,7 +118,7 @@ class Subrequests:
             pauses = [site.until for site in sites if site.state == "suspended"]
             until = max([*pauses, host.gate.block.until if host.gate.block else 0.0])
             if until > host.gate.now:
-                raise Postponed(until - host.gate.now)
+                raise Postponed(min(until - host.gate.now, _LONGEST_PUT_BACK))
 
     def note_put_back(self) -> None:
         self._state.renderings.note_requests_sent(self._crawl.id, self._page, self._fetched_at, self._sent)

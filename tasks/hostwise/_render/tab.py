@@ -8,7 +8,7 @@ from collections.abc import Coroutine
 from http.client import responses
 from typing import Any
 
-from playwright.async_api import BrowserContext, CDPSession, Page
+from playwright.async_api import CDPSession, Page
 from playwright.async_api import Error as PlaywrightError
 
 from hostwise._handlers.runner import Postponed
@@ -55,6 +55,7 @@ class Tab:
     ) -> None:
         """`response` is what the turn fetched for `url`."""
         self.user_agent = http.user_agent
+        self.origins: set[str] = set()  # of its frames, which may have stored something
         self._url, self._response, self._network = url, response, network
         self._options, self._settings, self._longest = options, settings, http.max_body
         self._main_frame: str | None = None
@@ -68,13 +69,14 @@ class Tab:
         self._start(self._answer(event))
 
     async def load(
-        self, context: BrowserContext, session: CDPSession, *, alongside: Coroutine[None, None, None]
+        self, page: Page, session: CDPSession, *, alongside: Coroutine[None, None, None]
     ) -> Snapshot:
         """Whatever any of its tasks raises ends the render."""
-        self._context, self._session = context, session
+        self._context, self._session = page.context, session
         self._outcome: asyncio.Future[Snapshot] = asyncio.get_running_loop().create_future()
         self._start(alongside)
-        self._start(self._run())
+        self._start(self._keep_time())
+        self._start(self._run(page))
         try:
             return await self._outcome
         finally:
@@ -93,9 +95,7 @@ class Tab:
         if not task.cancelled() and (error := task.exception()) and not self._outcome.done():
             self._outcome.set_exception(error)
 
-    async def _run(self) -> None:
-        page = await self._context.new_page()
-        self._start(self._keep_time())
+    async def _run(self, page: Page) -> None:
         await self._set_cookies(self._url, self._response)
         await page.goto(self._url, wait_until="commit", timeout=0)
         is_done = await self._settle(page, self._options.wait_for)
@@ -155,6 +155,8 @@ class Tab:
 
     async def _answer(self, event: dict[str, Any]) -> None:
         request = _request_of(event)
+        if request.resource_type == "Document":
+            self.origins.add(_origin(request.url))
         if request.resource_type == "Document" and self._main_frame is None:
             self._main_frame = event["frameId"]
             await self._reply(event, self._response)
@@ -186,10 +188,13 @@ class Tab:
             await self._session.send("Fetch.failRequest", which | {"errorReason": failure})
 
     async def _set_cookies(self, url: str, response: BrowserResponse) -> None:
-        root = "/".join(url.split("/", 3)[:3])
         for name, value in response.cookies.items():
             with contextlib.suppress(PlaywrightError):  # Chromium is stricter than the jar
-                await self._context.add_cookies([{"name": name, "value": value, "url": root}])
+                await self._context.add_cookies([{"name": name, "value": value, "url": _origin(url)}])
+
+
+def _origin(url: str) -> str:
+    return "/".join(url.split("/", 3)[:3])
 
 
 def _request_of(event: dict[str, Any]) -> BrowserRequest:

@@ -1,0 +1,113 @@
+"""What a render gives: the document, its links, and when it is taken."""
+
+import struct
+
+from hostwise import Request
+from tests.render.pages import app, crawled, data, script, seen, why
+from tests.support.web import Reply, page
+
+
+def test_a_page_is_fetched_once_and_its_second_costs_only_its_data(fleet, site, tmp_path):
+    shell = app(head='<link rel=stylesheet href="/app.css"><script defer src="/app.js"></script><img src="/logo.png">')
+    web = site(
+        {
+            "/one": shell,
+            "/two": shell,
+            "/app.js": script("fetch('/api' + location.pathname).then(r => r.json()).then(show)"),
+            "/app.css": Reply(body="body {background: url(/back.png)}", headers={"Content-Type": "text/css"}),
+            "/api/one": data('Première <a href="/two">page</a>'),
+            "/api/two": data('Second <a href="/three">page</a>'),
+        }
+    )
+    crawl = crawled(fleet, [web.url("/one")], depth=5, max_pages=2)
+
+    assert sorted(web.paths()) == ["/api/one", "/api/two", "/app.css", "/app.js", "/one", "/two"]
+    assert crawl.result(web.url("/three")).outcome == "refused"  # two pages spent the budget, and nothing else did
+    items = seen(crawl)
+    assert {url: item["app"] for url, item in items.items()} == {
+        web.url("/one"): "Première page",
+        web.url("/two"): "Second page",
+    }
+    assert all(item["body"] == shell.body and item["rendered"] for item in items.values())
+    assert "It was rendered: the crawl renders every page." in why(crawl, web.url("/one"))
+
+    web.log.clear()
+    assert "Première" in fleet.cli("cat", web.url("/one"), "--rendered", "--crawl", crawl.name).stdout
+    crawl.reprocess()
+    crawl.wait(timeout=60)
+    assert seen(crawl) == items
+    assert web.log == []
+
+
+def test_a_request_overrides_its_crawl(fleet, site):
+    web = site({"*": app("show('built')"), "/moved": Reply(302, headers={"Location": "/yes"}), "/data": data(1)})
+    asked = crawled(fleet, [Request(web.url("/moved"), render=True), web.url("/plain")], render="never")
+    assert {url: item["app"] for url, item in seen(asked).items()} == {web.url("/yes"): "built", web.url("/plain"): ""}
+
+    spared = crawled(fleet, [Request(web.url("/no"), render=False), web.url("/data")])
+    assert [item["rendered"] for item in seen(spared).values()] == [False, False]
+    assert "It was not rendered: it is not HTML." in why(spared, web.url("/data"))
+
+
+def test_a_url_can_be_both_a_page_and_data_and_data_is_never_another_pages(fleet, site):
+    answers = iter(range(100))
+    asks = app("await fetch('/b'); show(await (await fetch('/now')).text()); show('<a href=/b></a>')")
+    web = site({"/a": asks, "/b": asks, "/now": lambda hit: data(next(answers))})
+    items = seen(crawled(fleet, [web.url("/a")], depth=1))
+    assert {url: item["app"] for url, item in items.items()} == {web.url("/a"): "0", web.url("/b"): "1"}
+
+
+def test_no_page_finds_what_another_has_stored(fleet, site):
+    web = site({"*": app("show(`[${localStorage.a ?? ''}${document.cookie}]`); localStorage.a = document.cookie = 'a=1'")})
+    assert [item["app"] for item in seen(crawled(fleet, web.urls(3))).values()] == ["[]"] * 3
+
+
+def test_a_refresh_finds_new_data_and_code_under_an_unchanged_shell(fleet, site):
+    web = site({"/": app(head="<script defer src=/app.js></script>"), "/api": [data("old"), data("new")]})
+    web.routes["/app.js"] = [script(f"fetch('/api').then(r => r.json()).then(t => show(t + {n}))") for n in (1, 2)]
+    crawl = crawled(fleet, [web.url()])
+    assert seen(crawl)[web.url()]["app"] == "old1"
+    crawl.refresh()
+    crawl.wait(timeout=60)
+    assert crawl.result(web.url()).outcome == "not_modified"
+    assert seen(crawl)[web.url()]["app"] == "new2"
+    assert len(list((fleet.out / "rendered" / fleet.state.crawls.by_name(crawl.name).id).rglob("*.gz"))) == 1
+
+
+def test_it_waits_for_a_selector_scrolls_and_takes_a_screenshot(fleet, site):
+    endless = """
+        await new Promise(done => setTimeout(done, 1500));
+        let n = 0, busy = false;
+        const more = async () => show(`<p class=row style="height: 1500px">${await (await fetch('/rows/' + ++n)).json()}`);
+        await more();
+        onscroll = async () => {
+            if (!busy && scrollY + innerHeight > document.body.scrollHeight - 50) { busy = true; await more(); busy = false }
+        }"""
+    web = site({"/": app(endless), "*": lambda hit: data(hit.path[-1])})
+    crawl = crawled(fleet, [web.url()], wait_for="p.row", scroll=2, screenshot=True)
+    assert seen(crawl)[web.url()]["app"] == "123"
+    png = crawl.screenshot(web.url())
+    width, height = struct.unpack(">II", png[16:24])
+    assert png.startswith(b"\x89PNG") and width == 1280 and height > 4500
+
+
+def test_links_come_from_shadow_roots_and_from_scripts_that_send_the_browser_on(fleet, site):
+    web = site(
+        {
+            "/": app("document.getElementById('app').attachShadow({mode: 'open'}).innerHTML = '<a href=/in>x</a>'"),
+            "/in": app("show('leaving'); location = '/on'"),
+            "/on": page(),
+        }
+    )
+    crawl = crawled(fleet, [web.url()], depth=1)
+    assert web.paths() == ["/", "/in", "/on"]
+    assert seen(crawl)[web.url("/in")]["app"] == "leaving"
+    assert f"It sends the browser on to {web.url('/on')}." in why(crawl, web.url("/in"))
+
+
+def test_requisites_load_once_whether_the_page_or_a_script_names_them(fleet, site):
+    picture = Reply(body='<svg xmlns="http://www.w3.org/2000/svg"/>', headers={"Content-Type": "image/svg+xml"})
+    shell = app("show('<img src=/late' + '.svg>')", head="<script src=/app.js></script><img src=/logo.svg>")
+    web = site({"/": shell, "/app.js": script(""), "*": picture})
+    crawled(fleet, [web.url()], requisites=True)
+    assert sorted(web.paths()) == ["/", "/app.js", "/late.svg", "/logo.svg"]
