@@ -93,11 +93,13 @@ def test_nothing_reaches_an_address_that_the_guard_keeps_out(fleet, site):
 
 def test_a_blocked_host_puts_the_render_back_and_its_answers_so_far_are_kept(fleet, site):
     api = site({"/": [Reply(429, headers={"Retry-After": "600"}), data("late", Access_Control_Allow_Origin="*")]})
-    web = site({"/": app(f"await fetch('/first', {{method: 'POST'}}); show(await (await fetch('{api.url()}')).json())")})
+    web = site(
+        {"/": app(f"await fetch('/first', {{method: 'POST'}}); show(await (await fetch('{api.url()}')).json())")}
+    )
     crawl = fleet.crawl(render="always")
     crawl.enqueue([web.url()])
-    crawl_id = fleet.state.crawls.by_name(crawl.name).id
-    eventually(lambda: api.hits() and (fleet.state.jobs.earliest(crawl_id) or 0) > 5, timeout=60)
+    crawl_id = fleet.state.crawls.find(crawl.name).id
+    eventually(lambda: api.hits() and (fleet.state.jobs.earliest(crawl_id) or 0) > 1, timeout=60)
     assert not any(demand.running for demand in fleet.state.jobs.sweep("render", range(16)).values())
     assert "It waits to be rendered" in why(crawl, web.url())
 

@@ -58,7 +58,9 @@ def test_a_url_can_be_both_a_page_and_data_and_data_is_never_another_pages(fleet
 
 
 def test_no_page_finds_what_another_has_stored(fleet, site):
-    web = site({"*": app("show(`[${localStorage.a ?? ''}${document.cookie}]`); localStorage.a = document.cookie = 'a=1'")})
+    web = site(
+        {"*": app("show(`[${localStorage.a ?? ''}${document.cookie}]`); localStorage.a = document.cookie = 'a=1'")}
+    )
     assert [item["app"] for item in seen(crawled(fleet, web.urls(3))).values()] == ["[]"] * 3
 
 
@@ -71,7 +73,7 @@ def test_a_refresh_finds_new_data_and_code_under_an_unchanged_shell(fleet, site)
     crawl.wait(timeout=60)
     assert crawl.result(web.url()).outcome == "not_modified"
     assert seen(crawl)[web.url()]["app"] == "new2"
-    assert len(list((fleet.out / "rendered" / fleet.state.crawls.by_name(crawl.name).id).rglob("*.gz"))) == 1
+    assert len(list((fleet.out / "rendered" / fleet.state.crawls.find(crawl.name).id).rglob("*.gz"))) == 1
 
 
 def test_it_waits_for_a_selector_scrolls_and_takes_a_screenshot(fleet, site):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Sequence
 from hashlib import blake2b
 
 from hostwise._bodies.codings import BodyOverLimit, CorruptBody
@@ -16,6 +17,7 @@ from hostwise._net.cookies import CookieJar
 from hostwise._render.messages import BrowserRequest, BrowserResponse, RenderFailed
 from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
+from hostwise._state.renderings import PutBack
 from hostwise._state.results import Stored
 from hostwise._state.sites import NAME_FIELD
 from hostwise._state.state import State
@@ -30,7 +32,7 @@ _MEDIA = frozenset({"Image", "Media", "Font"})
 _DATA = frozenset({"XHR", "Fetch", "Document", "Other"})
 _MOST_REPEATS = 5
 _MOST_REMARKS = 5
-_LONGEST_PUT_BACK = 10.0  # an operator may lift a block
+_SOONEST_LOOK = 5.0
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 # The turn writes these itself, and a body is fetched whole.
 _NOT_SENT = ("user-agent", "referer", "cookie", "accept-encoding", "range", "if-", "sec-", "upgrade-insecure-requests")
@@ -80,8 +82,9 @@ class Subrequests:
         self._gateway, self._state, self._crawl = gateway, gateway.state, crawl
         self._page, self._fetched_at = work.entry, work.verdict.at or 0
         self._last_rendered_at = last_rendered_at
+        self._before = self._state.renderings.progress(crawl.id, work.entry, self._fetched_at)
         # Counted across renders: URLs with a random part are new each time, and must not put a page back for ever.
-        self._sent = self._state.renderings.requests_sent(crawl.id, work.entry, self._fetched_at)
+        self._sent, self._waited_for = self._before.requests_sent, self._before.waits_for
         self._repeats: Counter[bytes] = Counter()
         self._waiting: Counter[str] = Counter()  # by origin
         self._failures: dict[str, str] = {}
@@ -112,21 +115,31 @@ class Subrequests:
         return None
 
     def check_hosts(self) -> None:
-        origins = list(+self._waiting)
-        for origin, host in zip(origins, self._state.hosts.read([host_of(origin) for origin in origins]), strict=True):
-            sites = filter(None, map(host.sites.get, (NAME_FIELD, origin)))
-            pauses = [site.until for site in sites if site.state == "suspended"]
-            until = max([*pauses, host.gate.block.until if host.gate.block else 0.0])
-            if until > host.gate.now:
-                raise Postponed(min(until - host.gate.now, _LONGEST_PUT_BACK))
+        self._check(list(+self._waiting))
+
+    def check_hosts_of_last_time(self) -> None:
+        """While they are paused, there is no point in opening the page."""
+        self._check(self._before.waits_for)
 
     def note_put_back(self) -> None:
-        self._state.renderings.note_requests_sent(self._crawl.id, self._page, self._fetched_at, self._sent)
+        progress = PutBack(self._sent, self._waited_for)
+        self._state.renderings.note_progress(self._crawl.id, self._page, self._fetched_at, progress)
 
     def remarks(self) -> list[str]:
         lines = [f"Its request for {url:.200} failed: {why:.200}." for url, why in self._failures.items()]
         more = len(lines) - _MOST_REMARKS
         return [*lines[:_MOST_REMARKS], f"So did {more} more."] if more > 0 else lines
+
+    def _check(self, origins: Sequence[str]) -> None:
+        self._waited_for = tuple(origins)
+        for origin, host in zip(origins, self._state.hosts.read([host_of(origin) for origin in origins]), strict=True):
+            sites = filter(None, map(host.sites.get, (NAME_FIELD, origin)))
+            pauses = [site.until for site in sites if site.state == "suspended"]
+            until = max([*pauses, host.gate.block.until if host.gate.block else 0.0])
+            if until > host.gate.now:
+                # An operator may lift a block early, so the page looks again after a tenth of its age.
+                age = host.gate.now - self._fetched_at
+                raise Postponed(min(until - host.gate.now, max(_SOONEST_LOOK, age / 10)))
 
     def _entry_for(self, request: BrowserRequest) -> Entry | Rejection:
         page, identity = self._page, _identity(request)

@@ -68,9 +68,7 @@ class Tab:
         """A `Fetch.requestPaused` event."""
         self._start(self._answer(event))
 
-    async def load(
-        self, page: Page, session: CDPSession, *, alongside: Coroutine[None, None, None]
-    ) -> Snapshot:
+    async def load(self, page: Page, session: CDPSession, *, alongside: Coroutine[None, None, None]) -> Snapshot:
         """Whatever any of its tasks raises ends the render."""
         self._context, self._session = page.context, session
         self._outcome: asyncio.Future[Snapshot] = asyncio.get_running_loop().create_future()

@@ -13,7 +13,7 @@ from hostwise._state.roots import Roots
 from hostwise._web.urls import host_of
 from hostwise_backoff._inner import Database
 
-_REQUESTS_REMEMBERED_FOR = 7 * 86400
+_PROGRESS_LIFETIME = 7 * 86400
 
 File = tuple[str, int]  # name, size
 
@@ -34,11 +34,18 @@ class Rendering(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True
         return [f"It was {'' if self.document else 'not '}rendered: {self.reason}.", *self.remarks]
 
 
+class PutBack(msgspec.Struct, array_like=True, frozen=True):
+    """Where a page stood when its render was last put back."""
+
+    requests_sent: int = 0
+    waits_for: tuple[str, ...] = ()  # origins
+
+
 _decode = msgspec.msgpack.Decoder(Rendering).decode
 
 
 class Renderings:
-    """`renderings:<crawl>` is a hash by request id. `subrequests:<crawl>:...` counts those of a page put back."""
+    """`renderings:<crawl>` is a hash by request id. `subrequests:<crawl>:...` holds a `PutBack`."""
 
     def __init__(self, database: Database, roots: Roots) -> None:
         self._database, self._redis, self._roots = database, database.redis, roots
@@ -88,14 +95,14 @@ class Renderings:
                 for name in list(blobs.names(_folder(crawl_id))):
                     blobs.delete(name)
 
-    def requests_sent(self, crawl_id: str, page: Keyed, fetched_at: float) -> int:
-        """How many requests the page's earlier renders had sent when they were put back."""
-        return int(self._redis.get(self._count_key(crawl_id, page, fetched_at)) or 0)
+    def progress(self, crawl_id: str, page: Keyed, fetched_at: float) -> PutBack:
+        stored = self._redis.get(self._progress_key(crawl_id, page, fetched_at))
+        return msgspec.msgpack.decode(stored, type=PutBack) if stored else PutBack()
 
-    def note_requests_sent(self, crawl_id: str, page: Keyed, fetched_at: float, count: int) -> None:
-        self._redis.set(self._count_key(crawl_id, page, fetched_at), count, ex=_REQUESTS_REMEMBERED_FOR)
+    def note_progress(self, crawl_id: str, page: Keyed, fetched_at: float, progress: PutBack) -> None:
+        self._redis.set(self._progress_key(crawl_id, page, fetched_at), encode(progress), ex=_PROGRESS_LIFETIME)
 
-    def _count_key(self, crawl_id: str, page: Keyed, fetched_at: float) -> str:
+    def _progress_key(self, crawl_id: str, page: Keyed, fetched_at: float) -> str:
         return f"{self._prefix(page)}subrequests:{crawl_id}:{page.id.hex()}:{fetched_at}"
 
     def _prefix(self, page: Keyed) -> str:

@@ -1,0 +1,87 @@
+"""`--render auto`. tests/bench/render_auto.py sets it beside `always` on a larger web."""
+
+import pytest
+
+from hostwise._render.comparing import gain, kind_of
+from hostwise._state import render_lessons
+from hostwise._state.render_lessons import Choice, Lessons
+from tests.render.mixed_web import host
+from tests.render.pages import crawled, seen, why
+
+
+def test_it_finds_what_scripts_add_and_renders_few_static_pages(fleet, site):
+    sizes = {"no scripts": 10, "analytics": 30, "banner": 30, "app": 3, "articles and an app": 15}
+    webs, hidden, static = zip(*(host(site, kind, pages) for kind, pages in sizes.items()), strict=True)
+    hidden, static = set().union(*hidden), set().union(*static)
+    crawl = crawled(fleet, [web.url() for web in webs], render="auto", depth=2)
+
+    items = seen(crawl)
+    assert len(hidden) == 6 and items.keys() >= hidden | static
+    assert 0 < sum(items[url]["rendered"] for url in static) <= len(static) / 10
+    assert "It was not rendered: it has no scripts." in why(crawl, webs[0].url("/0"))
+    assert "It was rendered: it is one of the first of its kind" in why(crawl, webs[1].url("/0"))
+    assert "It was not rendered: pages like it on this host showed nothing more" in why(crawl, webs[1].url("/9"))
+    assert "The browser added 1 links and 1 words." in why(crawl, webs[3].url("/2"))
+
+    # The lesson is the fleet's, and outlives the crawl.
+    again = crawled(fleet, [webs[1].url("/0")], render="auto")
+    assert not seen(again)[webs[1].url("/0")]["rendered"]
+
+
+@pytest.fixture
+def visit(fleet, request):
+    """Takes a page through the lessons. Returns the choice, and the pages that must be rendered after all."""
+    lessons = Lessons(fleet.state.database)
+
+    def one(position, *, helps=False, addition="", kind="kind", finishes=True):
+        sample = lessons.sample(f"{request.node.name}.test", kind, "crawl", position)
+        choice = lessons.choose(sample, 60)
+        if choice in (Choice.PLAIN, Choice.WAIT) or not finishes:
+            return choice, []
+        again = lessons.learn(sample, has_helped=helps, addition=addition)
+        lessons.release(sample)
+        return choice, sorted(again)
+
+    return one
+
+
+def test_a_check_that_finds_more_brings_back_the_pages_that_were_left_plain(visit):
+    choices = [visit(n)[0] for n in range(27)]
+    assert choices == [Choice.PROBE] * 2 + [Choice.PLAIN] * 25
+    assert visit(27, helps=True) == (Choice.CHECK, list(range(2, 27)))
+    assert [visit(n)[0] for n in range(28, 49)] == [Choice.NEEDED] * 20 + [Choice.PLAIN]
+
+
+def test_a_little_text_counts_only_if_it_differs_from_page_to_page(visit):
+    assert [visit(n, kind="banner", addition="same")[0] for n in range(3)][-1] is Choice.PLAIN
+    assert [visit(n, kind="price", addition=str(n))[0] for n in range(3)][-1] is Choice.NEEDED
+
+
+def test_pages_wait_for_the_probes_that_are_under_way(visit):
+    assert [visit(n, finishes=False)[0] for n in (0, 1, 2, 1)] == [
+        Choice.PROBE,
+        Choice.PROBE,
+        Choice.WAIT,
+        Choice.PROBE,
+    ]
+
+
+def test_a_host_whose_pages_all_differ_is_still_learned(visit):
+    rendered = sum(visit(n, kind=str(n))[0] is not Choice.PLAIN for n in range(400))
+    assert render_lessons.MOST_KINDS < rendered <= 40
+
+
+def test_a_kind_ignores_what_varies_within_a_template():
+    def article(n, more=""):
+        return f"<p>Text {n}<script src=/js/app.{n}f3.js?v={n}></script><script>log.push('page {n}')</script>{more}"
+
+    assert kind_of(article(1)) == kind_of(article(2)) != kind_of(article(1, "<div id=comments></div>"))
+    assert kind_of(article(1, "<ul id=list-1></ul>")) == kind_of(article(2, "<ul id=list-2></ul>"))
+    assert kind_of('<p>Text<script type="application/ld+json">{}</script>') is None
+    assert kind_of("<body onload=build()>") is not None
+
+
+def test_text_in_scripts_and_noscript_is_not_the_pages():
+    plain = "<noscript>Hello there</noscript><script>show('Hello there')</script>"
+    assert gain(plain, plain + "<p>Hello there", 0)[:3] == (0, 2, True)
+    assert gain(plain, plain, 0) == (0, 0, False, "")

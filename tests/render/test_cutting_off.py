@@ -1,0 +1,97 @@
+"""Pages that misbehave, and the browser's processes."""
+
+import os
+import signal
+
+import psutil
+import pytest
+
+from hostwise._render.browser import launch_options
+from hostwise._settings.render import Render
+from tests.render.conftest import PACED
+from tests.render.pages import app, crawled, seen, why
+from tests.support.fleet import fleet_of, hostwise, write_settings
+from tests.support.processes import eventually
+from tests.support.programs import require_program
+
+
+@pytest.fixture(scope="module")
+def strict(tmp_path_factory):
+    require_program("chromium")
+    settings = {
+        "handlers": {"render": "tests.render.handlers:seen"},  # which keeps its name
+        "hosts": {PACED: {"politeness": {"delay": 1.5}}},
+        "render": {"timeout": "3s", "quiet": "300ms", "max_wait": "5s", "max_memory": "400MiB", "recycle_after": 3},
+        "policy": {"hostwise-render": {"max_retries": 0}},
+        "stage": {"hostwise-render": {"concurrency": 1}},
+        "quarantine": {"failures": 1},
+    }
+    with fleet_of(tmp_path_factory.mktemp("strict"), **settings) as started:
+        yield started
+
+
+def browser_processes(fleet):
+    [worker] = fleet.worker_pids("hostwise-render")
+    return [one for child in psutil.Process(worker).children() for one in child.children(recursive=True)]
+
+
+def alive(processes):
+    return [one for one in psutil.wait_procs(processes, timeout=0)[1] if one.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_a_page_that_loops_or_eats_memory_is_cut_off_and_stops_no_other(strict, site):
+    eats = "for (const kept = []; kept.length < 30;) kept.push(new Uint8Array(2 ** 25).fill(1)); for (;;);"
+    web = site({"/loops": app("for (;;);"), "/eats": app(eats), "/fine": app("alert(1); show('fine')")})
+    crawl = crawled(strict, map(web.url, ["/loops", "/eats", "/fine"]))
+
+    failures = {failure.url: failure.error for failure in crawl.failures()}
+    assert failures.keys() == {web.url("/loops"), web.url("/eats")}
+    assert "render.timeout" in failures[web.url("/loops")] and "render.max_memory" in failures[web.url("/eats")]
+    assert {url: item["app"] for url, item in seen(crawl).items()} == {web.url("/fine"): "fine"}
+
+    # Another page has got through since it began to fail, so the fault is the page's own.
+    crawl.retry([web.url("/eats")])
+    crawl.wait(timeout=60)
+    assert [mark.url for mark in strict.crawler.quarantined()] == [web.url("/eats")]
+
+
+def test_waiting_for_our_own_pace_is_not_the_pages_time(strict, site):
+    web = site({"/": app("for (let n = 0; n < 5; n++) await fetch('/' + n); show('done')")}, address=PACED)
+    crawl = crawled(strict, [web.url()])
+    assert seen(crawl)[web.url()]["app"] == "done"
+    assert web.paths() == ["/", "/0", "/1", "/2", "/3", "/4"]  # though it was put back, after render.max_wait
+
+
+def test_a_page_whose_selector_never_appears_is_kept_as_it_is(strict, site):
+    web = site({"/": app("show('so far')")})
+    crawl = crawled(strict, [web.url()], wait_for="#never")
+    assert seen(crawl)[web.url()]["app"] == "so far"
+    assert "#never had not appeared" in why(crawl, web.url())
+
+
+def test_browsers_are_recycled_and_none_outlives_its_worker(strict, site):
+    web = site({"*": app()})
+    crawled(strict, web.urls(1))
+    first = browser_processes(strict)
+    crawled(strict, web.urls(3))
+    second = browser_processes(strict)
+    assert first and second and not alive(first)
+
+    [worker] = strict.worker_pids("hostwise-render")
+    os.killpg(worker, signal.SIGKILL)
+    eventually(lambda: not alive(second), timeout=30)
+
+
+def test_the_sandbox_is_off_only_for_root():
+    require_program("chromium")
+    assert launch_options(Render(), is_root=False)["chromium_sandbox"]
+    assert "--no-sandbox" not in launch_options(Render(), is_root=False)["args"]
+    assert not launch_options(Render(), is_root=True)["chromium_sandbox"]
+
+
+def test_without_a_browser_one_line_says_what_is_missing(tmp_path, site):
+    web = site()
+    write_settings(tmp_path, {"allow_private": True, "render": {"chromium": "no-such-browser"}})
+    done = hostwise("crawl", web.url(), "--render", "always", cwd=tmp_path, expect=2)
+    assert done.stderr.splitlines() == ["hostwise: render.chromium: no-such-browser is not a program that can be run"]
+    assert web.log == []
