@@ -26,7 +26,7 @@ def test_a_docsify_site_is_crawled_exported_and_replayed(fleet, site, tmp_path):
     corpus = [file.read_text() for file in (tmp_path / "corpus").rglob("*.md")]
     assert len(corpus) == 3 and any("The **text** of chapter 0." in text for text in corpus)
 
-    crawl.export(tmp_path / "manual.wacz")
+    crawl.export(tmp_path / "manual.wacz", format="wacz")
     with replaying(tmp_path / "manual.wacz", tmp_path) as archive, sync_playwright() as playwright:
         only_loopback = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-gpu", "--disable-quic"]
         browser = playwright.chromium.launch(
