@@ -130,6 +130,6 @@ def _finish(state):
             place = (file, 500_000_000, 5000)
             verdict = Verdict("fetched", None, 200, 1, state.now(), "text/html; charset=utf-8", place, digest, '"1-1"')
             changes = []
-            while batch := lease.commit(changes, "", then_peek=200):
+            while batch := lease.commit(changes, then_peek=200):
                 changes = [leases.end(queued, verdict, leases.ALIVE) for queued in batch]
             lease.release(0, b"")
