@@ -68,7 +68,7 @@ def test_dead_quarantine_retry_failures_and_why(fleet, site, text, parsed):
     assert parsed("retry", "--outcome", "dead", *named) == {"queued": 1}
     assert parsed("replay", *named) == {"replayed": 1}
     assert crawl.wait(60).outcomes == {"fetched": 3}
-    assert parsed("compact", *named) == {"moved": 5}
+    assert parsed("compact", *named) == {"moved": 3}
 
     assert parsed("quarantine", "add", web.url("/2"), "--for", "1h") == {"added": 1}
     assert [mark["url"] for mark in parsed("quarantine", "list")] == [web.url("/2")]

@@ -20,7 +20,9 @@ def breaks(released, now):
             yield f"{name} is gone"
             continue
         for part, use in parts.items():
-            if (today := now[name].get(part, "gone")) != use and (part, use, today) not in CORRECTED:
+            today = now[name].get(part, "gone")
+            has_gained_a_default = use.endswith("required") and today.startswith(use.removesuffix("required"))
+            if today == "gone" or not (today == use or has_gained_a_default or (part, use, today) in CORRECTED):
                 yield f"{name}: {part} was {use}, and is {today}"
         for part, use in now[name].items():
             if part not in parts and use.endswith("required"):
@@ -32,8 +34,8 @@ def test_every_released_name_signature_flag_setting_and_route_is_there():
 
 
 def test_each_kind_of_break_is_noticed():
-    released = {"gone": {}, "f": {"moved": "0: required", "dropped": "None", "kept": "1"}}
-    now = {"f": {"moved": "1: required", "kept": "1", "added": "None", "needed": "required"}}
+    released = {"gone": {}, "f": {"moved": "0: required", "dropped": "required", "kept": "1", "eased": "2: required"}}
+    now = {"f": {"moved": "1: required", "kept": "1", "eased": "2: None", "added": "None", "needed": "required"}}
     assert len(list(breaks(released, now))) == 4
 
 

@@ -221,10 +221,6 @@ class Crawler:
     def _deployment(self) -> Deployment:
         return self._service.deployment
 
-    @property
-    def _state(self) -> State:
-        return self._service.state
-
 
 class LazyCrawler(Crawler):
     """Connects on first use, so that it can be made while a module is imported."""
