@@ -21,7 +21,6 @@ from hostwise._service.service import DEFAULT_CRAWL, LOCAL_GRACE, Service
 from hostwise._service.workers_settings import warning_about
 from hostwise._settings.crawl_options import GivenOptions
 from hostwise._settings.sources import load_settings
-from hostwise._state.state import State
 from hostwise_backoff._inner import HostRule
 
 if TYPE_CHECKING:
