@@ -68,6 +68,8 @@ def main(arguments=None):
     for package, is_needed in (("scrapy", runs_scrapy), ("uvloop", runs_scrapy), ("matplotlib", plan.chart)):
         if is_needed and not importlib.util.find_spec(package):
             parser.error(f"{package} is not installed: run `pip install -e '.[bench]'`")
+    note("warming up")
+    speed.warm_up(plan, with_scrapy=runs_scrapy)
     return run_workloads(names, plan, given.repeat, given.for_docs)
 
 

@@ -29,6 +29,15 @@ def jobs(plan):
     }
 
 
+def warm_up(plan, *, with_scrapy):
+    """A first run compiles the bytecode, which is no cost of a crawl."""
+    plan.crawl("hostwise", ONE_URL)
+    if with_scrapy:
+        plan.crawl("Scrapy", ONE_URL)
+    if plan.against:
+        plan.crawl("hostwise", dataclasses.replace(ONE_URL, python=str(plan.against)))
+
+
 def side_by_side(name, plan):
     job, costs = jobs(plan)[name], {}
     runs = [(crawler, crawler, job) for crawler in plan.crawlers if crawler != "wget" or isinstance(job.web, ManualWeb)]

@@ -19,7 +19,12 @@ ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
     if not name.startswith(("HOSTWISE_", "SCRAPY_")) and not name.lower().endswith("_proxy")
-} | {"PYTHONPATH": str(ROOT)}
+} | {
+    "PYTHONPATH": str(ROOT),
+    # An installed package has its bytecode. A checkout may lack it, and would be compiled at every start.
+    "PYTHONDONTWRITEBYTECODE": "",
+    "PYTHONPYCACHEPREFIX": str(Path(__file__).with_name("__pycache__") / "measured"),
+}
 
 RATES = (4, 6, 8, 10)
 BURST = 5

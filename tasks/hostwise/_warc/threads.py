@@ -3,11 +3,11 @@
 import functools
 from collections.abc import Callable, Iterator
 from io import BytesIO
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
-import gevent
-from gevent.hub import Hub
-from gevent.threadpool import ThreadPool
+if TYPE_CHECKING:
+    from gevent.hub import Hub
+    from gevent.threadpool import ThreadPool
 
 THREADS = 4
 
@@ -16,6 +16,8 @@ _Result = TypeVar("_Result")
 
 def off_loop(work: Callable[[], _Result]) -> _Result:
     """Only the calling greenlet waits. Keep each piece of work short, so that bodies take turns."""
+
+    import gevent  # Slow to import, and a client seldom comes here.
 
     def outcome() -> tuple[_Result] | Exception:
         try:
@@ -44,6 +46,8 @@ def take(pieces: Iterator[bytes], size: int) -> bytes:
 
 
 @functools.cache
-def _pool(hub: Hub) -> ThreadPool:
+def _pool(hub: "Hub") -> "ThreadPool":
     """Not the hub's own pool, where name look-ups wait."""
+    from gevent.threadpool import ThreadPool
+
     return ThreadPool(THREADS, hub)
