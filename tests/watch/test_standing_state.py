@@ -2,7 +2,7 @@
 
 import pytest
 
-from hostwise._model.records import Entry, Verdict
+from hostwise._model.records import Entry, Verdict, stored_copy
 from hostwise._state import leases
 from hostwise._state.results import Results
 from hostwise._state.watches import Watch
@@ -21,9 +21,9 @@ def crawl(bench):  # noqa: F811
     return crawl
 
 
-def visit_all(crawl, version, handlers=""):
+def visit_all(crawl, version, handlers="", outcome="fetched"):
     lease = crawl.bench.lease()
-    verdict = Verdict("fetched", None, 200, 1, crawl.bench.state.now(), warc=("file", 0, 1), digest=version)
+    verdict = Verdict(outcome, None, 200, 1, crawl.bench.state.now(), warc=("file", 0, 1), digest=version)
     shown = lease.commit([], then_peek=99)
     lease.commit([leases.end(queued, verdict)._replace(stages=handlers) for queued in shown], then_peek=0)
     lease.release(0, b"")
@@ -40,7 +40,7 @@ def test_redis_stays_flat_and_each_urls_latest_change_is_kept(crawl):
         keys = crawl.bench.redis.keys(f"*{crawl.id}*")
         sizes.append(sum(crawl.bench.redis.memory_usage(key, samples=0) for key in keys))
         crawl.refresh(urls=URLS[:40])
-    assert max(sizes[2:]) < 1.1 * sizes[2]
+    assert max(sizes[1:]) < 1.1 * sizes[1]
     assert length(crawl, "log") == 50
     changes = list(crawl.changes())
     assert len(changes) == 50 + 20
@@ -48,6 +48,19 @@ def test_redis_stays_flat_and_each_urls_latest_change_is_kept(crawl):
     assert latest == dict.fromkeys(URLS[:40], "v19") | dict.fromkeys(URLS[40:], "v10")
     crawl.delete()
     assert not crawl.bench.redis.keys(f"*{crawl.id}*")
+
+
+def test_a_result_keeps_only_what_it_needs_of_the_earlier_copy(crawl):
+    visit_all(crawl, "v1")
+    results = crawl.bench.state.results
+    first = stored_copy(*results.find(crawl.id, Entry(URLS[0])))
+    for outcome in ("not_modified", "gave_up", "not_modified"):
+        crawl.refresh()
+        visit_all(crawl, "v1", outcome=outcome)
+        assert stored_copy(*results.find(crawl.id, Entry(URLS[0]))) == first
+    crawl.refresh()
+    visit_all(crawl, "v2")
+    assert results.find(crawl.id, Entry(URLS[0]))[0].previous is None
 
 
 def test_a_page_that_is_fetched_in_full_again_is_no_change_if_it_is_the_same(crawl):

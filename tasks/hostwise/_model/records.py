@@ -217,12 +217,23 @@ def _digest(packed: bytes) -> bytes:
 
 def stored_copy(entry: Entry, verdict: Verdict) -> Copy | None:
     """The newest stored version of a URL's page, if there is one."""
-    # A page that is `not_modified` by its fingerprint has other bytes, and so a whole record of its own.
-    if (verdict.outcome == "fetched" or verdict.fingerprint) and verdict.warc and verdict.digest:
-        validators = (verdict.etag, verdict.last_modified)
-        return Copy(
-            verdict.at or 0, verdict.digest, verdict.warc, verdict.content_type, *validators, verdict.fingerprint
-        )
-    if verdict.outcome == "not_modified" and entry.previous:
-        return msgspec.structs.replace(entry.previous, etag=verdict.etag, last_modified=verdict.last_modified)
+    described = (verdict.content_type, verdict.etag, verdict.last_modified)
+    if _has_own_copy(verdict) and verdict.warc and verdict.digest:
+        return Copy(verdict.at or 0, verdict.digest, verdict.warc, *described, verdict.fingerprint)
+    if verdict.outcome == "not_modified" and (old := entry.previous):
+        return Copy(old.at, old.digest or verdict.digest or "", old.body, *described, old.fingerprint)
     return entry.previous
+
+
+def trimmed(previous: Copy, verdict: Verdict) -> Copy | None:
+    """As much of an entry's earlier copy as `stored_copy` needs beside this verdict."""
+    if _has_own_copy(verdict):
+        return None
+    if verdict.outcome == "not_modified":
+        return Copy(previous.at, "", previous.body, fingerprint=previous.fingerprint)
+    return previous
+
+
+def _has_own_copy(verdict: Verdict) -> bool:
+    """A page that is `not_modified` by its fingerprint has other bytes, and so a whole record of its own."""
+    return verdict.outcome == "fetched" or verdict.fingerprint is not None

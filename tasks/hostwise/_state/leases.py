@@ -9,7 +9,7 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
-from hostwise._model.records import OUTCOME_CODES, Entry, Mark, Outcome, Role, Verdict, decode_entry, encode
+from hostwise._model.records import OUTCOME_CODES, Entry, Mark, Outcome, Role, Verdict, decode_entry, encode, trimmed
 from hostwise._state.bells import OUTBOX_HAS_NEWS, Bell
 from hostwise._state.frontier import lane_of
 from hostwise._state.scripts import pairs, script
@@ -70,7 +70,7 @@ class Queued:
     was_requested: bool = False
 
 
-class Change(NamedTuple):
+class Disposition(NamedTuple):
     """What becomes of a queued URL at the next commit. The fields from `action` on are those of commit.lua."""
 
     queued: Queued
@@ -79,12 +79,25 @@ class Change(NamedTuple):
     record: bytes
     wait: int = 0
     mark: bytes = b""
+    trimming: tuple[bytes, bytes] = (b"", b"")  # the entry's earlier copy, and what its result keeps of that
     stages: str = ""  # that get its result, with commas between
 
     def row(self) -> tuple[Argument, ...]:
         queued, code = self.queued, OUTCOME_CODES[self.outcome] if self.outcome else ""
-        return (queued.lane, queued.id, self.action, self.record, code, self.stages, self.wait, self.mark)
+        return (
+            queued.lane,
+            queued.id,
+            self.action,
+            self.record,
+            code,
+            self.stages,
+            self.wait,
+            self.mark,
+            *self.trimming,
+        )
 
+
+Change = Disposition
 
 # The marks that a commit can leave on a URL.
 ALIVE, _DEAD, _EXHAUSTED = b"A", b"D", b"X"
@@ -98,18 +111,20 @@ def exhausted(seconds: float) -> bytes:
     return _EXHAUSTED + b"%d" % milliseconds(seconds)
 
 
-def end(queued: Queued, verdict: Verdict, mark: bytes = b"") -> Change:
+def end(queued: Queued, verdict: Verdict, mark: bytes = b"") -> Disposition:
     # A browser's requests can have a key for each page, so their marks would pile up.
     kept = b"" if queued.entry.role == Role.SUBREQUEST else mark
-    return Change(queued, verdict.outcome, "end", encode(verdict), mark=kept)
+    previous = queued.entry.previous
+    trimming = (encode(previous), encode(trimmed(previous, verdict))) if previous else (b"", b"")
+    return Disposition(queued, verdict.outcome, "end", encode(verdict), mark=kept, trimming=trimming)
 
 
-def defer(queued: Queued, entry: Entry, seconds: float) -> Change:
-    return Change(queued, None, "later", encode(entry), wait=milliseconds(seconds))
+def defer(queued: Queued, entry: Entry, seconds: float) -> Disposition:
+    return Disposition(queued, None, "later", encode(entry), wait=milliseconds(seconds))
 
 
-def move_to_back(queued: Queued, entry: Entry) -> Change:
-    return Change(queued, None, "back", encode(entry))
+def move_to_back(queued: Queued, entry: Entry) -> Disposition:
+    return Disposition(queued, None, "back", encode(entry))
 
 
 def is_any_lost(renewal_replies: Sequence[object]) -> bool:
@@ -141,7 +156,7 @@ class Lease:
         self.seen_open = (float("-inf"), "")
         self.first_urls = self._shown(first_urls)
         self._commits = 0
-        self._unconfirmed: Sequence[Change] | None = None
+        self._unconfirmed: Sequence[Disposition] | None = None
         self._in_line_for: int | None = None
 
     @classmethod
@@ -161,13 +176,13 @@ class Lease:
         reply = database.run(_TAKE_DUE(database.prefixes[partition], token=token, duration=milliseconds(duration)))
         return cls(database, reply[0].decode(), token, duration, reply[1]) if reply else None
 
-    def commit(self, changes: Sequence[Change], *, then_peek: int) -> list[Queued]:
+    def commit(self, changes: Sequence[Disposition], *, then_peek: int) -> list[Queued]:
         """Record the changes and return the next URLs. After an error, it is safe to try the same changes again."""
         if not (changes or then_peek):
             return []
         if changes != self._unconfirmed:
             self._commits, self._unconfirmed = self._commits + 1, changes
-        rows = map(Change.row, changes)
+        rows = map(Disposition.row, changes)
         reply = self._run(_COMMIT, commit_id=f"{self.token}:{self._commits}", wanted=then_peek, changes=rows)
         if reply == _LEASE_LOST:
             raise LeaseLost

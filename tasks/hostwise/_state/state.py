@@ -21,7 +21,7 @@ from hostwise._state.renderings import Renderings
 from hostwise._state.results import Results
 from hostwise._state.roots import Roots
 from hostwise._state.sites import Sites
-from hostwise._state.tickets import Tickets
+from hostwise._state.tickets import TicketStore
 from hostwise._state.trouble import Trouble
 from hostwise._state.wakeups import Wakeups
 from hostwise._state.watches import Watches
@@ -66,7 +66,7 @@ class State:
         self.rules = HostRules(database)
         self.sites = Sites(database)
         self.sweep_bell = Bell(database, HOST_IS_DUE)
-        self.tickets = Tickets(database)
+        self.tickets = TicketStore(database)
         self.trouble = Trouble(database)
         self.wakeups = Wakeups(database)
         self.watches = Watches(database)

@@ -27,7 +27,7 @@ class Standing(Enum):
     DELETED = b"deleted"
 
 
-class Answer(NamedTuple):
+class Delivery(NamedTuple):
     waiter: Waiter
     result: Stored
     callbacks: Sequence[Callback]
@@ -38,7 +38,7 @@ class TicketRecord(NamedTuple):
     result: Stored | None
 
 
-class Tickets:
+class TicketStore:
     def __init__(self, database: Database) -> None:
         self._database, self._meta = database, database.meta
 
@@ -51,7 +51,7 @@ class Tickets:
         call = _ADD_WAITER(prefix, crawl=waiter.crawl_id, id=request.id, ticket=waiter.ticket, waiter=encode(waiter))
         return Standing(self._database.run(call))
 
-    def answer(self, answers: Sequence[Answer], lifetime: float) -> None:
+    def answer(self, answers: Sequence[Delivery], lifetime: float) -> None:
         """A ticket's first answer stands."""
         calls = [
             _ANSWER(

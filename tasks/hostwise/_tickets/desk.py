@@ -16,7 +16,7 @@ from hostwise._state.frontier import DELETED, CrawlDeleted
 from hostwise._state.outbox import Callback, Ended, Waiter
 from hostwise._state.results import Stored
 from hostwise._state.state import State
-from hostwise._state.tickets import Answer, Standing
+from hostwise._state.tickets import Delivery, Standing
 from hostwise._web.urls import host_of
 
 # Counted from the request's `not_before`. A ticket that has lapsed still gets its result, and its callbacks run.
@@ -58,7 +58,7 @@ class Desk:
         return waiter.ticket
 
     def settle(self, endings: Sequence[Ended]) -> None:
-        """Answer each ticket, or let it wait for its redirect's target. It is safe to do that twice."""
+        """Delivery each ticket, or let it wait for its redirect's target. It is safe to do that twice."""
         answers = [_answer(ended.waiter, *stored) for ended in endings if (stored := self._follow(ended))]
         self._state.tickets.answer(answers, self._lifetime)
 
@@ -128,11 +128,11 @@ def _waiter(
     return Waiter(str(uuid.uuid4()), crawl_id, *own, fresh_since, tuple(link), tuple(link_error))
 
 
-def _answer(waiter: Waiter, entry: Entry, verdict: Verdict) -> Answer:
+def _answer(waiter: Waiter, entry: Entry, verdict: Verdict) -> Delivery:
     # A refusal carries the entry as it was offered, with the values of its headers.
     entry = msgspec.structs.replace(entry, meta=waiter.meta, label=waiter.label, headers=None)
     wanted = waiter.link if verdict.outcome in requeue.WITH_PAGE else waiter.link_error
     result = to_result(entry, verdict) if wanted else None
-    return Answer(
+    return Delivery(
         waiter, (entry, verdict), [one.called(f"{waiter.ticket}/{i}", result) for i, one in enumerate(wanted)]
     )

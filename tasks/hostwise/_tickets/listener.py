@@ -1,6 +1,7 @@
 """Waits for any number of tickets with one thread and one connection. Redis says when a result has come."""
 
 import contextlib
+import logging
 import os
 import secrets
 import threading
@@ -9,8 +10,10 @@ from concurrent.futures import Future, InvalidStateError
 
 from hostwise._errors import UsageError
 from hostwise._state.results import Stored
-from hostwise._state.tickets import Tickets
+from hostwise._state.tickets import TicketStore
 from hostwise_backoff._inner import REDIS_ERRORS
+
+log = logging.getLogger("hostwise")
 
 # A failover can lose the note that we listen, and a ticket can lapse, without a word.
 _READ_ALL_EVERY = 5.0
@@ -25,7 +28,7 @@ class Listener:
     _pid: int
     _is_running: bool
 
-    def __init__(self, tickets: Tickets) -> None:
+    def __init__(self, tickets: TicketStore) -> None:
         self._tickets = tickets
         self._start_afresh()
 
@@ -66,7 +69,9 @@ class Listener:
                     reads_all_at = time.monotonic() + _READ_ALL_EVERY
                 answered, self._cursor = self._tickets.read_inbox(self._name, self._cursor, _READ_ALL_EVERY)
                 self._read([ticket for ticket in answered if ticket in self._futures])
-            except (*REDIS_ERRORS, OSError, ValueError):  # the last two come from a connection that is closed under us
+            except Exception as error:
+                # Mostly Redis is away, or the crawler was closed under us. Those who wait have their own timeouts.
+                log.debug("waiting for tickets: %r", error)
                 reads_all_at = 0.0
                 time.sleep(0.5)
 

@@ -11,7 +11,7 @@ from typing import Any
 from hostwise._errors import UsageError
 from hostwise._model.reports import Result, to_result
 from hostwise._settings.units import parse_duration
-from hostwise._state.tickets import Tickets
+from hostwise._state.tickets import TicketStore
 from hostwise._tickets.listener import Listener, NoSuchTicket
 
 
@@ -24,7 +24,7 @@ class Ticket:
         id: With this, `Crawl.ticket` finds the ticket again, in any process.
     """
 
-    def __init__(self, id: str, tickets: Tickets, listener: Listener, check: Callable[[], None]) -> None:
+    def __init__(self, id: str, tickets: TicketStore, listener: Listener, check: Callable[[], None]) -> None:
         self.id = id
         self._tickets, self._listener, self._check = tickets, listener, check
 

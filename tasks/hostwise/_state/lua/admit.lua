@@ -37,8 +37,8 @@ local function judge(offer, stored)
   if checks_quarantine and marked_until('quarantine', offer.id) then return QUARANTINED end
   if sender == 'peer' and marked_until('exhausted', offer.id) then return EXHAUSTED end
   if is_taken then
-    local is_raised = known == WAITING and not is_repeat and priority_of(waiting_entry(stored)) < tonumber(offer.priority)
-    return is_raised and PROMOTABLE or DUPLICATE
+    local entry = not is_repeat and waiting_entry(stored)
+    return entry and priority_of(entry) < tonumber(offer.priority) and PROMOTABLE or DUPLICATE
   end
   if state == 'closed' then return CLOSED end
   if offer.path ~= '' and count_variant(offer.path) > most_variants then return TOO_MANY_VARIANTS end

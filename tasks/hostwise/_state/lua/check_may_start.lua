@@ -1,5 +1,5 @@
 -- The check before a request: may this turn start requests on its host for the next moment?
--- `booked` is the time to keep free for those starts, and `patience` the longest wait that the turn would sleep through.
+-- `booked` is the time to keep free for those starts, and `patience` the longest wait that it would sleep through.
 -- Returns {now, 'lease lost', 'blocked', 'crawl stopped', or the wait before starting}.
 -- args: host, token, crawl, booked:number, patience:number
 -- include: gate

@@ -1,11 +1,12 @@
 -- Records what a turn did with some URLs, and shows it the `wanted` next ones. An operator has no token.
 -- A change's action is one of
---   end    `record` is the verdict, `code` its outcome's, and `stages` names the jobs to queue, with commas between
+--   end    `record` is the verdict, `code` its outcome's, and `stages` names the jobs to queue, with commas between.
+--          If the entry holds an earlier `copy` of the page, its result keeps only `trimmed_copy`.
 --   later  `record` is the new entry, and `wait` the time before it is due
 --   back   `record` is the new entry, which goes to the back of its queue
 -- Returns 'lease lost', or {what `peek` returns, 1 if there is news in the outbox}.
 -- args: host, token:optional, commit_id, wanted:number
--- rest: changes(lane, id, action, record, code, stages, wait, mark)
+-- rest: changes(lane, id, action, record, code, stages, wait, mark, copy, trimmed_copy)
 -- include: peek
 -- include: jobs
 local key = P .. 'host:' .. host
@@ -64,6 +65,14 @@ local function keep_new_label(crawl, change)
   if change.action ~= 'end' then change.record = waiting_entry(call('HGET', P .. 'urls:' .. crawl, change.id)) end
 end
 
+-- The stored entry is edited, not replaced by the turn's, because it may have been promoted or relabelled meanwhile.
+local function trim_copy(result)
+  if result.copy == '' then return end
+  local first, last = string.find(result.entry, result.copy, 1, true)
+  if not first then return end
+  result.entry = string.sub(result.entry, 1, first - 1) .. result.trimmed_copy .. string.sub(result.entry, last + 1)
+end
+
 local function commit_lane(lane, offered)
   local crawl, endings = crawl_of(lane), {}
   if crawl_state(crawl) == 'deleted' then return end
@@ -82,7 +91,10 @@ local function commit_lane(lane, offered)
       put_in_lane(crawl, host, change.id, change.record, change.action == 'later' and now + change.wait)
     end
   end
-  for _, result in ipairs(finish(crawl, endings)) do follow_up(crawl, result) end
+  local results = with_entries(crawl, endings)
+  for _, result in ipairs(results) do trim_copy(result) end
+  finish(crawl, results)
+  for _, result in ipairs(results) do follow_up(crawl, result) end
   shrink_backlog(host, #endings)
 end
 

@@ -2,7 +2,8 @@
 -- Runs on the deployment's keys.
 -- halts:<crawl>    hash, stage to the failure that halted it
 -- resumes:<crawl>  hash, stage to when it was last resumed, and lifting:<stage> while that is under way
--- The step is 'halt', which returns 0 if the stage was resumed after `began_at`; 'lift', which returns now; or 'lifted'.
+-- The steps are 'halt', which returns 0 if the stage was resumed after `began_at`; 'lift', which returns now;
+-- and 'lifted'.
 -- args: crawl, stage, step, failure:optional, began_at:number
 local halts, resumes, lifting = P .. 'halts:' .. crawl, P .. 'resumes:' .. crawl, 'lifting:' .. stage
 if step == 'lift' then

@@ -5,5 +5,7 @@
 local crawl = holds_lease(host, token) and call('SRANDMEMBER', P .. 'expiring:' .. host)
 if not crawl then return 0 end
 local verdict = crawl_state(crawl) == 'closed' and call('HGET', P .. 'crawl:' .. crawl, 'closing')
-if not verdict or drain(host, crawl, EXPIRED, verdict, limit) < limit then call('SREM', P .. 'expiring:' .. host, crawl) end
+if not verdict or drain(host, crawl, EXPIRED, verdict, limit) < limit then
+  call('SREM', P .. 'expiring:' .. host, crawl)
+end
 return 1

@@ -10,7 +10,8 @@ local function drain(host, only_crawl, code, verdict, limit)
     local deferred = call('ZPOPMIN', later_key(lane, host), room - #ids)
     for i = 1, #deferred, 2 do ids[#ids + 1] = deferred[i] end
     for i, id in ipairs(ids) do endings[i] = {id = id, code = code, verdict = verdict} end
-    if crawl_state(crawl) == 'deleted' then tell_waiters(crawl, with_entries(crawl, endings)) else finish(crawl, endings) end
+    local results = with_entries(crawl, endings)
+    if crawl_state(crawl) == 'deleted' then tell_waiters(crawl, results) else finish(crawl, results) end
     if #ids < room then
       call('ZREM', P .. 'lanes:' .. host, lane)
       call('ZREM', P .. 'parked:' .. host, lane)

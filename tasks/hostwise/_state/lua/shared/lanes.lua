@@ -86,7 +86,11 @@ end
 local function put_in_lane(crawl, host, id, entry, not_before)
   local lane = lane_of(crawl, entry)
   call('HSET', P .. 'urls:' .. crawl, id, WAITING .. entry)
-  if not_before then call('ZADD', later_key(lane, host), not_before, id) else call('RPUSH', ready_key(lane, host), id) end
+  if not_before then
+    call('ZADD', later_key(lane, host), not_before, id)
+  else
+    call('RPUSH', ready_key(lane, host), id)
+  end
   activate(lane, host)
 end
 

@@ -134,14 +134,10 @@ local function with_entries(crawl, results)
   return found
 end
 
--- Ends waiting URLs, each a table of id, code and verdict. Returns the results that were logged.
-local function finish(crawl, endings)
-  local results = with_entries(crawl, endings)
-  if #results > 0 then
-    log_results(crawl, FINISHED, results)
-    count(crawl, 'waiting', -#results)
-  end
-  return results
+local function finish(crawl, results)
+  if #results == 0 then return end
+  log_results(crawl, FINISHED, results)
+  count(crawl, 'waiting', -#results)
 end
 
 local function set_aside(crawl, results)

@@ -1,4 +1,4 @@
--- Records are MessagePack that Python has written. cmsgpack cannot read the bytes in them, so they are never unpacked whole.
+-- Records are MessagePack that Python has written. cmsgpack cannot read their bytes, so none is unpacked whole.
 
 -- Joins up to 15 values that are MessagePack already.
 local function packed_array(...)

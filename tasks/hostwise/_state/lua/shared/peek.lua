@@ -8,14 +8,16 @@ local function marks_of(ids)
   if call('EXISTS', P .. 'dead', P .. 'quarantine') == 0 then return string.rep(UNMARKED, #ids) end
   local letters = {}
   for i, id in ipairs(ids) do
-    letters[i] = marked_until('quarantine', id) and QUARANTINED or call('HEXISTS', P .. 'dead', id) == 1 and DEAD or UNMARKED
+    letters[i] = marked_until('quarantine', id) and QUARANTINED
+      or call('HEXISTS', P .. 'dead', id) == 1 and DEAD or UNMARKED
   end
   return table.concat(letters)
 end
 
 -- Shows a turn the host's next URLs, all of one lane, and leaves them queued. Returns {} if none is ready,
 -- 'closed' if the turn should stop to expire a closed crawl's URLs, or else {lane, the crawl's revision, ids, values
--- from urls:<crawl>, marks, for each 1 if it has a ticket (or {} if none has), now if the host's gate is open or else 0}.
+-- from urls:<crawl>, marks, for each 1 if it has a ticket (or {} if none has), and now if the host's gate is open,
+-- or else 0}.
 local function peek(host, wanted, is_solo)
   if call('EXISTS', P .. 'expiring:' .. host) == 1 then return 'closed' end
   local lane, has_rivals = first_lane(host)
@@ -42,6 +44,7 @@ local function peek(host, wanted, is_solo)
   local awaited = P .. 'awaited:' .. crawl
   return {
     lane, select(2, crawl_state(crawl)), ids, entries, marks_of(ids),
-    call('EXISTS', awaited) == 1 and call('SMISMEMBER', awaited, unpack(ids)) or {}, gate_opens(host) <= now and now or 0,
+    call('EXISTS', awaited) == 1 and call('SMISMEMBER', awaited, unpack(ids)) or {},
+    gate_opens(host) <= now and now or 0,
   }
 end
