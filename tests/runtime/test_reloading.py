@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 import threading
 
@@ -76,6 +77,8 @@ def test_new_settings_and_handler_code_take_over_and_the_request_in_flight_is_fi
     may_answer.set()
     assert (finish(crawl)[slow.url()].outcome, len(slow.hits())) == ("fetched", 1)
     eventually(lambda: len(pids(fleet)) == 2 and not before & pids(fleet))
+    names = re.findall(r"(\S+) ready\.", fleet.log.read_text())
+    assert len(names) == len(set(names)) >= 4
     fleet.supervisor.terminate()
     assert fleet.supervisor.wait(60) == 0
 

@@ -6,15 +6,20 @@ import sys
 import time
 
 from hostwise._runtime import lifeline
+from hostwise._settings.sources import allow_imports
 
 
-def main() -> None:
-    worker = subprocess.Popen([sys.executable, "-m", "celery", *sys.argv[1:]], stdin=subprocess.DEVNULL)
+def main(config: str, *arguments: str) -> None:
+    known = len(sys.path)
+    allow_imports(config or None)  # the app is found where the supervisor found it
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *sys.path[known:]]))
+    command, environment = [sys.executable, "-m", "celery", *arguments], os.environ | {"PYTHONPATH": path}
+    worker = subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment)
     while worker.poll() is None and not lifeline.is_cut():
         time.sleep(0.2)
     worker.terminate()
-    os._exit(worker.wait())
+    sys.exit(worker.wait())
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -1,6 +1,7 @@
 """`hostwise worker`: runs this machine's workers until SIGTERM or Ctrl-C, and replaces them at SIGHUP."""
 
 import contextlib
+import itertools
 import logging
 import os
 import pickle
@@ -52,12 +53,17 @@ class WorkerFlags:
             self.own_programs(settings)
         return settings
 
-    def own_programs(self, settings: Settings) -> list[Program]:
+    def own_programs(self, settings: Settings, generation: int = 0) -> list[Program]:
         stages = [stage for stage in self.stages if not (settings.app and stage == _USERS_STAGE)]
         if self.stages and not stages:
             return []
         return worker_programs(
-            settings, processes=self.processes, stages=stages, queues=self.queues, autoscale=self.autoscale
+            settings,
+            processes=self.processes,
+            stages=stages,
+            queues=self.queues,
+            autoscale=self.autoscale,
+            generation=generation,
         )
 
     def users_programs(self, settings: Settings) -> list[Program]:
@@ -66,7 +72,7 @@ class WorkerFlags:
                 raise UsageError(f"--celery is for your app's own worker, which needs -A and the stage {_USERS_STAGE}")
             return []
         try:
-            arguments = ("-A", settings.app, "worker", *shlex.split(self.celery or ""))
+            arguments = (self.config or "", "-A", settings.app, "worker", *shlex.split(self.celery or ""))
         except ValueError as error:
             raise UsageError(f"bad --celery: {error}") from None
         return [Program(f"the worker of {settings.app}", "hostwise._runtime.celery_worker_main", arguments)]
@@ -92,6 +98,7 @@ class _Machine:
     def __init__(self, flags: WorkerFlags) -> None:
         self._flags, settings = flags, flags.checked_settings()
         set_up_logging(settings)
+        self._generations = itertools.count()
         self._retiring: list[Deployment] = []
         self._current = self._start(settings)
         self._users_worker: Supervisor | None = None
@@ -139,7 +146,9 @@ class _Machine:
     def _start(self, settings: Settings) -> Deployment:
         deployment = Deployment(settings, create=True)
         try:
-            deployment.supervise(self._flags.own_programs(deployment.settings), logs_to_file=False, grace=None)
+            deployment.supervise(
+                self._flags.own_programs(deployment.settings, next(self._generations)), logs_to_file=False, grace=None
+            )
         except BaseException:
             deployment.close()
             raise

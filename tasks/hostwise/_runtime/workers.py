@@ -27,11 +27,13 @@ def worker_programs(
     queues: Sequence[str] = (),
     autoscale: tuple[int, int] | None = None,
     events: bool = True,
+    generation: int = 0,
 ) -> list[Program]:
     """`processes` fetch workers, and one worker for each handler. `queues` are globs.
 
     Unless `stages` names it, the render worker is started only once there is a page to render.
-    `autoscale` is for the fetch pool, or for the handlers if only they are run.
+    `autoscale` is for the fetch pool, or for the handlers if only they are run. Each `generation` has node names
+    of its own, because a reload starts it beside the one before.
     """
     known = ["fetch", *settings.handlers, settings.render_stage]
     if unknown := set(stages).difference(known):
@@ -47,7 +49,7 @@ def worker_programs(
         limits = autoscale if autoscale and is_scaled_as_given else (most, min(most, _FEWEST_SLOTS.get(stage, 1)))
         for number in range((processes if stage == "fetch" else min(processes, 1)) if own else 0):
             plan = Plan(
-                name=f"{stage}-{os.getpid()}-{number + 1}@{socket.gethostname()}",
+                name=f"{stage}-{os.getpid()}-{generation * processes + number + 1}@{socket.gethostname()}",
                 stage=stage,
                 queues=own,
                 autoscale=list(limits),
