@@ -21,6 +21,8 @@ from tests.support.web import Reply, sites
 from tests.tasks.plain_celery import celery_app_of
 
 RECOVERY = 60
+# Work whose end was among the writes that the failover lost is taken up again only after these.
+LIMITS = {"turn": {"lease": 5}, "stage": {"note": {"timeout": 10}}}
 
 
 @contextlib.contextmanager
@@ -61,7 +63,7 @@ def outlast(failover, folder):
     with (
         failover(folder) as (url, fail),
         sites() as site,
-        fleet_of(folder, redis=url, turn={"lease": 5}, **noting_in(folder)) as fleet,
+        fleet_of(folder, redis=url, **LIMITS, **noting_in(folder)) as fleet,
     ):
         fleet.await_workers(1, "note")
         workers, shared = fleet.worker_pids() + fleet.worker_pids("note"), SharedHosts(url)
