@@ -16,7 +16,8 @@ def test_it_finds_what_scripts_add_and_renders_few_static_pages(fleet, site):
     crawl = crawled(fleet, [web.url() for web in webs], render="auto", depth=2)
 
     items = seen(crawl)
-    assert len(hidden) == 6 and items.keys() >= hidden | static
+    assert len(hidden) == 6
+    assert items.keys() >= hidden | static
     assert 0 < sum(items[url]["rendered"] for url in static) <= len(static) / 10
     assert "It was not rendered: it has no scripts." in why(crawl, webs[0].url("/0"))
     assert "It was rendered: it is one of the first of its kind" in why(crawl, webs[1].url("/0"))

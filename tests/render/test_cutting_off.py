@@ -46,7 +46,8 @@ def test_a_page_that_loops_or_eats_memory_is_cut_off_and_stops_no_other(strict, 
 
     failures = {failure.url: failure.error for failure in crawl.failures()}
     assert failures.keys() == {web.url("/loops"), web.url("/eats")}
-    assert "render.timeout" in failures[web.url("/loops")] and "render.max_memory" in failures[web.url("/eats")]
+    assert "render.timeout" in failures[web.url("/loops")]
+    assert "render.max_memory" in failures[web.url("/eats")]
     assert {url: item["app"] for url, item in seen(crawl).items()} == {web.url("/fine"): "fine"}
 
     # Another page has got through since it began to fail, so the fault is the page's own.
@@ -75,7 +76,9 @@ def test_browsers_are_recycled_and_none_outlives_its_worker(strict, site):
     first = browser_processes(strict)
     crawled(strict, web.urls(3))
     second = browser_processes(strict)
-    assert first and second and not alive(first)
+    assert first
+    assert second
+    assert not alive(first)
 
     [worker] = strict.worker_pids("hostwise-render")
     os.killpg(worker, signal.SIGKILL)

@@ -59,8 +59,8 @@ def reaching_for(tcp, udp):
         new Promise(done => new EventSource('http://{there}/events').onerror = done),
     ])"""
     code = f"""
-        const servers = [{{urls: 'stun:{there_udp}'}}, {{urls: 'turn:{there}?transport=tcp', username: 'a', credential: 'b'}}];
-        const peer = new RTCPeerConnection({{iceServers: servers}});
+        const relay = {{urls: 'turn:{there}?transport=tcp', username: 'a', credential: 'b'}};
+        const peer = new RTCPeerConnection({{iceServers: [{{urls: 'stun:{there_udp}'}}, relay]}});
         peer.createDataChannel('');
         await peer.setLocalDescription();
         navigator.sendBeacon('http://{there}/beacon');
@@ -106,14 +106,16 @@ def test_a_blocked_host_puts_the_render_back_and_its_answers_so_far_are_kept(fle
     fleet.crawler.unblock(api.host)
     crawl.wait(timeout=90)
     assert seen(crawl)[web.url()]["app"] == "late"
-    assert web.paths() == ["/", "/first"] and crawl.status().failures == 0
+    assert web.paths() == ["/", "/first"]
+    assert crawl.status().failures == 0
 
 
 def test_a_pages_requests_are_bounded(fleet, site):
     poll = "while (await fetch('/poll').catch(() => null));"
     web = site({"/": app(poll + "for (let n = 0; n < 100; n++) fetch('/many/' + n)")})
     crawl = crawled(fleet, [web.url()])
-    assert len(web.hits("/poll")) == 5 and len(web.hits()) == 1 + 25
+    assert len(web.hits("/poll")) == 5
+    assert len(web.hits()) == 1 + 25
     assert "render.max_requests" in why(crawl, web.url())
 
 

@@ -24,7 +24,8 @@ def test_a_docsify_site_is_crawled_exported_and_replayed(fleet, site, tmp_path):
 
     crawl.export(tmp_path / "corpus", format="markdown")
     corpus = [file.read_text() for file in (tmp_path / "corpus").rglob("*.md")]
-    assert len(corpus) == 3 and any("The **text** of chapter 0." in text for text in corpus)
+    assert len(corpus) == 3
+    assert any("The **text** of chapter 0." in text for text in corpus)
 
     crawl.export(tmp_path / "manual.wacz", format="wacz")
     with replaying(tmp_path / "manual.wacz", tmp_path) as archive, sync_playwright() as playwright:

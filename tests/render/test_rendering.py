@@ -80,17 +80,21 @@ def test_it_waits_for_a_selector_scrolls_and_takes_a_screenshot(fleet, site):
     endless = """
         await new Promise(done => setTimeout(done, 1500));
         let n = 0, busy = false;
-        const more = async () => show(`<p class=row style="height: 1500px">${await (await fetch('/rows/' + ++n)).json()}`);
+        const more = () => fetch('/rows/' + ++n).then(r => r.json())
+            .then(row => show(`<p class=row style="height: 1500px">${row}`));
         await more();
         onscroll = async () => {
-            if (!busy && scrollY + innerHeight > document.body.scrollHeight - 50) { busy = true; await more(); busy = false }
+            if (busy || scrollY + innerHeight < document.body.scrollHeight - 50) return;
+            busy = true; await more(); busy = false;
         }"""
     web = site({"/": app(endless), "*": lambda hit: data(hit.path[-1])})
     crawl = crawled(fleet, [web.url()], wait_for="p.row", scroll=2, screenshot=True)
     assert seen(crawl)[web.url()]["app"] == "123"
     png = crawl.screenshot(web.url())
     width, height = struct.unpack(">II", png[16:24])
-    assert png.startswith(b"\x89PNG") and width == 1280 and height > 4500
+    assert png.startswith(b"\x89PNG")
+    assert width == 1280
+    assert height > 4500
 
 
 def test_links_come_from_shadow_roots_and_from_scripts_that_send_the_browser_on(fleet, site):

@@ -6,8 +6,8 @@ import os
 from typing import Any
 
 import psutil
+from playwright.async_api import BrowserContext, Page, async_playwright
 from playwright.async_api import Error as PlaywrightError
-from playwright.async_api import Page, async_playwright
 
 from hostwise._handlers.runner import Postponed
 from hostwise._render.installed import find_chromium
@@ -88,6 +88,8 @@ class Browser:
 
 
 class _Chromium:
+    _context: BrowserContext
+
     def __init__(self, settings: Render) -> None:
         self._settings, self._stopping = settings, contextlib.AsyncExitStack()
         self._tab: Tab | None = None

@@ -202,7 +202,7 @@ class Subrequests:
             self._fail(request, verdict.reason or verdict.outcome)
         if not (location := copy.body if copy else verdict.warc):
             # An error that was retried has no record, but a script may act on its status.
-            return BrowserResponse(verdict.status, {}, b"") if (verdict.status or 0) >= 400 else None
+            return BrowserResponse(verdict.status, {}, b"") if verdict.status and verdict.status >= 400 else None
         try:
             response = self._gateway.response(entry.url, location)
         except (CorruptBody, BodyOverLimit) as error:
