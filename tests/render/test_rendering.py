@@ -32,7 +32,7 @@ def test_a_page_is_fetched_once_and_its_second_costs_only_its_data(fleet, site, 
     assert "It was rendered: the crawl renders every page." in why(crawl, web.url("/one"))
 
     web.log.clear()
-    assert "Première" in fleet.cli("cat", web.url("/one"), "--rendered", "--crawl", crawl.name).stdout
+    assert "Première" in fleet.cli("cat", web.url("/one"), "--rendered", "--name", crawl.name).stdout
     crawl.reprocess()
     crawl.wait(timeout=60)
     assert seen(crawl) == items

@@ -150,17 +150,16 @@ class Subrequests:
         # Ahead of the host's pages, because a browser is waiting.
         priority = min(page.priority + 1, MAX_PRIORITY)
         entry = next(to_entries(wanted, priority=priority, role=Role.SUBREQUEST, depth=page.depth, parent=page.url))
-        if isinstance(entry, Entry) and (cookie := self._with_scripts_cookies(request, entry.url)):
+        if isinstance(entry, Entry) and (cookie := self._scripts_cookies(request, entry.url)):
             entry.headers = {**(entry.headers or {}), "Cookie": cookie}
         return entry
 
-    def _with_scripts_cookies(self, request: BrowserRequest, url: str) -> str | None:
-        """The turn sends the jar's cookies. Those that a script has set go only with that page's requests."""
+    def _scripts_cookies(self, request: BrowserRequest, url: str) -> str | None:
+        """The turn adds the jar's cookies. Those that a script has set go only with that page's requests."""
         if "cookie" not in request.headers or not self._gateway.per_host(host_of(url)).http.cookies:
             return None
         of_jar = _cookies_in(self._gateway.jar(url).header(url, self._state.now()) or "")
-        both = _cookies_in(request.headers["cookie"]) | of_jar
-        return "; ".join(both.values()) if both != of_jar else None
+        return "; ".join(pair for name, pair in _cookies_in(request.headers["cookie"]).items() if name not in of_jar)
 
     def _misuses_credentials(self, entry: Entry) -> bool:
         """A turn adds a host's credentials to every request, where a browser would ask which site it came from."""
