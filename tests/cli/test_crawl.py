@@ -189,3 +189,13 @@ def test_pages_that_wait_for_a_removed_handler_are_named_and_can_be_skipped(run,
     assert "handler old, which the settings no longer have" in run("crawl", "--max-wait", "2h", expect=2).stderr
     status = json.loads(run("resume", "--skip", "--json").stdout)
     assert (status["state"], status["failures"]) == ("finished", 3)
+
+
+def test_reprocess_runs_a_mended_handler_on_an_embedded_state(site, tmp_path):
+    web, handler = site(), tmp_path / "mine.py"
+    handler.write_text("def shop(page):\n    yield {'version': 1}\n")
+    hostwise("crawl", web.url(), "--allow-private", "--delay", "0", "--set", "handlers.shop=mine:shop", cwd=tmp_path)
+    handler.write_text("def shop(page):\n    yield {'version': 'mended'}\n")
+    assert "Queued 1 page" in hostwise("reprocess", cwd=tmp_path).stdout
+    items = hostwise("export", "--items", cwd=tmp_path).stdout.splitlines()
+    assert ([json.loads(item)["version"] for item in items], len(web.hits())) == (["mended"], 1)
