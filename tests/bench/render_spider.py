@@ -1,7 +1,7 @@
 """scrapy-playwright's side of render.py. Like hostwise, it loads no images or fonts, and has two pages open at most."""
 
 import sys
-from urllib.parse import urldefrag, urlsplit
+from urllib.parse import urlsplit
 
 import scrapy
 from scrapy.crawler import CrawlerProcess
@@ -24,7 +24,7 @@ class RenderSpider(scrapy.Spider):
 
     def parse(self, response):
         yield {"html": response.text}
-        links = {urldefrag(response.urljoin(link)).url for link in response.css("a::attr(href)").getall()}
+        links = {response.urljoin(link).partition("?id=")[0] for link in response.css("a::attr(href)").getall()}
         yield from (self.request(link) for link in links if link.startswith(self.url))
 
 

@@ -22,7 +22,7 @@ def test_it_finds_what_scripts_add_and_renders_few_static_pages(fleet, site):
     assert "It was not rendered: it has no scripts." in why(crawl, webs[0].url("/0"))
     assert "It was rendered: it is one of the first of its kind" in why(crawl, webs[1].url("/0"))
     assert "It was not rendered: pages like it on this host showed nothing more" in why(crawl, webs[1].url("/9"))
-    assert "The browser added 1 links and 1 words." in why(crawl, webs[3].url("/2"))
+    assert "The browser added 1 link and 1 word." in why(crawl, webs[3].url("/2"))
 
     # The lesson is the fleet's, and outlives the crawl.
     again = crawled(fleet, [webs[1].url("/0")], render="auto")

@@ -14,7 +14,7 @@ from tests.support.programs import require_program
 )
 def test_a_docsify_site_is_crawled_exported_and_replayed(fleet, site, tmp_path):
     web = site(routes(chapters=2))
-    crawl = crawled(fleet, [web.url()], render="auto", depth=2)
+    crawl = crawled(fleet, [web.url()], render="auto", depth=2, strip_params="id")  # it links to headings as ?id=
     web.close()
 
     items = seen(crawl)

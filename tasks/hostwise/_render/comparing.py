@@ -9,6 +9,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 _SCRIPT_TYPES = re.compile(r"|module|.*(java|ecma|j)script.*|text/babel", re.IGNORECASE)
 _ACTS_ON_LOAD = "[onload], [onerror]"
 _MOUNT_POINTS = ":is(div, main, section, article, nav, ul, ol, tbody, table, p, span)[id]:empty"
+_NOSCRIPT = re.compile(r"(</?)noscript", re.IGNORECASE)
 _WORD = re.compile(r"\w+")
 _NUMBERED = re.compile(r"\w*\d\w*")
 _CALL = re.compile(r"\.([A-Za-z]{3,30})\s?[(=]")
@@ -22,7 +23,7 @@ class Gain(NamedTuple):
     addition: str  # a digest of the words that were added, if any were
 
     def __str__(self) -> str:
-        return f"{self.links} links and {self.words} words"
+        return f"{self.links} link{'s' * (self.links != 1)} and {self.words} word{'s' * (self.words != 1)}"
 
 
 def kind_of(html: str) -> str | None:
@@ -30,7 +31,7 @@ def kind_of(html: str) -> str | None:
 
     One host often has both articles and an app. They differ in their scripts, or in the empty elements that those fill.
     """
-    document = LexborHTMLParser(html)
+    document = _parsed(html)
     scripts = [node for node in document.css("script") if _SCRIPT_TYPES.fullmatch(node.attributes.get("type") or "")]
     if not scripts and not document.css_first(_ACTS_ON_LOAD):
         return None
@@ -41,9 +42,15 @@ def kind_of(html: str) -> str | None:
 
 def gain(plain: str, rendered: str, new_links: int) -> Gain:
     """A link is certain to matter, and so is most of a page's text. A few words may be only a banner."""
-    shown = _words(LexborHTMLParser(rendered.replace("<template shadowrootmode", "<div shadowrootmode")))
-    added = shown - _words(LexborHTMLParser(plain))
+    shown = _words(_parsed(rendered))
+    added = shown - _words(_parsed(plain))
     return Gain(new_links, len(added), bool(new_links) or 2 * len(added) > len(shown), _digest(added) if added else "")
+
+
+def _parsed(html: str) -> LexborHTMLParser:
+    """As a browser shows it: <noscript> holds no elements, and a shadow root's content is part of the page."""
+    html = html.replace("<template shadowrootmode", "<div shadowrootmode")
+    return LexborHTMLParser(_NOSCRIPT.sub(r"\1noembed", html))
 
 
 def _traits_of(script: LexborNode) -> list[str]:
@@ -54,7 +61,7 @@ def _traits_of(script: LexborNode) -> list[str]:
 
 
 def _words(document: LexborHTMLParser) -> set[str]:
-    document.strip_tags(["script", "style", "noscript", "template"])
+    document.strip_tags(["script", "style", "noembed"])
     return set(_WORD.findall(document.root.text(separator=" ") if document.root else ""))
 
 
