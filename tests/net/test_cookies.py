@@ -1,3 +1,4 @@
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -116,3 +117,13 @@ def test_the_reported_changes_rebuild_the_jar(responses):
         stored = {key: value for key, value in (stored | jar.update(PAGE, lines, now)).items() if value is not None}
         assert CookieJar(stored).header(PAGE, now) == jar.header(PAGE, now)
         assert "\n" not in (jar.header(PAGE, now) or "")
+
+
+def test_scripts_see_only_live_cookies_that_apply_and_are_not_http_only():
+    jar = jar_with("xsrf=1", "session=2; HttpOnly", "brief=3; Max-Age=5", "elsewhere=4; Path=/x")
+    assert jar.for_scripts(PAGE, NOW + 10) == {"xsrf": "1"}
+
+
+def test_a_cookie_stored_without_its_http_only_flag_is_sent_but_hidden_from_scripts():
+    jar = CookieJar({b"key": msgspec.msgpack.encode(["k", "v", "www.example.co.uk", "/", True, False, None, NOW])})
+    assert (jar.header(PAGE, NOW), jar.for_scripts(PAGE, NOW)) == ("k=v", {})

@@ -35,6 +35,7 @@ class _Cookie(msgspec.Struct, frozen=True, array_like=True):
     secure: bool
     expires: float | None
     created: float
+    http_only: bool = True  # unless it is known not to be
 
     @property
     def key(self) -> bytes:
@@ -79,6 +80,11 @@ class CookieJar:
                 pairs.append(pair)
                 room -= len(pair) + 2
         return "; ".join(pairs) or None
+
+    def for_scripts(self, url: str, now: float) -> dict[str, str]:
+        """What `document.cookie` would show at the URL."""
+        live = (cookie for cookie in self._cookies.values() if not (cookie.http_only or cookie.is_expired(now)))
+        return {cookie.name: cookie.value for cookie in live if cookie.applies_to(*_split(url))}
 
     def update(self, url: str, set_cookies: Iterable[str], now: float) -> dict[bytes, bytes | None]:
         """Take in a response's Set-Cookie values. Return the entries that changed, with None for those deleted."""
@@ -141,7 +147,8 @@ def _parse(line: str, url: str, now: float) -> _Cookie | None:
         path = request_path.rpartition("/")[0] or "/"  # RFC 6265 §5.1.4
     if len(path) > limits.MAX_COOKIE_ATTRIBUTE_BYTES:
         return None
-    return _Cookie(name, value, domain or host, path, not domain, "secure" in last, _expiry(attributes, now), now)
+    expires, http_only = _expiry(attributes, now), "httponly" in last
+    return _Cookie(name, value, domain or host, path, not domain, "secure" in last, expires, now, http_only)
 
 
 def _may_set_for(host: str, domain: str) -> bool:
