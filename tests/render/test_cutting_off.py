@@ -51,7 +51,7 @@ def test_a_page_that_loops_or_eats_memory_is_cut_off_and_stops_no_other(strict, 
     assert {url: item["app"] for url, item in seen(crawl).items()} == {web.url("/fine"): "fine"}
 
     # Another page has got through since it began to fail, so the fault is the page's own.
-    crawl.retry([web.url("/eats")])
+    crawl.retry(urls=[web.url("/eats")])
     crawl.wait(timeout=60)
     assert [mark.url for mark in strict.crawler.quarantined()] == [web.url("/eats")]
 
