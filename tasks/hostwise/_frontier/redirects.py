@@ -7,7 +7,7 @@ from hostwise._frontier.rules import CrawlRules
 from hostwise._model.records import Entry, Role, Verdict
 from hostwise._net.exchange import Exchange
 from hostwise._state import leases
-from hostwise._state.leases import Change, Queued
+from hostwise._state.leases import Disposition, Queued
 from hostwise._state.state import State
 from hostwise._web.urls import BadUrl, host_of, origin_of, over_http, registered_domain, resolve_location
 
@@ -45,7 +45,7 @@ class Redirects:
 
     def follow(
         self, queued: Queued, crawl: CrawlRules, exchange: Exchange, verdict: Verdict, *, has_new_cookie: bool
-    ) -> Change | None:
+    ) -> Disposition | None:
         """Fill in the verdict, or return the change that sends the request again.
 
         Targets go to the front: a signed URL may expire, and other pages may need a consent page's cookie.
@@ -81,7 +81,7 @@ class Redirects:
             return leases.defer(queued, again, 1.0)
         return None
 
-    def try_http(self, queued: Queued, crawl: CrawlRules, cause: str) -> Change:
+    def try_http(self, queued: Queued, crawl: CrawlRules, cause: str) -> Disposition:
         """For a URL that was given without a scheme, and whose host gives no answer over https."""
         entry = queued.entry
         onward = redirected(entry, 307, over_http(entry.url))

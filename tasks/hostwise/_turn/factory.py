@@ -17,7 +17,7 @@ from hostwise._settings.per_host import PerHost
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.values import import_object
 from hostwise._state.frontier import CrawlDeleted
-from hostwise._state.leases import Change, Lease
+from hostwise._state.leases import Disposition, Lease
 from hostwise._state.state import State
 from hostwise._turn.blocking import Blocker
 from hostwise._turn.classify import Classifier
@@ -159,7 +159,7 @@ class TurnFactory:
         self._traffic.note(exchange.raw_body.size, exchange.latency)
         self._on_answer(host)
 
-    def _note_commit(self, host: str, changes: list[Change]) -> None:
+    def _note_commit(self, host: str, changes: list[Disposition]) -> None:
         now = self._state.now()
         for change in changes:
             if change.outcome:

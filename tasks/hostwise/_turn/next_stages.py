@@ -6,7 +6,7 @@ from hostwise._frontier.rules import CrawlRules
 from hostwise._model.records import Role
 from hostwise._settings.model import Settings
 from hostwise._state.jobs import Jobs
-from hostwise._state.leases import Change
+from hostwise._state.leases import Disposition
 
 
 class NextStages:
@@ -14,7 +14,7 @@ class NextStages:
         self._jobs, self._settings, self._rules_of = jobs, settings, rules_of
         self._has_rendered = False
 
-    def add_to(self, change: Change) -> Change:
+    def add_to(self, change: Disposition) -> Disposition:
         queued = change.queued
         if change.outcome not in ("fetched", "not_modified") or queued.entry.role > Role.REQUISITE:
             return change

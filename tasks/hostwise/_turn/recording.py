@@ -15,7 +15,7 @@ from hostwise._net.exchange import Exchange
 from hostwise._settings.secrets import Scrubber
 from hostwise._state import leases
 from hostwise._state.frontier import CrawlDeleted
-from hostwise._state.leases import Change
+from hostwise._state.leases import Disposition
 from hostwise._turn.cpu_budget import CpuBudget
 from hostwise._turn.own_trouble import own_cause
 from hostwise._turn.redis_retry import RedisRetry
@@ -55,7 +55,7 @@ class Recorder:
         """It has no result of its own, and is archived with the next batch."""
         self._evidence.append(exchange)
 
-    def record(self, batch: list[Fetched], spare: float) -> list[Change]:
+    def record(self, batch: list[Fetched], spare: float) -> list[Disposition]:
         """Make the records readable, then admit the links. A crash before the commit then only repeats work.
 
         `spare` is how long the turn would be idle anyway.
@@ -67,7 +67,7 @@ class Recorder:
             for exchange in (*evidence, *(fetched.exchange for fetched in batch)):
                 exchange.close()
 
-    def _record(self, batch: list[Fetched], evidence: list[Exchange], spare: float) -> list[Change]:
+    def _record(self, batch: list[Fetched], evidence: list[Exchange], spare: float) -> list[Disposition]:
         verdicts = [_verdict(fetched) for fetched in batch]
         wanted = [pair for pair in zip(batch, verdicts, strict=True) if pair[1].outcome != "refused"]
         captures = [_capture(exchange, "GET", payload_digest(exchange.raw_body)) for exchange in evidence]
@@ -90,7 +90,7 @@ class Recorder:
         self._retry(self._discovery.admit_found)
         return changes
 
-    def _conclude(self, fetched: Fetched, verdict: Verdict) -> Change:
+    def _conclude(self, fetched: Fetched, verdict: Verdict) -> Disposition:
         queued, kind = fetched.queued, fetched.decision.kind
         self._cpu.wait()
         try:
@@ -109,7 +109,7 @@ class Recorder:
             verdict.reason = f"{verdict.reason}; {_UNVERIFIED}" if verdict.reason else _UNVERIFIED
         return leases.end(queued, verdict, mark)
 
-    def _follow(self, fetched: Fetched, verdict: Verdict) -> Change | None:
+    def _follow(self, fetched: Fetched, verdict: Verdict) -> Disposition | None:
         """Queue what the response leads to. Return a change only if the request must be sent again."""
         queued, crawl, exchange = fetched.queued, fetched.crawl, fetched.exchange
         if fetched.decision.kind is Kind.PAGE:
@@ -119,7 +119,7 @@ class Recorder:
             return self._redirects.follow(queued, crawl, exchange, verdict, has_new_cookie=fetched.has_new_cookie)
         return None
 
-    def _failed(self, stage: str, fetched: Fetched, error: Exception, ending: Verdict) -> Change:
+    def _failed(self, stage: str, fetched: Fetched, error: Exception, ending: Verdict) -> Disposition:
         ending.attempts = fetched.queued.entry.attempts + 1
         mark = leases.ALIVE if fetched.decision.kind is Kind.PAGE else b""
         return self._failures.apply_policy(stage, fetched.queued, error, ending, mark)

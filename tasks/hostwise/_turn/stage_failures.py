@@ -10,7 +10,7 @@ from hostwise._net.failures import FetchError
 from hostwise._policy import CarryOn, Halt, Retry, StagePolicy
 from hostwise._settings.secrets import Scrubber
 from hostwise._state import leases
-from hostwise._state.leases import Change, Queued
+from hostwise._state.leases import Disposition, Queued
 from hostwise._state.state import State
 from hostwise._turn.pacing import Pacing
 from hostwise._turn.redis_retry import RedisRetry
@@ -27,7 +27,9 @@ class StageFailures:
         self._state, self._retry, self._policies, self._scrub, self._pacing = state, retry, policies, scrub, pacing
         self._turn_began = state.now()
 
-    def apply_policy(self, stage: str, queued: Queued, error: Exception, ending: Verdict, mark: bytes = b"") -> Change:
+    def apply_policy(
+        self, stage: str, queued: Queued, error: Exception, ending: Verdict, mark: bytes = b""
+    ) -> Disposition:
         """`ending` is the URL's verdict if the stage carries on without it."""
         entry, now = queued.entry, self._state.now()
         reason = str(error) if isinstance(error, FetchError) else self._scrub.describe(error)

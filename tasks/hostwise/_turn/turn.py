@@ -15,7 +15,7 @@ from hostwise._model.decision import Kind
 from hostwise._model.records import Verdict
 from hostwise._settings.secrets import Scrubber
 from hostwise._state.frontier import CrawlDeleted
-from hostwise._state.leases import MOST_UNCOMMITTED, Change, GroupLease, Lease, LeaseLost, Queued, is_any_lost
+from hostwise._state.leases import MOST_UNCOMMITTED, Disposition, GroupLease, Lease, LeaseLost, Queued, is_any_lost
 from hostwise._turn.blocking import Blocker
 from hostwise._turn.groups import leave_group
 from hostwise._turn.next_stages import NextStages
@@ -55,7 +55,7 @@ class Turn:
         scrub: Scrubber,
         rules_of: Callable[[str, int], CrawlRules],
         join_group: Callable[[], GroupLease | None],
-        on_commit: Callable[[list[Change]], None],
+        on_commit: Callable[[list[Disposition]], None],
         next_stages: NextStages,
         gather_for: float,
     ) -> None:
@@ -71,7 +71,7 @@ class Turn:
 
         self._batch = deque(lease.first_urls)
         self._in_flight: set[bytes] = set()
-        self._visited: dict[bytes, Fetched | Change] = {}
+        self._visited: dict[bytes, Fetched | Disposition] = {}
         self._uncommitted = self._bytes_held = 0
         self._commit_by = _NEVER
         self._committing = Semaphore()
@@ -137,7 +137,7 @@ class Turn:
             elif self._commit_by == _NEVER:
                 self._commit_by = time.monotonic() + max(_OLDEST_UNCOMMITTED, self._gather_for)
 
-    def _is_urgent(self, queued: Queued, visited: Fetched | Change) -> bool:
+    def _is_urgent(self, queued: Queued, visited: Fetched | Disposition) -> bool:
         if queued.is_awaited or not queued.was_requested:
             return queued.is_awaited
         if queued.entry.method != "GET" or self._bytes_held > _MOST_BYTES_HELD:
@@ -146,7 +146,7 @@ class Turn:
             return self._pacing.gap >= _SLOW_GAP
         return visited.decision.kind is Kind.REDIRECT or (self._pacing.gap >= _SLOW_GAP and not self._gather_for)
 
-    def _visit(self, queued: Queued) -> Fetched | Change:
+    def _visit(self, queued: Queued) -> Fetched | Disposition:
         try:
             return self._visitor.visit(queued, self._rules_of(queued.crawl_id, queued.revision))
         except (HandBack, LeaseLost, CrawlDeleted, *REDIS_ERRORS):

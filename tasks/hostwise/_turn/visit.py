@@ -18,7 +18,7 @@ from hostwise._settings.per_host import HostSettings
 from hostwise._settings.units import describe_duration
 from hostwise._state import leases
 from hostwise._state.frontier import DEAD_REASON, QUARANTINED_REASON
-from hostwise._state.leases import Change, Marked, Queued
+from hostwise._state.leases import Disposition, Marked, Queued
 from hostwise._state.sites import Site
 from hostwise._state.state import State
 from hostwise._turn.blocking import Blocker
@@ -72,7 +72,7 @@ class Visitor:
         self._redirects, self._has_unreachable_links = redirects, False
         self._configured_headers = {name.lower() for name in host.http.headers}
 
-    def visit(self, queued: Queued, crawl: CrawlRules) -> Fetched | Change:
+    def visit(self, queued: Queued, crawl: CrawlRules) -> Fetched | Disposition:
         """Return the final response, to be recorded, or else what becomes of the URL."""
         entry = queued.entry
         if change := self._barred(queued, crawl) or self._held_by_site(queued, crawl):
@@ -120,7 +120,7 @@ class Visitor:
         """URLs that end without a request, as those of an origin just given up do, need not wait out a block."""
         return self._blocker.signal is not None and (self._site.has_given_up or self._has_unreachable_links)
 
-    def _barred(self, queued: Queued, crawl: CrawlRules) -> Change | None:
+    def _barred(self, queued: Queued, crawl: CrawlRules) -> Disposition | None:
         if queued.mark is Marked.QUARANTINED:
             return leases.end(queued, Verdict("quarantined", QUARANTINED_REASON))
         if queued.mark is Marked.DEAD and not (crawl.probes_dead or queued.entry.recheck):
@@ -130,7 +130,7 @@ class Visitor:
         verdict = self._admission.static_quarantine(queued.entry.url)
         return leases.end(queued, verdict) if verdict else None
 
-    def _held_by_site(self, queued: Queued, crawl: CrawlRules) -> Change | None:
+    def _held_by_site(self, queued: Queued, crawl: CrawlRules) -> Disposition | None:
         entry, rules = queued.entry, self._settings.robots
         try:
             robots = self._site.consult(origin_of(entry.url), crawl)
@@ -150,7 +150,7 @@ class Visitor:
             return leases.end(queued, Verdict("disallowed", reason))
         return None
 
-    def _obstructed(self, queued: Queued, site: Site) -> Change:
+    def _obstructed(self, queued: Queued, site: Site) -> Disposition:
         now = self._state.now()
         if site.state == "suspended":
             is_down = site.failures > 0 and site.until - now > _LONGEST_WAIT_OF_A_LINK_CHECK
@@ -162,7 +162,7 @@ class Visitor:
             return leases.end(queued, Verdict("dead", site.reason, DNS_FAILURE), mark)
         return leases.end(queued, Verdict("gave_up", site.reason))
 
-    def _failed(self, queued: Queued, crawl: CrawlRules, error: FetchError, decision: Decision) -> Change:
+    def _failed(self, queued: Queued, crawl: CrawlRules, error: FetchError, decision: Decision) -> Disposition:
         entry, kind, reason = queued.entry, decision.kind, decision.reason
         ending = Verdict("gave_up", reason, error.status, entry.attempts + 1, self._state.now())
         match kind:
@@ -192,7 +192,7 @@ class Visitor:
             return leases.end(queued, ending)
         return self._failures.apply_policy("fetch", queued, error, ending, self._exhausted())
 
-    def _sent_back(self, queued: Queued, ending: Verdict) -> Change:
+    def _sent_back(self, queued: Queued, ending: Verdict) -> Disposition:
         """The host was at fault and not the URL, which goes to the back of its queue."""
         entry = queued.entry
         if entry.role == Role.CHECKED and (outage := self._outage()):
@@ -203,7 +203,7 @@ class Visitor:
         ending.reason = f"{ending.reason}, {entry.throttles + 1} times (backoff.url_retries)"
         return leases.end(queued, ending, self._exhausted())
 
-    def _unreachable(self, queued: Queued, ending: Verdict, cause: str) -> Change:
+    def _unreachable(self, queued: Queued, ending: Verdict, cause: str) -> Disposition:
         self._has_unreachable_links, ending.reason = True, f"unreachable: {cause}"
         return leases.end(queued, ending)
 
