@@ -1,16 +1,16 @@
-"""Checks what callers hand over, and turns it into entries. Pure, but for reading the clock."""
+"""Checks what callers hand over, and turns it into entries. Pure, but for reading the clock.
+
+requests is imported only for a `Request`, because it would take a tenth of every command's start-up.
+"""
 
 import json
 import math
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import fields, replace
 from datetime import datetime, timedelta
 from typing import Any
-
-from requests import PreparedRequest, RequestException
-from requests.structures import CaseInsensitiveDict
 
 from hostwise._errors import UsageError
 from hostwise._model.receipt import Rejection
@@ -138,8 +138,10 @@ def _checked_name(field: str, text: object) -> str | None:
     return text
 
 
-def checked_headers(headers: object) -> CaseInsensitiveDict[str]:
+def checked_headers(headers: object) -> MutableMapping[str, str]:
     """No message quotes a header: even a malformed name may be a secret."""
+    from requests.structures import CaseInsensitiveDict
+
     if not isinstance(headers, Mapping | None):
         raise UsageError(f"headers must be a mapping, not {type(headers).__name__}")
     checked = CaseInsensitiveDict[str]()
@@ -159,6 +161,8 @@ def checked_headers(headers: object) -> CaseInsensitiveDict[str]:
 def _with_params(url: str, params: Any) -> str:
     if not params:
         return url
+    from requests import PreparedRequest
+
     # On a URL of its own, because requests would also re-quote the path, and so change which page is meant.
     prepared = PreparedRequest()
     try:
@@ -177,6 +181,8 @@ def _encoded_body(request: Request) -> tuple[bytes | None, str | None]:
         raise UsageError("give data or json, not both")
     if not isinstance(request.data, Mapping | list | tuple | str | bytes | None):
         raise UsageError(f"data must be a mapping, a list of pairs, text or bytes, not {type(request.data).__name__}")
+    from requests import PreparedRequest, RequestException
+
     prepared = PreparedRequest()
     prepared.prepare_headers(None)
     try:

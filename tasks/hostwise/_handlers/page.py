@@ -8,7 +8,6 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from requests.structures import CaseInsensitiveDict
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 from w3lib.encoding import html_encoding
 
@@ -78,6 +77,8 @@ class Page:
     _rendered: Rendered | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
+        from requests.structures import CaseInsensitiveDict  # too slow to import for every command
+
         object.__setattr__(self, "headers", CaseInsensitiveDict(self.headers))
 
     def __repr__(self) -> str:

@@ -127,7 +127,8 @@ class Turn:
                 visited = self._visited[queued.id] = self._visit(queued)
             finally:
                 self._in_flight.discard(queued.id)
-                self._visit_ended.set()
+                if self._pacing.connections > 1:
+                    self._visit_ended.set()
             # Only a URL that needed no request is free: a crash would not make us ask for it twice.
             self._uncommitted += queued.was_requested
             if isinstance(visited, Fetched):
