@@ -9,6 +9,7 @@ from requests.auth import HTTPBasicAuth, HTTPDigestAuth
 
 from hostwise._net import attempt, failures
 from hostwise._net.exchange import Outgoing
+from hostwise._net.fast import FastAdapter
 from tests.net.test_users_adapters import Wrapping
 from tests.net.wire import CLOSE, response
 
@@ -156,3 +157,12 @@ def test_the_hooks_exception_is_logged_with_its_traceback_and_no_secret(hooked, 
 def test_a_hook_that_returns_something_else_is_named(hooked, serve):
     with pytest.raises(failures.UsersCodeFailed, match="returned dict"):
         hooked(lambda request: {}).get(serve().url())
+
+
+def test_a_proxy_or_another_adapter_changes_no_byte_of_the_request(new_client, serve):
+    server = serve()
+    outgoing = Outgoing(server.url("/a?b"), "PUT", b"c", {"Referer": "é"}, {"accept": "d"})
+    for kind, proxy in [("fast", None), (FastAdapter, None), ("stock", None), ("fast", server.url())]:
+        request = new_client(kind, proxy=proxy).fetch(outgoing, max_body=CAP).response().request
+        assert (request.copy().url, request.headers["Accept"]) == (outgoing.url, "d")
+    assert len({sent.replace(server.url("").encode(), b"") for sent in server.requests}) == 1

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 
 from hostwise._bodies.head import Head
-from hostwise._net.clock import TIMER_ERROR, current_clock
+from hostwise._net.clock import TIMER_ERROR, Clock, current_clock
 from hostwise._net.failures import (
     ConnectionFailed,
     DeadlineExceeded,
@@ -60,12 +60,13 @@ class Attempt:
         resolver: Resolver,
         max_body: int | None = None,
         before_send: Callable[[], None] | None = None,
+        clock: Clock | None = None,
     ) -> None:
         self.options = options
         self.resolver = resolver
         self.max_body = max_body
         self.timeout = options.timeout
-        self.clock = clock = current_clock()
+        self.clock = clock = clock or current_clock()
         self._before_send = before_send
         self._ends_at = clock.now() + options.deadline
         self._stalled_before = clock.stalled

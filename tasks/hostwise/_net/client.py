@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from hostwise._net.adapters import IdleAdapters
 from hostwise._net.attempt import Attempt, CallbackFailed
+from hostwise._net.clock import current_clock
 from hostwise._net.download import Download
 from hostwise._net.exchange import Exchange, Outgoing
 from hostwise._net.failures import FetchError
@@ -19,6 +20,7 @@ class HostClient:
         self._options = options
         self._resolver = resolver
         self._adapters = IdleAdapters()
+        self._clock = current_clock()
 
     def fetch(
         self,
@@ -36,7 +38,7 @@ class HostClient:
         An exception from a callback passes through unchanged, except that one which stops a resume leaves the
         download's own failure. Every other failure is a FetchError or LocalTrouble.
         """
-        attempt = Attempt(self._options, self._resolver, max_body, before_send)
+        attempt = Attempt(self._options, self._resolver, max_body, before_send, self._clock)
         sender = Sender(outgoing, attempt, self._adapters)
         try:
             exchange = Download(sender, max_body, wants_body, truncate).run()

@@ -21,6 +21,7 @@ from hostwise._net.connection import Connection
 from hostwise._net.options import HttpOptions
 from hostwise._net.origin import split_url
 from hostwise._net.reader import ResponseReader
+from hostwise._net.request import LazyRequest
 from hostwise._net.resolver import Resolver
 from hostwise._net.responses import BodyFile, cap_reads, fill, raw_response
 from hostwise._net.routes import Proxy, Route, open_connection
@@ -75,10 +76,13 @@ class FastAdapter(BaseAdapter):
         attempt.timeout, read_timeout = _timeouts(timeout, attempt.options.timeout)
         pooled = None
         try:
-            origin, target = split_url(request.url or "")
-            proxy = _proxy_for(request, proxies, verify, attempt) if proxies else None
-            route = Route(origin, proxy, verify, cert if cert is None or isinstance(cert, str) else _hashable(cert))
-            head, chunked = _head(request, route, target)
+            cert = tuple(cert) if isinstance(cert, list) else cert
+            if type(request) is LazyRequest and not proxies and request.is_untouched():
+                route, head, chunked = Route(request.draft.origin, None, verify, cert), request.draft.head(), False
+            else:
+                origin, target = split_url(request.url or "")
+                route = Route(origin, _proxy_for(request, proxies, verify, attempt) if proxies else None, verify, cert)
+                head, chunked = _head(request, route, target)
             pooled = self._take(route) or _Pooled(route, *open_connection(route, attempt))
             attempt.timeout = read_timeout
             reader = self._converse(pooled, request, head, chunked, attempt)
@@ -118,12 +122,12 @@ class FastAdapter(BaseAdapter):
     def _take(self, route: Route) -> _Pooled | None:
         while True:
             with self._lock:
-                for index in range(len(self._idle) - 1, -1, -1):
-                    if self._idle[index].route == route:
-                        pooled = self._idle.pop(index)
-                        break
-                else:
+                index = len(self._idle) - 1
+                while index >= 0 and self._idle[index].route != route:
+                    index -= 1
+                if index < 0:
                     return None
+                pooled = self._idle.pop(index)
             # A new TLS connection has session tickets to read.
             if not pooled.has_served or pooled.connection.is_quiet():
                 return pooled
@@ -182,10 +186,6 @@ def _timeouts(timeout: Any, default: float) -> tuple[float, float]:
     timeout = timeout.clone()
     timeout.start_connect()
     return urllib3.Timeout.resolve_default_timeout(timeout.connect_timeout) or default, timeout.read_timeout or default
-
-
-def _hashable(cert: Any) -> Any:
-    return tuple(cert) if isinstance(cert, list) else cert
 
 
 def _proxy_for(request: PreparedRequest, proxies: Any, verify: bool | str, attempt: Attempt) -> Proxy | None:

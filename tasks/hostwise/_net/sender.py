@@ -21,7 +21,7 @@ from hostwise._net.failures import LocalTrouble, StaleConnection, UsersCodeFaile
 from hostwise._net.fast import FastAdapter, FastResponse
 from hostwise._net.incoming import AdaptersResponse, Incoming
 from hostwise._net.redaction import redacted_body, redacted_error, redacted_head
-from hostwise._net.request import Draft
+from hostwise._net.request import Draft, LazyRequest
 from hostwise._net.signing import sign
 from hostwise._net.tls import client_context
 from hostwise._net.waiting import Alarm, Interrupted
@@ -117,9 +117,12 @@ class Sender:
             return self._send(self._adapter)
 
     def _prepare(self) -> None:
-        self.request = self.draft.prepare()
-        if self._options.before_request:
+        options = self._options
+        if options.before_request:
+            self.request = self.draft.prepare()
             self.attempt.off_the_clock(self._run_hook)
+        else:
+            self.request = LazyRequest(self.draft) if options.adapter == "fast" else self.draft.prepare()
 
     def _run_hook(self) -> None:
         hook, clock = self._options.before_request, self.attempt.clock

@@ -15,11 +15,15 @@ _BLOCK = 64 * 1024
 
 
 def request_head(method: str, target: str, authority: str, headers: Mapping[Any, Any]) -> bytes:
-    if method != "GET" and not _TOKEN.fullmatch(method):
-        raise InvalidRequest("the request has an invalid method")
     lines = "".join([_line(name, headers[name]) for name in headers])
     host = "" if "\nhost:" in f"\n{lines.lower()}" else f"Host: {authority}\r\n"
-    return f"{method} {target} HTTP/1.1\r\n{host}{lines}\r\n".encode("latin-1")
+    return f"{checked_method(method)} {target} HTTP/1.1\r\n{host}{lines}\r\n".encode("latin-1")
+
+
+def checked_method(method: str) -> str:
+    if method != "GET" and not _TOKEN.fullmatch(method):
+        raise InvalidRequest("the request has an invalid method")
+    return method
 
 
 def framing_headers(body: object, headers: Mapping[Any, Any]) -> dict[str, str]:
