@@ -33,7 +33,7 @@ WORKLOADS = {
     "throttled": throttled.throttled,
     "limit_req": pace_nginx.limit_req,
 }
-SPEED = ("manual", "manual-tls", "plain", "https", "links", "wide", "handler", "startup")
+SPEED = ("manual", "manual-tls", "plain", "links", "wide", "handler", "startup")
 _WITH_SCRAPY = (*speed.SIDE_BY_SIDE, "handler", "throttled")
 
 
