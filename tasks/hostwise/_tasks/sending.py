@@ -92,7 +92,7 @@ class BrokerWatch(bootsteps.StartStopStep):
 
         ping()
         if consumer.pool.is_green:
-            self._cancel = _repeat_beside_loop(ping, connection.connection_errors)
+            self._cancel = _repeat_beside_loop(ping, connection.connection_errors + connection.channel_errors)
         else:
             # The event loop passes a timer's connection error on to the consumer.
             self._cancel = consumer.timer.call_repeatedly(_PING_EVERY, ping).cancel
