@@ -1,3 +1,4 @@
+import gc
 import importlib
 import sys
 
@@ -24,3 +25,4 @@ def shop(tmp_path_factory):
             yield fleet
             fleet.users.crawler.close()
             del sys.modules[USERS_APP]
+            gc.collect()  # an AsyncResult unsubscribes when it is collected, and would wait for a Redis that is gone

@@ -9,8 +9,9 @@ from celery import Celery
 import hostwise
 
 SERVER = os.environ["USERS_REDIS"].removesuffix("/0")
-app = Celery("users", broker=os.environ.get("USERS_BROKER", f"{SERVER}/1"), backend=f"{SERVER}/2", set_as_current=False)
+app = Celery("users", broker=f"{SERVER}/1", backend=f"{SERVER}/2", set_as_current=False)
 app.conf.task_routes = {"bad": {"queue": "complaints"}}
+app.conf.result_backend_transport_options = {"retry_policy": {"max_retries": 0}}
 crawler = hostwise.install(app, redis=f"{SERVER}/0")
 notes = redis.Redis.from_url(f"{SERVER}/3", protocol=2)
 

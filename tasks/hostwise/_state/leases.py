@@ -97,8 +97,6 @@ class Disposition(NamedTuple):
         )
 
 
-Change = Disposition
-
 # The marks that a commit can leave on a URL.
 ALIVE, _DEAD, _EXHAUSTED = b"A", b"D", b"X"
 
