@@ -5,12 +5,14 @@ import time
 from types import SimpleNamespace
 
 import pytest
+import redis
 
 from hostwise._errors import StorageError
 from hostwise._handlers.progress import Board, Step
-from hostwise._handlers.runner import JobRunner, Output, Postponed
+from hostwise._handlers.runner import JobRunner, Output, Postponed, StageTrouble
 from hostwise._model.records import Entry, RetryState, Verdict, encode
 from hostwise._settings.model import Settings
+from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.jobs import Ending
 from hostwise._state.state import State
 from hostwise._tasks.handling import JobWakeups
@@ -106,6 +108,38 @@ def test_a_page_that_uses_up_its_policy_while_others_get_through_is_struck(state
     state.jobs.add(crawl, "mine", 0, range(5))
     stage.work_off()
     assert strikes(state, 2) == ["quarantined", 0]
+
+
+def test_a_stages_own_trouble_is_a_failure_but_no_strike(state):
+    crawl, stage = crawl_with_jobs(state, 5), Stage(state, max_retries=3, continue_on_failure=True)
+    stage.trouble = lambda work: work.job.position == 0 and StageTrouble("the browser cannot start")
+    stage.work_off()
+    assert (strikes(state, 1), state.failures.count(crawl)) == ([0], 1)
+
+
+def test_a_failure_leaves_nothing_behind_of_a_crawl_that_was_deleted_meanwhile(state):
+    crawl, stage = crawl_with_jobs(state, 1), Stage(state, max_retries=0)
+
+    def delete(work):
+        state.crawls.disown(spec := state.crawls.by_id(crawl))
+        state.crawls.erase(spec)
+        return CrawlDeleted()
+
+    stage.trouble = delete
+    stage.work_off()
+    assert state.database.redis.keys(f"*{crawl}*") == []
+
+
+def test_a_page_is_not_blamed_when_redis_fails_as_its_products_are_stored(state):
+    crawl, stage = crawl_with_jobs(state, 1), Stage(state)
+
+    def fail(*_):
+        raise redis.ConnectionError("the server is restarting")
+
+    stage.store = fail
+    stage.work_off()
+    assert (state.jobs.tokens_in_use(), state.crawls.counts(crawl).jobs) == (set(), 1)
+    assert 0 < state.jobs.earliest(crawl) <= 5
 
 
 @pytest.mark.parametrize(("pages", "expected"), [(2, "quarantined"), (6, 0)])

@@ -16,7 +16,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 import msgspec
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from hostwise._errors import StorageError
+from hostwise._errors import HostwiseError, StorageError
 from hostwise._frontier.rules import CrawlRules
 from hostwise._handlers.progress import MOST_PER_BATCH, Progress, Step
 from hostwise._model.records import Entry, StageFailure, Verdict, stored_copy
@@ -67,6 +67,10 @@ class Postponed(Exception):
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
+
+
+class StageTrouble(HostwiseError):
+    """Raised by a stage for a failure that is no fault of the page. The policy applies, but there is no strike."""
 
 
 class Stage(Protocol[Product]):
@@ -142,10 +146,13 @@ class JobRunner(Generic[Product]):
             crawl = self._rules(batch.crawl_id, batch.revision)
             ran = self._run_pages(crawl, batch, progress)
             self._store(crawl, batch, ran)
+            # Asked, and not told from the error: users' code may have raised that about another crawl.
+            if ran.failed and self._state.crawls.by_id(batch.crawl_id) is None:
+                raise CrawlDeleted
         except CrawlDeleted:
             ran = _Ran([Ending(job.position, "dropped") for job in batch.jobs])
-        except StorageError as error:
-            log.warning("%s cannot read its pages' results: %s (trying again)", self._title, error)
+        except (StorageError, *REDIS_ERRORS) as error:  # a claim that lapsed instead would count as a crash
+            log.warning("%s cannot reach its pages' state: %s (trying again)", self._title, error)
             ran = _Ran([later(job, _WAIT_FOR_STORAGE) for job in batch.jobs])
         self._settle(batch, ran.endings)
         self._done.update(_WORDS[ending.action] for ending in ran.endings)
@@ -222,7 +229,7 @@ class JobRunner(Generic[Product]):
         decision = self._policy.after_failure(error, job.attempts, state.now())
         is_final = not isinstance(decision, Retry)
         do_others_pass = self._jobs.note_failure(self._name, work.entry, is_final=is_final, window=rules.window)
-        if is_final and do_others_pass and not isinstance(error, StorageError):  # our files are no fault of the URL
+        if is_final and do_others_pass and not isinstance(error, StorageError | StageTrouble):
             state.marks.strike(work.entry, f"{self._title}: {reason}", rules)
         match decision:
             case Retry(wait, so_far):
