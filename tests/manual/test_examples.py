@@ -26,6 +26,7 @@ ROUTES = {
     "/": Reply(body='<a class="product" href="/lamp">Lamp</a> <a href="/gone">Gone</a>'),
     "/lamp": Reply(body="<h1>Lamp</h1>"),
     "/gone": Reply(404),
+    "/search": Reply(body="[]"),
     "/sold": Reply(body="No such product"),
     "/token": lambda hit: Reply(body='{"token": "t1"}') if b"sesame" in hit.body else Reply(403),
     "/account": lambda hit: page() if hit.headers["Authorization"] == "Bearer t1" else Reply(401),
