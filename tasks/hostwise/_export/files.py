@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from hostwise._warc.blobs import storage_errors
+from hostwise._web.charset import media_type
 
 _UNSAFE = re.compile(r'[<>:"/\\|?*~]|^[. ]|[. ]$')
 _DEVICE = re.compile(r"(?:con|prn|aux|nul|conin\$|conout\$|(?:com|lpt)[0-9¹²³]) *(?:\.|$)", re.IGNORECASE)
@@ -95,11 +96,11 @@ def _relative_path(url: str, content_type: str | None, special_id: bytes | None)
 
 def _stem_and_extension(name: str, content_type: str | None) -> tuple[str, str]:
     """Keep the URL's extension, unless it would keep a page from opening in a browser."""
-    media_type = (content_type or "").partition(";")[0].strip().lower()
+    kind = media_type(content_type)
     own = _EXTENSION.search(name)
-    if own and (media_type != "text/html" or own[0].lower() in (".html", ".htm")):
+    if own and (kind != "text/html" or own[0].lower() in (".html", ".htm")):
         return name[: own.start()], own[0]
-    guessed = _USUAL_EXTENSIONS.get(media_type) or mimetypes.guess_extension(media_type) or ""
+    guessed = _USUAL_EXTENSIONS.get(kind) or mimetypes.guess_extension(kind) or ""
     return name, guessed if _EXTENSION.search("_" + guessed) else ".bin"
 
 

@@ -82,7 +82,7 @@ class Exporter:
         if rendering := self._rendering(entry, verdict):
             html, digest = self._state.renderings.document(rendering).decode(errors="replace"), rendering.digest
         elif response := open_body(self._state.roots, entry, verdict):
-            html, digest = decode_text(response.content(LARGEST_PAGE), verdict.content_type), verdict.digest
+            html, digest = decode_text(response.content(LARGEST_PAGE), verdict.content_type, entry.url), verdict.digest
         else:
             return False
         _write(FolderExport(folder, ".md"), entry, verdict, markdown_document(html, entry.url, verdict.at or 0, digest))

@@ -115,7 +115,7 @@ def _page_line(response: StoredResponse, at: float) -> bytes:
     content_type = response.headers.get("content-type")
     with suppress(CorruptBody):
         if media_type(content_type) in HTML_TYPES:
-            start = decode_text(next(response.chunks(), b"")[:_TITLE_WITHIN], content_type)
+            start = decode_text(next(response.chunks(), b"")[:_TITLE_WITHIN], content_type, page["url"])
             if title := LexborHTMLParser(start).css_first("title"):
                 page["title"] = " ".join(title.text().split())
     return json_line(page | {"ts": _date(at)})
