@@ -11,6 +11,7 @@ from hostwise._frontier.rules import CrawlRules
 from hostwise._model.records import Entry, Role, StageFailure, Verdict
 from hostwise._settings.model import Settings
 from hostwise._state import leases
+from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.repair import Repair
 from tests.support.processes import eventually
 
@@ -179,6 +180,12 @@ def test_a_queued_id_that_is_not_waiting_does_not_hold_up_its_host(bench):
     bench.fleet.crawl().enqueue([url("/0")])
     bench.redis.lpush(*bench.redis.keys(f"{bench.prefix}ready:*"), b"stray")
     assert bench.fetch(bench.lease()) == ["/0"]
+
+
+def test_an_offer_that_comes_after_its_crawl_was_deleted_leaves_no_headers(bench):
+    with pytest.raises(CrawlDeleted):
+        bench.state.frontier.admit("deleted", [Entry(url("/"), headers={"Authorization": "secret"})], "caller")
+    assert not bench.redis.keys("*headers:*")
 
 
 def test_the_next_due_host_can_be_taken_without_a_message(bench):

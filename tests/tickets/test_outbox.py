@@ -15,6 +15,7 @@ from hostwise._state.outbox import Outbox
 from hostwise._tasks.sending import Sender
 from hostwise._tickets.callbacks import to_callbacks, to_signature
 from hostwise._tickets.courier import Courier
+from hostwise._tickets.desk import Desk
 from hostwise._tickets.dispatcher import Dispatcher
 from tests.state.conftest import bench, idle_fleet  # noqa: F401
 from tests.support.processes import eventually, free_port
@@ -76,6 +77,21 @@ def test_a_callback_outlasts_a_death_at_each_step_and_keeps_its_id(app, monkeypa
     assert first == second
     assert (first[1][0]["url"], first[1][1], ticket.get(0).outcome) == (URL, "extra", "fetched")
     assert not app.bench.redis.keys("hw1:*}:outbox") + app.bench.redis.keys("hw1:*:waiters:*")
+
+
+def test_odd_meta_is_delivered_and_a_ticket_that_cannot_be_holds_up_no_other(app, monkeypatch):
+    crawl, follow = app.bench.fleet.crawl(), Desk._follow
+    odd = crawl.submit(URL, meta={"title": "cut \ud83d"}, link=app.signature("ok"))
+    stuck = crawl.submit(URL, meta={"stuck": 1})
+    lease = app.bench.lease()
+    lease.commit([leases.end(lease.first_urls[0], Verdict("fetched"))], then_peek=0)
+    monkeypatch.setattr(
+        Desk, "_follow", lambda self, ended: 1 / 0 if "stuck" in ended.waiter.meta else follow(self, ended)
+    )
+    Courier(app.bench.state, Settings()).deliver()
+    dispatcher(app).send_some()
+    assert (odd.ready(), stuck.ready()) == (True, False)
+    assert messages(app)[0][1][0]["meta"] == {"title": "cut \ud83d"}
 
 
 def test_every_task_of_a_canvas_has_a_stable_id_of_its_own(app):

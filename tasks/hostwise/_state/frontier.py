@@ -118,6 +118,9 @@ class Frontier:
         prefixes = self._database.prefixes
         replies = self._database.run_many([admit(prefixes[p], offers=own[1]) for p, own in by_partition.items()])
         if b"deleted" in replies:
+            # The crawl's keys may have been erased before the headers were written, and those can be secrets.
+            for partition in by_partition:
+                self._database.redis.unlink(f"{prefixes[partition]}headers:{crawl_id}")
             raise CrawlDeleted
         declined: list[tuple[Entry, Ruling]] = []
         for (offered, _), (letters, _, _) in zip(by_partition.values(), replies, strict=True):

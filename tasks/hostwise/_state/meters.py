@@ -36,7 +36,9 @@ class Meters:
     def add(self, by_crawl: Mapping[str, Reading]) -> None:
         limits = {"window": _WINDOW, "fewest": _FEWEST_PAGES, "lifetime_ms": milliseconds(_LIFETIME)}
         prefix_of = self._database.prefix_of
-        self._database.run_many([_METER(prefix_of(id), crawl=id, **r._asdict(), **limits) for id, r in by_crawl.items()])
+        self._database.run_many(
+            [_METER(prefix_of(id), crawl=id, **r._asdict(), **limits) for id, r in by_crawl.items()]
+        )
 
     def rate(self, crawl_id: str) -> float | None:
         stored = self._database.redis.get(f"{self._database.prefix_of(crawl_id)}meter:{crawl_id}")

@@ -3,6 +3,7 @@
 Each partition's outbox holds news of URLs and crawls, and the deployment's holds callbacks.
 """
 
+import json
 from collections.abc import Sequence
 
 import msgspec
@@ -27,7 +28,8 @@ class Callback(msgspec.Struct, array_like=True, frozen=True):
     argument: bytes = b""  # JSON
 
     def called(self, name: str, argument: object) -> "Callback":
-        return msgspec.structs.replace(self, name=name, argument=msgspec.json.encode(argument))
+        # Unlike msgspec, json escapes a lone surrogate, which a user's meta may hold.
+        return msgspec.structs.replace(self, name=name, argument=json.dumps(msgspec.to_builtins(argument)).encode())
 
 
 class Waiter(msgspec.Struct, array_like=True, frozen=True):

@@ -18,7 +18,7 @@ _ANSWER = script("answer_ticket")
 _READ = script("read_ticket")
 
 
-class Standing(Enum):
+class RequestState(Enum):
     """Where a request stands in its crawl."""
 
     WAITING = b"waiting"
@@ -45,11 +45,11 @@ class TicketStore:
     def open(self, ticket: str, crawl_id: str, lifetime: float) -> None:
         self._database.run(_OPEN(self._meta, ticket=ticket, crawl=crawl_id, lifetime=milliseconds(lifetime)))
 
-    def add_waiter(self, waiter: Waiter, request: Keyed) -> Standing:
+    def add_waiter(self, waiter: Waiter, request: Keyed) -> RequestState:
         """If the request is waiting, its result will come through the outbox."""
         prefix = self._database.prefix_of(host_of(request.url))
         call = _ADD_WAITER(prefix, crawl=waiter.crawl_id, id=request.id, ticket=waiter.ticket, waiter=encode(waiter))
-        return Standing(self._database.run(call))
+        return RequestState(self._database.run(call))
 
     def answer(self, answers: Sequence[Delivery], lifetime: float) -> None:
         """A ticket's first answer stands."""

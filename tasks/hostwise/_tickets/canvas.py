@@ -33,7 +33,7 @@ def register_task(app: Celery, connect: Callable[[], TicketClient]) -> None:
             return given
         wanted = msgspec.convert(given["entry"], Entry) if isinstance(given, dict) and "entry" in given else given
         if task.request.called_directly or task.request.is_eager:
-            return msgspec.json.decode(msgspec.json.encode(connect().submit(crawl_id, wanted, max_age=max_age).get()))
+            return msgspec.to_builtins(connect().submit(crawl_id, wanted, max_age=max_age).get())
         resume = task.signature_from_request(args=(), kwargs={"is_result": True})
         try:
             connect().submit(crawl_id, wanted, link=resume, link_error=resume, max_age=max_age)

@@ -4,12 +4,12 @@ import logging
 import time
 from collections.abc import Iterable
 
-from hostwise._errors import StorageError
 from hostwise._settings.model import Settings
 from hostwise._state.bells import OUTBOX_HAS_NEWS, Bell
 from hostwise._state.outbox import MOST_TAKEN, Ended, Idle, decode_news
 from hostwise._state.state import State
 from hostwise._tickets.desk import Desk
+from hostwise_backoff._inner import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")
 
@@ -43,11 +43,13 @@ class Courier:
         news = [decode_news(item) for item in items]
         try:
             self._desk.settle([one for one in news if isinstance(one, Ended)])
-        except StorageError as error:
-            # A redirect leads to a result in a file that cannot be read now. That must not hold up the others.
+        except REDIS_ERRORS:
+            raise
+        except Exception as error:
+            # A redirect may lead to a result in a file that cannot be read now. One ticket must not hold up the others.
             if len(items) > 1:
                 return [done for item in items for done in self._act_on([item])]
-            log.warning("a ticket waits: %s", error)
+            log.warning("a ticket waits: %s: %s", type(error).__name__, error)
             return []
         for crawl_id in {one.crawl_id for one in news if isinstance(one, Idle)}:
             self._state.finishes.report_if_finished(crawl_id)

@@ -16,7 +16,7 @@ from hostwise._state.frontier import DELETED, CrawlDeleted
 from hostwise._state.outbox import Callback, Ended, Waiter
 from hostwise._state.results import Stored
 from hostwise._state.state import State
-from hostwise._state.tickets import Delivery, Standing
+from hostwise._state.tickets import Delivery, RequestState
 from hostwise._web.urls import host_of
 
 # Counted from the request's `not_before`. A ticket that has lapsed still gets its result, and its callbacks run.
@@ -58,7 +58,7 @@ class Desk:
         return waiter.ticket
 
     def settle(self, endings: Sequence[Ended]) -> None:
-        """Delivery each ticket, or let it wait for its redirect's target. It is safe to do that twice."""
+        """Answer each ticket, or let it wait for its redirect's target. It is safe to do that twice."""
         answers = [_answer(ended.waiter, *stored) for ended in endings if (stored := self._follow(ended))]
         self._state.tickets.answer(answers, self._lifetime)
 
@@ -104,11 +104,11 @@ class Desk:
 
     def _known_or_wait(self, waiter: Waiter, entry: Entry, refused: Sequence[Stored]) -> Stored | None:
         match self._state.tickets.add_waiter(waiter, entry):
-            case Standing.WAITING:
+            case RequestState.WAITING:
                 return None
-            case Standing.KEPT_OUT:
+            case RequestState.KEPT_OUT:
                 return refused[0] if refused else (entry, Verdict("gave_up", "Redis has lost the request"))
-            case Standing.FINISHED if stored := self._state.results.find(waiter.crawl_id, entry):
+            case RequestState.FINISHED if stored := self._state.results.find(waiter.crawl_id, entry):
                 return stored
         raise CrawlDeleted
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 from hashlib import blake2b
+from typing import TYPE_CHECKING
 
 from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
@@ -13,9 +14,11 @@ from hostwise._errors import UsageError
 from hostwise._frontier.rules import CrawlRules
 from hostwise._handlers.page import Page
 from hostwise._model.records import Entry, Verdict
-from hostwise._net.exchange import Exchange
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.values import import_object
+
+if TYPE_CHECKING:  # it imports requests, which most commands do not need
+    from hostwise._net.exchange import Exchange
 
 log = logging.getLogger("hostwise")
 
@@ -36,7 +39,7 @@ def check_fingerprint(fingerprint: str) -> None:
         raise UsageError(f"fingerprint {fingerprint!r:.80} is neither a CSS selector nor module:function") from None
 
 
-def apply_fingerprint(crawl: CrawlRules, entry: Entry, exchange: Exchange, verdict: Verdict, scrub: Scrubber) -> None:
+def apply_fingerprint(crawl: CrawlRules, entry: Entry, exchange: "Exchange", verdict: Verdict, scrub: Scrubber) -> None:
     """Note a fetched page's fingerprint. If its last copy had the same, it is `not_modified`."""
     if not (fingerprint := crawl.options.fingerprint) or verdict.outcome != "fetched" or entry.is_sitemap:
         return
