@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tomllib
 import venv
 from importlib.metadata import distribution
@@ -69,7 +68,7 @@ def test_an_installed_copy_is_complete_and_crawls(source, repository, tmp_path, 
     venv.create(home := tmp_path / "venv", symlinks=True)
     [packages] = home.glob("lib/*/site-packages")
     # For pip and hatchling. Python reads no .pth file in a borrowed folder, so the editable install stays unseen.
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "borrowed.pth").write_text(str(distribution("hatchling").locate_file("")))
     run(home / "bin/python", "-m", "pip", "install", *OFFLINE, "--no-compile", "-I", requirement, cwd=tmp_path)
     (packages / "borrowed.pth").unlink()
     for path in installed_for(PROJECT["dependencies"]):

@@ -22,7 +22,7 @@ def test_sigterm_finishes_the_request_in_flight_hands_the_lease_back_and_takes_n
     [worker] = psutil.Process(supervisor.pid).children()
 
     supervisor.terminate()
-    eventually(lambda: fleet.redis.client.info("clients")["blocked_clients"] == 0 and not takes_a_message(fleet))
+    eventually(lambda: not takes_a_message(fleet))
     may_answer.set()
     assert supervisor.wait(60) == 0
     assert not worker.is_running()
@@ -37,7 +37,8 @@ def takes_a_message(fleet):
 
     before = reads()
     time.sleep(1.2)  # a consumer's read times out after a second, and it starts another
-    return reads() > before
+    is_reading = any(c["cmd"] == "brpop" and "b" in c["flags"] for c in fleet.redis.client.client_list())
+    return is_reading or reads() > before
 
 
 def test_a_worker_that_cannot_start_gives_one_line(new_fleet):
