@@ -2,9 +2,11 @@
 
 import gzip
 import json
+import ssl
 from urllib.parse import parse_qs
 
 import pytest
+import trustme
 
 from hostwise import Request
 from tests.crawling.hooks import PASSWORD
@@ -13,7 +15,7 @@ from tests.support.processes import eventually
 from tests.support.web import Reply, gaps, redirect
 
 HOOKS = "tests.crawling.hooks:"
-API, FORM, SLOW_FORM, LOCKED, USELESS = (f"127.0.203.{number}" for number in range(1, 6))
+API, FORM, SLOW_FORM, LOCKED, USELESS, SECURE = (f"127.0.203.{number}" for number in range(1, 7))
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +23,7 @@ def fleet(tmp_path_factory):
     form = {"classify": HOOKS + "form_classify", "login": HOOKS + "form_login"}
     hosts = {
         API: {"http": {"classify": HOOKS + "api_classify", "login": HOOKS + "api_login"}},
+        SECURE: {"http": {"login": HOOKS + "api_login", "verify": False}},
         FORM: {"http": form, "politeness": {"connections": 4, "delay": "50ms"}},
         SLOW_FORM: {"http": form, "politeness": {"delay": "3.1s"}},
         LOCKED: {"http": form, "backoff": {"base": "1h"}},
@@ -125,3 +128,14 @@ def test_a_login_that_opens_no_page_is_not_repeated_for_ever(fleet, site):
     fleet.crawl(handlers=[]).enqueue(web.urls(10))
     assert "still say that we are logged out" in blocked_for_long(fleet, USELESS).cause
     assert len(sessions.left) == 4
+
+
+def test_a_login_that_was_made_over_https_is_never_sent_over_http(fleet, site):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    trustme.CA().issue_cert(SECURE).configure_cert(context)
+    routes = {"*": Reply(body='{"token": "secret-session"}')}
+    secure, plain = site(routes, address=SECURE, tls=context), site(routes, address=SECURE)
+    for web in (secure, plain):
+        fleet.run([web.url()], handlers=[])
+    assert [hit.headers["Authorization"] for hit in secure.hits("/")] == ["Bearer secret-session"]
+    assert [(hit.path, hit.headers["Authorization"]) for hit in plain.hits()] == [("/", None)]

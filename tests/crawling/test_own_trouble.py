@@ -57,7 +57,7 @@ def test_running_out_of_descriptors_suspends_no_host_and_halts_nothing(new_fleet
     resource.prlimit(worker, resource.RLIMIT_NOFILE, (len(os.listdir(f"/proc/{worker}/fd")) + 8, limits[1]))
     crawl = fleet.crawl()
     crawl.enqueue(web.urls("silent", 20) + web.urls("good", 40))
-    eventually(lambda: "open files" in "".join(fleet.state.trouble.current()))
+    eventually(lambda: "too many open files. No host" in fleet.log.read_text())
     assert_no_blame(fleet)
 
     resource.prlimit(worker, resource.RLIMIT_NOFILE, limits)

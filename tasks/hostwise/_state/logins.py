@@ -12,6 +12,7 @@ class Login(msgspec.Struct, array_like=True, frozen=True):
     headers: dict[str, str] | None = None  # None: logged out
     has_worked: bool = False  # a page was accepted with it
     retry: RetryState | None = None  # the failures since one last worked
+    origin: str | None = None  # where it was made
 
 
 class Logins:

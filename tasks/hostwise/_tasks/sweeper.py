@@ -12,6 +12,7 @@ from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._state.state import State
 from hostwise._state.wakeups import Wakeup
+from hostwise._tasks.broker import is_redis
 from hostwise._tasks.membership import Membership
 from hostwise._tasks.messages import FETCH_TASK
 from hostwise._tasks.sending import Sender
@@ -105,5 +106,5 @@ class Sweeper:
         )
         queue = own_queue or self._settings.queue_of("fetch", wakeup.partition)
         # A Redis list needs no declaring, and kombu takes as long to find that out as to send.
-        declare: list[Any] | None = [] if producer.connection.transport.driver_type == "redis" else None
+        declare: list[Any] | None = [] if is_redis(producer.connection) else None
         amqp.send_task_message(producer, FETCH_TASK, message, queue=queue, declare=declare)

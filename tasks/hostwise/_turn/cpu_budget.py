@@ -1,6 +1,6 @@
 """Keeps a round of the event loop short, however many turns have work for the CPU at once.
 
-gevent runs every greenlet that is ready before it polls again. A thousand pages of 20 ms each would so keep leases
+gevent runs every greenlet that is ready before it polls again. A thousand pages of 20 ms each could then keep leases
 from being renewed for 20 s.
 """
 

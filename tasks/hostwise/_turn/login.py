@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from gevent.lock import Semaphore
+from msgspec.structs import replace
 
 from hostwise._frontier.entries import checked_headers
 from hostwise._net.exchange import Outgoing
@@ -20,7 +21,7 @@ from hostwise._turn.other_hosts import OtherHostNotDue, OtherHosts
 from hostwise._turn.own_trouble import own_cause
 from hostwise._turn.pacing import HandBack, Pacing
 from hostwise._turn.requester import Reply, Requester
-from hostwise._web.urls import host_of
+from hostwise._web.urls import host_of, origin_of
 from hostwise_backoff._inner import REDIS_ERRORS, Signal
 
 log = logging.getLogger("hostwise")
@@ -51,21 +52,26 @@ class HostLogin:
         self._login: Login | None = None
         self._one_at_a_time = Semaphore()
 
-    def headers(self, origin: str, crawl_id: str) -> dict[str, str]:
-        """The headers of the current login, which is made if there is none. Each login has a dict of its own."""
+    def headers(self, url: str, crawl_id: str) -> dict[str, str] | None:
+        """The headers of the current login, which is made if there is none. Each login has a dict of its own.
+
+        A host that was logged in to over https gets neither them nor the password over http, so that is None.
+        """
         with self._one_at_a_time:
             login = self._login = self._login or self._logins.read(self._name)
-            return self._log_in(origin, crawl_id, login) if login.headers is None else login.headers
+            if url.startswith("http:") and (login.origin or "").startswith("https:"):
+                return None
+            return self._log_in(origin_of(url), crawl_id, login) if login.headers is None else login.headers
 
     def accepted(self, headers: dict[str, str]) -> None:
         if self._login and self._login.headers is headers and not self._login.has_worked:
-            self._save(Login(headers, has_worked=True))
+            self._save(replace(self._login, has_worked=True, retry=None))
 
     def rejected(self, headers: dict[str, str]) -> None:
         """Requests that were in flight together are all rejected, and must cost one login."""
         if self._login and self._login.headers is headers:
             if self._login.has_worked:
-                self._save(Login())
+                self._save(Login(origin=self._login.origin))
             else:
                 self._failed(self._login, StillLoggedOut(), "pages still say that we are logged out")
 
@@ -94,7 +100,7 @@ class HostLogin:
         if self._pacing.ended_because:  # it was throttled, say, so what it got may be no login
             raise HandBack
         self._cookies.keep(f"{origin}/", session.set_cookie_lines())
-        self._save(Login(headers, retry=previous.retry))
+        self._save(Login(headers, retry=previous.retry, origin=origin))
         log.info("logged in to %s", self._name)
         return headers
 
@@ -106,7 +112,7 @@ class HostLogin:
     def _failed(self, login: Login, error: Exception, reason: str) -> None:
         """Pause the host for the waits of `policy.fetch`, and by the backoff curve once those are used up."""
         step = self._policy.after_failure(error, login.retry, self._pacing.now())
-        self._save(Login(retry=step.state if isinstance(step, Retry) else login.retry))
+        self._save(Login(retry=step.state if isinstance(step, Retry) else login.retry, origin=login.origin))
         self._blocker.block(Signal(f"http.login failed: {reason}", step.wait if isinstance(step, Retry) else None))
 
     def _save(self, login: Login) -> None:

@@ -1,15 +1,13 @@
 """A worker's own shortages. They say nothing about a host or a URL, so they are only logged, shown and waited out."""
 
-import errno
 import logging
 import time
 
-from hostwise._net.failures import LocalTrouble
+from hostwise._net.failures import LocalTrouble, shortage
 from hostwise._state.trouble import Trouble
 
 log = logging.getLogger("hostwise")
 
-_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 10.0
 _LOG_EVERY = 60.0
 
@@ -19,8 +17,8 @@ def own_cause(error: BaseException | None) -> str | None:
     while error is not None:
         if isinstance(error, LocalTrouble):
             return str(error)
-        if isinstance(error, OSError) and error.errno in _SHORTAGES:
-            return str(error.strerror).lower()
+        if isinstance(error, OSError) and (trouble := shortage(error)):
+            return str(trouble)
         error = error.__cause__
     return None
 

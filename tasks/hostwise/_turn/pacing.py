@@ -106,9 +106,6 @@ class Pacing:
         """What is left of `politeness.delay`, the one part of the gap that a group shares."""
         return max(0.0, self._last_start + self.delay - time.monotonic())
 
-    def has_started(self) -> bool:
-        return self._last_start > float("-inf")
-
     def is_over(self) -> bool:
         self.follow_rules()
         if self._worker.is_stopping:

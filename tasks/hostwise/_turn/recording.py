@@ -92,7 +92,6 @@ class Recorder:
 
     def _conclude(self, fetched: Fetched, verdict: Verdict) -> Disposition:
         queued, kind = fetched.queued, fetched.decision.kind
-        self._cpu.wait()
         try:
             if change := self._retry(lambda: self._follow(fetched, verdict)):
                 return change
@@ -113,6 +112,8 @@ class Recorder:
         """Queue what the response leads to. Return a change only if the request must be sent again."""
         queued, crawl, exchange = fetched.queued, fetched.crawl, fetched.exchange
         if fetched.decision.kind is Kind.PAGE:
+            if crawl.options.fingerprint or self._discovery.reads_body(queued.entry, crawl):
+                self._cpu.wait()
             self._discovery.read(queued.entry, crawl, exchange, verdict)
             apply_fingerprint(crawl, queued.entry, exchange, verdict, self._scrub)
         elif fetched.decision.kind is Kind.REDIRECT:

@@ -19,8 +19,6 @@ log = logging.getLogger("hostwise")
 
 
 class StageFailures:
-    """One turn's."""
-
     def __init__(
         self, state: State, retry: RedisRetry, policies: Mapping[str, StagePolicy], scrub: Scrubber, pacing: Pacing
     ) -> None:

@@ -78,7 +78,7 @@ class Visitor:
         if change := self._barred(queued, crawl) or self._held_by_site(queued, crawl):
             return change
 
-        login = self._login.headers(origin_of(entry.url), crawl.id) if self._login else None
+        login = self._login.headers(entry.url, crawl.id) if self._login else None
         own_headers = login
         if entry.headers is not None:
             own_headers = (login or {}) | self._state.frontier.headers_of(crawl.id, entry)
