@@ -17,7 +17,17 @@ from tests.support.web import gaps, sites
 
 
 def run_hostwise(url, delay, folder):
-    flags = ["--render", "always", "--depth", 2, "--strip-param", "id", "--allow-private", "--set", f"politeness.delay={delay}"]
+    flags = [
+        "--render",
+        "always",
+        "--depth",
+        2,
+        "--strip-param",
+        "id",
+        "--allow-private",
+        "--set",
+        f"politeness.delay={delay}",
+    ]
     cost = measure([*HOSTWISE, "crawl", url, "--out", folder / "out", *flags], folder)
     return cost, [gzip.decompress(file.read_bytes()).decode() for file in folder.glob("out/rendered/*/*/*.html.gz")]
 

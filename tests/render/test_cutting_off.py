@@ -1,5 +1,6 @@
 """Pages that misbehave, and the browser's processes."""
 
+import contextlib
 import os
 import signal
 
@@ -13,6 +14,7 @@ from tests.render.pages import app, crawled, seen, why
 from tests.support.fleet import fleet_of, hostwise, write_settings
 from tests.support.processes import eventually
 from tests.support.programs import require_program
+from tests.support.web import Reply
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +38,11 @@ def browser_processes(fleet):
 
 
 def alive(processes):
-    return [one for one in psutil.wait_procs(processes, timeout=0)[1] if one.status() != psutil.STATUS_ZOMBIE]
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                return True
+    return False
 
 
 def test_a_page_that_loops_or_eats_memory_is_cut_off_and_stops_no_other(strict, site):
@@ -68,6 +74,18 @@ def test_a_page_whose_selector_never_appears_is_kept_as_it_is(strict, site):
     crawl = crawled(strict, [web.url()], wait_for="#never")
     assert seen(crawl)[web.url()]["app"] == "so far"
     assert "#never had not appeared" in why(crawl, web.url())
+
+
+def test_a_cancelled_crawl_lists_the_pages_that_it_did_not_render(strict, site):
+    api = site({"/": Reply(429, headers={"Retry-After": "600"})})
+    web = site({"/": app(f"fetch('{api.url()}')")})
+    crawl = strict.crawl(render="always")
+    crawl.enqueue([web.url()])
+    eventually(api.hits, timeout=60)
+    crawl.cancel()
+    crawl.wait(timeout=60)
+    assert ["cancelled" in failure.error for failure in crawl.failures()] == [True]
+    assert seen(crawl) == {}
 
 
 def test_browsers_are_recycled_and_none_outlives_its_worker(strict, site):

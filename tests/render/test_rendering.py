@@ -58,10 +58,16 @@ def test_a_url_can_be_both_a_page_and_data_and_data_is_never_another_pages(fleet
 
 
 def test_no_page_finds_what_another_has_stored(fleet, site):
-    web = site(
-        {"*": app("show(`[${localStorage.a ?? ''}${document.cookie}]`); localStorage.a = document.cookie = 'a=1'")}
-    )
+    found = "show(`[${localStorage.a ?? ''}${sessionStorage.a ?? ''}${document.cookie}${name}]`);"
+    web = site({"*": app(found + "localStorage.a = sessionStorage.a = name = document.cookie = 'a=1'")})
     assert [item["app"] for item in seen(crawled(fleet, web.urls(3))).values()] == ["[]"] * 3
+
+
+def test_each_crawl_archives_its_own_copy_of_a_script(fleet, site):
+    web = site({"*": app(head="<script src=/app.js></script>"), "/app.js": script("", Cache_Control="max-age=9999")})
+    for _ in range(3):  # more than there are browsers
+        crawled(fleet, [web.url()])
+    assert len(web.hits("/app.js")) == 3
 
 
 def test_a_refresh_finds_new_data_and_code_under_an_unchanged_shell(fleet, site):

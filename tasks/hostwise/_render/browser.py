@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 import psutil
-from playwright.async_api import BrowserContext, Page, async_playwright
+from playwright.async_api import Page, async_playwright
 from playwright.async_api import Error as PlaywrightError
 
 from hostwise._handlers.runner import Postponed
@@ -34,6 +34,7 @@ _NOTHING_OF_ITS_OWN = (
     "--disable-gpu",
     "--block-new-web-contents",
 )
+_CLEAR_TAB = """if (window === top && origin != "null") { sessionStorage.clear(); name = "" }"""
 _WEIGH_EVERY = 0.2
 _TIME_TO_CLOSE = 10.0
 
@@ -88,7 +89,7 @@ class Browser:
 
 
 class _Chromium:
-    _context: BrowserContext
+    _page: Page
 
     def __init__(self, settings: Render) -> None:
         self._settings, self._stopping = settings, contextlib.AsyncExitStack()
@@ -121,33 +122,34 @@ class _Chromium:
         self._pages += 1
         if tab.user_agent != self._user_agent:
             await self._open_context(tab.user_agent)
-        page = await self._context.new_page()
         self._tab = tab
         try:
-            return await tab.load(page, self._session, alongside=self._bound_memory())
+            return await tab.load(self._page, self._session, alongside=self._bound_memory())
         finally:
             self._tab = None
             try:
-                await asyncio.wait_for(self._clear(page, tab.origins), _TIME_TO_CLOSE)
+                await asyncio.wait_for(self._clear(tab.origins), _TIME_TO_CLOSE)
             except (PlaywrightError, TimeoutError):
                 self._pages = self._settings.recycle_after
 
     async def _open_context(self, user_agent: str) -> None:
-        """A blank tab keeps its window open. A new window for each page would triple the cost of a render."""
+        """Pages take turns in one tab. A context for each would triple the cost of a render."""
         if self._user_agent:
-            await self._context.close()
-        self._context = await self._browser.new_context(
+            await self._page.context.close()
+        context = await self._browser.new_context(
             user_agent=user_agent, service_workers="block", accept_downloads=False
         )
-        self._storage = await self._context.new_cdp_session(await self._context.new_page())
+        await context.add_init_script(_CLEAR_TAB)
+        self._page = await context.new_page()
+        self._page_session = await context.new_cdp_session(self._page)
         self._user_agent, self._idle_memory = user_agent, await self._memory()
 
-    async def _clear(self, page: Page, origins: set[str]) -> None:
+    async def _clear(self, origins: set[str]) -> None:
         """No page finds what another has stored, so none depends on which came before it."""
-        await page.close()
-        await self._context.clear_cookies()
+        await self._page.goto("about:blank", wait_until="commit")
+        await self._page.context.clear_cookies()
         for origin in origins:
-            await self._storage.send("Storage.clearDataForOrigin", {"origin": origin, "storageTypes": "all"})
+            await self._page_session.send("Storage.clearDataForOrigin", {"origin": origin, "storageTypes": "all"})
 
     async def _on_request(self, event: dict[str, Any]) -> None:
         if self._tab:

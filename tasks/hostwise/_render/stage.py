@@ -122,7 +122,7 @@ class RenderStage:
     ) -> Rendering:
         entry, host = work.entry, self._gateway.per_host(host_of(work.entry.url))
         network = Subrequests(self._gateway, crawl, work, last.made_at if last else None)
-        network.check_hosts_of_last_time()
+        network.check_before_loading()
         try:
             tab = Tab(entry.url, response, network, crawl.options, self._settings.render, host.http)
             snapshot = self._browser.render(tab)

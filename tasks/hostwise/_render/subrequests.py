@@ -30,6 +30,8 @@ _CODE = frozenset({"Script", "Stylesheet"})
 _MEDIA = frozenset({"Image", "Media", "Font"})
 # The rest are beacons, reports, prefetches and endless streams. "Other" is a worker's script.
 _DATA = frozenset({"XHR", "Fetch", "Document", "Other"})
+_ALLOW_ORIGIN = "access-control-allow-origin"
+_CLOSED = "the crawl was cancelled, or reached its time limit, before the page was rendered"
 _MOST_REPEATS = 5
 _MOST_REMARKS = 5
 _SOONEST_LOOK = 5.0
@@ -117,8 +119,11 @@ class Subrequests:
     def check_hosts(self) -> None:
         self._check(list(+self._waiting))
 
-    def check_hosts_of_last_time(self) -> None:
-        """While they are paused, there is no point in opening the page."""
+    def check_before_loading(self) -> None:
+        """Raise, and so spare the browser, if the page's requests could not be sent now."""
+        closes_at = self._state.crawls.counts(self._crawl.id).closes_at
+        if closes_at and closes_at <= self._state.now():
+            raise RenderFailed(_CLOSED)
         self._check(self._before.waits_for)
 
     def note_put_back(self) -> None:
@@ -195,7 +200,7 @@ class Subrequests:
 
     def _response_to(self, request: BrowserRequest, entry: Entry, verdict: Verdict) -> BrowserResponse | None:
         if verdict.outcome == "expired":
-            raise RenderFailed("the crawl closed before the page's requests were sent")
+            raise RenderFailed(_CLOSED)
         copy = stored_copy(entry, verdict) if verdict.outcome in WITH_PAGE else None
         if not copy and verdict.outcome != "redirected":
             self._fail(request, verdict.reason or verdict.outcome)
@@ -207,8 +212,10 @@ class Subrequests:
         except (CorruptBody, BodyOverLimit) as error:
             self._fail(request, str(error))
             return None
-        if _is_shared(request) and "origin" in request.headers and "access-control-allow-origin" in response.headers:
-            response.headers["access-control-allow-origin"] = request.headers["origin"]  # it may name the first to ask
+        if _is_shared(request):
+            response.headers["cache-control"] = "no-store"  # the tab's next page may be another crawl's
+            if "origin" in request.headers and _ALLOW_ORIGIN in response.headers:
+                response.headers[_ALLOW_ORIGIN] = request.headers["origin"]  # it may name the first site that asked
         return response
 
     def _fail(self, request: BrowserRequest, why: str) -> bool:

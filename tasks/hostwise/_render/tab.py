@@ -103,6 +103,8 @@ class Tab:
                 break
         if not isinstance(html := await page.evaluate(_SERIALIZE, self._longest), str):
             raise RenderFailed("the rendered document is larger than http.max_body")
+        if not page.url.startswith("http"):
+            raise RenderFailed(f"the page sent the browser to {page.url:.80}")
         screenshot = await self._screenshot(page) if self._options.screenshot else None
         if not self._outcome.done():
             remarks = () if is_done else (self._late(),)
@@ -162,7 +164,7 @@ class Tab:
             # That is another page. Aborting leaves this one in place.
             self._leads_to = request.url if request.method == "GET" else self._leads_to
             await self._reply(event, None, failure="Aborted")
-        elif self._network.is_wanted(request):
+        elif self._main_frame and self._network.is_wanted(request):
             await self._fetch(event, request)
         else:
             await self._reply(event, None)
