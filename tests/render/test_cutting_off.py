@@ -86,6 +86,14 @@ def test_a_cancelled_crawl_lists_the_pages_that_it_did_not_render(strict, site):
     crawl.wait(timeout=60)
     assert ["cancelled" in failure.error for failure in crawl.failures()] == [True]
     assert seen(crawl) == {}
+    assert web.url() not in [mark.url for mark in strict.crawler.quarantined()]
+
+    api.routes["/"] = Reply()
+    strict.crawler.unblock(api.host)
+    crawl.resume()
+    crawl.replay()
+    crawl.wait(timeout=60)
+    assert seen(crawl)[web.url()]["rendered"]
 
 
 def test_browsers_are_recycled_and_none_outlives_its_worker(strict, site):

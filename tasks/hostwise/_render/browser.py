@@ -6,10 +6,10 @@ import os
 from typing import Any
 
 import psutil
-from playwright.async_api import Page, async_playwright
 from playwright.async_api import Error as PlaywrightError
+from playwright.async_api import Page, async_playwright
 
-from hostwise._handlers.runner import Postponed
+from hostwise._handlers.runner import Postponed, StageTrouble
 from hostwise._render.installed import find_chromium
 from hostwise._render.messages import RenderFailed, Snapshot
 from hostwise._render.tab import Tab
@@ -36,7 +36,7 @@ _NOTHING_OF_ITS_OWN = (
 )
 _CLEAR_TAB = """if (window === top && origin != "null") { sessionStorage.clear(); name = "" }"""
 _WEIGH_EVERY = 0.2
-_TIME_TO_CLOSE = 10.0
+_TIME_TO_ANSWER = 10.0
 
 
 def launch_options(settings: Render, *, is_root: bool) -> dict[str, Any]:
@@ -69,18 +69,28 @@ class Browser:
     async def _render(self, tab: Tab) -> Snapshot:
         if self._chromium and not await self._chromium.is_fit():
             await self._discard()
+        chromium = self._chromium or await self._start()
         try:
-            if self._chromium is None:
-                self._chromium = _Chromium(self._settings)
-                await self._chromium.start()
-            return await self._chromium.render(tab)
+            snapshot = await chromium.render(tab)
         except Postponed:
+            await chromium.clear(tab.origins)
             raise
         except Exception as error:
             await self._discard()
             if isinstance(error, PlaywrightError):
-                raise RenderFailed(_cause(error)) from None
+                raise RenderFailed(f"the browser failed: {_cause(error)}") from None
             raise
+        await chromium.clear(tab.origins)
+        return snapshot
+
+    async def _start(self) -> "_Chromium":
+        self._chromium = chromium = _Chromium(self._settings)
+        try:
+            await chromium.start()
+        except Exception as error:
+            await self._discard()
+            raise StageTrouble(f"the browser cannot start: {_cause(error)}") from None
+        return chromium
 
     async def _discard(self) -> None:
         chromium, self._chromium = self._chromium, None
@@ -113,7 +123,7 @@ class _Chromium:
     async def is_fit(self) -> bool:
         """It may have died while it was idle, or grown."""
         with contextlib.suppress(PlaywrightError, TimeoutError):
-            async with asyncio.timeout(_TIME_TO_CLOSE):
+            async with asyncio.timeout(_TIME_TO_ANSWER):
                 self._idle_memory = await self._memory()
             return self._pages < self._settings.recycle_after and self._idle_memory < self._settings.max_memory
         return False
@@ -127,10 +137,17 @@ class _Chromium:
             return await tab.load(self._page, self._session, alongside=self._bound_memory())
         finally:
             self._tab = None
-            try:
-                await asyncio.wait_for(self._clear(tab.origins), _TIME_TO_CLOSE)
-            except (PlaywrightError, TimeoutError):
-                self._pages = self._settings.recycle_after
+
+    async def clear(self, origins: set[str]) -> None:
+        """No page finds what another has stored, so none depends on which came before it."""
+        try:
+            async with asyncio.timeout(_TIME_TO_ANSWER):
+                await self._page.goto("about:blank", wait_until="commit")
+                await self._page.context.clear_cookies()
+                for origin in origins:
+                    await self._storage.send("Storage.clearDataForOrigin", {"origin": origin, "storageTypes": "all"})
+        except (PlaywrightError, TimeoutError):
+            self._pages = self._settings.recycle_after
 
     async def _open_context(self, user_agent: str) -> None:
         """Pages take turns in one tab. A context for each would triple the cost of a render."""
@@ -141,15 +158,8 @@ class _Chromium:
         )
         await context.add_init_script(_CLEAR_TAB)
         self._page = await context.new_page()
-        self._page_session = await context.new_cdp_session(self._page)
+        self._storage = await context.new_cdp_session(self._page)
         self._user_agent, self._idle_memory = user_agent, await self._memory()
-
-    async def _clear(self, origins: set[str]) -> None:
-        """No page finds what another has stored, so none depends on which came before it."""
-        await self._page.goto("about:blank", wait_until="commit")
-        await self._page.context.clear_cookies()
-        for origin in origins:
-            await self._page_session.send("Storage.clearDataForOrigin", {"origin": origin, "storageTypes": "all"})
 
     async def _on_request(self, event: dict[str, Any]) -> None:
         if self._tab:
@@ -190,7 +200,7 @@ def _kill(browser: psutil.Process) -> None:
                 process.kill()
 
 
-def _cause(error: PlaywrightError) -> str:
-    if "sandboxing failed" in error.message:
-        return "Chromium cannot start its sandbox: allow user namespaces, or install chromium-sandbox"
-    return f"the browser failed: {error.message.splitlines()[0]:.300}"
+def _cause(error: Exception) -> str:
+    if "sandboxing failed" in str(error):
+        return "it has no sandbox here: allow user namespaces, or install chromium-sandbox"
+    return str(error).partition("\n")[0][:300]  # Playwright adds its whole log

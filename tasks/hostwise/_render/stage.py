@@ -80,6 +80,9 @@ class RenderStage:
             return False  # it has been given a label since, or a crash came between the record and the jobs
         rendering = self._decide(crawl, work, copy, last)
         renderings.save(crawl.id, entry, rendering)
+        if rendering.document and self._state.crawls.by_id(crawl.id) is None:
+            renderings.delete(crawl.id)  # it was deleted during the render
+            raise CrawlDeleted
         return verdict.outcome == "not_modified" and rendering.digest == (last.digest if last else None)
 
     def _decide(self, crawl: CrawlRules, work: Work, copy: Copy, last: Rendering | None) -> Rendering:

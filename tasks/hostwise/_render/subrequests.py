@@ -9,12 +9,12 @@ from hostwise._bodies.codings import BodyOverLimit, CorruptBody
 from hostwise._frontier.entries import to_entries
 from hostwise._frontier.requeue import WITH_PAGE
 from hostwise._frontier.rules import CrawlRules
-from hostwise._handlers.runner import Postponed, Work
+from hostwise._handlers.runner import Postponed, StageTrouble, Work
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import MAX_PRIORITY, Entry, Location, Role, Verdict, encode, stored_copy
 from hostwise._model.request import Request
 from hostwise._net.cookies import CookieJar
-from hostwise._render.messages import BrowserRequest, BrowserResponse, RenderFailed
+from hostwise._render.messages import BrowserRequest, BrowserResponse
 from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._state.renderings import PutBack
@@ -123,7 +123,7 @@ class Subrequests:
         """Raise, and so spare the browser, if the page's requests could not be sent now."""
         closes_at = self._state.crawls.counts(self._crawl.id).closes_at
         if closes_at and closes_at <= self._state.now():
-            raise RenderFailed(_CLOSED)
+            raise StageTrouble(_CLOSED)
         self._check(self._before.waits_for)
 
     def note_put_back(self) -> None:
@@ -185,7 +185,7 @@ class Subrequests:
             if state.frontier.has_queued(crawl.id, [requisite])[0]:
                 entry, fresh_since = requisite, None
         stored = state.results.find(crawl.id, entry)
-        if stored and (stored[1].at or 0) >= (fresh_since or 0):
+        if stored and stored[1].outcome != "expired" and (stored[1].at or 0) >= (fresh_since or 0):
             return stored
         if not stored and not state.frontier.has_queued(crawl.id, [entry])[0]:
             if self._sent >= self._gateway.most_requests:
@@ -200,7 +200,7 @@ class Subrequests:
 
     def _response_to(self, request: BrowserRequest, entry: Entry, verdict: Verdict) -> BrowserResponse | None:
         if verdict.outcome == "expired":
-            raise RenderFailed(_CLOSED)
+            raise StageTrouble(_CLOSED)
         copy = stored_copy(entry, verdict) if verdict.outcome in WITH_PAGE else None
         if not copy and verdict.outcome != "redirected":
             self._fail(request, verdict.reason or verdict.outcome)

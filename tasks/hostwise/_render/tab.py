@@ -17,6 +17,7 @@ from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._settings.model import Http
 from hostwise._settings.render import Render
 from hostwise._settings.units import describe_duration
+from hostwise._web.urls import origin_of
 
 _TICK = 0.05
 _CHECK_HOSTS_EVERY = 0.25
@@ -156,7 +157,7 @@ class Tab:
     async def _answer(self, event: dict[str, Any]) -> None:
         request = _request_of(event)
         if request.resource_type == "Document":
-            self.origins.add(_origin(request.url))
+            self.origins.add(origin_of(request.url))
         if request.resource_type == "Document" and self._main_frame is None:
             self._main_frame = event["frameId"]
             await self._reply(event, self._response)
@@ -190,11 +191,7 @@ class Tab:
     async def _set_cookies(self, url: str, response: BrowserResponse) -> None:
         for name, value in response.cookies.items():
             with contextlib.suppress(PlaywrightError):  # Chromium is stricter than the jar
-                await self._context.add_cookies([{"name": name, "value": value, "url": _origin(url)}])
-
-
-def _origin(url: str) -> str:
-    return "/".join(url.split("/", 3)[:3])
+                await self._context.add_cookies([{"name": name, "value": value, "url": origin_of(url)}])
 
 
 def _request_of(event: dict[str, Any]) -> BrowserRequest:
