@@ -1,6 +1,6 @@
 """`--render auto` beside `always`, on a mixed web with one host of each kind.
 
-python -m tests.bench.render_auto [--pages 30]
+python -m tests.bench.render_auto [--pages 40]
 """
 
 import argparse
@@ -23,7 +23,7 @@ def crawl_with(mode, seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pages", type=int, default=30, help="for each host")
+    parser.add_argument("--pages", type=int, default=40, help="for each host")
     pages = parser.parse_args().pages
     with sites() as site:
         webs, hidden, static = zip(*(host(site, kind, pages) for kind in KINDS), strict=True)
