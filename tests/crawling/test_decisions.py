@@ -12,7 +12,7 @@ from hostwise._model.decision import Kind
 from hostwise._net import failures
 from hostwise._net.resolver import Resolver
 from hostwise._policy import CarryOn, Halt, Retry, StagePolicy
-from hostwise._settings.model import Backoff, Policy, Robots, Settings
+from hostwise._settings.model import Backoff, Policy, RobotsSettings, Settings
 from hostwise._turn import classify, robots_states
 from hostwise._turn.dns_health import DnsHealth, Witnesses
 
@@ -118,7 +118,7 @@ def test_robots_txt_is_tried_at_0_5_10_and_15_minutes_even_through_redirects():
     site, now, tries = None, 0.0, []
     while site is None or site.state == "suspended":
         tries.append(now / 60)
-        site = robots_states.after_redirect(site, "http://a.test/robots.txt", "/moved", now, Robots())
-        site = robots_states.after_failure(site, "HTTP 500", None, now, Robots())
+        site = robots_states.after_redirect(site, "http://a.test/robots.txt", "/moved", now, RobotsSettings())
+        site = robots_states.after_failure(site, "HTTP 500", None, now, RobotsSettings())
         now = site.until
     assert (tries, site.state) == ([0, 5, 10, 15], "gave_up")

@@ -6,6 +6,7 @@ b8850f2.json is what it printed for that release. Never write that file again: a
 import dataclasses
 import inspect
 import json
+import typing
 
 import typer.main
 
@@ -14,7 +15,7 @@ import hostwise_backoff
 from hostwise._cli.main import cli
 from hostwise._monitor.operations import ROUTES
 from hostwise._settings.crawl_options import CrawlOptions
-from hostwise._settings.model import HostOverride, Peer, Policy, Settings, Stage
+from hostwise._settings.model import Settings
 
 try:
     from hostwise._model import reports
@@ -87,11 +88,13 @@ def routes():
 
 
 def surface():
-    models = (Settings, CrawlOptions, HostOverride, Peer, Policy, Stage)
+    tables = {"HostOverride": "hosts", "Peer": "peers", "Policy": "policy", "Stage": "stage"}
+    models = {"Settings": Settings, "CrawlOptions": CrawlOptions}
+    models |= {name: typing.get_args(Settings.model_fields[key].annotation)[1] for name, key in tables.items()}
     return {
         **dict(names()),
         **dict(commands(typer.main.get_command(cli))),
-        **{name: keys for model in models for name, keys in settings(model, model.__name__)},
+        **{name: keys for title, model in models.items() for name, keys in settings(model, title)},
         **dict(routes()),
     }
 

@@ -12,7 +12,7 @@ from hostwise._model.records import Verdict
 from hostwise._settings.model import Settings
 from hostwise._state import leases
 from hostwise._state.outbox import Outbox
-from hostwise._tasks.sending import Sender
+from hostwise._tasks.sending import Publisher
 from hostwise._tickets.callbacks import to_callbacks, to_signature
 from hostwise._tickets.courier import Courier
 from hostwise._tickets.desk import Desk
@@ -34,7 +34,9 @@ def app(bench):  # noqa: F811
 
 def dispatcher(app, own_app=None, *, is_users=True):
     sending = own_app or app
-    return Dispatcher(app.bench.state, Settings(app="users" if is_users else None), sending, Sender(sending).producer)
+    return Dispatcher(
+        app.bench.state, Settings(app="users" if is_users else None), sending, Publisher(sending).producer
+    )
 
 
 def messages(app):

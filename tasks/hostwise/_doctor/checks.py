@@ -15,7 +15,7 @@ from redis.exceptions import AuthenticationError, NoPermissionError, ResponseErr
 from hostwise._errors import HostwiseError
 from hostwise._render.installed import find_chromium
 from hostwise._runtime.embedded import EmbeddedServer, find_server, state_folder
-from hostwise._settings.model import Settings, Stage
+from hostwise._settings.model import Settings, StageSettings
 from hostwise._settings.per_host import PerHost
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.sources import with_overrides
@@ -43,7 +43,7 @@ _LONGEST_WITHOUT_SWEEP = 20.0
 _SECOND_LOOK_AFTER = 0.5
 _NAMES_SHOWN = 4
 _UNSET = "not set"
-_STAGE_DEFAULTS = {key: json.dumps(value) for key, value in Stage().model_dump().items()}
+_STAGE_DEFAULTS = {key: json.dumps(value) for key, value in StageSettings().model_dump().items()}
 _LAST_KEYS_OF_A_TABLE = re.compile(r"(\.(http|politeness|backoff))?\.\w+$")
 
 

@@ -65,7 +65,7 @@ class Backoff(Section):
         return Curve(self.base, self.factor, self.max, self.decay, self.jitter, self.max_retry_after, wait=wait)
 
 
-class Robots(Section):
+class RobotsSettings(Section):
     obey: bool = True
     token: Annotated[str, Field(pattern=r"^[A-Za-z_-][\w.-]*$")] | None = None
     cache: PositiveDuration = _DAY
@@ -110,13 +110,13 @@ _SHIPPED_POLICIES: dict[str, dict[str, Any]] = {
 _RENDER_POLICY = {"max_retries": 1, "continue_on_failure": True}
 
 
-class Stage(Section):
+class StageSettings(Section):
     concurrency: Annotated[PositiveCount, Field(le=20_000)] | None = None
     partitions: PositiveCount | None = None
     timeout: PositiveDuration = _MINUTE
 
 
-_UNSET_STAGE = Stage()
+_UNSET_STAGE = StageSettings()
 
 
 class HostOverride(Section):
@@ -139,7 +139,7 @@ class Storage(Section):
     results_in_redis: Count = 100_000
 
 
-class Turn(Section):
+class TurnSettings(Section):
     lease: Annotated[Duration, Field(ge=1)] = 15.0
     slice: PositiveDuration = 30.0
 
@@ -156,7 +156,7 @@ class Flower(Section):
     url_prefix: Annotated[str, Field(pattern=r"^/?([A-Za-z0-9_-]+/)*[A-Za-z0-9_-]*$")] = ""
 
 
-class Peer(Section):
+class PeerSettings(Section):
     url: values.HttpUrl
     token: values.Token = Field(repr=False)
 
@@ -176,22 +176,22 @@ class Settings(Section):
     http: Http = Http()
     politeness: Politeness = Politeness()
     backoff: Backoff = Backoff()
-    robots: Robots = Robots()
+    robots: RobotsSettings = RobotsSettings()
     dead: Dead = Dead()
     quarantine: Quarantine = Quarantine()
     dns: Dns = Dns()
     storage: Storage = Storage()
-    turn: Turn = Turn()
+    turn: TurnSettings = TurnSettings()
     render: Render = Render()
     tickets: Tickets = Tickets()
     flower: Flower = Flower()
     log: Log = Log()
     policy: dict[Name, Policy] = {}
-    stage: dict[Name, Stage] = {}
+    stage: dict[Name, StageSettings] = {}
     handlers: dict[Name, values.ImportPath] = {}
     options: dict[Name, dict[str, Any]] = Field(default={}, repr=False)
     hosts: dict[str, HostOverride] = {}
-    peers: dict[Name, Peer] = {}
+    peers: dict[Name, PeerSettings] = {}
 
     @model_validator(mode="after")
     def _stages_exist(self) -> Self:
@@ -210,9 +210,9 @@ class Settings(Section):
         for name, stage in self.stage.items():
             if (stage.partitions or 0) > self.partitions:
                 raise ValueError(f"stage.{name}.partitions: expected at most partitions ({self.partitions})")
-        if "timeout" in self.stage.get("fetch", Stage()).model_fields_set:
+        if "timeout" in self.stage.get("fetch", StageSettings()).model_fields_set:
             raise ValueError("stage.fetch.timeout: fetching is bounded by http.timeout and http.deadline")
-        if "timeout" in self.stage.get(self.render_stage, Stage()).model_fields_set:
+        if "timeout" in self.stage.get(self.render_stage, StageSettings()).model_fields_set:
             raise ValueError(f"stage.{self.render_stage}.timeout: a render is bounded by render.timeout")
         return self
 

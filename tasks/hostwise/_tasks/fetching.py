@@ -18,7 +18,7 @@ from hostwise._state.wakeups import Wakeup
 from hostwise._tasks.handling import JobWakeups
 from hostwise._tasks.joining import users_app
 from hostwise._tasks.membership import ANNOUNCE_EVERY, Membership
-from hostwise._tasks.sending import Sender
+from hostwise._tasks.sending import Publisher
 from hostwise._tasks.shared_trips import SharedTripsDatabase
 from hostwise._tasks.sweeper import SWEEP_EVERY, Sweeper
 from hostwise._tasks.turn_runner import TurnRunner
@@ -53,7 +53,7 @@ class FetchService:
         app = users_app(settings) or worker.app
         self._courier, self._dispatcher = (
             Courier(state, settings),
-            Dispatcher(state, settings, app, Sender(app).producer),
+            Dispatcher(state, settings, app, Publisher(app).producer),
         )
         self._chores: list[gevent.Greenlet[..., None]] = []
 

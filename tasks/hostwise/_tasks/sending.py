@@ -15,7 +15,7 @@ from hostwise_backoff._inner import hide_password, is_cluster_node
 _PING_EVERY = 3.0
 
 
-class Sender:
+class Publisher:
     """Sends an app's messages. Use it from one greenlet or thread."""
 
     def __init__(self, app: Celery) -> None:

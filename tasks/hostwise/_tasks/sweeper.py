@@ -15,7 +15,7 @@ from hostwise._state.wakeups import Wakeup
 from hostwise._tasks.broker import is_redis
 from hostwise._tasks.membership import Membership
 from hostwise._tasks.messages import FETCH_TASK
-from hostwise._tasks.sending import Sender
+from hostwise._tasks.sending import Publisher
 
 SWEEP_EVERY = 0.25
 _BETWEEN_BUSY_SWEEPS, _FEW = 0.02, 8
@@ -28,7 +28,7 @@ class Sweeper:
     ) -> None:
         self.wanted_slots = 0.0
         self._worker, self._state, self._settings, self._per_host = worker, state, settings, per_host
-        self._membership, self._sender = membership, Sender(worker.app)
+        self._membership, self._publisher = membership, Publisher(worker.app)
         self._prompted, self._prompt = set[int](), Event()
         self._to_send: list[Wakeup] = []
         self._next_full_sweep = 0.0
@@ -74,7 +74,7 @@ class Sweeper:
         )
         wakeups, self._to_send = wakeups + self._to_send, []
         if wakeups:
-            with self._sender.batch() as producer:
+            with self._publisher.batch() as producer:
                 for wakeup in sorted(wakeups, key=lambda wakeup: wakeup.due):
                     self._send(wakeup, producer)
         if is_full:

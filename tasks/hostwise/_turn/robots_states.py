@@ -1,7 +1,7 @@
 """What an answer to a request for robots.txt makes of its origin (RFC 9309 §2.3.1). Pure."""
 
 from hostwise._model.decision import Decision, Kind
-from hostwise._settings.model import Robots
+from hostwise._settings.model import RobotsSettings
 from hostwise._state.sites import Site
 from hostwise._web.urls import BadUrl, resolve_location
 
@@ -14,7 +14,7 @@ def is_unreachable(decision: Decision) -> bool:
     return decision.kind not in (Kind.PAGE, Kind.NOT_MODIFIED, Kind.REDIRECT, Kind.ERROR, Kind.DEAD, Kind.DENIED)
 
 
-def after_redirect(previous: Site | None, url: str, location: str | None, now: float, rules: Robots) -> Site:
+def after_redirect(previous: Site | None, url: str, location: str | None, now: float, rules: RobotsSettings) -> Site:
     redirects = previous.redirects if previous and previous.state == "redirected" else 0
     if location and redirects < _MOST_REDIRECTS:  # §2.3.1.2
         try:
@@ -26,17 +26,19 @@ def after_redirect(previous: Site | None, url: str, location: str | None, now: f
     return unavailable(now, rules)
 
 
-def behind_wall(now: float, rules: Robots) -> Site:
+def behind_wall(now: float, rules: RobotsSettings) -> Site:
     """The pages will show whether the wall is everywhere. The file may well exist, so it is soon asked for again."""
     return Site("known", now, now + min(rules.defer_delay, rules.cache))
 
 
-def unavailable(now: float, rules: Robots) -> Site:
+def unavailable(now: float, rules: RobotsSettings) -> Site:
     """§2.3.1.3: everything is allowed."""
     return Site("known", now, now + rules.cache)
 
 
-def after_failure(previous: Site | None, reason: str, retry_after: float | None, now: float, rules: Robots) -> Site:
+def after_failure(
+    previous: Site | None, reason: str, retry_after: float | None, now: float, rules: RobotsSettings
+) -> Site:
     failures = _failures(previous) + 1
     reason = f"robots.txt is unreachable: {reason}"
     if rules.defer and failures <= rules.defer_retries:

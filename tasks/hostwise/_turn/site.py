@@ -10,7 +10,7 @@ from hostwise._frontier.rules import CrawlRules
 from hostwise._model.decision import Decision, Kind
 from hostwise._net.exchange import Exchange, Outgoing
 from hostwise._net.failures import FetchError
-from hostwise._settings.model import Robots as RobotsSettings
+from hostwise._settings.model import RobotsSettings
 from hostwise._settings.per_host import HostSettings
 from hostwise._state.leases import Lease
 from hostwise._state.sites import NAME_FIELD, Site, Sites, decode_site
