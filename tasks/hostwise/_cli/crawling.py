@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from hostwise._cli.flags import AsJson, Common, Options, Politeness, Seeds, Stage, command
+from hostwise._cli.flags import AsJson, Common, Options, PolitenessFlags, Seeds, Stage, command
 from hostwise._cli.output import rejection_lines, report, tell
 from hostwise._cli.running import print_changes, run_to_end
 from hostwise._errors import UsageError
@@ -47,7 +47,7 @@ class Run:
 
 
 @command(commands, "crawl https://example.org/ --depth 2 --delay 2s", "crawl --from urls.csv --out pages/")
-def crawl(seeds: Seeds, run: Run, options: Options, politeness: Politeness, common: Common) -> None:
+def crawl(seeds: Seeds, run: Run, options: Options, politeness: PolitenessFlags, common: Common) -> None:
     """Crawl to the end, with workers on this machine. The same command again resumes."""
     _run(seeds, run, options, politeness.added_to(common), is_new_run=True)
 
@@ -83,7 +83,7 @@ def _run(seeds: Seeds, run: Run, options: Options, common: Common, *, is_new_run
 def watch(
     seeds: Seeds,
     options: Options,
-    politeness: Politeness,
+    politeness: PolitenessFlags,
     common: Common,
     every: Annotated[
         str | None, Option(metavar="T", help="Such as 15m; or 5m..7d, to follow how often each page changes.")
@@ -160,7 +160,7 @@ def enqueue(seeds: Seeds, options: Options, common: Common, as_json: AsJson = Fa
 
 @command(commands, "resume --skip")
 def resume(
-    politeness: Politeness,
+    politeness: PolitenessFlags,
     common: Common,
     skip: Annotated[bool, Option("--skip", help="Move the records that hold up a stage to the failures.")] = False,
     as_json: AsJson = False,
@@ -190,7 +190,7 @@ def reprocess(common: Common, stage: Stage = None, as_json: AsJson = False) -> N
 
 @command(commands, "worker --redis redis://localhost:6379/0 --processes 4")
 def worker(
-    politeness: Politeness,
+    politeness: PolitenessFlags,
     common: Common,
     autoscale: Annotated[str | None, Option(metavar="MAX,MIN", help="Slots of each fetch worker.")] = None,
     processes: Processes = 1,

@@ -15,7 +15,7 @@ import typer
 from typer import Option
 
 from hostwise._cli.crawling import Run, crawl
-from hostwise._cli.flags import Common, Options, Politeness, Seeds, command
+from hostwise._cli.flags import Common, Options, PolitenessFlags, Seeds, command
 from hostwise._cli.output import say, tell
 from hostwise._cli.running import Exit
 from hostwise._errors import UsageError
@@ -56,7 +56,7 @@ def demo(out: Annotated[str, Option(metavar="DIR", help="Each run replaces the o
         # Holding the embedded server open saves starting it again for the story.
         with common.service(create=True) as service:
             try:
-                crawl(Seeds([web.url(host) for host in HOSTS]), Run(), Options(depth=1), Politeness(), common)
+                crawl(Seeds([web.url(host) for host in HOSTS]), Run(), Options(depth=1), PolitenessFlags(), common)
             except typer.Exit as ending:
                 if ending.exit_code != Exit.DONE:
                     raise

@@ -175,7 +175,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Politeness:
+class PolitenessFlags:
     """Short for --set, on the commands that start workers."""
 
     delay: Annotated[str | None, _polite("--delay", "Between requests to a host. Default: 1s.", "T")] = None

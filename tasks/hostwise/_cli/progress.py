@@ -20,7 +20,7 @@ _RATE_WINDOW = 10.0
 _ANSWERED: tuple[Outcome, ...] = ("fetched", "not_modified", "redirected", "http_error", "denied")
 
 
-class Progress:
+class ProgressDisplay:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._samples: deque[tuple[float, int]] = deque()

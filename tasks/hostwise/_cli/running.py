@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 
 from hostwise._cli.output import halt_lines, outcomes_line, say, tell
-from hostwise._cli.progress import Progress
+from hostwise._cli.progress import ProgressDisplay
 from hostwise._errors import StorageError
 from hostwise._model.reports import Status
 from hostwise._service.crawl import CrawlService
@@ -33,7 +33,7 @@ class Exit(IntEnum):
 def run_to_end(service: Service, crawl: CrawlService, max_wait: float) -> Exit:
     deployment, started = service.deployment, time.monotonic()
     try:
-        with Progress(service) as progress:
+        with ProgressDisplay(service) as progress:
             exit, message = _Follower(service, crawl, max_wait).follow(progress)
     except KeyboardInterrupt:
         exit, message = Exit.INTERRUPTED, "Interrupted. The same command resumes."
@@ -98,7 +98,7 @@ class _Follower:
         self._last_change = (time.monotonic(), -1, -1, "")
         self._look_ahead_at = 0.0
 
-    def follow(self, progress: Progress) -> tuple[Exit, str]:
+    def follow(self, progress: ProgressDisplay) -> tuple[Exit, str]:
         started = answered_at = time.monotonic()
         while True:
             try:

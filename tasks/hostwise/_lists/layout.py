@@ -47,7 +47,7 @@ class Table:
     header: Row | None
 
 
-class Sample:
+class FirstRows:
     """The first rows of a list, as one delimiter cuts them."""
 
     def __init__(self, rows: Sequence[Row], delimiter: str, column: str | None) -> None:
@@ -119,15 +119,15 @@ def detect_layout(lines: Sequence[Line], file_name: str, column: str | None) -> 
     first = next((text.strip() for _, text in lines if text.strip() and not is_comment(text)), "")
     if declared := _SEP_LINE.fullmatch(first):
         rows = split_rows([line for line in lines if not is_sep_line(line[1])], declared[1])
-        return Sample(list(rows), declared[1], column).table()
+        return FirstRows(list(rows), declared[1], column).table()
 
-    samples = [Sample(list(split_rows(lines, delimiter)), delimiter, column) for delimiter in _DELIMITERS]
-    samples.sort(key=Sample.doubts)
+    samples = [FirstRows(list(split_rows(lines, delimiter)), delimiter, column) for delimiter in _DELIMITERS]
+    samples.sort(key=FirstRows.doubts)
     headers = [sample.header for sample in samples if sample.header]
     header = next((header for header in headers if len(header.cells) == 1), None)
     if column == WHOLE_LINE and not any(same_name(cell, column) for header in headers for cell in header.cells):
         return Plain(header.number if header else 0, is_whole_line=True)
-    for shows_a_table in (Sample.has_header_that_names_urls, Sample.has_rows_of_cells):
+    for shows_a_table in (FirstRows.has_header_that_names_urls, FirstRows.has_rows_of_cells):
         if table := next(filter(shows_a_table, samples), None):
             return table.table()
 
@@ -142,7 +142,7 @@ def detect_layout(lines: Sequence[Line], file_name: str, column: str | None) -> 
     return Plain()
 
 
-def _table_or_plain(sample: Sample, file_name: str) -> Plain | Table:
+def _table_or_plain(sample: FirstRows, file_name: str) -> Plain | Table:
     """Every line is like `https://example.org/a,1`, which is a URL and a row at once."""
     lines, is_csv = [row.text for row in sample.url_rows], file_name.endswith(".csv")
     seem_whole = all(map(_AMONG_PARAMETERS.search, lines)) or any(map(_COMMA_OF_A_URL.search, lines))

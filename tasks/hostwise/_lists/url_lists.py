@@ -9,7 +9,7 @@ from hostwise._errors import UsageError
 from hostwise._lists import objects
 from hostwise._lists.columns import is_full_url, looks_like_url
 from hostwise._lists.files import explaining_errors, unpacked
-from hostwise._lists.layout import WHOLE_LINE, Plain, Sample, Table, detect_layout, is_sep_line
+from hostwise._lists.layout import WHOLE_LINE, FirstRows, Plain, Table, detect_layout, is_sep_line
 from hostwise._lists.lines import MAX_LINE_LENGTH, Line, decoded, numbered, whole
 from hostwise._lists.listed import TOO_LONG, BadLine, Listed, ListedRequest, bad_line, listed
 from hostwise._lists.rows import Row, is_comment, is_surely_comment, split_rows
@@ -51,7 +51,7 @@ def _read(source: str, column: str | None, encoding: str | None) -> Items:
         if kind == "workbook":
             rows = workbook_rows(stream, name)
             sample = list(islice(rows, _SAMPLE_LINES))
-            yield from _read_table(chain(sample, rows), Sample(sample, "\t", column).table())
+            yield from _read_table(chain(sample, rows), FirstRows(sample, "\t", column).table())
         elif kind == "parquet":
             yield from _read_values(enumerate(parquet_objects(stream), 1), name, column)
         else:

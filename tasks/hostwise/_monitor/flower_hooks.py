@@ -37,23 +37,28 @@ _POOL_CONTROLS = {
 _FREE_TEXT_OF_EVENTS = ("kwargs", "result", "exception", "traceback")
 
 # The handler that answers in place of the route's own, and its arguments; None lets the request through.
-Gate = Callable[[HTTPServerRequest], tuple[type[RequestHandler], dict[str, Any]] | None]
+AccessCheck = Callable[[HTTPServerRequest], tuple[type[RequestHandler], dict[str, Any]] | None]
 
 
 class ExtendedFlower(Flower):  # type: ignore[misc]
     def __init__(
-        self, app: Celery, routes: Sequence[Any], gate: Gate, scrub: Callable[[str], str], prefix: str = ""
+        self,
+        app: Celery,
+        routes: Sequence[Any],
+        check_access: AccessCheck,
+        scrub: Callable[[str], str],
+        prefix: str = "",
     ) -> None:
         """`routes` go before Flower's own, and all go under `prefix`."""
         # Without a password, Flower shuts its API and so its own buttons, or else opens it to every site (CORS *).
-        # So it gets one that only the gate knows.
-        credentials = f"gate:{secrets.token_urlsafe()}"
-        self._gate, self._pass = gate, f"Basic {base64.b64encode(credentials.encode()).decode()}"
+        # So it gets one that only this class knows.
+        credentials = f"hostwise:{secrets.token_urlsafe()}"
+        self._check_access, self._pass = check_access, f"Basic {base64.b64encode(credentials.encode()).decode()}"
         options.basic_auth, options.url_prefix = [credentials], prefix
         options.max_tasks, options.max_workers = MOST_TASKS, MOST_WORKERS
         options.purge_offline_workers = OFFLINE_WORKER_IS_KEPT
         options.tasks_columns, options.format_task = TASK_COLUMNS, _with_short_eta
-        # The gate refuses cross-site writes, with or without a password.
+        # The access check refuses cross-site writes, with or without a password.
         own = {"template_loader": _Templates(stock_settings["template_path"]), "xsrf_cookies": False}
         own["static_url_prefix"] = prefix + stock_settings["static_url_prefix"]
         super().__init__(capp=app, options=options, io_loop=IOLoop.current(), **(stock_settings | own))
@@ -71,7 +76,7 @@ class ExtendedFlower(Flower):  # type: ignore[misc]
 
     def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> HTTPMessageDelegate:
         """Tornado calls this when the head has arrived, before it reads the body."""
-        if stand_in := self._gate(request):
+        if stand_in := self._check_access(request):
             return cast(HTTPMessageDelegate, self.get_handler_delegate(request, *stand_in))
         request.headers["Authorization"] = self._pass
         return cast(HTTPMessageDelegate, super().find_handler(request, **kwargs))

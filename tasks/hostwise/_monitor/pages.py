@@ -232,7 +232,7 @@ def _preview(crawl: CrawlService, result: Result) -> Preview | str:
     is_text = media_type(content_type).startswith("text/") or b"\0" not in body[:1024]
     # A cookie may be a session that the fleet is logged in with.
     headers = {name: "***" if name == "set-cookie" else value for name, value in response.headers.items()}
-    text = decode_text(body[:BODY_SHOWN], content_type) if is_text else None
+    text = decode_text(body[:BODY_SHOWN], content_type, response.fields["WARC-Target-URI"]) if is_text else None
     return Preview(response.status, headers, text, len(body) > BODY_SHOWN)
 
 

@@ -1,4 +1,4 @@
-"""Puts Flower, our routes and the gate together, and serves them."""
+"""Puts Flower, our routes and the access check together, and serves them."""
 
 import asyncio
 import logging
@@ -12,7 +12,7 @@ from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPHeaders, HTTPServerRequest
 from tornado.web import OutputTransform, RequestHandler, StaticFileHandler
 
-from hostwise._monitor import access, actions, handlers, operations, pages
+from hostwise._monitor import access, actions, operations, pages, routes
 from hostwise._monitor.address import listen, path_prefix
 from hostwise._monitor.flower_hooks import ExtendedFlower
 from hostwise._monitor.throughput import Throughput
@@ -38,16 +38,16 @@ async def _serve(deployment: Deployment, on_ready: Callable[[], None]) -> None:
     settings = deployment.settings
     prefix = path_prefix(settings)
 
-    def gate(request: HTTPServerRequest) -> tuple[type[RequestHandler], dict[str, Any]] | None:
+    def check_access(request: HTTPServerRequest) -> tuple[type[RequestHandler], dict[str, Any]] | None:
         refusal = access.judge(
             settings.flower, request.method or "", request.path.removeprefix(prefix), request.headers
         )
-        return (handlers.Refused, {"refusal": refusal}) if refusal else None
+        return (routes.Refused, {"refusal": refusal}) if refusal else None
 
     # Not Flower's pool, whose threads wait on the broker for seconds.
-    backend = handlers.Backend(Service(deployment), ThreadPoolExecutor(_REDIS_THREADS), Throughput())
+    backend = routes.Backend(Service(deployment), ThreadPoolExecutor(_REDIS_THREADS), Throughput())
     flower = ExtendedFlower(
-        deployment.app or create_app(lambda: settings), _routes(backend), gate, deployment.scrub, prefix
+        deployment.app or create_app(lambda: settings), _route_table(backend), check_access, deployment.scrub, prefix
     )
     flower.add_transform(_BrowserRules)
     listener = listen(settings)
@@ -65,17 +65,17 @@ async def _serve(deployment: Deployment, on_ready: Callable[[], None]) -> None:
         sampling.result()
 
 
-def _routes(backend: handlers.Backend) -> list[tuple[Any, ...]]:
+def _route_table(backend: routes.Backend) -> list[tuple[Any, ...]]:
     shared = {"backend": backend}
     return [
-        *((f"/{name}", handlers.Page, {**shared, "name": name}) for name in pages.PAGES),
-        *((path, handlers.Api, {**shared, "methods": methods}) for path, methods in operations.ROUTES.items()),
-        (r"/search", handlers.Search, {**shared, "name": "hosts"}),
-        (r"/console/warnings", handlers.Warnings, shared),
-        (f"/console/({'|'.join(actions.ACTIONS)})", handlers.Action, shared),
-        (PEER_ROUTE, handlers.Peer, shared),
-        (r"/api/hostwise/.*", handlers.Refused, {"refusal": access.Refusal(404, "no such route")}),
-        (r"/metrics", handlers.Metrics, shared),
+        *((f"/{name}", routes.PageRoute, {**shared, "name": name}) for name in pages.PAGES),
+        *((path, routes.ApiRoute, {**shared, "methods": methods}) for path, methods in operations.ROUTES.items()),
+        (r"/search", routes.SearchRoute, {**shared, "name": "hosts"}),
+        (r"/console/warnings", routes.WarningsRoute, shared),
+        (f"/console/({'|'.join(actions.ACTIONS)})", routes.ActionRoute, shared),
+        (PEER_ROUTE, routes.PeerRoute, shared),
+        (r"/api/hostwise/.*", routes.Refused, {"refusal": access.Refusal(404, "no such route")}),
+        (r"/metrics", routes.MetricsRoute, shared),
         (r"/static/hostwise/(.*)", StaticFileHandler, {"path": str(Path(__file__).with_name("static"))}),
     ]
 

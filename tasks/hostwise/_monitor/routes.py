@@ -113,7 +113,7 @@ class _Route(_Json):
         return fields
 
 
-class Api(_Route):
+class ApiRoute(_Route):
     def initialize(self, backend: Backend, **route: Any) -> None:
         self.backend, self._methods = backend, route["methods"]
 
@@ -141,7 +141,7 @@ class Api(_Route):
         return {"id": wait.ticket.id, "ready": False}
 
 
-class Peer(_Route):
+class PeerRoute(_Route):
     async def post(self) -> None:
         def work() -> object:
             fields = known_to(operations.take_from_peer, self.body())  # a later release may send more
@@ -150,7 +150,7 @@ class Peer(_Route):
         self.answer(await self.in_thread(work))
 
 
-class Action(_Route):
+class ActionRoute(_Route):
     async def post(self, name: str) -> None:
         def work() -> object:
             fields = {key: value for key, value in self.body().items() if value != ""}
@@ -159,14 +159,14 @@ class Action(_Route):
         self.answer(await self.in_thread(work))
 
 
-class Warnings(_Route):
+class WarningsRoute(_Route):
     """For the banner that every page has, Flower's own too."""
 
     async def get(self) -> None:
         self.answer({"warnings": await self.in_thread(lambda: pages.warnings(self.backend.service))})
 
 
-class Page(_Route):
+class PageRoute(_Route):
     def initialize(self, backend: Backend, **route: Any) -> None:
         self.backend, self._name = backend, route["name"]
         self._view, self._tab = pages.PAGES[self._name]
@@ -194,12 +194,12 @@ class Page(_Route):
         self.render("problem.html", problem=problem)
 
 
-class Search(Page):
+class SearchRoute(PageRoute):
     async def get(self) -> None:
         self.redirect(await self.in_thread(lambda: pages.search(self.backend.service, self.query().get("q", ""))))
 
 
-class Metrics(_Route):
+class MetricsRoute(_Route):
     async def get(self) -> None:
         ours = await self.in_thread(lambda: metrics.exposition(self.backend.service))
         self.set_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
