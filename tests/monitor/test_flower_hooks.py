@@ -7,7 +7,9 @@ import prometheus_client
 import pytest
 from celery import Celery
 
+from hostwise import Request
 from hostwise._monitor import flower_hooks
+from hostwise._tickets.canvas import register_task, request_signature
 
 
 @pytest.fixture
@@ -65,3 +67,14 @@ def test_secrets_are_dropped_before_flower_stores_them(hooked):
     assert (task.exception, task.traceback) == ("Error('***')", "line ***")
     assert hooked.workers["w"]["conf"] == {"broker_url": "redis+socket:///s?password=***", "more": [{"k": "***"}]}
     assert "swordfish" not in hooked.broker_uri
+
+
+def test_a_waiting_canvas_step_does_not_show_its_requests_headers(hooked):
+    register_task(hooked.capp, connect=None)
+    step = request_signature(hooked.capp, "crawl", Request("https://shop.test/", headers={"X-Key": "swordfish"}), None)
+    waiting = {"name": step.task, "args": list(step.args), "kwargs": step.kwargs}
+    assert "swordfish" in str(waiting)
+    hooked.inspector._on_update("w", "reserved", [waiting, users := {"name": "shop.add", "args": [1, 2]}])
+    hooked.inspector._on_update("w", "scheduled", [{"eta": None, "request": waiting}])
+    assert "swordfish" not in str(hooked.workers["w"])
+    assert hooked.workers["w"]["reserved"][1] == users

@@ -18,6 +18,7 @@ from tornado.ioloop import IOLoop, PeriodicCallback
 from tornado.template import Loader, Template
 from tornado.web import RequestHandler
 
+from hostwise._tickets.canvas import TASK_NAME
 from hostwise_backoff._inner import hide_password
 
 MOST_TASKS = 10_000
@@ -34,6 +35,7 @@ _POOL_CONTROLS = {
     r'<li>\s*<button id="worker-pool-restart".*?</li>': "worker.get('conf', {}).get('worker_pool_restarts')",
     r'<div [^>]*>\s*<label for="pool-size".*?</div>\s*</div>': "not worker['stats'].get('autoscaler')",
 }
+_MAY_HOLD_SECRETS = ("conf", "stats", "active", "reserved", "scheduled")  # of the replies to an inspection
 _FREE_TEXT_OF_EVENTS = ("kwargs", "result", "exception", "traceback")
 
 # The handler that answers in place of the route's own, and its arguments; None lets the request through.
@@ -101,12 +103,15 @@ class ExtendedFlower(Flower):  # type: ignore[misc]
         self.events.state.event(event | texts)
 
     def _on_inspection(self, worker: str, method: str, reply: Any) -> None:
-        self._store_inspection(worker, method, self._without_secrets(reply) if method in ("conf", "stats") else reply)
+        self._store_inspection(worker, method, self._without_secrets(reply) if method in _MAY_HOLD_SECRETS else reply)
 
     def _without_secrets(self, value: Any) -> Any:
         match value:
             case str():
                 return hide_password(self._scrub(value))
+            case {"name": name, "args": list() | tuple()} if name == TASK_NAME:
+                # A worker lists its waiting tasks without heeding `argsrepr`, and these hold a request's headers.
+                return self._without_secrets(value | {"args": "***"})
             case dict():
                 return {key: self._without_secrets(inner) for key, inner in value.items()}
             case list():
