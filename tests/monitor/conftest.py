@@ -32,8 +32,9 @@ def flower(fleet):
     assert "Traceback" not in fleet.flower.log.read_text()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
+    """For one module only: while Playwright runs, this thread can run no other event loop."""
     if not shutil.which("chromium") and os.environ.get("CI") != "true":
         pytest.skip("chromium is not on PATH")
     with chromium() as browser, browser.new_context() as context:
