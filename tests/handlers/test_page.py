@@ -173,6 +173,13 @@ def test_what_is_returned_is_ignored(name):
     handler.close()
 
 
+def test_a_generator_that_is_returned_and_so_never_run_draws_one_warning(caplog):
+    handler = load("returns")
+    yielded_by(handler)
+    yielded_by(handler)
+    assert ["returned a generator" in message for message in caplog.messages] == [True]
+
+
 class Connected:
     events: ClassVar = []
 

@@ -3,16 +3,20 @@
 import asyncio
 import contextlib
 import inspect
+import logging
 import uuid
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
 from functools import cached_property, partial
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from hostwise._errors import UsageError
 from hostwise._handlers.page import Page
 from hostwise._handlers.runner import Postponed
 from hostwise._settings.values import import_object
+
+log = logging.getLogger("hostwise")
 
 
 class Handler:
@@ -24,6 +28,7 @@ class Handler:
         self._is_task, self._has_resource = hasattr(target, "apply_async"), _has_resource(target)
         self._opened: Callable[..., Any] | None = None
         self._closing = contextlib.ExitStack()
+        self._name, self._has_warned = name, False
 
         function = _innermost(target.run if self._is_task else target.__call__ if self._has_resource else target)
         self.yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
@@ -53,6 +58,13 @@ class Handler:
             with contextlib.closing(returned):
                 for value in returned:
                     take(value)
+        elif isinstance(returned, GeneratorType | AsyncGeneratorType | CoroutineType) and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "handler %s returned a %s, which is never run: use `yield from` or `await` in place of `return`",
+                self._name,
+                type(returned).__name__,
+            )
         return None
 
     def close(self) -> None:
@@ -90,7 +102,7 @@ def _has_resource(target: Any) -> bool:
 
 
 def _innermost(function: Any) -> Any:
-    """What a decorator, a partial or a callable object runs. That says the kind: return values are never looked at."""
+    """What a decorator, a partial or a callable object runs. That says the kind, and a return value never does."""
     kinds = (inspect.isgeneratorfunction, inspect.isasyncgenfunction, inspect.iscoroutinefunction)
     function = inspect.unwrap(function, stop=lambda wrapper: any(is_kind(wrapper) for is_kind in kinds))
     if isinstance(function, partial):
