@@ -107,7 +107,7 @@ class SharedHosts:
             return pacing.due_in(host_name(url))
 
     def report(self, response: Response) -> bool:
-        """Tell the fleet how a host answered. Return whether it was a throttle signal, which blocks the host."""
+        """Tell the fleet how a host answered. Return whether it was a throttle, which blocks the host."""
         return self._report(response) is not None
 
     def close(self) -> None:

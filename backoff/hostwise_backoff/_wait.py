@@ -16,7 +16,7 @@ _DOUBLING = wait_exponential(max=300)
 class wait_for_host(wait_base):  # noqa: N801 - named as tenacity names its strategies
     """Report the failed attempt's response, then wait out the host's shared block and pace.
 
-    The host comes from the attempt's exception or result. A failure that is no throttle signal also waits at least
+    The host comes from the attempt's exception or result. A failure that is no throttle also waits at least
     as long as `otherwise` says.
     """
 

@@ -22,7 +22,7 @@ _ENDINGS: dict[Outcome, str] = {
     "redirected": "redirects",
     "http_error": "was answered with an error",
     "dead": "is dead",
-    "disallowed": "is disallowed, and was not requested",
+    "disallowed": "was not requested",
     "quarantined": "was quarantined",
     "refused": "was refused by hostwise",
     "gave_up": "was given up",
