@@ -49,6 +49,8 @@ _LAST_KEYS_OF_A_TABLE = re.compile(r"(\.(http|politeness|backoff))?\.\w+$")
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One check of `doctor`. `fix` says what to do about a warning or a problem."""
+
     check: str
     level: Literal["ok", "warning", "problem"]
     message: str

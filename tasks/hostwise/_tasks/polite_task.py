@@ -67,7 +67,7 @@ class PoliteTask(_Task):
         return url
 
     def report(self, response: Response) -> None:
-        """Tell the fleet how the host answered. A throttle signal ends this run, and the task runs after the block."""
+        """Tell the fleet how the host answered. A throttle ends this run, and the task runs after the block."""
         if blocked := self._shared_hosts()._report(response):
             raise blocked
 
