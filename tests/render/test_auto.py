@@ -20,8 +20,9 @@ def test_it_finds_what_scripts_add_and_renders_few_static_pages(fleet, site):
     assert items.keys() >= hidden | static
     assert 0 < sum(items[url]["rendered"] for url in static) <= len(static) / 10
     assert "It was not rendered: it has no scripts." in why(crawl, webs[0].url("/0"))
-    assert "It was rendered: it is one of the first of its kind" in why(crawl, webs[1].url("/0"))
-    assert "It was not rendered: pages like it on this host showed nothing more" in why(crawl, webs[1].url("/9"))
+    reasons = "".join(why(crawl, url) for url in webs[1].urls(30))
+    assert reasons.count("It was rendered: it is one of the first of its kind") == 2
+    assert "It was not rendered: pages like it on this host showed nothing more" in reasons
     assert "The browser added 1 link and 1 word." in why(crawl, webs[3].url("/2"))
 
     # The lesson is the fleet's, and outlives the crawl.
@@ -29,46 +30,46 @@ def test_it_finds_what_scripts_add_and_renders_few_static_pages(fleet, site):
     assert not seen(again)[webs[1].url("/0")]["rendered"]
 
 
+def test_a_check_that_finds_more_brings_back_the_pages_that_were_left_plain(fleet, site):
+    web, hidden, _ = host(site, "starts late", 30)
+    crawled(fleet, web.urls(2), render="auto")
+    crawl = crawled(fleet, web.urls(30)[4:], render="auto", depth=1)  # 25 are left plain, and the last is the check
+    assert seen(crawl).keys() >= hidden
+
+
 @pytest.fixture
 def visit(fleet, request):
-    """Takes a page through the lessons. Returns the choice, and the pages that must be rendered after all."""
+    """Takes a page through the lessons, and returns the choice."""
     lessons = Lessons(fleet.state.database)
 
     def one(position, *, helps=False, addition="", kind="kind", finishes=True):
         sample = lessons.sample(f"{request.node.name}.test", kind, "crawl", position)
         choice = lessons.choose(sample, 60)
-        if choice in (Choice.PLAIN, Choice.WAIT) or not finishes:
-            return choice, []
-        again = lessons.learn(sample, has_helped=helps, addition=addition)
-        lessons.release(sample)
-        return choice, sorted(again)
+        if finishes and choice not in (Choice.PLAIN, Choice.WAIT):
+            lessons.learn(sample, has_helped=helps, addition=addition)
+            lessons.release(sample)
+        return choice
 
     return one
 
 
-def test_a_check_that_finds_more_brings_back_the_pages_that_were_left_plain(visit):
-    choices = [visit(n)[0] for n in range(27)]
-    assert choices == [Choice.PROBE] * 2 + [Choice.PLAIN] * 25
-    assert visit(27, helps=True) == (Choice.CHECK, list(range(2, 27)))
-    assert [visit(n)[0] for n in range(28, 49)] == [Choice.NEEDED] * 20 + [Choice.PLAIN]
+def test_a_lesson_is_checked_now_and_then_and_can_change_both_ways(visit):
+    assert [visit(n) for n in range(27)] == [Choice.PROBE] * 2 + [Choice.PLAIN] * 25
+    assert visit(27, helps=True) is Choice.CHECK
+    assert [visit(n) for n in range(28, 49)] == [Choice.NEEDED] * 20 + [Choice.PLAIN]
 
 
 def test_a_little_text_counts_only_if_it_differs_from_page_to_page(visit):
-    assert [visit(n, kind="banner", addition="same")[0] for n in range(3)][-1] is Choice.PLAIN
-    assert [visit(n, kind="price", addition=str(n))[0] for n in range(3)][-1] is Choice.NEEDED
+    assert [visit(n, kind="banner", addition="same") for n in range(3)][-1] is Choice.PLAIN
+    assert [visit(n, kind="price", addition=str(n)) for n in range(3)][-1] is Choice.NEEDED
 
 
 def test_pages_wait_for_the_probes_that_are_under_way(visit):
-    assert [visit(n, finishes=False)[0] for n in (0, 1, 2, 1)] == [
-        Choice.PROBE,
-        Choice.PROBE,
-        Choice.WAIT,
-        Choice.PROBE,
-    ]
+    assert [visit(n, finishes=False) for n in (0, 1, 2, 1)] == [Choice.PROBE, Choice.PROBE, Choice.WAIT, Choice.PROBE]
 
 
 def test_a_host_whose_pages_all_differ_is_still_learned(visit):
-    rendered = sum(visit(n, kind=str(n))[0] is not Choice.PLAIN for n in range(400))
+    rendered = sum(visit(n, kind=str(n)) is not Choice.PLAIN for n in range(400))
     assert render_lessons.MOST_KINDS < rendered <= 40
 
 

@@ -27,7 +27,7 @@ from hostwise._web.links import Links, extract_links, is_html
 from hostwise._web.urls import BadUrl, host_of, normalize
 from hostwise_backoff._inner import REDIS_ERRORS
 
-_WAIT_FOR_PROBES = 1.0
+_WAIT_FOR_OTHER_PAGES = 1.0
 _WAIT_FOR_REDIS = 5.0
 _REASONS = {
     Choice.NEEDED: "pages like it on this host show more in a browser",
@@ -49,10 +49,15 @@ class RenderStage:
         """Reading pages ahead would gain nothing beside a browser."""
 
     def run(self, crawl: CrawlRules, work: Work) -> None:
+        host, position = host_of(work.entry.url), work.job.position
         try:
-            if self._is_current(crawl, work) and not self._conclude(crawl, work):
-                for handler in crawl.handlers_among(self._settings.handlers):
-                    self._state.jobs.edit(crawl.id, handler, host_of(work.entry.url), work.job.position, "add")
+            is_news = self._is_current(crawl, work) and not self._conclude(crawl, work)
+            if crawl.options.render == "auto" and not self._lessons.requeue_skipped(
+                crawl.id, self.name, host, position
+            ):
+                raise Postponed(_WAIT_FOR_OTHER_PAGES)
+            for handler in crawl.handlers_among(self._settings.handlers) if is_news else ():
+                self._state.jobs.edit(crawl.id, handler, host, position, "add")
         except CrawlDeleted:
             pass
         except REDIS_ERRORS:
@@ -106,7 +111,7 @@ class RenderStage:
         kind += "s" * bool(options.scroll) + "w" * bool(options.wait_for)
         sample = self._lessons.sample(host_of(entry.url), kind, crawl.id, work.job.position)
         if (choice := self._lessons.choose(sample, self._settings.render.longest)) is Choice.WAIT:
-            raise Postponed(_WAIT_FOR_PROBES)
+            raise Postponed(_WAIT_FOR_OTHER_PAGES)
         if choice is Choice.PLAIN:
             return plain(_REASONS[choice])
         try:
@@ -147,8 +152,7 @@ class RenderStage:
                 decode_text(response.body, response.headers.get("content-type"), entry.url), snapshot.html, new
             )
             remarks.insert(0, f"The browser added {gained}.")
-            if skipped := self._lessons.learn(sample, has_helped=gained.is_certain, addition=gained.addition):
-                self._state.jobs.add(crawl.id, self.name, self._state.database.partition_of(sample.host), skipped)
+            self._lessons.learn(sample, has_helped=gained.is_certain, addition=gained.addition)
         document, screenshot = self._state.renderings.write_files(crawl.id, html, snapshot.screenshot)
         return msgspec.structs.replace(
             record,

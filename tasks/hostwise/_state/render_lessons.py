@@ -8,6 +8,7 @@ from hostwise_backoff._inner import Database, milliseconds
 
 _CHOOSE = script("choose_render")
 _LEARN = script("learn_render")
+_RENDER_AGAIN = script("render_again")
 
 PROBES = 2
 CHECK_EVERY = 25
@@ -68,8 +69,7 @@ class Lessons:
         )
         return Choice(self._database.run(call))
 
-    def learn(self, sample: Sample, *, has_helped: bool, addition: str) -> list[int]:
-        """Return the positions of the pages that turn out to have been left plain wrongly."""
+    def learn(self, sample: Sample, *, has_helped: bool, addition: str) -> None:
         call = _LEARN(
             self._database.prefix_of(sample.host),
             host=sample.host,
@@ -79,7 +79,12 @@ class Lessons:
             addition=addition,
             lifetime=milliseconds(_LIFETIME),
         )
-        return [int(position) for position in self._database.run(call)]
+        self._database.run(call)
+
+    def requeue_skipped(self, crawl_id: str, stage: str, host: str, own_position: int) -> bool:
+        """Queue the pages that turned out to need a browser after all. If False, the caller's job must run again."""
+        call = _RENDER_AGAIN(self._database.prefix_of(host), crawl=crawl_id, stage=stage, own=own_position)
+        return not self._database.run(call)
 
     def release(self, sample: Sample) -> None:
         probes = f"{self._database.prefix_of(sample.host)}probes:{sample.host}:{sample.kind}"
