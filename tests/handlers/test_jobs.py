@@ -8,7 +8,7 @@ import pytest
 import redis
 
 from hostwise._errors import StorageError
-from hostwise._handlers.progress import Board, Step
+from hostwise._handlers.progress import ProgressTable, Step
 from hostwise._handlers.runner import JobRunner, Output, Postponed, StageTrouble
 from hostwise._model.records import Entry, RetryState, Verdict, encode
 from hostwise._settings.model import Settings
@@ -67,7 +67,7 @@ class Stage:
         self._runner = JobRunner(self, settings, state)
 
     def work_off(self):
-        while self._runner.take_turn([0], Board().progress_of(0, "task"), lambda: False) != "nothing to do":
+        while self._runner.work([0], ProgressTable().progress_of(0, "task"), lambda: False) != "nothing to do":
             pass
 
     def prepare(self, works):
@@ -197,17 +197,17 @@ def test_after_an_unseen_death_a_batch_goes_singly_and_only_a_lone_page_is_blame
 
 def test_the_parent_knows_how_far_a_dead_child_was(state):
     crawl_with_jobs(state, 4)
-    board, batch = Board(), claim(state)
+    table, batch = ProgressTable(), claim(state)
     if not (child := os.fork()):
-        progress = board.progress_of(0, "dead")
+        progress = table.progress_of(0, "dead")
         progress.begin(batch)
         for index, step in enumerate([Step.FINISHED, Step.TO_BE_STORED, Step.RUNNING]):
             progress.note(index, step)
         os._exit(1)
     os.waitpid(child, 0)
-    board.progress_of(0, "its successor").begin(batch)
-    assert [ending.action for ending in board.take_remains("dead")[1]] == ["done", "unbegun", "crashed", "unbegun"]
-    assert board.take_remains("dead") is None
+    table.progress_of(0, "its successor").begin(batch)
+    assert [ending.action for ending in table.take_unfinished("dead")[1]] == ["done", "unbegun", "crashed", "unbegun"]
+    assert table.take_unfinished("dead") is None
 
 
 def test_an_older_version_does_not_replace_a_newer_ones_output(state):
@@ -313,3 +313,15 @@ def test_sweeping_and_claiming_cost_the_same_with_many_crawls(state):
 
     few = commands_with(range(20))
     assert commands_with(range(20, 500)) <= few
+
+
+def test_a_job_that_is_asked_for_while_it_runs_runs_once_more(state):
+    crawl = crawl_with_jobs(state, 1)
+    running = claim(state)
+    state.jobs.add(crawl, "mine", 0, [0])
+    assert claim(state) is None
+    state.jobs.settle(running, [Ending(0, "done")])
+    again = claim(state)
+    assert positions(again) == [0]
+    state.jobs.settle(again, [Ending(0, "done")])
+    assert claim(state) is None

@@ -34,9 +34,8 @@ def for_retry(results: Iterable[Stored]) -> Iterator[Entry]:
 
 
 def for_refresh(results: Iterable[Stored], before: float) -> Iterator[Entry]:
-    """What a browser asked for is revalidated when its page is next rendered."""
     for entry, verdict in results:
-        if (verdict.at or 0) < before and not is_barred(verdict) and entry.role != Role.SUBREQUEST:
+        if (verdict.at or 0) < before and not is_left_out(entry, verdict):
             yield revalidating(entry, (entry, verdict))
 
 
@@ -53,8 +52,13 @@ def for_resumption(results: Iterable[Stored], *, recheck: bool, allows_private: 
     """What a new run may get further with: expired URLs, and those that its flags now let through."""
     for entry, verdict in results:
         is_let_through = (recheck and verdict.outcome == "dead") or (allows_private and verdict.barrier == "address")
-        if verdict.outcome == "expired" or is_let_through:
+        if (verdict.outcome == "expired" or is_let_through) and entry.role != Role.SUBREQUEST:
             yield afresh(entry)
+
+
+def is_left_out(entry: Entry, verdict: Verdict) -> bool:
+    """Queued again only if it is named. What a browser asked for is sent again when its page is next rendered."""
+    return is_barred(verdict) or entry.role == Role.SUBREQUEST
 
 
 def is_barred(verdict: Verdict) -> bool:

@@ -29,7 +29,7 @@ class Step(IntEnum):
     TO_BE_STORED = 3  # what it made is still in the process's memory
 
 
-class Board:
+class ProgressTable:
     """Made in the parent, before it forks."""
 
     def __init__(self) -> None:
@@ -42,7 +42,7 @@ class Board:
                 return Progress(self._slot(start), task_id)
         return Progress(memoryview(bytearray(_SLOT)), task_id)  # nobody sees it, so a death lets the claims lapse
 
-    def take_remains(self, task_id: str) -> tuple[Batch, list[Ending]] | None:
+    def take_unfinished(self, task_id: str) -> tuple[Batch, list[Ending]] | None:
         """The batch that a dead task had in hand, and what becomes of its jobs."""
         for slot in map(self._slot, range(0, len(self._memory), _SLOT)):
             text = bytes(slot[_TEXT : _TEXT + int.from_bytes(slot[_LENGTH:_TEXT])]) if slot[0] else b""

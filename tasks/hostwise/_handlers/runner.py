@@ -110,7 +110,7 @@ class JobRunner(Generic[Product]):
         self._batch_size = 1
         self._done: Counter[str] = Counter()
 
-    def take_turn(self, partitions: Sequence[int], progress: Progress, is_stopping: Callable[[], bool]) -> str:
+    def work(self, partitions: Sequence[int], progress: Progress, is_stopping: Callable[[], bool]) -> str:
         """Work through the partitions' due jobs for a while. Return what was done, in words."""
         ends_at, self._done = time.monotonic() + _SLICE, Counter()
         due = [partition for partition, demand in self._jobs.sweep(self._name, partitions).items() if demand.due]

@@ -242,8 +242,8 @@ class CrawlService:
         if not (wanted or outcomes or host):
             raise UsageError("say what to retry: an outcome, a host, or URLs")
         if not wanted:
-            unbarred = (stored for stored in self.stored(outcomes, host) if not requeue.is_barred(stored[1]))
-            return self.runs.requeue(requeue.for_retry(unbarred))
+            chosen = (stored for stored in self.stored(outcomes, host) if not requeue.is_left_out(*stored))
+            return self.runs.requeue(requeue.for_retry(chosen))
         name = host and normalize_host(host)
         return self._retry([self._as_stored(one) for one in wanted if name in (None, host_of(one.url))], outcomes)
 

@@ -13,7 +13,7 @@ from typing import Any
 from celery import signals
 from celery.utils.log import current_process_index  # type: ignore[attr-defined]
 
-from hostwise._handlers.progress import Board
+from hostwise._handlers.progress import ProgressTable
 from hostwise._handlers.runner import JobRunner, Stage
 from hostwise._handlers.stage import HandlerStage
 from hostwise._settings.model import Settings
@@ -78,7 +78,7 @@ class HandlerService:
         self._membership = Membership(state, settings, handlers, queues)
         self._wakeups = JobWakeups(worker, settings, state, self._membership)
         self._is_stopping = mmap.mmap(-1, 1)  # shared with the children
-        self._board = Board()
+        self._progress = ProgressTable()
         self._parent = os.getpid()
         self._timers: list[Any] = []
         signals.worker_process_shutdown.connect(self._close_stages, weak=False)
@@ -106,19 +106,19 @@ class HandlerService:
             return bool(self._is_stopping[0]) or self._parent not in (os.getppid(), os.getpid())
 
         partitions = self._wakeups.partitions_of(handler, self._settings.queue_of(handler, partition))
-        progress = self._board.progress_of(current_process_index(base=0) or 0, task_id)
+        progress = self._progress.progress_of(current_process_index(base=0) or 0, task_id)
         try:
             if not self._state.jobs.accept_wakeup(handler, partition, generation):
                 return "stale"
-            return self._runners[handler].take_turn(partitions, progress, is_stopping)
+            return self._runners[handler].work(partitions, progress, is_stopping)
         except REDIS_ERRORS as error:
             progress.end()
             return f"Redis failed: {type(error).__name__}"
 
     def process_lost(self, handler: str, partition: int, task_id: str) -> None:
-        if remains := self._board.take_remains(task_id):
-            _guarded(partial(self._state.jobs.release_isolation_lock, remains[0]))
-            _guarded(partial(self._state.jobs.settle, *remains))
+        if unfinished := self._progress.take_unfinished(task_id):
+            _guarded(partial(self._state.jobs.release_isolation_lock, unfinished[0]))
+            _guarded(partial(self._state.jobs.settle, *unfinished))
 
     def _close_stages(self, **_: object) -> None:
         for name, runner in self._runners.items():

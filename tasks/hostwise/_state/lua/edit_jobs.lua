@@ -4,10 +4,12 @@
 -- include: jobs
 if crawl_state(crawl) == 'deleted' then return end
 for _, job in ipairs(jobs) do
+  local claim = crawl .. ':' .. stage .. ':' .. job
   if is_adding then
     add_job(crawl, stage, job)
-  elseif end_claim(crawl .. ':' .. stage .. ':' .. job) then
+  elseif call('HEXISTS', P .. 'claim_tokens', claim) == 1 then
     -- The job that halted its stage may not have been put back yet.
+    end_claim(claim)
     forget_job(crawl, stage, job)
   else
     remove_waiting_job(crawl, stage, job)

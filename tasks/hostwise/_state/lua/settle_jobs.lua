@@ -20,7 +20,7 @@ local function set_output(ending)
 end
 
 local successes = 0
-local function settle(ending)
+local function settle(ending, must_repeat)
   local job, action = ending.job, ending.action
   if action == 'done' then
     successes = successes + 1
@@ -29,7 +29,10 @@ local function settle(ending)
       call('DEL', P .. 'job_failed:' .. stage .. ':' .. ending.id)
     end
   end
-  if action == 'done' or action == 'dropped' then return forget_job(crawl, stage, job) end
+  if action == 'done' or action == 'dropped' then
+    if must_repeat then add_job(crawl, stage, job) end  -- first, so that the crawl does not look finished in between
+    return forget_job(crawl, stage, job)
+  end
   if action == 'crashed' then call('HINCRBY', P .. 'job_crashes:' .. queue, job, 1) end
   if action == 'suspect' then call('HSETNX', P .. 'job_crashes:' .. queue, job, 0) end
   if ending.attempts then call('HSET', P .. 'job_retries:' .. queue, job, ending.attempts) end
@@ -38,7 +41,10 @@ end
 
 for _, ending in ipairs(endings) do
   local claim = queue .. ':' .. ending.job
-  if call('HGET', P .. 'claim_tokens', claim) == token and end_claim(claim) and not is_deleted then settle(ending) end
+  if call('HGET', P .. 'claim_tokens', claim) == token then
+    local must_repeat = end_claim(claim)
+    if not is_deleted then settle(ending, must_repeat) end
+  end
 end
 if successes > 0 then call('HINCRBY', P .. 'job_successes', stage, successes) end
 index_job_queue(crawl, stage)

@@ -7,6 +7,7 @@
 -- job_outputs:<queue>  hash by request id: <version>:<where the stage stored what it made of that page>
 -- job_successes        hash by stage: how many jobs got through
 -- claims               sorted set of running jobs as <queue>:<job>, by deadline; claim_tokens is a hash of their holders
+-- claims_to_repeat     set of the claims whose job was asked for again while it ran
 -- nudges:<stage>       sorted set of the wake-ups on their way, by when to give up on them
 -- job_queues           set of queues: format 1's index, which is emptied into job_heads
 -- include: ledger
@@ -38,7 +39,9 @@ end
 local is_indexed_as_due = {}
 local function add_job(crawl, stage, job)
   local queue = crawl .. ':' .. stage
-  if call('HEXISTS', P .. 'claim_tokens', queue .. ':' .. job) == 1 then return end
+  if call('HEXISTS', P .. 'claim_tokens', queue .. ':' .. job) == 1 then
+    return call('SADD', P .. 'claims_to_repeat', queue .. ':' .. job)
+  end
   count(crawl, 'jobs', call('ZADD', P .. 'jobs:' .. queue, now, job))
   if not is_indexed_as_due[queue] then index_job_queue(crawl, stage) end
   is_indexed_as_due[queue] = true
@@ -91,10 +94,11 @@ local function job_demands()
   return demands
 end
 
--- Returns whether there was such a claim.
+-- Returns whether its job must run again.
 local function end_claim(claim)
   call('ZREM', P .. 'claims', claim)
-  return call('HDEL', P .. 'claim_tokens', claim) == 1
+  call('HDEL', P .. 'claim_tokens', claim)
+  return call('SREM', P .. 'claims_to_repeat', claim) == 1
 end
 
 -- Queues a job again that its holder will never settle. Returns its queue and job, or nil if the crawl is deleted.
