@@ -80,6 +80,7 @@ def test_a_refresh_finds_new_data_and_code_under_an_unchanged_shell(fleet, site)
     assert crawl.result(web.url()).outcome == "not_modified"
     assert seen(crawl)[web.url()]["app"] == "new2"
     assert len(list((fleet.out / "rendered" / fleet.state.crawls.find(crawl.name).id).rglob("*.gz"))) == 1
+    assert crawl.retry(host=web.host) == 1  # the page, which brings its own sub-requests
 
 
 def test_it_waits_for_a_selector_scrolls_and_takes_a_screenshot(fleet, site):

@@ -12,7 +12,7 @@ def test_timers_fire_while_a_big_page_is_read(monkeypatch):
     clock = itertools.count(step=0.0001)
     monkeypatch.setattr(big_bodies, "time", SimpleNamespace(monotonic=lambda: next(clock)))
     body = "".join(f'<a href="/{number}">' for number in range(2000)).encode()
-    reader = gevent.spawn(extract_links, "http://h.test/", body, {}, token="x", requisites=False, pace=giving_way)
+    reader = gevent.spawn(extract_links, "http://h.test/", body, {}, token="x", requisites=False, wrap=giving_way)
     wakings = 0
     while not reader.ready():
         gevent.sleep(1e-6)

@@ -13,7 +13,7 @@ from hostwise._frontier.rules import CrawlRules
 from hostwise._model.records import Entry, Role, Verdict
 from hostwise._net.exchange import Exchange
 from hostwise._state.frontier import CrawlDeleted
-from hostwise._web.links import Links, Pacer, extract_links, has_links, header_redirect
+from hostwise._web.links import Links, LoopWrapper, extract_links, has_links, header_redirect
 from hostwise._web.robots import Robots
 from hostwise._web.sitemaps import is_xml_sitemap
 from hostwise._web.urls import host_of, origin_of
@@ -61,15 +61,15 @@ class Discovery:
             self.forget_offered()  # the page will be read again, and its links must count as new then
             raise
 
-    def gather(self, page: Entry, crawl: CrawlRules, links: Links, pace: Pacer = iter) -> list[str]:
+    def gather(self, page: Entry, crawl: CrawlRules, links: Links, wrap: LoopWrapper = iter) -> list[str]:
         """Keep the links that belong to the crawl for `admit_found`. Return all of them, as the crawl spells them."""
-        pages = crawl.clean_all(pace(links.pages)) if page.role <= Role.LINK else []
-        requisites = crawl.clean_all(pace(links.requisites))
+        pages = crawl.clean_all(wrap(links.pages)) if page.role <= Role.LINK else []
+        requisites = crawl.clean_all(wrap(links.requisites))
         self._follow_refresh(page, crawl, links.redirect)
         found = self._found.setdefault(crawl, [])
-        for urls in pace(_batches(self._unoffered(crawl, Role.LINK, page.depth < crawl.options.depth, pages))):
+        for urls in wrap(_batches(self._unoffered(crawl, Role.LINK, page.depth < crawl.options.depth, pages))):
             found += self._to_follow(page, urls, crawl)
-        for urls in pace(_batches(self._unoffered(crawl, Role.REQUISITE, True, requisites))):
+        for urls in wrap(_batches(self._unoffered(crawl, Role.REQUISITE, True, requisites))):
             found += self._to_load(page, urls, crawl)
         return pages + requisites
 
@@ -107,11 +107,11 @@ class Discovery:
             self._read_links(entry, crawl, exchange, start, verdict)
 
     def _read_links(self, entry: Entry, crawl: CrawlRules, exchange: Exchange, body: bytes, verdict: Verdict) -> None:
-        pace: Pacer = giving_way if len(body) > BIG else iter
+        wrap: LoopWrapper = giving_way if len(body) > BIG else iter
         links = extract_links(
-            entry.url, body, exchange.headers, token=self._token, requisites=crawl.options.requisites, pace=pace
+            entry.url, body, exchange.headers, token=self._token, requisites=crawl.options.requisites, wrap=wrap
         )
-        urls = self.gather(entry, crawl, links, pace)
+        urls = self.gather(entry, crawl, links, wrap)
         if crawl.keeps_links:
             verdict.links = tuple(urls)
         if links.overflowed:

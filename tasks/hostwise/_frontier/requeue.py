@@ -57,7 +57,7 @@ def for_resumption(results: Iterable[Stored], *, recheck: bool, allows_private: 
 
 
 def is_left_out(entry: Entry, verdict: Verdict) -> bool:
-    """Queued again only if it is named. What a browser asked for is sent again when its page is next rendered."""
+    """Of a bulk retry or a refresh. What a browser asked for is sent again when its page is next rendered."""
     return is_barred(verdict) or entry.role == Role.SUBREQUEST
 
 

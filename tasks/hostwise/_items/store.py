@@ -4,7 +4,6 @@ A file is complete before Redis names it, and Redis names it in the step that en
 retried or killed, each page has one set of items, and those in any other file are never read.
 """
 
-import contextlib
 import gzip
 import zlib
 from collections.abc import Iterator, Sequence
@@ -70,10 +69,7 @@ class ItemStore:
         return len(unused)
 
     def delete(self, crawl_id: str) -> None:
-        for blobs in self._roots.all():
-            with contextlib.suppress(StorageError):  # another machine's folder
-                for file in list(blobs.names(_folder(crawl_id))):
-                    blobs.delete(file)
+        self._roots.delete_folder(_folder(crawl_id))
 
     def _indexes(self, crawl_id: str, handler: str | None = None) -> Iterator[tuple[str, dict[bytes, str]]]:
         for name in [handler] if handler else self._jobs.known_handlers():

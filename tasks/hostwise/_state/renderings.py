@@ -1,6 +1,5 @@
 """What the render stage made of each page. Redis has a short record, which names the files."""
 
-import contextlib
 import gzip
 import secrets
 import zlib
@@ -90,10 +89,7 @@ class Renderings:
     def delete(self, crawl_id: str) -> None:
         for prefix in self._database.prefixes:
             self._redis.unlink(f"{prefix}renderings:{crawl_id}")
-        for blobs in self._roots.all():
-            with contextlib.suppress(StorageError):  # another machine's folder
-                for name in list(blobs.names(_folder(crawl_id))):
-                    blobs.delete(name)
+        self._roots.delete_folder(_folder(crawl_id))
 
     def progress(self, crawl_id: str, page: Keyed, fetched_at: float) -> PutBack:
         stored = self._redis.get(self._progress_key(crawl_id, page, fetched_at))

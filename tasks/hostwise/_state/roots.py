@@ -1,5 +1,6 @@
 """Where the deployment's files are. Results name files relative to a root, so that a folder can be moved."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -36,6 +37,12 @@ class Roots:
             except StorageError as error:
                 errors.append(str(error))
         raise StorageError("; ".join(errors))
+
+    def delete_folder(self, folder: str) -> None:
+        for blobs in self.all():
+            with contextlib.suppress(StorageError):  # another machine's root
+                for name in list(blobs.names(folder)):
+                    blobs.delete(name)
 
     def all(self) -> Iterator[Blobs]:
         yield self.own

@@ -23,7 +23,7 @@ from hostwise._web.markup import Attributes, start_tags
 from hostwise._web.urls import BadUrl, is_plain_target, origin_of, redact, resolve, resolve_location
 
 # Wraps each long loop, so that a caller can let other work run in between.
-Pacer = Callable[[Iterable[Any]], Iterable[Any]]
+LoopWrapper = Callable[[Iterable[Any]], Iterable[Any]]
 
 _UNKNOWN_TYPES = frozenset({"unknown/unknown", "application/unknown", "*/*"})
 # MIME Sniffing §7.1, and the other tags that pages without a type start with.
@@ -101,7 +101,7 @@ def has_links(content_type: str | None, body: bytes, *, requisites: bool) -> boo
 
 
 def extract_links(
-    url: str, body: bytes, headers: Mapping[str, str], *, token: str, requisites: bool, pace: Pacer = iter
+    url: str, body: bytes, headers: Mapping[str, str], *, token: str, requisites: bool, wrap: LoopWrapper = iter
 ) -> Links:
     """The links of a response: in its headers, and in its body if that is HTML or a style sheet.
 
@@ -117,9 +117,9 @@ def extract_links(
     if has_links(content_type, body, requisites=requisites) and (requisites or not page.nofollow):
         encoding, text = encoding_and_text(body, content_type, url)
         if media_type(content_type) == "text/css":
-            page.requisites.add_loaded(pace(css_references(text)))
+            page.requisites.add_loaded(wrap(css_references(text)))
         else:
-            page.read(text, requisites, pace)
+            page.read(text, requisites, wrap)
         # In <noscript>, a refresh sends only old browsers away, often to a stranger's advice.
         if page.redirect and (page.nofollow or _NOSCRIPT.search(text)):
             page.redirect = None
@@ -127,8 +127,8 @@ def extract_links(
     base = (page.base and _resolved(url, page.base, encoding)) or url
     pages = _References() if page.nofollow else page.pages
     return Links(
-        [link for link in pages.resolve(base, encoding, pace) if "/cdn-cgi/" not in link or not _CDN_PAGE.match(link)],
-        page.requisites.resolve(base, encoding, pace),
+        [link for link in pages.resolve(base, encoding, wrap) if "/cdn-cgi/" not in link or not _CDN_PAGE.match(link)],
+        page.requisites.resolve(base, encoding, wrap),
         overflowed=page.cut or pages.overflowed or page.requisites.overflowed,
         malformed=(*pages.malformed, *page.requisites.malformed),
         redirect=_resolved(base, page.redirect, encoding) if page.redirect else None,
@@ -192,13 +192,13 @@ class _References:
             if reference.lstrip()[:1] not in ("", "#"):
                 self.add(reference)
 
-    def resolve(self, base: str, encoding: str, pace: Pacer) -> list[str]:
+    def resolve(self, base: str, encoding: str, wrap: LoopWrapper) -> list[str]:
         if not self._found:
             return []
         urls: dict[str, None] = {}
         budget = MAX_LINK_BYTES_PER_PAGE
         origin = origin_of(base)
-        for reference in pace(self._found):
+        for reference in wrap(self._found):
             try:
                 if is_plain_target(reference) and len(origin) + len(reference) <= MAX_URL_LENGTH:
                     url = origin + reference
@@ -229,12 +229,12 @@ class _Document:
         self.nofollow = False
         self.cut = False
 
-    def read(self, html: str, requisites: bool, pace: Pacer) -> None:
+    def read(self, html: str, requisites: bool, wrap: LoopWrapper) -> None:
         if len(html) > MAX_TAGS_PER_PAGE and html.count("<") > MAX_TAGS_PER_PAGE:
             html = html[: html.replace("<", " ", MAX_TAGS_PER_PAGE).index("<")]
             self.cut = True
         tags = start_tags(html, _ALL_TAGS if requisites else _PAGE_TAGS, styled=requisites)
-        for tag in pace(islice(tags, MAX_MENTIONS_PER_PAGE)):
+        for tag in wrap(islice(tags, MAX_MENTIONS_PER_PAGE)):
             if isinstance(tag, str):
                 self.pages.add(tag)
                 continue
