@@ -174,3 +174,11 @@ def test_urls_past_the_limit_are_refused_after_the_others(monkeypatch):
 def test_entries_do_not_disturb_each_other(cases, cut):
     body = "<urlset>".ljust(sitemaps._CHUNK - cut) + "".join(entry for entry, _ in cases)
     assert targets(body) == [target for _, target in cases]
+
+
+@pytest.mark.parametrize("before", ["</url>", "<link hreflang='de' href='/de'/>"])
+@pytest.mark.parametrize("hidden", ["<!-- <url><loc>/no</loc></url> -->", "<![CDATA[<url><loc>/no</loc></url>]]>"])
+def test_a_comment_hides_its_entries_wherever_a_chunk_ends(before, hidden):
+    text = f"<url><loc>/a</loc>{before}{hidden}<url><loc>/b</loc></url>"
+    for cut in range(len(text)):
+        assert targets("<urlset>".ljust(sitemaps._CHUNK - cut) + text) == targets("<urlset>" + text), cut

@@ -33,9 +33,9 @@ _ROOTS = ("urlset", "sitemapindex", "rss", "rdf", "feed")
 _CDATA = r"<!\[CDATA\[.*?(?:\]\]>|\Z)"
 _COMMENT = r"<!--.*?(?:-->|\Z)"
 _TOKEN = re.compile(
-    rf"{_COMMENT}|{_CDATA}|<(?P<slash>/?)(?:(?P<prefix>[\w.-]{{1,40}}+):)?"
+    rf"{_COMMENT}|{_CDATA}|<(?P<slash>/)?(?:(?P<prefix>[\w.-]{{1,40}}+):)?"
     rf"(?P<name>(?P<leaf>loc|link|guid|url|sitemap|lastmod|updated)|item|entry|image|video|source|{'|'.join(_ROOTS)})"
-    rf"(?P<attributes>(?:[\s/][^<>]*+)?)>(?(leaf)(?P<text>{repeated('[^<]++', _CDATA, _COMMENT)}))",
+    rf"(?P<attributes>(?:[\s/][^<>]*+)?)>(?(slash)|(?(leaf)(?P<text>{repeated('[^<]++', _CDATA, _COMMENT)})))",
     re.ASCII | re.IGNORECASE | re.DOTALL,
 )
 _ATTRIBUTE = re.compile(
@@ -219,7 +219,7 @@ def _tags(chunks: Iterable[str]) -> Iterator[_Tag]:
             if (count := count + 1) > _MOST_TAGS:
                 raise BadSitemap(f"the sitemap has more than {_MOST_TAGS:,} tags")
             if name and not (slash and leaf):
-                yield _Tag(slash + name.lower(), prefix or "", attributes, content or "")
+                yield _Tag((slash or "") + name.lower(), prefix or "", attributes, content or "")
         if not rest and (last := text.rfind("<", end)) >= 0:
             rest = text[last:]
         if len(rest) > _LONGEST_TOKEN:
@@ -234,8 +234,7 @@ def _may_go_on(token: re.Match[str]) -> bool:
     following = token.string[token.end() :]
     if token["name"] is None:
         return not following
-    has_text = token["leaf"] and not token["slash"] and not token["attributes"].endswith("/")
-    return bool(has_text) and ("<![CDATA[".startswith(following) or following == "<!-")
+    return token["text"] is not None and ("<![CDATA[".startswith(following) or following == "<!-")
 
 
 def _locations(tags: Iterator[_Tag], *, is_index: bool) -> Iterator[tuple[str, bool]]:
