@@ -181,4 +181,5 @@ def test_entries_do_not_disturb_each_other(cases, cut):
 def test_a_comment_hides_its_entries_wherever_a_chunk_ends(before, hidden):
     text = f"<url><loc>/a</loc>{before}{hidden}<url><loc>/b</loc></url>"
     for cut in range(len(text)):
-        assert targets("<urlset>".ljust(sitemaps._CHUNK - cut) + text) == targets("<urlset>" + text), cut
+        found = targets("<urlset>".ljust(sitemaps._CHUNK - cut) + text)
+        assert found == (["/a", "/de", "/b"] if "/de" in before else ["/a", "/b"]), cut
