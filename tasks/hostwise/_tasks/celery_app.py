@@ -45,7 +45,7 @@ def create_app(load_settings: Callable[[], Settings]) -> Celery:
     app.hostwise_settings = settings
     app.add_defaults(lambda: _configuration(settings()))
     app.steps["worker"].add(_Service)
-    app.steps["consumer"].add(BrokerWatch)
+    app.steps["consumer"].update((BrokerWatch, _Connected))
     signals.celeryd_init.connect(_default_concurrency)
 
     def fetch(host: str, generation: int, due: float) -> str:
@@ -169,6 +169,14 @@ class _Service(bootsteps.StartStopStep):
 
     def terminate(self, worker: Any) -> None:
         worker.hostwise.begin_stopping()
+
+
+class _Connected(bootsteps.StartStopStep):
+    """Tells a handler worker's service of each connection to the broker."""
+
+    def start(self, consumer: Any) -> None:
+        if not consumer.pool.is_green:
+            consumer.controller.hostwise.connected()
 
 
 def _make_current(app: Celery) -> None:

@@ -86,17 +86,20 @@ class HandlerService:
     def start(self) -> None:
         self._state.jobs.register_handlers(self._settings.handlers)
         self._state.jobs.make_known(self._runners)
+        _guarded(self._announce)
+
+    def connected(self) -> None:
+        """Celery 5.5 empties the worker's timer when it loses the broker, so each connection sets the chores anew."""
+        self._cancel_chores()
         chores = ((_SWEEP_EVERY, self._sweep), (ANNOUNCE_EVERY, self._announce))
         self._timers = [self._worker.timer.call_repeatedly(pause, _guarded, (chore,)) for pause, chore in chores]
-        _guarded(self._announce)
 
     def begin_stopping(self) -> None:
         self._is_stopping[0] = 1
 
     def stop(self) -> None:
         self.begin_stopping()
-        for timer in self._timers:
-            timer.cancel()
+        self._cancel_chores()
         _guarded(self._membership.leave)
 
     def handle(self, handler: str, partition: int, generation: int, task_id: str) -> str:
@@ -119,6 +122,10 @@ class HandlerService:
         if unfinished := self._progress.take_unfinished(task_id):
             _guarded(partial(self._state.jobs.release_isolation_lock, unfinished[0]))
             _guarded(partial(self._state.jobs.settle, *unfinished))
+
+    def _cancel_chores(self) -> None:
+        for timer in self._timers:
+            timer.cancel()
 
     def _close_stages(self, **_: object) -> None:
         for name, runner in self._runners.items():
