@@ -32,6 +32,8 @@ def behind_one_address(folder):
         replicate(new, old)
 
         def promote():
+            written = old.client.info("replication")["master_repl_offset"]
+            eventually(lambda: new.client.info("replication")["slave_repl_offset"] >= written)
             new.client.replicaof("NO", "ONE")
             relay.target = new.port
 
