@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from redis.exceptions import ClusterError, NoScriptError, TryAgainError
@@ -89,8 +89,7 @@ class Database:
             ]
             if not refused:
                 break
-            # EVAL also teaches the script to the node that needs it.
-            again = self._pipeline([("EVAL", calls[i].script.source, *calls[i].command[2:]) for i in refused])
+            again = self._pipeline(list(_teaching([calls[i] for i in refused])))
             for index, reply in zip(refused, again, strict=True):
                 replies[index] = reply
         return replies
@@ -99,6 +98,15 @@ class Database:
         if self.is_cluster:
             return _cluster_trip(self.redis, [_for_whole_slot(*command) for command in commands])
         return round_trip(self.redis.connection_pool, commands)
+
+
+def _teaching(calls: Sequence[Call]) -> Iterator[tuple[Any, ...]]:
+    """EVAL also teaches a script to the node that runs it, so a partition's later calls need not carry the source."""
+    taught = set()
+    for call in calls:
+        _, sha, key_count, prefix, *arguments = call.command
+        yield call.command if (sha, prefix) in taught else ("EVAL", call.script.source, key_count, prefix, *arguments)
+        taught.add((sha, prefix))
 
 
 def _for_whole_slot(verb: str, script: str, key_count: int, key: str, *arguments: Any) -> tuple[Any, ...]:
