@@ -60,6 +60,13 @@ def test_a_dead_post_does_not_bury_the_get(fleet, site):
     assert fleet.crawl().enqueue([post]).error_urls == [web.url("/a")]
 
 
+def test_a_404_for_one_callers_token_does_not_bury_the_url_for_others(fleet, site):
+    url = site({"/a": [Reply(404), Reply()]}).url("/a")
+    expired = Request(url, headers={"Authorization": "Bearer expired"})
+    assert send(fleet, expired).result(expired).outcome == "dead"
+    assert fleet.run([url])[url].outcome == "fetched"
+
+
 @pytest.mark.parametrize(
     ("method", "status", "then"),
     [

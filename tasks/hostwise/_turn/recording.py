@@ -102,7 +102,9 @@ class Recorder:
         except Exception as error:
             return self._failed("links", fetched, error, verdict)
         mark = b"" if verdict.outcome in ("http_error", "denied") else leases.ALIVE
-        if kind is Kind.DEAD:
+        if kind is Kind.DEAD and queued.entry.headers is not None and queued.entry.key is None:
+            mark = b""  # the caller's token may be the cause, and the same request without it has the same id
+        elif kind is Kind.DEAD:
             mark = leases.dead(Mark.on(queued.entry, fetched.decision.reason, verdict.at or 0, verdict.status))
         if not self._verifies and queued.entry.url.startswith("https:"):
             verdict.reason = f"{verdict.reason}; {_UNVERIFIED}" if verdict.reason else _UNVERIFIED
