@@ -10,7 +10,6 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
@@ -18,6 +17,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixe
 
 from hostwise._errors import HostwiseError, StorageError
 from hostwise._frontier.rules import CrawlRules
+from hostwise._frontier.rules_cache import cached_rules
 from hostwise._handlers.progress import MOST_PER_BATCH, Progress, Step
 from hostwise._model.records import Entry, StageFailure, Verdict, stored_copy
 from hostwise._policy import CarryOn, Halt, Retry, StagePolicy, bounded_wait
@@ -106,7 +106,7 @@ class JobRunner(Generic[Product]):
         self._title = f"{'handler' if stage.name in settings.handlers else 'stage'} {stage.name}"
         self._watchdog = _Watchdog(settings.timeout_of(stage.name))
         self._claim_time = settings.timeout_of(stage.name) + _CLAIM_MARGIN
-        self._rules = lru_cache(maxsize=1024)(self._load_rules)
+        self._rules = cached_rules(state.crawls)
         self._batch_size = 1
         self._done: Counter[str] = Counter()
 
@@ -256,12 +256,6 @@ class JobRunner(Generic[Product]):
 
     def _failure(self, work: Work, reason: str) -> StageFailure:
         return StageFailure.of(self._name, work.entry, reason, self._state.now(), work.job.position)
-
-    def _load_rules(self, crawl_id: str, revision: int) -> CrawlRules:
-        """`revision` is only there to key the cache."""
-        if (spec := self._state.crawls.by_id(crawl_id)) is None:
-            raise CrawlDeleted
-        return CrawlRules(spec)
 
 
 class _Watchdog:

@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 
 from hostwise._frontier.admission import Admission
 from hostwise._frontier.discovery import Discovery
 from hostwise._frontier.redirects import Redirects
-from hostwise._frontier.rules import CrawlRules
+from hostwise._frontier.rules_cache import cached_rules
 from hostwise._net.client import HostClient
 from hostwise._net.exchange import Exchange
 from hostwise._net.resolver import Resolver
@@ -16,7 +16,6 @@ from hostwise._settings.model import TURN_STAGES, Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.values import import_object
-from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.leases import Disposition, Lease
 from hostwise._state.state import State
 from hostwise._turn.blocking import Blocker
@@ -66,7 +65,7 @@ class TurnFactory:
         self._scrub, self._admission = Scrubber(settings), Admission(state, settings, on_due)
         self._policies = {stage: StagePolicy(stage, settings.policy_of(stage)) for stage in TURN_STAGES}
         self._traffic, self._trouble = Traffic(state.fleet, state.meters), OwnTrouble(state.trouble)
-        self._robots, self._rules_of = RobotsCache(state.sites), lru_cache(maxsize=1024)(self._load_rules)
+        self._robots, self._rules_of = RobotsCache(state.sites), cached_rules(state.crawls)
         self._cpu, self._next_stages = CpuBudget(), NextStages(state.jobs, settings, self._rules_of)
 
         own_resolver = settings.dns.resolver
@@ -166,9 +165,3 @@ class TurnFactory:
                 self._traffic.note_page(change.queued.crawl_id, now)
             if change.stages:
                 self._on_jobs(change.stages.split(","), self._state.database.partition_of(host))
-
-    def _load_rules(self, crawl_id: str, revision: int) -> CrawlRules:
-        """`revision` is only there to key the cache."""
-        if (spec := self._state.crawls.by_id(crawl_id)) is None:
-            raise CrawlDeleted
-        return CrawlRules(spec)
