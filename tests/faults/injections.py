@@ -137,14 +137,16 @@ class Injector:
     @contextlib.contextmanager
     def _messages_piling_up(self, feed):
         """Idle workers take each message at once, so a purge would find nothing."""
-        with create_app(lambda: self._settings) as app:
+        # Not a pooled connection: kombu's pools outlive an app, and an earlier fault may have cut theirs.
+        with create_app(lambda: self._settings) as app, app.connection_for_write() as connection:
 
             def tell_all(command):
                 for queue in self._queues:
-                    app.control.broadcast(command, {"queue": queue})
+                    app.control.broadcast(command, {"queue": queue}, connection=connection)
 
             def consuming():
-                replies = app.control.inspect(limit=len(CLOCK_ERRORS), timeout=2).active_queues() or {}
+                inspector = app.control.inspect(limit=len(CLOCK_ERRORS), timeout=2, connection=connection)
+                replies = inspector.active_queues() or {}
                 return [len(queues) for queues in replies.values()]
 
             def until_consuming(count, command):
