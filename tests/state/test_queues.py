@@ -11,7 +11,7 @@ from hostwise._frontier.rules import CrawlRules
 from hostwise._model.records import Entry, Role, StageFailure, Verdict
 from hostwise._settings.model import Settings
 from hostwise._state import leases
-from hostwise._state.frontier import CrawlDeleted
+from hostwise._state.frontier import BATCH, CrawlDeleted, Ruling
 from hostwise._state.repair import Repair
 from tests.support.processes import eventually
 
@@ -212,3 +212,14 @@ def test_a_failure_from_before_a_resume_does_not_halt_again(bench):
     assert (crawl.status().state, len(bench.wakeups())) == ("running", 1)
     assert bench.state.failures.halt(crawl_id, failure, bench.state.now() + 1)
     assert crawl.status().state == "halted"
+
+
+def test_a_full_batch_on_one_host_counts_each_url_once(bench):
+    crawl, dead = bench.fleet.crawl(), Entry(url("/dead"))
+    bench.state.marks.mark_dead([dead], "HTTP 404")
+    crawl.enqueue([url("/known")])
+    new = [Entry(url(f"/{n}")) for n in range(BATCH - 4)]
+    entries = [*new, new[0], dead, dead, Entry(url("/known"))]
+    declined, _ = bench.state.frontier.admit(spec_of(bench, crawl).id, entries, "caller")
+    assert [ruling for _, ruling in declined] == [Ruling.DUPLICATE, Ruling.DEAD, Ruling.DEAD, Ruling.DUPLICATE]
+    assert (crawl.status().waiting, crawl.status().outcomes) == (len(new) + 1, {"dead": 1})

@@ -63,10 +63,18 @@ local function queue(accepted)
   return schedule(host)
 end
 
+-- What urls:<crawl> has for the offers, by id. A command for each URL would cost more than the rest of its admission.
+local function read_stored()
+  local ids, by_id = {}, {}
+  for i, offer in ipairs(offers) do ids[i] = offer.id end
+  for i, stored in ipairs(call('HMGET', urls, unpack(ids))) do by_id[ids[i]] = stored end
+  return by_id
+end
+
 local function admit()
-  local rulings, accepted, total, needs_wakeup = {}, {}, 0, false
+  local stored_for, written, rulings, accepted, needs_wakeup = read_stored(), {}, {}, {}, false
   for i, offer in ipairs(offers) do
-    local stored = call('HGET', urls, offer.id)
+    local stored = stored_for[offer.id]
     local ruling = judge(offer, stored)
     if ruling == ACCEPTED then
       if stored then
@@ -74,31 +82,36 @@ local function admit()
         call('HSET', P .. 'former:' .. crawl, offer.id, stored)
         call('ZREM', P .. 'visits:' .. crawl, offer.id)
       end
-      call('HSET', urls, offer.id, WAITING .. offer.entry)
+      stored_for[offer.id] = WAITING .. offer.entry
+      written[#written + 1], written[#written + 2] = offer.id, stored_for[offer.id]
       accepted[#accepted + 1] = offer
     elseif ruling == DUPLICATE and sender == 'refetch' then
       -- Its entry cannot just be replaced: a turn may have it in hand.
       call('HSET', refetches_key(crawl), offer.id, offer.entry)
     elseif verdict_for[ruling] and not stored then
       set_aside(crawl, {{id = offer.id, code = ruling, entry = offer.entry, verdict = verdict_for[ruling]}})
+      stored_for[offer.id] = call('HGET', urls, offer.id)
     end
     rulings[i] = ruling
 
     local following = offers[i + 1]
     if #accepted > 0 and not (following and following.host == offer.host and following.priority == offer.priority) then
       needs_wakeup = queue(accepted) or needs_wakeup
-      total, accepted = total + #accepted, {}
+      accepted = {}
     end
   end
-  if total > 0 then count(crawl, 'waiting', total) end
+  if #written > 0 then
+    call('HSET', urls, unpack(written))
+    count(crawl, 'waiting', #written / 2)
+  end
   for path, number in pairs(variants_of) do call('HSET', variants, path, number) end
   return {table.concat(rulings), needs_wakeup, has_posted}
 end
 
 if not is_dry_run then return once(call_id, admit) end
-local rulings, ruling_of = {}, {}
+local stored_for, rulings, ruling_of = read_stored(), {}, {}
 for i, offer in ipairs(offers) do
-  rulings[i] = ruling_of[offer.id] or judge(offer, call('HGET', urls, offer.id))
+  rulings[i] = ruling_of[offer.id] or judge(offer, stored_for[offer.id])
   ruling_of[offer.id] = rulings[i]
 end
 return {table.concat(rulings), false, false}
