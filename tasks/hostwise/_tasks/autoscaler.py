@@ -9,6 +9,8 @@ from typing import Any
 from celery.worker import state
 from celery.worker.autoscale import Autoscaler
 
+from hostwise._tasks.ticks import until_next_tick
+
 _LOOK_EVERY = 0.25
 _REMEMBER_PEAKS_FOR = 10.0
 
@@ -51,7 +53,7 @@ class DemandAutoscaler(Autoscaler):
     def body(self) -> None:
         with self.mutex:
             self.maybe_scale()
-        time.sleep(_LOOK_EVERY)
+        time.sleep(until_next_tick(_LOOK_EVERY))
 
     def _maybe_scale(self, req: object = None) -> bool:
         wanted = self._peaks.highest(self.qty, time.monotonic())

@@ -21,6 +21,7 @@ from hostwise._tasks.membership import ANNOUNCE_EVERY, Membership
 from hostwise._tasks.sending import Publisher
 from hostwise._tasks.shared_trips import SharedTripsDatabase
 from hostwise._tasks.sweeper import SWEEP_EVERY, Sweeper
+from hostwise._tasks.ticks import until_next_tick
 from hostwise._tasks.turn_runner import TurnRunner
 from hostwise._tickets.courier import Courier
 from hostwise._tickets.dispatcher import Dispatcher
@@ -83,7 +84,7 @@ class FetchService:
             (self._archive_results, 10.0),
             (lambda: repair_abandoned(state.roots.own), 30.0),
         ]
-        self._chores = [gevent.spawn(self._repeat, chore, pause) for chore, pause in chores]
+        self._chores = [gevent.spawn(self._repeat, chore, period) for chore, period in chores]
 
     def begin_stopping(self) -> None:
         self._runner.begin_stopping()
@@ -115,7 +116,7 @@ class FetchService:
         """The seconds by which this machine's clock is ahead of Redis's."""
         return time.time() - self._state.now()
 
-    def _repeat(self, chore: Callable[[], object], pause: float) -> None:
+    def _repeat(self, chore: Callable[[], object], period: float) -> None:
         last_problem = None
         while True:
             try:
@@ -128,7 +129,7 @@ class FetchService:
                 if (problem := f"{type(error).__name__}: {error}") != last_problem:
                     log.warning("%s (trying again)", last_problem := problem)
                 time.sleep(0.5)
-            time.sleep(pause)
+            time.sleep(period and until_next_tick(period))
 
     def _sweep(self) -> None:
         if self._runner.is_stopping:

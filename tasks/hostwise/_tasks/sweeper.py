@@ -16,6 +16,7 @@ from hostwise._tasks.broker import is_redis
 from hostwise._tasks.membership import Membership
 from hostwise._tasks.messages import FETCH_TASK
 from hostwise._tasks.sending import Publisher
+from hostwise._tasks.ticks import until_next_tick
 
 SWEEP_EVERY = 0.25
 _BETWEEN_BUSY_SWEEPS, _FEW = 0.02, 8
@@ -61,7 +62,8 @@ class Sweeper:
         self._prompt.clear()
         partitions, self._prompted = sorted(self._prompted), set()
         if is_full := time.monotonic() >= self._next_full_sweep:
-            partitions, self._next_full_sweep = list(range(self._settings.partitions)), time.monotonic() + SWEEP_EVERY
+            partitions = list(range(self._settings.partitions))
+            self._next_full_sweep = time.monotonic() + until_next_tick(SWEEP_EVERY)
             self._lateness *= 0.9
         if self._may_have_lost:
             self._may_have_lost = False
