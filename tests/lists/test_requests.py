@@ -31,6 +31,7 @@ def test_a_line_can_say_all_that_a_request_can(entry_of):
     ("line", "method", "label"),
     [
         ({"method": "POST", "data": {"a": 1}, "priority": None}, "POST", None),
+        ({"method": " put ", "json": [1]}, "PUT", None),
         ({"method": "DELETE", "headers": {}}, "DELETE", None),
         ({"headers": {}, "label": "detail"}, "GET", "detail"),
     ],
@@ -56,7 +57,16 @@ def test_an_ordinary_line_keeps_every_key_as_meta(entry_of, line):
     assert json.loads(entry.meta) == {"run": 1, **line}
 
 
-@pytest.mark.parametrize(("line", "note"), [({"method": "POST"}, "GET is sent"), ({"headers": SECRET}, "are sent")])
+@pytest.mark.parametrize(
+    ("line", "note"),
+    [
+        ({"method": "POST"}, "GET is sent"),
+        ({"headers": SECRET}, "are sent"),
+        ({"json": {"q": 1}}, "no body is sent"),
+        ({"method": None, "json": {"q": 1}}, "no body is sent"),
+        ({"method": "PSOT", "data": "q=1"}, "no body is sent"),
+    ],
+)
 def test_a_line_that_could_be_meant_the_other_way_is_mentioned(entry_of, caplog, line, note):
     entry_of(line)
     assert note in caplog.text

@@ -97,10 +97,12 @@ def read_objects(values: Iterable[Value], key: str, name: str) -> Iterator[Liste
             if _is_request(value):
                 if "method" not in value:
                     warn_once('objects with "headers" are requests, so their headers are sent and not kept as meta')
+                elif isinstance(value["method"], str):
+                    value["method"] = _method(value)
                 yield ListedRequest({**value, "url": url}, number)
                 continue
-            if "method" in value and _method(value) in _METHODS[1:]:
-                warn_once('"method" alone is kept as meta, and a GET is sent. To send that method, add "headers": {}')
+            if doubt := _doubt_about_plain(value):
+                warn_once(doubt)
             yield listed(number, url, value)
 
 
@@ -118,5 +120,15 @@ def _is_request(value: dict[str, Any]) -> bool:
     return any(value.get(part) is not None for part in parts)
 
 
+def _doubt_about_plain(value: dict[str, Any]) -> str | None:
+    """A warning, if this plain URL may have been meant as a request."""
+    method = _method(value) if "method" in value else "GET"
+    if value.get("json") is not None or (method != "GET" and value.get("data") is not None):
+        return '"json" and "data" are kept as meta, and no body is sent, unless "method" is one such as POST'
+    if method in _METHODS[1:]:
+        return '"method" alone is kept as meta, and a GET is sent. To send that method, add "headers": {}'
+    return None
+
+
 def _method(value: dict[str, Any]) -> str:
-    return str(value["method"]).upper()
+    return str(value["method"]).strip().upper()
