@@ -9,7 +9,8 @@ from hostwise._runtime.embedded import find_server
 from tests.support.processes import eventually, free_port, is_listening, running
 from tests.support.redis_server import RedisServer, redis_server
 
-PASSWORD, SENTINEL_PASSWORD = "first/Secret?", "secondSecret"
+# Logs are searched for the part before the slash, so it must be no word.
+PASSWORD, SENTINEL_PASSWORD = "k7qzx/Secret?", "secondSecret"
 
 
 @dataclass(frozen=True)
