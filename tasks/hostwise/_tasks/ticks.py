@@ -1,4 +1,4 @@
-"""One beat for a worker's periodic chores. An idle process pays more for each waking than for the work it then does."""
+"""One beat for a worker's periodic chores. Each waking costs an idle process CPU, so they share theirs."""
 
 from time import monotonic
 

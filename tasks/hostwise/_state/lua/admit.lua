@@ -63,7 +63,7 @@ local function queue(accepted)
   return schedule(host)
 end
 
--- What urls:<crawl> has for the offers, by id. A command for each URL would cost more than the rest of its admission.
+-- What urls:<crawl> has for the offers, by id. One command for them all is cheaper than one for each.
 local function read_stored()
   local ids, by_id = {}, {}
   for i, offer in ipairs(offers) do ids[i] = offer.id end
