@@ -11,10 +11,10 @@ from tests.support.processes import running
 CELERY = [sys.executable, "-P", "-m", "celery", "-A", "hostwise.app"]
 
 
-def start_plain_worker(fleet, *arguments, environment=None):
+def start_plain_worker(fleet, *arguments, pool="gevent", environment=None):
     log = fleet._stack.enter_context(fleet.log.open("ab"))
     options = {"cwd": fleet.folder, "env": ENVIRONMENT | (environment or {}), "stdout": log, "stderr": log}
-    return fleet._stack.enter_context(running([*CELERY, "worker", "-P", "gevent", *arguments], **options))
+    return fleet._stack.enter_context(running([*CELERY, "worker", "-P", pool, *arguments], **options))
 
 
 def celery_app_of(fleet):

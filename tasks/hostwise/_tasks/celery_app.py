@@ -141,9 +141,13 @@ class _Service(bootsteps.StartStopStep):
     def __init__(self, worker: Any, **kwargs: Any) -> None:
         """Runs before the pool is made."""
         limit = raise_descriptor_limit()
+        if worker.pool_cls.__module__ == "celery.concurrency.prefork":
+            from hostwise._tasks.process_pool import ProcessPool
+
+            worker.pool_cls = ProcessPool
         if worker.pool_cls.__module__ != "celery.concurrency.gevent":
             return
-        from hostwise._tasks.pool import ResizablePool
+        from hostwise._tasks.green_pool import ResizablePool
 
         worker.pool_cls = ResizablePool
         slots, warning = fit_slots(worker.max_concurrency or worker.concurrency, worker.app.hostwise_settings(), limit)
@@ -198,13 +202,13 @@ def _service_for(worker: Any, settings: Settings) -> Any:
         handlers = _handlers_among(queues, settings)
         if unknown := set(queues).difference(*map(settings.queues_of, handlers)):
             raise UsageError(f"a handler worker cannot serve {min(unknown)}: no handler in the settings has that queue")
-        if pool != "celery.concurrency.prefork":
+        if pool != "hostwise._tasks.process_pool":
             raise UsageError("handlers need the prefork pool, so that a page can kill only its own process")
         from hostwise._tasks.handling import HandlerService
 
         return HandlerService(worker, settings, handlers, queues)
 
-    if pool != "hostwise._tasks.pool":
+    if pool != "hostwise._tasks.green_pool":
         raise UsageError("fetching needs the gevent pool: add -P gevent")
     for warning in PerHost(settings).check():
         log.warning("%s", warning)
