@@ -13,5 +13,9 @@ class StorageError(HostwiseError):
     """A WARC file or a results file cannot be written or read."""
 
 
+class DataLost(StorageError):
+    """The store can be reached, but what was asked for is missing from it or damaged."""
+
+
 class StageHalted(HostwiseError):
     """A stage failed under a policy that does not continue. `Crawl.resume` goes on."""

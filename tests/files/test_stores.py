@@ -19,11 +19,12 @@ from types import SimpleNamespace
 import pytest
 
 from hostwise import Request
-from hostwise._errors import StorageError, UsageError
+from hostwise._errors import DataLost, StorageError, UsageError
 from hostwise._export.wacz import write_wacz
 from hostwise._model.records import Entry, Verdict
 from hostwise._warc import segments as warc_segments
 from hostwise._warc.blobs import FolderBlobs, open_blobs
+from hostwise._warc.losses import Losses
 from hostwise._warc.reader import open_response
 from hostwise._warc.segments import MAX_UPLOADS, Segments
 from hostwise._warc.writer import WarcWriter, open_warc_writer
@@ -56,11 +57,13 @@ def test_a_blob_is_replaced_read_by_range_and_deleted(blobs):
     blobs.put("results/a b", b"old")
     blobs.put("results/a b", b"0123456789")
     assert [blobs.read("results/a b", *span) for span in [(0, 10), (3, 2), (3, 0)]] == [b"0123456789", b"34", b""]
-    with pytest.raises(StorageError, match="it gave 2"):
+    with pytest.raises(DataLost, match="it gave 2"):
         blobs.read("results/a b", 8, 5)
+    with pytest.raises(DataLost):
+        blobs.read("results/a b", 20, 5)
     blobs.delete("results/a b")
     blobs.delete("results/a b")
-    with pytest.raises(StorageError, match=r"results/a b: .*(No such file|NoSuchKey)"):
+    with pytest.raises(DataLost, match=r"results/a b: .*(No such file|NoSuchKey)"):
         blobs.read("results/a b", 0, 1)
 
 
@@ -109,8 +112,9 @@ def test_missing_boto3_names_the_extra(monkeypatch):
 def test_a_wrong_secret_is_named_and_fails_the_confirm(s3, server, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     writer = open_warc_writer(open_blobs(s3.location, endpoint=server.endpoint), rotate_bytes=10**9, software="test")
-    with pytest.raises(StorageError, match="SignatureDoesNotMatch"):
+    with pytest.raises(StorageError, match="SignatureDoesNotMatch") as refusal:
         writer.confirm([writer.append([capture()])[0]])
+    assert not isinstance(refusal.value, DataLost)
 
 
 def test_a_confirmed_segment_is_a_whole_warc_file_on_s3(s3):
@@ -268,7 +272,8 @@ def test_a_wacz_file_takes_the_wanted_records_with_their_requests_and_no_others(
 
     roots = SimpleNamespace(read=lambda reader: reader(blobs))
     stream = io.BytesIO()
-    assert write_wacz(results, roots, stream, title="test") == len(wanted)
+    with Losses() as losses:
+        assert write_wacz(results, roots, stream, losses, title="test") == len(wanted)
 
     with zipfile.ZipFile(stream) as package:
         warc, index = package.read("archive/data.warc.gz"), package.read("indexes/index.cdx").splitlines()

@@ -23,6 +23,7 @@ from hostwise._state.crawls import Spec
 from hostwise._state.renderings import Rendering
 from hostwise._state.results import Stored
 from hostwise._state.state import State
+from hostwise._warc.losses import Losses
 from hostwise._web.charset import decode_text
 
 log = logging.getLogger("hostwise")
@@ -44,8 +45,9 @@ class Exporter:
         if format in ROW_FORMATS:
             return self._write_rows(to, format, linked_from)
         if format == "wacz":
-            with stream_to(to, format) as stream:
-                return write_wacz(self._results(self._outcomes), self._state.roots, stream, title=self._spec.name)
+            results = self._results(self._outcomes)
+            with Losses() as losses, stream_to(to, format) as stream:
+                return write_wacz(results, self._state.roots, stream, losses, title=self._spec.name)
         pages = (stored for stored in self._results(self._outcomes or WITH_PAGE) if stored[0].method != "HEAD")
         folder = folder_of(to, format)
         if format == "markdown":
@@ -105,9 +107,11 @@ def _write(folder: FolderExport, entry: Entry, verdict: Verdict, chunks: Iterabl
 
 def _count_written(pages: Iterable[Stored], write: Callable[[Entry, Verdict], bool]) -> int:
     written = 0
-    for entry, verdict in pages:
-        try:
-            written += write(entry, verdict)
-        except (CorruptBody, BodyOverLimit) as error:
-            log.warning("%s is left out: %s", entry.url, error)
+    with Losses() as losses:
+        for entry, verdict in pages:
+            try:
+                with losses.passed_over(entry.url):
+                    written += write(entry, verdict)
+            except (CorruptBody, BodyOverLimit) as error:
+                log.warning("%s is left out: %s", entry.url, error)
     return written

@@ -15,7 +15,7 @@ from typing import IO, NamedTuple
 from selectolax.lexbor import LexborHTMLParser
 
 from hostwise._bodies.codings import CorruptBody
-from hostwise._errors import StorageError
+from hostwise._errors import DataLost, StorageError
 from hostwise._export.bodies import body_location
 from hostwise._export.cdxj import body_query, request_key
 from hostwise._export.rows import json_line
@@ -24,6 +24,7 @@ from hostwise._model.records import Entry, Role, Verdict
 from hostwise._settings.model import SOFTWARE
 from hostwise._state.results import Stored
 from hostwise._state.roots import Roots
+from hostwise._warc.losses import Losses
 from hostwise._warc.reader import StoredResponse
 from hostwise._warc.records import encode_warcinfo
 from hostwise._warc.spans import StoredCapture, read_span, spans
@@ -39,19 +40,20 @@ class _Wanted(NamedTuple):
     length: int
     page_at: float | None  # set if the record holds the body of a page to list
     request_type: str | None
+    url: str
 
 
-def write_wacz(results: Iterable[Stored], roots: Roots, stream: IO[bytes], *, title: str) -> int:
+def write_wacz(results: Iterable[Stored], roots: Roots, stream: IO[bytes], losses: Losses, *, title: str) -> int:
     """Return how many results have records in it. Sorting is done in a temporary database on disk."""
     try:
         with closing(sqlite3.connect("")) as tables, zipfile.ZipFile(stream, "w") as package:
             tables.executescript("""
-                CREATE TABLE wanted (file, offset, length, page_at, request_type, PRIMARY KEY (file, offset));
+                CREATE TABLE wanted (file, offset, length, page_at, request_type, url, PRIMARY KEY (file, offset));
                 CREATE TABLE cdxj (line PRIMARY KEY) WITHOUT ROWID;
                 CREATE TABLE pages (line);
             """)
             count = sum(_note_records(tables, entry, verdict) for entry, verdict in results)
-            resources = [_add(package, f"archive/{_WARC}", _records(tables, roots))]
+            resources = [_add(package, f"archive/{_WARC}", _records(tables, roots, losses))]
             index = (line for (line,) in tables.execute("SELECT line FROM cdxj ORDER BY line"))
             resources.append(_add(package, "indexes/index.cdx", index))  # pywb passes over the name `.cdxj`
             header = json_line({"format": "json-pages-1.0", "id": "pages", "title": "All Pages"})
@@ -70,17 +72,18 @@ def _note_records(tables: sqlite3.Connection, entry: Entry, verdict: Verdict) ->
     body = body_location(entry, verdict)
     locations = {location for location in (verdict.warc, body) if location}
     for location in locations:
-        wanted = _Wanted(*location, verdict.at if is_page and location == body else None, entry.content_type)
-        tables.execute("INSERT OR IGNORE INTO wanted VALUES (?, ?, ?, ?, ?)", wanted)
+        page_at = verdict.at if is_page and location == body else None
+        wanted = _Wanted(*location, page_at, entry.content_type, entry.url)
+        tables.execute("INSERT OR IGNORE INTO wanted VALUES (?, ?, ?, ?, ?, ?)", wanted)
     return bool(locations)
 
 
-def _records(tables: sqlite3.Connection, roots: Roots) -> Iterator[bytes]:
+def _records(tables: sqlite3.Connection, roots: Roots, losses: Losses) -> Iterator[bytes]:
     """Copy the members as they are stored, and note each one's lines of the index and the page list."""
     yield (warcinfo := encode_warcinfo(_WARC, SOFTWARE))
     position = len(warcinfo)
     for span in spans(map(_Wanted._make, tables.execute("SELECT * FROM wanted ORDER BY file, offset"))):
-        for wanted, capture in zip(span, roots.read(partial(read_span, span)), strict=True):
+        for wanted, capture in _captures(span, roots, losses):
             yield capture.request_member
             position += len(capture.request_member)
             tables.execute("INSERT INTO cdxj VALUES (?)", [_index_line(capture, wanted, position)])
@@ -88,6 +91,16 @@ def _records(tables: sqlite3.Connection, roots: Roots) -> Iterator[bytes]:
                 tables.execute("INSERT INTO pages VALUES (?)", [_page_line(capture.response, wanted.page_at)])
             yield from capture.response.member_chunks()
             position += wanted.length
+
+
+def _captures(span: list[_Wanted], roots: Roots, losses: Losses) -> Iterator[tuple[_Wanted, StoredCapture]]:
+    try:
+        window = roots.read(partial(read_span, span))
+    except DataLost:  # A file that is cut short still has its earlier records.
+        window = None
+    for wanted in span:
+        with losses.passed_over(wanted.url):
+            yield wanted, StoredCapture(window or roots.read(partial(read_span, [wanted])), wanted)
 
 
 def _index_line(capture: StoredCapture, wanted: _Wanted, offset: int) -> bytes:

@@ -18,6 +18,7 @@ from hostwise._model.records import Entry, Location, Role, Verdict, stored_copy
 from hostwise._settings.model import Settings
 from hostwise._state.results import Stored
 from hostwise._state.state import State
+from hostwise._warc.losses import Losses
 from hostwise._warc.reader import StoredResponse, open_response
 from hostwise._warc.records import WarcLocation
 from hostwise._warc.spans import open_span, spans
@@ -64,9 +65,12 @@ class StoredPages:
 
     def stream(self, crawl: CrawlRules, host: str | None = None) -> Iterator[Page]:
         results = filter(_is_for_handlers, self._state.results.stream(crawl.id, host))
-        while some := list(islice(results, MOST_PER_BATCH)):
-            self.read_ahead(some)
-            yield from (self.open(crawl, *stored) for stored in some)
+        with Losses() as losses:
+            while some := list(islice(results, MOST_PER_BATCH)):
+                self.read_ahead(some)
+                for entry, verdict in some:
+                    with losses.passed_over(entry.url):
+                        yield self.open(crawl, entry, verdict)
 
     def reprocess(self, crawl: CrawlRules, handler: str | None = None) -> int:
         """Queue a job for each page, for one handler or for all of the crawl's. Return the number of pages."""

@@ -6,7 +6,7 @@ import zlib
 
 import msgspec
 
-from hostwise._errors import StorageError
+from hostwise._errors import DataLost
 from hostwise._model.records import Entry, Keyed, Verdict, encode, stored_copy
 from hostwise._state.roots import Roots
 from hostwise._web.urls import host_of
@@ -65,7 +65,7 @@ class Renderings:
         try:
             return gzip.decompress(self._read(rendering.document))
         except (OSError, EOFError, zlib.error) as error:
-            raise StorageError(f"{rendering.document[0]} is damaged: {error}") from None
+            raise DataLost(f"{rendering.document[0]} is damaged: {error}") from None
 
     def screenshot(self, rendering: Rendering) -> bytes | None:
         """A PNG file."""

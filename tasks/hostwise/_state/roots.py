@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TypeVar
 
-from hostwise._errors import StorageError
+from hostwise._errors import DataLost, StorageError
 from hostwise._settings.model import Settings
 from hostwise._warc.blobs import Blobs, open_blobs
 from hostwise_backoff._inner import Database
@@ -35,8 +35,9 @@ class Roots:
             try:
                 return reader(blobs)
             except StorageError as error:
-                errors.append(str(error))
-        raise StorageError("; ".join(errors))
+                errors.append(error)
+        is_lost = all(isinstance(error, DataLost) for error in errors)
+        raise (DataLost if is_lost else StorageError)("; ".join(map(str, errors)))
 
     def delete_folder(self, folder: str) -> None:
         for blobs in self.all():

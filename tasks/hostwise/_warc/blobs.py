@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
-from hostwise._errors import StorageError, UsageError
+from hostwise._errors import DataLost, StorageError, UsageError
 from hostwise._warc.threads import off_loop
 
 MAX_PARTS = 10_000  # of one S3 upload
 _MOST_HASHED_ON_LOOP = 1024 * 1024
+_LOST_ON_S3 = ("NoSuchKey", "InvalidRange")
 
 
 class Readable(Protocol):
@@ -95,9 +96,13 @@ class FolderBlobs:
 
     def read(self, name: str, offset: int, length: int) -> bytes:
         path = self.root / _checked(name)
-        with storage_errors(f"read {path}"), path.open("rb") as file:
-            file.seek(offset)
-            return _whole(file.read(length), length, str(path))
+        with storage_errors(f"read {path}"):
+            try:
+                with path.open("rb") as file:
+                    file.seek(offset)
+                    return _whole(file.read(length), length, str(path))
+            except FileNotFoundError as error:
+                raise DataLost(f"cannot read {path}: {error.strerror}") from error
 
     def delete(self, name: str) -> None:
         path = self.root / _checked(name)
@@ -193,7 +198,8 @@ class S3Blobs:
         except NoCredentialsError as error:
             raise StorageError(f"{action}: no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY") from error
         except (BotoCoreError, ClientError, HTTPError, OSError, ValueError) as error:
-            raise StorageError(f"{action}: {error}") from error
+            is_lost = isinstance(error, ClientError) and error.response.get("Error", {}).get("Code") in _LOST_ON_S3
+            raise (DataLost if is_lost else StorageError)(f"{action}: {error}") from error
 
 
 def _md5(data: bytes) -> str:
@@ -213,5 +219,5 @@ def _checked(name: str) -> str:
 
 def _whole(data: bytes, length: int, where: str) -> bytes:
     if len(data) != length:
-        raise StorageError(f"cannot read {where}: {length} bytes were asked for, and it gave {len(data)}")
+        raise DataLost(f"cannot read {where}: {length} bytes were asked for, and it gave {len(data)}")
     return data

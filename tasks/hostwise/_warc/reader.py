@@ -7,7 +7,7 @@ from itertools import chain
 
 from hostwise._bodies.codings import content_coding, decoded
 from hostwise._bodies.head import lenient_fields, strict_fields
-from hostwise._errors import StorageError
+from hostwise._errors import DataLost
 from hostwise._warc.blobs import Readable
 from hostwise._warc.members import Inflation
 from hostwise._warc.records import WarcLocation
@@ -93,7 +93,7 @@ class StoredResponse:
             yield
         except ValueError as error:
             where = f"offset {self.location.offset} of {self.blobs.location}/{self.location.file}"
-            raise StorageError(f"the record at {where} is damaged: {error}") from error
+            raise DataLost(f"the record at {where} is damaged: {error}") from error
 
 
 def open_response(blobs: Readable, location: tuple[str, int, int]) -> StoredResponse:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Protocol, TypeVar
 
 from hostwise._bodies.head import lenient_fields
-from hostwise._errors import StorageError
+from hostwise._errors import DataLost
 from hostwise._warc.blobs import Readable
 from hostwise._warc.members import MAGIC, BadMember, Inflation
 from hostwise._warc.reader import StoredResponse, open_response
@@ -60,10 +60,11 @@ def open_span(span: Sequence[Placed], blobs: Readable) -> list[StoredResponse]:
     return [open_response(window, (at.file, at.offset, at.length)) for at in span]
 
 
-def read_span(span: Sequence[Placed], blobs: Readable) -> Iterator[StoredCapture]:
-    """The responses with their requests, one at a time. Raises at once if `blobs` lacks the file."""
+def read_span(span: Sequence[Placed], blobs: Readable) -> Readable:
+    """What each `StoredCapture` of the span is read from. Raises at once if the file is missing or cut short."""
     window = _Window(blobs, span, max(0, span[0].offset - _USUAL_REQUEST))
-    return (StoredCapture(window, at) for at in span)
+    window.read(span[0].file, _end(span[-1]) - 1, 1)
+    return window
 
 
 def _can_join(span: Sequence[Placed], at: Placed, most_gap: int) -> bool:
@@ -104,4 +105,4 @@ def _request_before(blobs: Readable, at: Placed, response_id: str) -> tuple[byte
         if reach >= at.offset:
             break
         reach *= 16
-    raise StorageError(f"the request before offset {at.offset} of {blobs.location}/{at.file} is damaged")
+    raise DataLost(f"the request before offset {at.offset} of {blobs.location}/{at.file} is damaged")
