@@ -112,8 +112,14 @@ def test_missing_boto3_names_the_extra(monkeypatch):
 def test_a_wrong_secret_is_named_and_fails_the_confirm(s3, server, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     writer = open_warc_writer(open_blobs(s3.location, endpoint=server.endpoint), rotate_bytes=10**9, software="test")
-    with pytest.raises(StorageError, match="SignatureDoesNotMatch") as refusal:
+    with pytest.raises(StorageError, match="SignatureDoesNotMatch"):
         writer.confirm([writer.append([capture()])[0]])
+
+
+def test_a_refused_read_is_not_taken_for_lost_data(s3, server, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    with pytest.raises(StorageError, match="SignatureDoesNotMatch") as refusal:
+        open_blobs(s3.location, endpoint=server.endpoint).read("warc/a", 0, 1)
     assert not isinstance(refusal.value, DataLost)
 
 
