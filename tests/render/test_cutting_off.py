@@ -17,18 +17,22 @@ from tests.support.programs import require_program
 from tests.support.web import Reply
 
 
-@pytest.fixture(scope="module")
-def strict(tmp_path_factory):
+def strict_fleet(folder, timeout):
     require_program("chromium")
     settings = {
         "handlers": {"render": "tests.render.handlers:seen"},  # which keeps its name
         "hosts": {PACED: {"politeness": {"delay": 1.5}}},
-        "render": {"timeout": "3s", "quiet": "300ms", "max_wait": "5s", "max_memory": "400MiB", "recycle_after": 3},
+        "render": {"timeout": timeout, "quiet": "300ms", "max_wait": "5s", "max_memory": "400MiB", "recycle_after": 3},
         "policy": {"hostwise-render": {"max_retries": 0}},
         "stage": {"hostwise-render": {"concurrency": 1}},
         "quarantine": {"failures": 1},
     }
-    with fleet_of(tmp_path_factory.mktemp("strict"), **settings) as started:
+    return fleet_of(folder, **settings)
+
+
+@pytest.fixture(scope="module")
+def strict(tmp_path_factory):
+    with strict_fleet(tmp_path_factory.mktemp("strict"), timeout="3s") as started:
         yield started
 
 
@@ -45,21 +49,30 @@ def alive(processes):
     return False
 
 
-def test_a_page_that_loops_or_eats_memory_is_cut_off_and_stops_no_other(strict, site):
-    eats = "for (const kept = []; kept.length < 30;) kept.push(new Uint8Array(2 ** 25).fill(1)); for (;;);"
-    web = site({"/loops": app("for (;;);"), "/eats": app(eats), "/fine": app("alert(1); show('fine')")})
-    crawl = crawled(strict, map(web.url, ["/loops", "/eats", "/fine"]))
+def test_a_page_that_loops_is_cut_off_and_stops_no_other(strict, site):
+    check_cut_off(strict, site, "for (;;);", limit="render.timeout")
 
-    failures = {failure.url: failure.error for failure in crawl.failures()}
-    assert failures.keys() == {web.url("/loops"), web.url("/eats")}
-    assert "render.timeout" in failures[web.url("/loops")]
-    assert "render.max_memory" in failures[web.url("/eats")]
+
+def test_a_page_that_eats_memory_is_cut_off_and_stops_no_other(tmp_path, site):
+    eats = "for (const kept = []; kept.length < 30;) kept.push(new Uint8Array(2 ** 25).fill(1)); for (;;);"
+    with strict_fleet(tmp_path, timeout="45s") as fleet:  # a busy machine takes seconds to fill that much
+        check_cut_off(fleet, site, eats, limit="render.max_memory")
+
+
+def check_cut_off(fleet, site, code, limit):
+    web = site({"/bad": app(code), "/fine": app("alert(1); show('fine')")})
+    crawl = crawled(fleet, map(web.url, ["/bad", "/fine"]))
+
+    [failure] = crawl.failures()
+    assert failure.url == web.url("/bad")
+    assert limit in failure.error
     assert {url: item["app"] for url, item in seen(crawl).items()} == {web.url("/fine"): "fine"}
 
     # Another page has got through since it began to fail, so the fault is the page's own.
-    crawl.retry(urls=[web.url("/eats")])
-    crawl.wait(timeout=60)
-    assert [mark.url for mark in strict.crawler.quarantined()] == [web.url("/eats")]
+    assert seen(crawled(fleet, [web.url("/fine")]))
+    crawl.retry(urls=[web.url("/bad")])
+    crawl.wait(timeout=120)
+    assert [mark.url for mark in fleet.crawler.quarantined()] == [web.url("/bad")]
 
 
 def test_waiting_for_our_own_pace_is_not_the_pages_time(strict, site):
