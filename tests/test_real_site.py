@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
+import requests
 from warcio.archiveiterator import ArchiveIterator
 
 from tests.support.fleet import hostwise, read_results
@@ -45,12 +46,17 @@ def origin(tmp_path):
         yield f"http://127.0.0.1:{port}"
 
 
-def visits_of(action, folder):
+def visits_of(action, origin, folder):
     """What nginx was asked for while `action` ran, as (target, status)."""
     log = folder / "visits.log"
     before = len(log.read_text().splitlines())
     action()
-    lines = log.read_text().splitlines()[before:]
+    # nginx logs a request after it has answered, so the last line may be late. It comes before a later request's.
+    with requests.Session() as session:
+        session.trust_env = False
+        session.get(f"{origin}/end-of-visits", timeout=30)
+    eventually(lambda: log.read_text().endswith(" /end-of-visits\n"))
+    lines = log.read_text().splitlines()[before:-1]
     return [(target, int(status)) for status, target in map(str.split, lines)]
 
 
@@ -72,8 +78,8 @@ def stored_bodies(out):
 def test_the_crawl_finds_what_wget_finds_and_stores_it_unchanged(origin, tmp_path, requisites):
     flags = ["--depth", 100, "--allow-private", "--set", "politeness.delay=0", "--set", "politeness.learn=false"]
     flags += ["--requisites"] if requisites else []
-    ours = visits_of(lambda: hostwise("crawl", f"{origin}/index.html", *flags, cwd=tmp_path), tmp_path)
-    theirs = visits_of(lambda: wget(origin, tmp_path, *(["-p"] if requisites else [])), tmp_path)
+    ours = visits_of(lambda: hostwise("crawl", f"{origin}/index.html", *flags, cwd=tmp_path), origin, tmp_path)
+    theirs = visits_of(lambda: wget(origin, tmp_path, *(["-p"] if requisites else [])), origin, tmp_path)
 
     assert len(ours) == len(set(ours)) > 500
     # Even without -p, wget takes images, scripts and styles. hostwise takes them only with --requisites.
