@@ -43,6 +43,18 @@ def gated_pool(new_fleet, tmp_path):
         (tmp_path / f"may-{step}").touch()
 
 
+@pytest.fixture
+def used_pool(gated_pool, site):
+    """Three idle processes, each of which has a handler to close."""
+    pool = gated_pool(3)
+    crawl = pool.fleet.crawl()
+    crawl.enqueue(site().urls(3))
+    eventually(lambda: len(pool.that_are("handling")) == 3)
+    pool.allow("handle")
+    finish(crawl)
+    return pool
+
+
 @contextlib.contextmanager
 def suspended(pid):
     process = psutil.Process(pid)
@@ -53,13 +65,8 @@ def suspended(pid):
         process.resume()
 
 
-def test_a_second_shrink_ends_a_second_process_and_lets_the_first_finish_closing(gated_pool, site):
-    pool = gated_pool(3)
-    crawl = pool.fleet.crawl()
-    crawl.enqueue(site().urls(3))
-    eventually(lambda: len(pool.that_are("handling")) == 3)
-    pool.allow("handle")
-    finish(crawl)
+def test_a_second_shrink_ends_a_second_process_and_lets_the_first_finish_closing(used_pool, site):
+    pool = used_pool
 
     for leaving in (1, 2):
         eventually(lambda: "ok" in pool.ask("pool_shrink"))  # refused while a last wake-up keeps a process busy
@@ -69,6 +76,17 @@ def test_a_second_shrink_ends_a_second_process_and_lets_the_first_finish_closing
     eventually(lambda: len(pool.processes()) == 1)
     assert pool.that_are("closed") == pool.that_are("handling") - pool.processes()
     assert len(pool.fleet.run(site().urls(3))) == 3
+
+
+def test_a_process_that_is_slow_to_leave_is_sent_no_work(used_pool, site):
+    pool = used_pool
+    eventually(lambda: "ok" in pool.ask("pool_shrink"))
+    eventually(lambda: pool.that_are("closing"))
+
+    for _ in range(5):
+        assert len(pool.fleet.run(site().urls(10))) == 10
+    eventually(lambda: not pool.ask("reserved"))
+    assert pool.that_are("closing") < pool.processes()
 
 
 def test_a_process_that_has_been_sent_work_is_not_ended_before_it_says_that_it_has_begun(gated_pool, site):
