@@ -71,7 +71,7 @@ def check_cut_off(fleet, site, code, limit):
     # Another page has got through since it began to fail, so the fault is the page's own.
     assert seen(crawled(fleet, [web.url("/fine")]))
     crawl.retry(urls=[web.url("/bad")])
-    crawl.wait(timeout=120)
+    crawl.wait(timeout=60)
     assert [mark.url for mark in fleet.crawler.quarantined()] == [web.url("/bad")]
 
 

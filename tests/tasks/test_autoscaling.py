@@ -54,9 +54,7 @@ def test_pools_grow_with_due_work_and_shrink_when_it_is_blocked_or_done(new_flee
     may_answer.set()
     assert len(finish(finished_crawl)) == 25
     assert len(finish(handled_crawl)) == 12
-    eventually(lambda: slots(supervised) == [2], timeout=90)
-    eventually(lambda: slots(plain) == [2], timeout=90)
-    eventually(lambda: handler_processes() == 1, timeout=90)
+    eventually(lambda: (slots(supervised), slots(plain), handler_processes()) == ([2], [2], 1), timeout=90)
     assert blocked_crawl.status().waiting > 4000
     assert len(handling.run(site().urls(3))) == 3
     assert handled_crawl.status().failures == 0
