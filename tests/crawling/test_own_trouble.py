@@ -12,7 +12,7 @@ from tests.crawling import crowd
 from tests.support.dns import RESOLVER, lookups, set_zone
 from tests.support.fleet import finish
 from tests.support.processes import eventually
-from tests.support.web import Reply
+from tests.support.web import Reply, page
 
 
 @pytest.fixture
@@ -63,6 +63,23 @@ def test_running_out_of_descriptors_suspends_no_host_and_halts_nothing(new_fleet
     resource.prlimit(worker, resource.RLIMIT_NOFILE, limits)
     eventually(lambda: crawl.status().outcomes == {"fetched": 40})
     assert {result.attempts for result in crawl.results()} == {1}
+
+
+def test_a_page_that_could_not_be_read_for_want_of_a_descriptor_keeps_its_links(new_fleet, site):
+    fleet, web = new_fleet(dns={"resolver": "tests.crawling.no_descriptors:getaddrinfo"}), site({"/": page("/a")})
+    results = fleet.run([web.url()], depth=1)
+    assert {url: (result.reason, result.attempts) for url, result in results.items()} == {
+        web.url(): (None, 1),
+        web.url("/a"): (None, 1),
+    }
+    assert "too many open files. No host" in fleet.log.read_text()
+
+
+def test_a_page_keeps_its_fingerprint_through_a_want_of_descriptors(new_fleet, site):
+    fleet = new_fleet()
+    (result,) = fleet.run([site().url()], fingerprint="tests.crawling.no_descriptors:fingerprint").values()
+    assert (result.outcome, result.reason, result.attempts) == ("fetched", None, 1)
+    assert "too many open files. No host" in fleet.log.read_text()
 
 
 def test_a_proxys_407_is_not_the_sites_answer(new_fleet, site):

@@ -7,6 +7,7 @@ import hashlib
 import io
 import json
 import random
+import resource
 import sys
 import threading
 import time
@@ -22,6 +23,7 @@ from hostwise import Request
 from hostwise._errors import DataLost, StorageError, UsageError
 from hostwise._export.wacz import write_wacz
 from hostwise._model.records import Entry, Verdict
+from hostwise._trouble import own_cause
 from hostwise._warc import segments as warc_segments
 from hostwise._warc.blobs import FolderBlobs, open_blobs
 from hostwise._warc.losses import Losses
@@ -31,7 +33,7 @@ from hostwise._warc.writer import WarcWriter, open_warc_writer
 from tests.files.children import output_of
 from tests.files.samples import capture, checked_records
 from tests.support.fleet import fleet_of
-from tests.support.processes import eventually
+from tests.support.processes import eventually, lowered
 from tests.support.s3 import s3_server
 
 
@@ -168,6 +170,16 @@ def test_a_failed_upload_fails_every_confirm_that_covers_it_and_no_other(tmp_pat
         writer.confirm(kept)
         with pytest.raises(StorageError):
             writer.confirm([*kept, lost[0]])
+
+
+def test_an_upload_that_finds_no_descriptor_is_our_own_trouble(s3, server):
+    s3.put("first", b"so that boto3 has loaded what it needs")
+    unconnected = open_blobs(s3.location, endpoint=server.endpoint)
+    writer = open_warc_writer(unconnected, rotate_bytes=10**9, software="test")
+    for location in writer.append([capture(), capture()]):
+        with pytest.raises(StorageError) as raised, lowered(resource.RLIMIT_NOFILE, 0):
+            writer.confirm([location])
+        assert own_cause(raised.value) == "this machine is short of resources: too many open files"
 
 
 def test_appends_wait_while_the_store_is_stalled(tmp_path):

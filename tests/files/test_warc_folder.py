@@ -1,7 +1,10 @@
+import contextlib
 import errno
 import gzip
+import itertools
 import os
 import random
+import resource
 import shutil
 import signal
 import subprocess
@@ -19,7 +22,7 @@ from hostwise._warc.repair import Marker
 from hostwise._warc.writer import open_warc_writer, repair_abandoned
 from tests.files.children import ROOT, command, output_of
 from tests.files.samples import AT, capture, record_types
-from tests.support.processes import running
+from tests.support.processes import lowered, running
 
 PAIR = ["request", "response"]
 
@@ -124,6 +127,29 @@ def test_records_in_a_file_that_failed_to_sync_are_not_confirmed(writer, monkeyp
     with pytest.raises(StorageError, match="lost: Input/output error"):
         writer.confirm([doubtful])
     assert writer.append([capture()])[0].file != doubtful.file
+
+
+@pytest.mark.parametrize("size", [10, 30_000], ids=["growing", "rotated"])
+def test_a_flush_needs_no_free_descriptor(writer, tmp_path, monkeypatch, size):
+    locations, fsync, flushed = writer.append([capture(random.Random(0).randbytes(size))]), os.fsync, set()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino) or fsync(descriptor))
+    with lowered(resource.RLIMIT_NOFILE, 0):
+        writer.sync()
+    writer.confirm(locations)
+    assert flushed == {(tmp_path / name).stat().st_ino for name in (locations[0].file, "warc", ".writing")}
+
+
+def test_a_file_that_cannot_get_its_descriptors_leaves_nothing_behind(blobs, tmp_path):
+    in_use, refusals = set(os.listdir("/dev/fd")), 0
+    for limit in itertools.count():
+        writer = open_warc_writer(blobs, rotate_bytes=20_000, software="hostwise/test")
+        with contextlib.suppress(StorageError), lowered(resource.RLIMIT_NOFILE, limit):
+            writer.append([capture()])
+            break
+        refusals += 1
+        assert (list(tmp_path.rglob("*.gz")), set(os.listdir("/dev/fd")) - in_use) == ([], set())
+    writer.close()
+    assert (refusals > 0, set(os.listdir("/dev/fd")) - in_use) == (True, set())
 
 
 def test_records_in_a_deleted_file_are_not_confirmed(writer, blobs, tmp_path):

@@ -5,23 +5,14 @@ import os
 import resource
 import signal
 import socket
-from contextlib import contextmanager
 
 import pytest
 
 from hostwise._net import connection, failures
+from hostwise._trouble import LocalTrouble
 from tests.net.test_users_adapters import Wrapping
 from tests.net.wire import response
-
-
-@contextmanager
-def lowered(limit, value):
-    before = resource.getrlimit(limit)
-    resource.setrlimit(limit, (value, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(limit, before)
+from tests.support.processes import lowered
 
 
 @pytest.fixture
@@ -39,18 +30,18 @@ def test_a_full_descriptor_table(new_client, closed_port, kind):
     client, url = new_client(kind), f"http://127.0.0.1:{closed_port}/"
     with pytest.raises(failures.ConnectionFailed):
         client.get(url)
-    with pytest.raises(failures.LocalTrouble, match="too many open files"), lowered(resource.RLIMIT_NOFILE, 0):
+    with pytest.raises(LocalTrouble, match="too many open files"), lowered(resource.RLIMIT_NOFILE, 0):
         client.get(url)
 
 
 def test_no_name_is_unknown_while_the_descriptor_table_is_full(client):
-    with pytest.raises(failures.LocalTrouble, match="too many open files"), lowered(resource.RLIMIT_NOFILE, 0):
+    with pytest.raises(LocalTrouble, match="too many open files"), lowered(resource.RLIMIT_NOFILE, 0):
         client.get("http://missing.test/")
 
 
 def test_a_hook_that_finds_the_descriptor_table_full(new_client, closed_port):
     client = new_client("fast", before_request=lambda _: open(__file__).close())
-    with pytest.raises(failures.LocalTrouble, match="too many open files"), lowered(resource.RLIMIT_NOFILE, 0):
+    with pytest.raises(LocalTrouble, match="too many open files"), lowered(resource.RLIMIT_NOFILE, 0):
         client.get(f"http://127.0.0.1:{closed_port}/")
 
 
@@ -60,14 +51,14 @@ def test_other_shortages(new_client, closed_port, monkeypatch, code):
         raise OSError(code, os.strerror(code))
 
     monkeypatch.setattr(connection.TcpConnection, "__init__", fail)
-    with pytest.raises(failures.LocalTrouble, match="short of resources"):
+    with pytest.raises(LocalTrouble, match="short of resources"):
         new_client("fast").get(f"http://127.0.0.1:{closed_port}/")
 
 
 def test_a_spool_that_cannot_grow(client, serve):
     server = serve(response(bytes(1 << 20)))
     assert signal.getsignal(signal.SIGXFSZ) == signal.SIG_IGN  # so the limit is an error, as a full disk is
-    with pytest.raises(failures.LocalTrouble, match="cannot spool"), lowered(resource.RLIMIT_FSIZE, 500_000):
+    with pytest.raises(LocalTrouble, match="cannot spool"), lowered(resource.RLIMIT_FSIZE, 500_000):
         client.get(server.url())
     assert client.get(server.url("/2")).content() == b"/2"
 
@@ -76,7 +67,7 @@ def test_a_spool_that_cannot_grow(client, serve):
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_a_proxy_that_refuses_our_password(new_client, serve, kind, scheme):
     proxy = serve(response(status=b"407 Who"))
-    with pytest.raises(failures.LocalTrouble, match=r"407.*http\.proxy") as caught:
+    with pytest.raises(LocalTrouble, match=r"407.*http\.proxy") as caught:
         new_client(kind, proxy=proxy.url(host="me:s3cret@127.0.0.1")).get(f"{scheme}://site.test/")
     assert "s3cret" not in str(caught.value)
 
@@ -88,7 +79,7 @@ def test_a_proxy_that_cannot_be_reached(new_client, serve, closed_port, tls, ca_
     if kind is not Wrapping:  # which has neither our resolver nor our check of a forwarding proxy's certificate
         proxies += ["http://me:s3cret@missing.test", serve(tls=tls).url(host="wrong.test")]
     for proxy in proxies:
-        with pytest.raises(failures.LocalTrouble, match="cannot reach the proxy") as caught:
+        with pytest.raises(LocalTrouble, match="cannot reach the proxy") as caught:
             new_client(kind, proxy=proxy, ca_bundle=ca_bundle, verify=kind != "fast").get(f"{scheme}://site.test/")
         assert "s3cret" not in str(caught.value)
 

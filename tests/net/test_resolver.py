@@ -3,8 +3,9 @@ import threading
 
 import pytest
 
-from hostwise._net.failures import LocalTrouble, LookupFailed, UnknownHost
+from hostwise._net.failures import LookupFailed, UnknownHost
 from hostwise._net.resolver import Resolver
+from hostwise._trouble import LocalTrouble
 
 
 class Dns:

@@ -11,8 +11,9 @@ import pytest
 from gevent.monkey import get_original
 
 from hostwise._net.clock import is_cooperative
-from hostwise._net.failures import DeadlineExceeded, LocalTrouble, LookupFailed, UsersCodeFailed
+from hostwise._net.failures import DeadlineExceeded, LookupFailed, UsersCodeFailed
 from hostwise._net.resolver import Resolver
+from hostwise._trouble import LocalTrouble
 from tests.net.conftest import loopback_only
 from tests.net.test_users_adapters import Wrapping
 from tests.net.wire import CLOSE, drip, response

@@ -1,6 +1,7 @@
 """Free ports, polling, and child processes that end with the test."""
 
 import contextlib
+import resource
 import socket
 import subprocess
 import time
@@ -38,3 +39,13 @@ def running(command, **options):
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+
+
+@contextlib.contextmanager
+def lowered(limit, value):
+    before = resource.getrlimit(limit)
+    resource.setrlimit(limit, (value, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(limit, before)

@@ -11,7 +11,8 @@ import urllib3
 from hostwise._net import failures
 from hostwise._net.attempt import Attempt
 from hostwise._net.dialing import unreachable_proxy
-from hostwise._net.failures import FetchError, LocalTrouble
+from hostwise._net.failures import FetchError
+from hostwise._trouble import LocalTrouble, causes_of, shortage
 
 # http.client reports a proxy's status nowhere else.
 _TUNNEL_STATUS = re.compile(r"Tunnel connection failed: (\d{3})")
@@ -22,7 +23,7 @@ def network_failure(error: Exception, attempt: Attempt, unrelated: BaseException
 
     `unrelated` is the exception that was being handled when the adapter was called, and so ends the chain of causes.
     """
-    causes = failures.causes_of(error, unrelated)
+    causes = causes_of(error, unrelated)
     for cause in causes:
         if isinstance(cause, FetchError | LocalTrouble):
             return cause
@@ -55,5 +56,5 @@ def _meaning(cause: BaseException, attempt: Attempt, is_librarys: bool) -> Excep
         case OSError(errno=int()) if is_librarys or isinstance(cause, ConnectionError | ssl.SSLError):
             return attempt.failure(cause)
         case OSError():
-            return failures.shortage(cause)
+            return shortage(cause)
     return None

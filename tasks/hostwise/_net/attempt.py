@@ -11,16 +11,15 @@ from hostwise._net.failures import (
     ConnectionFailed,
     DeadlineExceeded,
     FetchError,
-    LocalTrouble,
     LookupFailed,
     StaleConnection,
     TimedOut,
-    shortage,
 )
 from hostwise._net.options import HttpOptions
 from hostwise._net.resolver import Resolver
 from hostwise._net.tls import tls_failure
 from hostwise._net.waiting import Alarm
+from hostwise._trouble import LocalTrouble, shortage
 
 _LONGEST_WAIT_ONCE_SIGNED = 1.0
 

@@ -3,8 +3,9 @@
 from hostwise._bodies.codings import GZIP_MAGIC, BodyOverLimit, CorruptBody, decoded, known_codings
 from hostwise._bodies.spool import Spool
 from hostwise._net.exchange import Exchange
-from hostwise._net.failures import BrokenResponse, LocalTrouble, too_large
+from hostwise._net.failures import BrokenResponse, too_large
 from hostwise._net.waiting import let_others_run
+from hostwise._trouble import LocalTrouble
 
 _GZIP_MEMBER_START = GZIP_MAGIC + b"\x08"
 _BEST_DEFLATE_RATIO = 1032

@@ -9,8 +9,9 @@ from typing import TypeVar
 
 from hostwise._net import guard
 from hostwise._net.attempt import Attempt
-from hostwise._net.failures import FetchError, LocalTrouble, ProxyTrouble, shortage
+from hostwise._net.failures import FetchError, ProxyTrouble
 from hostwise._net.limits import MAX_ADDRESSES_TRIED
+from hostwise._trouble import LocalTrouble, shortage
 
 T = TypeVar("T")
 Dial = Callable[[str, float], T]  # takes an address, and the seconds that it may wait

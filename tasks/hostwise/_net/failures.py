@@ -1,8 +1,6 @@
 """Why a fetch failed. The text of each is a short reason with no secret in it, fit for results and logs."""
 
-import errno
-
-_SHORTAGES = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM})
+from hostwise._trouble import LocalTrouble
 
 
 class FetchError(Exception):
@@ -74,10 +72,6 @@ class LookupFailed(FetchError):
     """DNS gave no answer; the name may well exist."""
 
 
-class LocalTrouble(Exception):
-    """This machine or its proxy failed, which says nothing about the host or the URL. So it is no FetchError."""
-
-
 class ProxyTrouble(LocalTrouble):
     """The proxy cannot be reached, or refuses our credentials."""
 
@@ -86,23 +80,7 @@ def too_large(max_body: int, when: str = "") -> TooLarge:
     return TooLarge(f"the body is larger than http.max_body ({max_body} bytes){when}")
 
 
-def shortage(error: OSError) -> LocalTrouble | None:
-    """What the error amounts to, if it says that we have run out of descriptors, buffers or memory."""
-    if error.errno in _SHORTAGES:
-        return LocalTrouble(f"this machine is short of resources: {(error.strerror or '').lower()}")
-    return None
-
-
 def proxy_refusal(status: int) -> ProxyTrouble | TunnelRefused:
     if status == 407:
         return ProxyTrouble("the proxy refuses us (HTTP 407); check the user and password in http.proxy")
     return TunnelRefused(f"the proxy answered CONNECT with {status}")
-
-
-def causes_of(error: BaseException | None, unrelated: BaseException | None = None) -> list[BaseException]:
-    """The error and what led to it, outermost first."""
-    causes = []
-    while error is not None and error is not unrelated and error not in causes:
-        causes.append(error)
-        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    return causes

@@ -26,6 +26,7 @@ from hostwise._net.resolver import Resolver
 from hostwise._net.responses import BodyFile, cap_reads, fill, raw_response
 from hostwise._net.routes import Proxy, Route, open_connection
 from hostwise._net.writing import body_blocks, framing_headers, request_head
+from hostwise._trouble import LocalTrouble
 
 _FOREVER = 1e9
 _UNRESTRICTED = HttpOptions("", timeout=_FOREVER, deadline=_FOREVER, allow_private=True)
@@ -86,7 +87,7 @@ class FastAdapter(BaseAdapter):
             pooled = self._take(route) or _Pooled(route, *open_connection(route, attempt))
             attempt.timeout = read_timeout
             reader = self._converse(pooled, request, head, chunked, attempt)
-        except (failures.FetchError, failures.LocalTrouble) as failure:
+        except (failures.FetchError, LocalTrouble) as failure:
             raise _requests_error(failure, request, was_connected=pooled is not None) from failure
         except CallbackFailed as carrier:
             if attempt.options is _UNRESTRICTED:  # no crawl stands above to unpack it
@@ -227,7 +228,7 @@ def _next_piece(reader: ResponseReader) -> bytes:
         raise TimeoutError from failure
     except failures.TlsFailed as failure:
         raise ssl.SSLError(str(failure)) from failure
-    except (failures.FetchError, failures.LocalTrouble) as failure:
+    except (failures.FetchError, LocalTrouble) as failure:
         raise http.client.HTTPException(str(failure)) from failure
 
 

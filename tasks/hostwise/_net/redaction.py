@@ -10,9 +10,9 @@ from urllib.parse import unquote_plus
 
 from requests import PreparedRequest
 
-from hostwise._net.failures import causes_of
 from hostwise._net.request import Draft
 from hostwise._net.writing import as_text
+from hostwise._trouble import causes_of
 
 REDACTED = "[redacted]"
 _WORDS = re.compile(r"""[^\s;,=&?/:"'{}\[\]]+""")

@@ -10,9 +10,10 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from hostwise._net.clock import current_clock
-from hostwise._net.failures import LocalTrouble, LookupFailed, UnknownHost, shortage
+from hostwise._net.failures import LookupFailed, UnknownHost
 from hostwise._net.limits import MAX_CACHED_NAMES, MAX_LOOKUPS, NAME_CACHE_SECONDS
 from hostwise._net.waiting import in_background
+from hostwise._trouble import LocalTrouble, shortage
 
 T = TypeVar("T")
 

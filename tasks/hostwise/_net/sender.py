@@ -17,7 +17,7 @@ from hostwise._net.adapter_errors import network_failure
 from hostwise._net.adapters import IdleAdapters, close_adapter, is_governed, new_adapter
 from hostwise._net.attempt import Attempt, SignedTooEarly, current_attempt
 from hostwise._net.exchange import Exchange, Outgoing
-from hostwise._net.failures import LocalTrouble, StaleConnection, UsersCodeFailed, causes_of, proxy_refusal, shortage
+from hostwise._net.failures import StaleConnection, UsersCodeFailed, proxy_refusal
 from hostwise._net.fast import FastAdapter, FastResponse
 from hostwise._net.incoming import AdaptersResponse, Incoming
 from hostwise._net.redaction import redacted_body, redacted_error, redacted_head
@@ -26,6 +26,7 @@ from hostwise._net.signing import sign
 from hostwise._net.tls import client_context
 from hostwise._net.waiting import Alarm, Interrupted
 from hostwise._net.writing import request_head
+from hostwise._trouble import LocalTrouble, own_cause
 
 T = TypeVar("T")
 
@@ -212,9 +213,8 @@ class Sender:
             current_attempt.reset(token)
 
     def _users_failure(self, culprit: str, error: Exception) -> UsersCodeFailed | LocalTrouble:
-        for cause in causes_of(error):
-            if isinstance(cause, OSError) and (trouble := shortage(cause)):
-                return trouble
+        if cause := own_cause(error):
+            return LocalTrouble(cause)
         options = self._options
         credentials = [*(options.auth or ())[1:], *(_userinfo(options.proxy) if options.proxy else ())]
         shown = redacted_error(error, self.request, self.draft, credentials)

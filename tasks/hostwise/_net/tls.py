@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
-from hostwise._net.failures import TlsFailed, shortage
+from hostwise._net.failures import TlsFailed
+from hostwise._trouble import shortage
 
 # As requests takes them: a switch or the CA bundle's path; a file with certificate and key, or one for each.
 Verify = bool | str

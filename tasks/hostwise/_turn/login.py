@@ -14,11 +14,11 @@ from hostwise._settings.per_host import HostSettings
 from hostwise._settings.secrets import Scrubber
 from hostwise._state.leases import LeaseLost
 from hostwise._state.logins import Login, Logins
+from hostwise._trouble import own_cause
 from hostwise._turn.blocking import Blocker
 from hostwise._turn.cookies import SharedCookies
 from hostwise._turn.login_session import LoginSession
 from hostwise._turn.other_hosts import OtherHostNotDue, OtherHosts
-from hostwise._turn.own_trouble import own_cause
 from hostwise._turn.pacing import HandBack, Pacing
 from hostwise._turn.requester import Reply, Requester
 from hostwise._web.urls import host_of, origin_of

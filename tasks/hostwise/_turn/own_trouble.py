@@ -3,24 +3,12 @@
 import logging
 import time
 
-from hostwise._net.failures import LocalTrouble, shortage
 from hostwise._state.trouble import Trouble
 
 log = logging.getLogger("hostwise")
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 10.0
 _LOG_EVERY = 60.0
-
-
-def own_cause(error: BaseException | None) -> str | None:
-    """Name our own trouble, if that is what lies beneath the error."""
-    while error is not None:
-        if isinstance(error, LocalTrouble):
-            return str(error)
-        if isinstance(error, OSError) and (trouble := shortage(error)):
-            return str(trouble)
-        error = error.__cause__
-    return None
 
 
 class OwnTrouble:

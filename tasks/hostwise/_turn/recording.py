@@ -16,8 +16,8 @@ from hostwise._settings.secrets import Scrubber
 from hostwise._state import leases
 from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.leases import Disposition
+from hostwise._trouble import own_cause
 from hostwise._turn.cpu_budget import CpuBudget
-from hostwise._turn.own_trouble import own_cause
 from hostwise._turn.redis_retry import RedisRetry
 from hostwise._turn.stage_failures import StageFailures
 from hostwise._turn.store import WarcStore
@@ -100,6 +100,8 @@ class Recorder:
         except REDIS_ERRORS:
             raise
         except Exception as error:
+            if own_cause(error):
+                raise
             return self._failed("links", fetched, error, verdict)
         mark = b"" if verdict.outcome in ("http_error", "denied") else leases.ALIVE
         if kind is Kind.DEAD and queued.entry.headers is not None and queued.entry.key is None:

@@ -16,10 +16,11 @@ from hostwise._model.records import Verdict
 from hostwise._settings.secrets import Scrubber
 from hostwise._state.frontier import CrawlDeleted
 from hostwise._state.leases import MOST_UNCOMMITTED, Disposition, GroupLease, Lease, LeaseLost, Queued, is_any_lost
+from hostwise._trouble import own_cause
 from hostwise._turn.blocking import Blocker
 from hostwise._turn.groups import leave_group
 from hostwise._turn.next_stages import NextStages
-from hostwise._turn.own_trouble import OwnTrouble, own_cause
+from hostwise._turn.own_trouble import OwnTrouble
 from hostwise._turn.pacing import HandBack, Pacing
 from hostwise._turn.recording import Recorder
 from hostwise._turn.redis_retry import RedisRetry

@@ -58,7 +58,7 @@ def storage_errors(action: str) -> Iterator[None]:
         raise StorageError(f"cannot {action}: {error.strerror or error}") from error
 
 
-def sync_folder(folder: Path) -> None:
+def _sync_folder(folder: Path) -> None:
     """A new file survives a power cut only once its folder's entry does."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
@@ -71,7 +71,7 @@ def make_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
-        sync_folder(folder.parent)
+        _sync_folder(folder.parent)
 
 
 class FolderBlobs:
@@ -92,7 +92,7 @@ class FolderBlobs:
                 draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)
-            sync_folder(path.parent)
+            _sync_folder(path.parent)
 
     def read(self, name: str, offset: int, length: int) -> bytes:
         path = self.root / _checked(name)

@@ -10,7 +10,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from hostwise._errors import StorageError
-from hostwise._warc.blobs import make_folder, storage_errors, sync_folder
+from hostwise._warc.blobs import make_folder, storage_errors
 from hostwise._warc.records import WarcLocation, encode_warcinfo, new_file_name
 from hostwise._warc.repair import Marker
 from hostwise._warc.threads import off_loop, take
@@ -30,9 +30,14 @@ class _GrowingFile:
         self._synced = 0
         make_folder(self.path.parent)
         self._marker = Marker(root, self.path.name)
+        # Opened now, because a flush that found no free descriptor would put committed records in doubt.
+        self._unsynced_folders: list[int] = []
         try:
+            for folder in (self.path.parent, self._marker.path.parent):
+                self._unsynced_folders.append(os.open(folder, os.O_RDONLY))
             self._file = FileIO(self.path, "a")
         except OSError:
+            self._close_folders()
             self._marker.remove()
             raise
         self._descriptor = self._file.fileno()
@@ -67,21 +72,30 @@ class _GrowingFile:
         if size == self._synced:
             return
         os.fsync(self._descriptor)
-        if not self._synced:
-            sync_folder(self.path.parent)
-            sync_folder(self._marker.path.parent)
+        self.sync_folders()
         self._synced = size
         with contextlib.suppress(OSError):  # The note only shortens a repair, and a full disk has no room for it.
             self._marker.note_synced(size)
 
+    def sync_folders(self) -> None:
+        """The file and its marker survive a power cut only once their folders' entries do."""
+        for descriptor in self._unsynced_folders:
+            os.fsync(descriptor)
+        self._close_folders()
+
     def close(self) -> None:
         with contextlib.suppress(OSError), contextlib.ExitStack() as finish:
             finish.callback(self._marker.abandon)
+            self._close_folders()
             self._file.close()
             if not self.size:
                 self.path.unlink(missing_ok=True)
             if not self.torn:  # A marker that stays, here or after an error, hands the file to the next repair.
                 self._marker.remove()
+
+    def _close_folders(self) -> None:
+        while self._unsynced_folders:
+            os.close(self._unsynced_folders.pop())
 
 
 class GrowingFiles:
@@ -120,6 +134,7 @@ class GrowingFiles:
         with self._whole_files, storage_errors(f"write a WARC file in {self._root}"):
             file = _GrowingFile(self._root, name)
             try:
+                off_loop(file.sync_folders)  # at once, to hold two descriptors and not four
                 while off_loop(lambda: file.write_some(pieces)):
                     pass
                 off_loop(file.sync)

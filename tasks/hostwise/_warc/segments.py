@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from hostwise._errors import StorageError
+from hostwise._trouble import LocalTrouble, own_cause
 from hostwise._warc.blobs import MAX_PARTS, S3Blobs
 from hostwise._warc.records import WarcLocation, encode_warcinfo, new_file_name
 from hostwise._warc.threads import off_loop, take
@@ -24,7 +25,8 @@ class _Segment:
     began: float
     members: list[bytes] = field(default_factory=list)
     size: int = 0
-    failure: str | None = None
+    failure: str | None = None  # not the error itself, which holds the segment's bytes
+    trouble: str | None = None
     settled: threading.Event = field(default_factory=threading.Event)
 
     def add(self, member: bytes) -> WarcLocation:
@@ -119,11 +121,11 @@ class Segments:
                 self._blobs.put(segment.name, data)
                 segment.failure = None
             except StorageError as error:
-                segment.failure = str(error)
+                segment.failure, segment.trouble = str(error), own_cause(error)
             finally:
                 segment.settled.set()
 
     def _await(self, segment: _Segment) -> None:
         segment.settled.wait()
         if segment.failure:
-            raise StorageError(segment.failure)
+            raise StorageError(segment.failure) from (LocalTrouble(segment.trouble) if segment.trouble else None)

@@ -16,6 +16,7 @@ from hostwise._handlers.page import Page
 from hostwise._model.records import Entry, Verdict
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.values import import_object
+from hostwise._trouble import own_cause
 
 if TYPE_CHECKING:  # it imports requests, which most commands do not need
     from hostwise._net.exchange import Exchange
@@ -59,6 +60,8 @@ def apply_fingerprint(crawl: CrawlRules, entry: Entry, exchange: "Exchange", ver
         part = _reader(fingerprint)(page)
         text = part if isinstance(part, bytes) else json.dumps(part, sort_keys=True).encode()
     except Exception as error:
+        if own_cause(error):
+            raise
         log.exception("the fingerprint of %s raised", entry.url)
         verdict.reason = verdict.reason or f"its fingerprint raised {scrub.describe(error)}, {_WHOLE_BODY}"
         return
