@@ -13,7 +13,7 @@ from tests.support.processes import eventually
 from tests.support.web import HANG_UP, Reply, gaps, redirect
 
 DELAY = 0.3
-# The server's own threads stamp the requests, and a busy machine can make one late.
+# Only Linux stamps the requests in the kernel. Elsewhere the server's threads do, and can be late.
 SLACK = 0.1
 HOSTS = {
     "127.0.201.*": {"politeness": {"delay": DELAY}},

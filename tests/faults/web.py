@@ -6,20 +6,17 @@ import json
 import math
 import random
 import socket
-import struct
 import subprocess
 import sys
-import time
 from collections import Counter
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.support.arrivals import next_arrival, stamp_arrivals
 from tests.support.processes import running
 
 DELAY, LONG_DELAY = 0.15, 0.25  # pages are committed in batches at the first, and singly at the second
-_SO_TIMESTAMP = 29  # Linux; Python has no name for it
-_TIMEVAL = struct.Struct("ll")
 _THROTTLED_SHARE = 0.04
 # A page's part is given by the last digit of its number.
 _HUB, _LINKED, _REDIRECT, _TARGET, _MISSING = 0, (1, 2), 3, 4, 5
@@ -114,9 +111,7 @@ class _Server:
     def serve(self):
         for number, host in enumerate(self._web.hosts()):
             listener = socket.create_server((host, self._web.port))
-            # Our own scheduling would blur the gaps between requests by more than the crawler may.
-            if sys.platform == "linux":
-                listener.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
+            stamp_arrivals(listener)
             self._loop.add_reader(listener, self._accept, listener, number)
         self._loop.add_reader(sys.stdin, self._loop.stop)
         print("listening", flush=True)
@@ -129,11 +124,10 @@ class _Server:
     def _read(self, connection, number):
         """A request is one small write, and its answer fits the socket's buffer."""
         try:
-            head, ancillary, _, _ = connection.recvmsg(65536, socket.CMSG_SPACE(_TIMEVAL.size))
+            at, head = next_arrival(connection), connection.recv(65536)
             if not head:
                 raise ConnectionResetError
-            seconds, microseconds = _TIMEVAL.unpack(ancillary[0][2]) if ancillary else (time.time(), 0)
-            connection.sendall(self._answer(head.decode(), number, seconds + microseconds / 1e6))
+            connection.sendall(self._answer(head.decode(), number, at))
         except OSError:
             self._loop.remove_reader(connection)
             connection.close()

@@ -7,6 +7,9 @@ import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
+from ssl import SSLSocket
+
+from tests.support.arrivals import next_arrival, stamp_arrivals
 
 _host_numbers = itertools.count(1)
 
@@ -91,6 +94,7 @@ class _Server(ThreadingHTTPServer):
 
     def server_bind(self):
         TCPServer.server_bind(self)  # HTTPServer would look up its own name
+        stamp_arrivals(self.socket)
 
     def handle_error(self, request, client_address):
         """Clients that hang up are part of the tests."""
@@ -100,8 +104,12 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def handle_one_request(self):
+        self.arrived = None if isinstance(self.connection, SSLSocket) else next_arrival(self.connection)
+        super().handle_one_request()
+
     def do_GET(self):
-        hit = Hit(time.time(), self.path, self.headers, self.client_address[1], method=self.command)
+        hit = Hit(self.arrived or time.time(), self.path, self.headers, self.client_address[1], method=self.command)
         hit.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.site.log.append(hit)
         reply = self.server.site.reply_to(hit)
