@@ -120,7 +120,7 @@ def test_an_empty_list_is_a_mistake(run):
 def test_work_beyond_max_wait_exits_3_and_a_time_limit_expires_it(run, site, tmp_path):
     web, other = site({"/": [Reply(429, headers={"Retry-After": "7200"}), Reply()]}), site()
     done = run("crawl", web.url(), other.url(), expect=3)
-    assert f"{web.host} is paused until" in done.stderr
+    assert f"The next work, for {web.host} (HTTP 429 with Retry-After)," in done.stderr
     assert "Resume with the same command after" in done.stderr
     assert list(read_results(tmp_path / "out")) == [other.url()]
 
