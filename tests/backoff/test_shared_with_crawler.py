@@ -20,18 +20,27 @@ def fleet(tmp_path_factory):
         yield fleet
 
 
+def last_booked_start(redis, host):
+    [gate] = redis.client.keys(f"*gate:{host}")
+    return int(redis.client.hget(gate, "client_slot")) / 1000
+
+
 def test_a_turn_and_a_client_together_keep_the_delay(fleet, site):
     web, session, crawl, since = site(), polite_session(fleet.redis.url, delay=DELAY), fleet.crawl(), time.time()
     crawl.enqueue(web.urls(7))
+    booked = []
     for number in range(4):
         # Each of ours comes right after one of the crawler's, when it would hurt most.
         eventually(lambda: web.hits() and web.paths()[-1] != "/ours", step=0.005)
         assert session.get(web.url("/ours")).ok, number
+        booked.append(last_booked_start(fleet.redis, web.host))
     assert len(finish(crawl)) == 7
     assert keeps_delay(web.log, DELAY, since)
     ours = [index for index, hit in enumerate(web.log) if hit.path == "/ours"]
     assert statistics.median(gaps(web.log)[index - 1] for index in ours) > 0.9 * DELAY
-    assert statistics.median(gaps(web.log)[index] for index in ours[:-1]) > 0.9 * DELAY
+    # A client can go out late, so the gap behind it counts from the start that it booked.
+    behind = [hit.at - start for index, start in zip(ours, booked, strict=True) for hit in web.log[index + 1 :]]
+    assert min(behind) > DELAY - 0.005
 
 
 def test_a_busy_client_does_not_starve_the_crawler_and_learns_its_crawl_delay_in_mid_turn(fleet, site):
