@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from itertools import pairwise
 
 import pytest
 
@@ -27,20 +28,21 @@ def last_booked_start(redis, host):
 
 def test_a_turn_and_a_client_together_keep_the_delay(fleet, site):
     web, session, crawl, since = site(), polite_session(fleet.redis.url, delay=DELAY), fleet.crawl(), time.time()
-    crawl.enqueue(web.urls(7))
+    crawl.enqueue(web.urls(18))
     booked = []
-    for number in range(4):
+    for number in range(10):  # enough that a few late starts do not move a median
         # Each of ours comes right after one of the crawler's, when it would hurt most.
         eventually(lambda: web.hits() and web.paths()[-1] != "/ours", step=0.005)
         assert session.get(web.url("/ours")).ok, number
         booked.append(last_booked_start(fleet.redis, web.host))
-    assert len(finish(crawl)) == 7
+    assert len(finish(crawl)) == 18
     assert keeps_delay(web.log, DELAY, since)
     ours = [index for index, hit in enumerate(web.log) if hit.path == "/ours"]
     assert statistics.median(gaps(web.log)[index - 1] for index in ours) > 0.9 * DELAY
-    # A client can go out late, so the gap behind it counts from the start that it booked.
-    behind = [hit.at - start for index, start in zip(ours, booked, strict=True) for hit in web.log[index + 1 :]]
-    assert min(behind) > DELAY - 0.005
+    assert statistics.median(gaps(web.log)[index] for index in ours[:-1]) > 0.9 * DELAY
+    # One of ours can go out late, but what follows it still keeps the delay from the start that it booked.
+    followers = [later for earlier, later in pairwise(web.log) if earlier.path == "/ours"]
+    assert min(hit.at - start for hit, start in zip(followers, booked, strict=False)) > DELAY - 0.005
 
 
 def test_a_busy_client_does_not_starve_the_crawler_and_learns_its_crawl_delay_in_mid_turn(fleet, site):

@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from tests.support.fleet import QUICK, hostwise, read_results, write_settings
-from tests.support.processes import free_port
+from tests.support.processes import eventually, free_port
 from tests.support.web import Reply, page, redirect
 
 
@@ -118,8 +118,11 @@ def test_an_empty_list_is_a_mistake(run):
 
 
 def test_work_beyond_max_wait_exits_3_and_a_time_limit_expires_it(run, site, tmp_path):
-    web, other = site({"/": [Reply(429, headers={"Retry-After": "7200"}), Reply()]}), site()
+    web = site({"/": [Reply(429, headers={"Retry-After": "7200"}), Reply()]})
+    # Progress is shown twice a second, so the crawl must go on for a while after the 429.
+    other = site({"/": lambda _: eventually(web.hits) and Reply(delay=1)})
     done = run("crawl", web.url(), other.url(), expect=3)
+    assert f"{web.host} is paused until" in done.stderr
     assert f"The next work, for {web.host} (HTTP 429 with Retry-After)," in done.stderr
     assert "Resume with the same command after" in done.stderr
     assert list(read_results(tmp_path / "out")) == [other.url()]
