@@ -12,7 +12,7 @@ from hostwise_backoff._redis import CONNECT_ERRORS, connect, is_from_replica, ro
 from hostwise_backoff._redis_urls import hide_password
 from hostwise_backoff._scripts import Call, load_script
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DEFAULT_PARTITIONS = 16
 # The one key without a version in its name, so that any release can find it.
 FORMAT_KEY = "hostwise:format"

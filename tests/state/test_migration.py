@@ -43,7 +43,7 @@ def test_the_crawl_finishes_on_this_release(old, new_fleet, site):
     )
     assert names_before <= set(old.client.keys("hw1:*"))
     # Format 1 refuses any version above its own.
-    assert old.client.hgetall(FORMAT_KEY) == {b"version": b"2", b"partitions": b"16"}
+    assert old.client.hgetall(FORMAT_KEY) == {b"version": b"3", b"partitions": b"16"}
     census = fleet.state.crawls.census()
     assert (census.crawls, census.waiting) == ({"running": 2, "paused": 1, "halted": 0, "finished": 1}, 18)
     assert b"/private" in fleet.state.sites.robots_txt("shop.test", "http://shop.test")
@@ -99,7 +99,7 @@ def test_a_migration_that_is_cut_short_at_any_step_ends_the_same(old, monkeypatc
             patch.setattr(Database, "submit", fail_after_some)
             with pytest.raises(KeyboardInterrupt):
                 Crawler(redis=old.url)
-        assert old.client.hmget(FORMAT_KEY, "version", "migrating") == [b"2", b"1"]
+        assert old.client.hmget(FORMAT_KEY, "version", "migrating") == [b"3", b"1"]
         Crawler(redis=old.url).close()
         assert list(map(sorted, contents(old.client))) == list(map(sorted, whole))
 
@@ -130,4 +130,4 @@ def test_a_worker_that_was_killed_a_moment_ago_is_waited_out(old):
     name, record = next(iter(old.client.hgetall(WORKERS).items()))
     old.client.hset(WORKERS, name, json.dumps(json.loads(record) | {"seen_at": time.time() - 11.5}))
     Crawler(redis=old.url).close()
-    assert old.client.hget(FORMAT_KEY, "version") == b"2"
+    assert old.client.hget(FORMAT_KEY, "version") == b"3"

@@ -77,6 +77,7 @@ class RobotsSettings(Section):
 
 class Dead(Section):
     statuses: Annotated[tuple[Integer, ...], OneOrMany] = (404, 410, DNS_FAILURE)
+    recheck_after: Duration = _HOUR
     retry_after: Duration = 30 * _DAY
 
     @model_validator(mode="after")
@@ -152,6 +153,7 @@ class Flower(Section):
     address: str = "127.0.0.1"
     port: Annotated[Integer, Field(ge=1, le=65535)] = 5555
     auth: values.Credentials | None = Field(default=None, repr=False)
+    token: values.Token | None = Field(default=None, repr=False)
     peer_token: values.Token | None = Field(default=None, repr=False)
     url_prefix: Annotated[str, Field(pattern=r"^/?([A-Za-z0-9_-]+/)*[A-Za-z0-9_-]*$")] = ""
 
