@@ -24,7 +24,7 @@ patched = pytest.mark.skipif(not is_cooperative(), reason="runs in the patched p
 
 def test_the_client_works_under_gevent():
     here = Path(__file__)
-    tests = [here, here.with_name("test_client.py"), here.with_name("test_resolver.py")]
+    tests = [here, *map(here.with_name, ["test_client.py", "test_close_notify.py", "test_resolver.py"])]
     tests += [f"{here.with_name('test_framing.py')}::test_bytes_that_come_while_idle_never_reach_the_next_url"]
     wanted = "not subclass and not test_the_client_works_under_gevent"
     command = [sys.executable, "-c", PATCHED_PYTEST, "-q", "-p", "no:cacheprovider", "-k", wanted, *tests]

@@ -45,6 +45,7 @@ class Attempt:
     head: Head | None = None
     declared_length: int | None = None
     surplus = b""  # what came with the body, beyond its declared length
+    lacks_close_notify = False  # at the end of a body that only the connection's end delimits
     started_at = 0.0
     latency = 0.0
 
@@ -103,7 +104,7 @@ class Attempt:
         if signed_at is not None and time.monotonic() - signed_at > _LONGEST_WAIT_ONCE_SIGNED:
             self.may_write = True
             raise SignedTooEarly
-        self.may_write, self.head, self.surplus = False, None, b""
+        self.may_write, self.head, self.surplus, self.lacks_close_notify = False, None, b"", False
         self._sent_at, self.started_at = self.clock.now(), time.time()
         return waited
 

@@ -12,11 +12,15 @@ _BEST_DEFLATE_RATIO = 1032
 _SMALL_ENOUGH_TO_DECODE = 1024
 
 
-def check(exchange: Exchange, surplus: bytes, *, may_cut: bool) -> None:
+def check(exchange: Exchange, surplus: bytes, *, has_length: bool, may_cut: bool) -> None:
     """Check a body that came whole by HTTP's framing. `surplus` is what came after its declared length."""
     if "transfer-encoding" in exchange.headers and transfer_codings(exchange):
         _undo_transfer_codings(exchange, may_cut)
-    if "content-encoding" not in exchange.headers or (not surplus and _trailer_vouches(exchange)):
+    if "content-encoding" not in exchange.headers:
+        return
+    # A body that ends with its connection may be cut anywhere, so its last bytes prove nothing.
+    is_framed = has_length or "chunked" in exchange.headers.get("transfer-encoding", "").lower()
+    if is_framed and not surplus and _trailer_vouches(exchange):
         return
     try:
         decode_once(exchange, may_cut=may_cut)
@@ -39,14 +43,28 @@ def is_whole_stream(exchange: Exchange, *, may_cut: bool) -> bool:
     return True
 
 
+def shows_its_end(exchange: Exchange) -> bool:
+    """Whether a body that has passed `check` is a compressed stream with its end."""
+    if not exchange.raw_body.size:
+        return False
+    if known_codings(transfer_codings(exchange)):
+        return True
+    if coding := exchange.coding():
+        return bool(known_codings(coding))
+    if not (coding := exchange.headers.get("content-encoding", "")):
+        return False
+    try:
+        _decode_and_discard(exchange, coding)  # a packed file, which `check` has left alone
+    except (BodyOverLimit, CorruptBody):
+        return False
+    return True
+
+
 def decode_once(exchange: Exchange, *, may_cut: bool) -> None:
-    """Decode the body and discard the output."""
     if not (coding := exchange.coding()):
         return
     try:
-        for count, _ in enumerate(decoded(exchange.raw_body.chunks(), coding, exchange.max_body)):
-            if count:
-                let_others_run()
+        _decode_and_discard(exchange, coding)
     except (BodyOverLimit, CorruptBody) as error:
         _cut_or_fail(exchange, error, may_cut)
 
@@ -62,6 +80,12 @@ def store(body: Spool, piece: bytes) -> None:
         body.write(piece)
     except OSError as error:
         raise LocalTrouble(f"cannot spool a body to disk: {(error.strerror or '').lower()}") from error
+
+
+def _decode_and_discard(exchange: Exchange, coding: str) -> None:
+    for count, _ in enumerate(decoded(exchange.raw_body.chunks(), coding, exchange.max_body)):
+        if count:
+            let_others_run()
 
 
 def _trailer_vouches(exchange: Exchange) -> bool:

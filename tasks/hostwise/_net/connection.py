@@ -96,9 +96,8 @@ class TlsConnection:
         while not records and not self._ended:
             if not self._incoming.pending:
                 self._flush(attempt)  # a read makes OpenSSL write when the server renegotiates
-                # Many servers close without close_notify. HTTP's own framing tells whether a body is whole.
-                data = self._under.receive(attempt)
-                self._ended = not data
+                if not (data := self._under.receive(attempt)):
+                    raise ssl.SSLEOFError
                 self._incoming.write(data)
             try:
                 while self._incoming.pending and not self._ended:

@@ -52,7 +52,12 @@ class Download:
         self._refuse_above_cap(incoming.declared_length)
         failure = self._spool(exchange, incoming)
         if failure is None:
-            checking.check(exchange, self._sender.attempt.surplus, may_cut=self._truncate)
+            attempt = self._sender.attempt
+            checking.check(
+                exchange, attempt.surplus, has_length=incoming.declared_length is not None, may_cut=self._truncate
+            )
+            if attempt.lacks_close_notify and not exchange.truncated:
+                exchange.may_be_cut = not checking.shows_its_end(exchange)
             return None
         if checking.is_whole_stream(exchange, may_cut=self._truncate):
             return None

@@ -43,6 +43,7 @@ class Exchange:
     max_body: int
     request: PreparedRequest  # with its secrets
     _content: bytes | None = None
+    may_be_cut: bool = False  # only the end of TLS ended the body, and no close_notify was seen (RFC 9112 §9.8)
 
     def coding(self) -> str:
         """The Content-Encoding that a reader must undo."""

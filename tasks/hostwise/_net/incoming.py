@@ -47,6 +47,10 @@ class AdaptersResponse:
         self.head = _head_of(response, () if is_encoded else _OF_THE_ENCODED_BODY)
         self.declared_length: int | None = getattr(raw, "length_remaining", None) if is_encoded else None
         received = attempt.head
+        if received is None and isinstance(raw, urllib3.HTTPResponse):
+            # The adapter has a connection of its own, so nobody will see how its TLS ends.
+            is_framed = raw.chunked or raw.length_remaining is not None
+            attempt.lacks_close_notify = not is_framed and str(response.url).startswith("https:")
         if received and _essence(received) == _essence(self.head):
             self.head = received  # unedited, so the archive gets its very bytes
             if is_encoded:

@@ -1,6 +1,7 @@
 """Reads one response from a connection, and knows whether another may follow it (RFC 9112 §6.3)."""
 
 import re
+import ssl
 from collections.abc import Callable
 
 from hostwise._bodies.head import Head, MalformedHead
@@ -15,6 +16,7 @@ _BLANK_LINE = re.compile(rb"\n\r?\n")  # RFC 9112 §2.2: a bare LF may end a lin
 class ResponseReader:
     """`receive` returns the connection's next bytes, or none at its end, within the attempt's limits of time.
 
+    It raises SSLEOFError if TLS ends without close_notify.
     `on_end` is called once, when the connection is needed no more, and told whether it can take another request.
     """
 
@@ -23,6 +25,7 @@ class ResponseReader:
     _received = 0
     _dechunker: Dechunker | None = None
     _done = False
+    _lacks_close_notify = False
 
     def __init__(
         self,
@@ -35,7 +38,7 @@ class ResponseReader:
         self._receive = receive
         self._on_end = on_end
         try:
-            self._unread = receive(attempt)
+            self._unread = self._next_bytes()
         except OSError as error:
             raise attempt.failure_before_response(error) from error
         if not self._unread:
@@ -57,6 +60,7 @@ class ResponseReader:
                 return self._count(data, self.declared_length)
             if self._dechunker is None:
                 if not data:
+                    self._attempt.lacks_close_notify = self._lacks_close_notify
                     self._end(reusable=False)
                 return data
             if piece := self._dechunk(data, self._dechunker):
@@ -73,9 +77,16 @@ class ResponseReader:
         if self._on_end is not None:
             self._on_end(reusable)
 
-    def _more(self) -> bytes:
+    def _next_bytes(self) -> bytes:
         try:
             return self._receive(self._attempt)
+        except ssl.SSLEOFError:  # many servers close so, and a length or chunks still tell whether a body is whole
+            self._lacks_close_notify = True
+            return b""
+
+    def _more(self) -> bytes:
+        try:
+            return self._next_bytes()
         except OSError as error:
             failure = self._attempt.failure(error)
             if isinstance(failure, ConnectionFailed):

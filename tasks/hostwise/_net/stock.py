@@ -24,7 +24,7 @@ from hostwise._net.origin import Origin, split_url
 from hostwise._net.reader import ResponseReader
 from hostwise._net.responses import BodyFile, cap_reads
 from hostwise._net.routes import open_tunnel
-from hostwise._net.tls import client_context
+from hostwise._net.tls import IGNORE_UNEXPECTED_EOF, client_context
 
 # Of the request in hand, as the adapter has it: a subclass may have changed the URL.
 _destination: ContextVar[tuple[Origin, str]] = ContextVar("destination")
@@ -89,6 +89,8 @@ class _Governed(HTTPConnection):
         except OSError as error:
             failure = attempt.failure(error)
             raise unreachable_proxy(failure) if self.proxy and not self._has_passed_proxy else failure from error
+        if hasattr(self.sock, "suppress_ragged_eofs"):  # the reader must know how TLS ended
+            self.sock.suppress_ragged_eofs = False
 
     def _new_conn(self) -> socket.socket:
         attempt, (origin, _) = current_attempt.get(), _destination.get()
@@ -196,8 +198,18 @@ def _receive(sock: socket.socket, attempt: Attempt) -> bytes:
             data = sock.recv(_READ_SIZE) or b""  # TLS inside TLS gives 0 at the end
         except TimeoutError:
             return False
+        except ssl.SSLZeroReturnError:  # close_notify
+            pass
         return True
 
     if not attempt.clock.wait(attempt.next_wait(), arrives_within):
         raise Silence
+    if not data and _hides_abrupt_end(sock):
+        raise ssl.SSLEOFError
     return data
+
+
+def _hides_abrupt_end(sock: socket.socket) -> bool:
+    """A user's own TLS context may."""
+    context = getattr(getattr(sock, "sslobj", sock), "context", None)
+    return bool(getattr(context, "options", 0) & IGNORE_UNEXPECTED_EOF)

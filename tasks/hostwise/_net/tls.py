@@ -13,6 +13,8 @@ from hostwise._trouble import shortage
 Verify = bool | str
 ClientCertificate = str | tuple[str, str] | None
 
+# Makes any end of a connection look like close_notify. Python sets it by default up to 3.11.4.
+IGNORE_UNEXPECTED_EOF: int = getattr(ssl, "OP_IGNORE_UNEXPECTED_EOF", 0)
 _LEGACY_SERVER_CONNECT = 0x4  # the ssl module names it from Python 3.12 on
 _UNKNOWN_ISSUER = (20, 21)  # OpenSSL's verification codes
 _WAY_THROUGH = "; http.verify = false under the host's pattern lets it through"
@@ -29,6 +31,7 @@ _OUTDATED = {
 def client_context(verify: Verify, certificate: ClientCertificate = None, *, owner: str = "fast") -> ssl.SSLContext:
     """Each `owner` has a context of its own, because urllib3 changes the ones that it is given."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.options &= ~IGNORE_UNEXPECTED_EOF
     context.set_alpn_protocols(["http/1.1"])
     if verify:
         _trust(context, DEFAULT_CA_BUNDLE_PATH if verify is True else verify)

@@ -38,6 +38,7 @@ class Capture:
     request_body: bytes | None = None
     method: str = "GET"
     is_truncated: bool = False  # only the start of the body was read
+    may_be_cut: bool = False  # the connection ended, and nothing shows that the body had
 
 
 class WarcLocation(NamedTuple):
@@ -51,6 +52,7 @@ class WarcLocation(NamedTuple):
 _OPENING = b"WARC/1.1\r\n%bContent-Length: %d\r\n\r\n%b"
 _END = b"\r\n\r\n"
 _TRUNCATED = b"WARC-Truncated: length\r\n"
+_DISCONNECTED = b"WARC-Truncated: disconnect\r\n"
 _REQUEST = (
     b"WARC-Type: request\r\nWARC-Record-ID: %b\r\n%bWARC-Concurrent-To: %b\r\n"
     b"Content-Type: application/http; msgtype=request\r\n"
@@ -114,7 +116,11 @@ def stream_capture(capture: Capture) -> tuple[bytes, Iterable[bytes]]:
         return request, [_revisit_member(capture, revisit, fields)]
     # A block digest would hash the body a second time. The head has gzip's checksum.
     fields = _RESPONSE % (b"response", response_id, shared, _token(capture.digest)) + _HOLDS_HTTP
-    return request, _response_member(capture, fields + _TRUNCATED if capture.is_truncated else fields)
+    if capture.is_truncated:
+        fields += _TRUNCATED
+    elif capture.may_be_cut:
+        fields += _DISCONNECTED
+    return request, _response_member(capture, fields)
 
 
 def _response_member(capture: Capture, fields: bytes) -> Iterable[bytes]:
