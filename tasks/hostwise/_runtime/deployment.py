@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from hostwise._errors import UsageError
 from hostwise._frontier import oversized
-from hostwise._runtime.embedded import EmbeddedServer, state_folder
+from hostwise._runtime.embedded import EmbeddedServer, forget_history, state_folder
 from hostwise._runtime.render_demand import RenderDemand
 from hostwise._runtime.supervisor import Program, Supervisor
 from hostwise._settings.model import Settings
@@ -94,6 +94,11 @@ class Deployment:
             self._supervisor.check()
         if self._render_demand:
             self._render_demand.check()
+
+    def forget_history(self) -> None:
+        """Take deleted secrets off the embedded server's disk, and wait for that. Any other Redis is left alone."""
+        assert self.settings.redis
+        forget_history(self.settings.redis)
 
     def stop_programs(self) -> None:
         supervisor, self._supervisor = self._supervisor, None

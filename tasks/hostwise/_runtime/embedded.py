@@ -15,15 +15,15 @@ from pathlib import Path
 from socket import AF_UNIX
 from socket import socket as Socket  # noqa: N812
 from typing import IO, cast
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlsplit
 
 from redis import Redis
 from redis.backoff import NoBackoff
-from redis.exceptions import BusyLoadingError, RedisError, ResponseError
+from redis.exceptions import AuthenticationError, BusyLoadingError, RedisError, ResponseError
 from redis.retry import Retry
 
 from hostwise._errors import HostwiseError, UsageError
-from hostwise._runtime.append_only_file import cut_zero_tails
+from hostwise._runtime.append_only_file import cut_zero_tails, drop_history
 
 _SERVERS = ("redis-server", "valkey-server")
 # A socket's path has about 100 bytes, and goes into the URLs of two libraries that unquote differently.
@@ -48,6 +48,25 @@ def find_server() -> str:
     elif Path("/etc/debian_version").exists():
         command = "sudo apt-get install redis-server"
     raise HostwiseError(f"no redis-server or valkey-server on PATH: run `{command}`, or give --redis URL")
+
+
+def forget_history(url: str) -> None:
+    """If `url` is that of an embedded server, whoever started it, take all that was deleted off its disk."""
+    parts = urlsplit(url)
+    socket = unquote(parts.path)
+    if parts.scheme != "unix" or not Path(socket).match("hostwise-*/redis.sock"):
+        return
+    with _client(socket) as client:
+        try:
+            folder = Path(cast(dict[str, str], client.config_get("dir"))["dir"])
+            if (folder / "socket").read_text() != socket:
+                return
+        except (ResponseError, AuthenticationError, OSError):
+            return  # somebody else's server, with a socket that is named like ours
+        try:
+            drop_history(client, folder)
+        except (HostwiseError, RedisError, OSError) as error:
+            raise HostwiseError(f"what was deleted is still in the files of {folder}: {error}") from None
 
 
 class EmbeddedServer:
