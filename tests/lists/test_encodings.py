@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from hostwise._errors import UsageError
@@ -15,6 +17,9 @@ A = "https://example.org/a"
         ("cp932", "ホーム"),
         ("gb18030", "关于我们的新闻"),
         ("cp949", "한국어 페이지"),
+        ("cp1250", "Příliš žluťoučký"),
+        ("cp1253", "Ελληνικά νέα"),
+        ("koi8-r", "Главная страница"),
     ],
 )
 def test_a_legacy_encoding_is_guessed_and_named(read, caplog, encoding, title, preamble):
@@ -28,8 +33,55 @@ def test_a_cyrillic_host_stays_that_host(read):
     assert read("url\nhttps://пример.example/".encode("cp1251")) == ["https://xn--e1afmkfd.example/"]
 
 
-def test_files_that_were_joined_keep_each_its_encoding(read):
-    assert read(f"{A}é\n".encode() * 3 + f"{A}é\n".encode("cp1252") + f"{A}é".encode()) == [f"{A}%C3%A9"] * 5
+@pytest.mark.parametrize("before", [0, 3, 10_000])
+@pytest.mark.parametrize(
+    ("header", "line"), [("", A + "é"), ("url,title", A + ",é"), ("", f'{{"url": "{A}", "tags": ["é"]}}')]
+)
+def test_a_line_in_another_encoding_is_reported_and_spoils_no_other(entries, before, header, line):
+    line += "\n"
+    (sound,) = entries(f"{header}\n{line}")
+    found = entries(f"{header}\n{line * before}".encode() + line.encode("cp1252") + line.encode())
+    bad = found.pop(before)
+    assert (bad.line, "--encoding" in bad.reason) == (before + 2, True)
+    assert [entry[:2] for entry in found] == [sound[:2]] * (before + 1)
+
+
+@pytest.mark.parametrize("content", [f"url,título\n{A},x", f'[{{"url": "{A}", "title": "é"}}]'])
+def test_an_undecodable_header_or_array_refuses_the_file(read, content):
+    with pytest.raises(UsageError, match="--encoding"):
+        read(content.encode("cp1252"), encoding="utf-8")
+
+
+def test_a_replacement_character_in_a_sound_file_is_kept_as_meta_and_refused_in_a_url(read):
+    assert read(f"url,title\n{A},caf\ufffd\n{A}\ufffd,x") == [(A, {"title": "caf\ufffd"}), 3]
+
+
+def test_a_few_utf8_lines_in_a_western_file_refuse_it(read):
+    with pytest.raises(UsageError, match="mixes encodings"):
+        read(f"{A}/café\n".encode("cp1252") * 20 + f"{A}/café\n".encode())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp932"])
+@pytest.mark.parametrize("shift", range(3))
+def test_an_array_on_one_line_is_longer_than_the_sample(read, encoding, shift):
+    title = "日本語のページです" * 200
+    content = " " * shift + json.dumps([{"url": A, "title": title}] * 60, ensure_ascii=False)
+    assert read(content.encode(encoding)) == [(A, {"title": title})] * 60
+
+
+def test_an_unsure_guess_asks_for_the_encoding(read):
+    content = f"url\ttitle\n{A}\tКиїв\n".encode("cp1251")
+    with pytest.raises(UsageError, match=r"could be .* or .*--encoding"):
+        read(content)
+    assert read(content, encoding="cp1251") == [(A, {"title": "Київ"})]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp932", "utf-16"])
+@pytest.mark.parametrize("shift", range(3))
+def test_no_character_is_lost_between_blocks(read, encoding, shift):
+    title = "日本語のページです" * 20
+    content = "url,title" + "\r\n" * shift + " " * shift + f"\r\n{A},{title}" * 600
+    assert read(content.encode(encoding)) == [(A, {"title": title})] * 600
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])

@@ -11,6 +11,8 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,6 +24,8 @@ else:
     from backports import zstd
 
 Kind = Literal["text", "workbook", "parquet"]
+
+BLOCK = 64 * 1024
 
 _PEEKED = 4096
 _MOST_LAYERS = 3
@@ -65,7 +69,7 @@ def unpacked(source: str) -> Iterator[tuple[Kind, str, Any]]:
         name = source
         stream: Any = sys.stdin.buffer if source == "-" else stack.enter_context(Path(source).open("rb"))
         for _ in range(_MOST_LAYERS + 1):
-            start, stream = peek(stream)
+            start, stream = _peek(stream)
             if unpack := next((opener for magic, opener in _UNPACKERS.items() if start.startswith(magic)), None):
                 name, stream = Path(name).stem, stack.enter_context(unpack(stream))
             elif start.startswith(b"PAR1\x15"):
@@ -83,10 +87,14 @@ def unpacked(source: str) -> Iterator[tuple[Kind, str, Any]]:
         raise UsageError(f"it is packed more than {_MOST_LAYERS} times over: unpack it first")
 
 
-def peek(stream: io.BufferedIOBase) -> tuple[bytes, "io.BufferedReader[_Rewound]"]:
+def as_stream(blocks: Iterator[bytes]) -> "io.BufferedReader[_Blocks]":
+    return io.BufferedReader(_Blocks(filter(None, blocks)), BLOCK)
+
+
+def _peek(stream: io.BufferedIOBase) -> tuple[bytes, io.BufferedIOBase]:
     """The first bytes, and the whole stream. A pipe cannot seek, and its own `peek` may return a single byte."""
     start = stream.read(_PEEKED)
-    return start, io.BufferedReader(_Rewound(start, stream), 64 * 1024)
+    return start, as_stream(chain([start], iter(partial(stream.read1, BLOCK), b"")))
 
 
 def _seekable(stream: io.BufferedIOBase, stack: ExitStack) -> Any:
@@ -107,13 +115,16 @@ def _only_member(archive: zipfile.ZipFile) -> tuple[str, Any]:
         raise UsageError(f"this zip archive cannot be opened: {error}") from None
 
 
-class _Rewound(io.RawIOBase):
-    def __init__(self, start: bytes, rest: io.BufferedIOBase) -> None:
-        self._start = io.BytesIO(start)
-        self._rest = rest
+class _Blocks(io.RawIOBase):
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = blocks
+        self._block = io.BytesIO()
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return self._start.readinto(buffer) or self._rest.readinto1(buffer)
+        if size := self._block.readinto(buffer):
+            return size
+        self._block = io.BytesIO(next(self._blocks, b""))
+        return self._block.readinto(buffer)

@@ -11,8 +11,8 @@ import msgspec
 
 from hostwise._errors import UsageError
 from hostwise._lists.columns import choose_column, same_name
-from hostwise._lists.lines import MAX_LINE_LENGTH, Line
-from hostwise._lists.listed import TOO_LONG, BadLine, Listed, ListedRequest, bad_line, listed
+from hostwise._lists.lines import MAX_LINE_LENGTH, UNDECODABLE, Line
+from hostwise._lists.listed import TOO_LONG, WRONG_ENCODING, BadLine, Listed, ListedRequest, bad_line, listed
 from hostwise._lists.rows import is_comment
 from hostwise._web import urls
 
@@ -28,6 +28,8 @@ _METHODS = ("GET", "HEAD", "OPTIONS", *_METHODS_WITH_BODIES)
 
 def parse_json(text: str) -> object:
     """Raises `ValueError`. NaN and Infinity, which Python and pandas write though JSON has neither, become null."""
+    if UNDECODABLE in text:
+        raise ValueError(WRONG_ENCODING)
     try:
         try:
             return msgspec.json.decode(text)

@@ -10,8 +10,8 @@ from hostwise._lists import objects
 from hostwise._lists.columns import is_full_url, looks_like_url
 from hostwise._lists.files import explaining_errors, unpacked
 from hostwise._lists.layout import WHOLE_LINE, FirstRows, Plain, Table, detect_layout, is_sep_line
-from hostwise._lists.lines import MAX_LINE_LENGTH, Line, decoded, numbered, whole
-from hostwise._lists.listed import TOO_LONG, BadLine, Listed, ListedRequest, bad_line, listed
+from hostwise._lists.lines import MAX_LINE_LENGTH, UNDECODABLE, Line, decoded, numbered, whole
+from hostwise._lists.listed import TOO_LONG, WRONG_ENCODING, BadLine, Listed, ListedRequest, bad_line, listed
 from hostwise._lists.rows import Row, is_comment, is_surely_comment, split_rows
 from hostwise._lists.typed_files import parquet_objects, workbook_rows
 from hostwise._web import urls
@@ -117,7 +117,12 @@ def _read_plain(lines: Iterator[Line], layout: Plain) -> Items:
                 continue
         if "#" in text:
             text = _TRAILING_COMMENT.split(text, maxsplit=1)[0]
-        yield listed(number, text, None) if is_whole or len(text.split()) == 1 else _among_words(number, text, layout)
+        if UNDECODABLE in text:
+            yield bad_line(number, text, WRONG_ENCODING)
+        elif is_whole or len(text.split()) == 1:
+            yield listed(number, text, None)
+        else:
+            yield _among_words(number, text, layout)
 
 
 def _among_words(number: int, text: str, layout: Plain) -> Listed | BadLine:
@@ -133,6 +138,8 @@ def _among_words(number: int, text: str, layout: Plain) -> Listed | BadLine:
 def _read_table(rows: Iterable[Row], table: Table) -> Items:
     names, url_index, header = table.names, table.url_index, table.header
     header_line, header_cells = (header.number, header.cells) if header else (0, None)
+    if UNDECODABLE in "".join(names):
+        raise UsageError(f"line {header_line}: {WRONG_ENCODING}")
     for row in rows:
         number, text, cells = row
         url = row.cell(url_index)
@@ -146,6 +153,8 @@ def _read_table(rows: Iterable[Row], table: Table) -> Items:
         elif number < header_line:
             if looks_like_url(url):
                 yield bad_line(number, text, f"the row stands above the header, which is on line {header_line}")
+        elif UNDECODABLE in "".join(cells):
+            yield bad_line(number, text, WRONG_ENCODING)
         elif not url:
             yield bad_line(number, text, f"the row has nothing in the column {urls.redact(names[url_index])!r}")
         elif len(cells) > len(names) and header and table.delimiter != "\t":

@@ -13,10 +13,9 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from hostwise._errors import UsageError
-from hostwise._lists.files import explaining_errors
-from hostwise._lists.lines import decoded, whole
 from hostwise._settings.model import Settings, given
 from hostwise._settings.per_host import normalize_pattern
+from hostwise._web.text_files import encoding_of
 
 # A supervisor hands its settings to its workers here, not in arguments, which every user of a machine can read.
 INHERITED = "_HOSTWISE_SETTINGS"
@@ -112,12 +111,32 @@ def _from_file(config: str | os.PathLike[str] | None) -> Tree:
     path = Path(named or "hostwise.toml")
     if not named and not path.exists():
         return {}
-    with explaining_errors(str(path)), path.open("rb") as file:
-        text = whole(decoded(file, str(path)), _LARGEST_FILE)
+    text = _text_of(path)
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}{_toml_hint(text, str(error))}") from None
+
+
+def _text_of(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_LARGEST_FILE + 1)
+        if len(data) > _LARGEST_FILE:
+            raise UsageError(f"it is larger than {_LARGEST_FILE >> 20} MiB, the limit for a settings file")
+        text = data.decode(encoding_of(data, str(path), "save it as UTF-8"))
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    except UnicodeError:
+        raise UsageError(f"{path} mixes encodings: save it as UTF-8") from None
+    except FileNotFoundError:
+        raise UsageError(f"{path} does not exist: check the path") from None
+    except IsADirectoryError:
+        raise UsageError(f"{path} is a folder: name a file in it") from None
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror or error}") from error
+    # Editors add a byte order mark, or Ctrl-Z, or end lines with a bare CR. TOML allows none of these.
+    return re.sub(r"\r\n?", "\n", text).lstrip("\ufeff").removesuffix("\x1a")
 
 
 def _toml_hint(text: str, error: str) -> str:

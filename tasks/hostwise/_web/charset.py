@@ -2,7 +2,8 @@
 
 import re
 
-from w3lib.encoding import html_encoding, html_to_unicode
+from frostwork.encoding import autodetect_encoding
+from w3lib.encoding import html_to_unicode, http_content_type_encoding, resolve_encoding
 
 HTML_TYPES = ("text/html", "application/xhtml+xml")
 UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
@@ -26,10 +27,10 @@ def encoding_and_text(body: bytes, content_type: str | None, url: str | None = N
     """The encoding is named as Python's codec is."""
     kind = media_type(content_type)
     # w3lib takes every body for HTML. But CSS has a rule of its own, and a <meta> that JSON quotes declares nothing.
-    if "/" in kind and not kind.endswith(("html", "xml")):
+    if "/" in kind and not kind.endswith(("html", "xml")) and not http_content_type_encoding(content_type):
         rule = _CSS_CHARSET.match(body)
-        label = rule[1].decode() if rule else html_encoding(content_type, body.replace(b"<", b" "), url=url)
-        content_type = f"{content_type}; charset={label}"
+        label = rule[1].decode() if rule and resolve_encoding(rule[1].decode()) else autodetect_encoding(body, url=url)
+        content_type = f"{kind}; charset={label}"
     return html_to_unicode(content_type, body, url=url)
 
 
