@@ -23,8 +23,11 @@ def saved(value):
 @pytest.mark.parametrize(
     ("value", "cell"),
     [
-        *((text, "'" + text) for text in ["=1+1", "+1", "-1+1", "@SUM(A1)", "  =1", "\tx", "\rx", "＝1"]),
+        *((text, "'" + text) for text in ["=1+1", "+1+1", "-1+1", "@SUM(A1)", "  =1", "\tx", "\rx", "＝1"]),
+        *((text, text) for text in ["-3.5", "-7", "+1", "+0.25", "-.5", "-1e-7", "-1,234.50", "-3,5", "-2.5%", " -3 "]),
+        *((text, "'" + text) for text in ["-", "-3.5+A1", "-1-1", "-e1", "-1e", "--1", "-3\n", "-inf", "+4930123456"]),
         (-1, "-1"),
+        (-1e-7, "-1e-07"),
         (0.5, "0.5"),
         (None, ""),
         (True, "true"),
@@ -35,6 +38,12 @@ def saved(value):
 )
 def test_formulas_become_text_and_numbers_stay_numbers(value, cell):
     assert list(csv.reader(io.StringIO(saved(value), newline=""))) == [["a", "missing"], [cell, ""]]
+
+
+def test_a_number_does_not_start_a_formula_with_the_next_cell_where_the_comma_is_a_decimal_point():
+    rows = [{"a": "-3", "b": "5*SUM(A1:A9)"}, {"a": -3, "b": "Tea (green)"}, {"a": "-3", "b": "-4"}]
+    write_csv(rows, ["a", "b"], stream := io.StringIO(newline=""))
+    assert stream.getvalue().splitlines()[1:] == ["-3,'5*SUM(A1:A9)", "-3,Tea (green)", "-3,-4"]
 
 
 @given(st.text('=;,\t"\n\r a', max_size=8), st.sampled_from(",;\t"))

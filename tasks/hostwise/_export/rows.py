@@ -23,6 +23,10 @@ ROW_FORMATS = ("jsonl", "csv", "parquet")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@＝＋－＠]")
 # Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell there, even inside quotes.
 _FORMULA_AFTER_SEPARATOR = re.compile(r'([;\t\n])(?=[ "]*[=+@]|[ "]*-[^;\t\n]*[(|!])')
+# A plus before seven or more digits is a telephone number, whose plus and last digits a spreadsheet would drop.
+_SIGNED_NUMBER = re.compile(r" *(-|\+(?!\d{7,} *$))(\d+([.,]\d{3})*([.,]\d*)?|\.\d+)([eE][-+]?\d+)?%? *", re.ASCII)
+# There, too, a comma is a decimal point, so a line that starts with `-3,` goes on as a formula.
+_REST_OF_FORMULA = re.compile(r"[\d\s.%eE]*[-+*/^&<>=].*[(|!]", re.DOTALL)
 _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 
 Columns = Mapping[str, Any]  # each one's name and Python type
@@ -66,8 +70,15 @@ def json_line(value: object) -> bytes:
 def write_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], stream: TextIO) -> None:
     """Write a header and the rows. Open `stream` with `newline=""`."""
     writer = csv.writer(stream)
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    writer.writerow(_cells(columns))
+    writer.writerows(_cells(row.get(column) for column in columns) for row in rows)
+
+
+def _cells(values: Iterable[object]) -> list[str]:
+    cells = [_cell(value) for value in values]
+    if len(cells) > 1 and _SIGNED_NUMBER.fullmatch(cells[0]) and _REST_OF_FORMULA.match(cells[1]):
+        cells[1] = "'" + cells[1]
+    return cells
 
 
 def _cell(value: object) -> str:
@@ -78,12 +89,10 @@ def _cell(value: object) -> str:
             text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False)
         case datetime():
             return str(msgspec.to_builtins(value))
-        case int() | float():
-            return str(value)
         case _:
             text = str(value)
     text = _FORMULA_AFTER_SEPARATOR.sub(r"\1'", _CONTROLS.sub("\ufffd", text))
-    return "'" + text if _FORMULA.match(text) else text
+    return "'" + text if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
 
 
 def _write_csv_bytes(rows: Iterable[Mapping[str, Any]], columns: Columns, stream: IO[bytes]) -> None:
