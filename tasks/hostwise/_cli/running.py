@@ -1,10 +1,12 @@
 """Follows a crawl to its end, and says how it went."""
 
 import contextlib
+import re
 import sys
 import time
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
+from pathlib import Path
 
 from hostwise._cli.output import halt_lines, outcomes_line, say, tell
 from hostwise._cli.progress import ProgressDisplay
@@ -19,6 +21,7 @@ from hostwise_backoff._inner import REDIS_ERRORS
 
 _OUTAGE_PATIENCE = 60.0
 _RESULTS_READ_FOR_HINTS = 1000
+_LOST_RETURN = re.compile(r'handler \S+ returned a \w+, which is [^"\n]+')
 
 
 class Exit(IntEnum):
@@ -32,6 +35,8 @@ class Exit(IntEnum):
 
 def run_to_end(service: Service, crawl: CrawlService, max_wait: float) -> Exit:
     deployment, started = service.deployment, time.monotonic()
+    log = deployment.out / "hostwise.log"
+    logged_before = log.stat().st_size if log.exists() else 0
     try:
         with ProgressDisplay(service) as progress:
             exit, message = _Follower(service, crawl, max_wait).follow(progress)
@@ -49,7 +54,7 @@ def run_to_end(service: Service, crawl: CrawlService, max_wait: float) -> Exit:
     if status.failures:
         say(f"{counted(status.failures, 'failure')} can be replayed: see `hostwise failures`.")
     say(*_hints(crawl, status))
-    tell(*halt_lines(status), *([message] if message else ()))
+    tell(*_lost_returns(log, logged_before), *halt_lines(status), *([message] if message else ()))
     try:
         crawl.export(results)
     except StorageError as error:
@@ -77,6 +82,14 @@ def print_changes(service: Service, crawl: CrawlService, cursor: str | None) -> 
                     return Exit.HALTED
             time.sleep(0.5)
     return Exit.DONE
+
+
+def _lost_returns(log: Path, start: int) -> list[str]:
+    """Nobody reads the log of a crawl that went well, so its warnings of lost items are repeated on the screen."""
+    with contextlib.suppress(OSError), log.open(errors="replace") as lines:
+        lines.seek(start)
+        return sorted({f"warning: {found[0]}" for line in lines if (found := _LOST_RETURN.search(line))})
+    return []
 
 
 def _hints(crawl: CrawlService, status: Status) -> list[str]:

@@ -2,21 +2,30 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import inspect
 import logging
 import uuid
-from collections.abc import AsyncIterator, Callable
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Generator, Mapping, ValuesView
 from datetime import UTC, datetime
 from functools import cached_property, partial
+from itertools import chain
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
+
+import msgspec
+from pydantic import BaseModel
 
 from hostwise._errors import UsageError
 from hostwise._handlers.page import Page
 from hostwise._handlers.runner import Postponed
+from hostwise._model.request import Request
 from hostwise._settings.values import import_object
 
 log = logging.getLogger("hostwise")
+
+_COLLECTIONS = (Mapping, list, tuple, set, frozenset, deque, ValuesView, map, filter, chain)
 
 
 class Handler:
@@ -47,25 +56,30 @@ class Handler:
 
     def call(self, page: Page, postponements: int, take: Callable[[object], None]) -> None:
         """`take` gets each value that is yielded."""
+        returned = self._run(page, postponements, take)
+        if not self._has_warned and (advice := self._advice_on(returned)):
+            self._has_warned = True
+            log.warning("handler %s returned a %s, which is %s", self._name, type(returned).__name__, advice)
+
+    def _run(self, page: Page, postponements: int, take: Callable[[object], None]) -> object:
         if self._is_task:
             return _apply_once(self._target, page, self._keywords, retries=postponements)
         if self._opened is None:
             self._opened = self._open()
-        returned = self._opened(page)
+        called = self._opened(page)
         if self._is_async:
-            self._loop.run_until_complete(_drain(returned, take) if self.yields else returned)
-        elif self.yields:
-            with contextlib.closing(returned):
-                for value in returned:
-                    take(value)
-        elif isinstance(returned, GeneratorType | AsyncGeneratorType | CoroutineType) and not self._has_warned:
-            self._has_warned = True
-            log.warning(
-                "handler %s returned a %s, which is never run: use `yield from` or `await` in place of `return`",
-                self._name,
-                type(returned).__name__,
-            )
-        return None
+            return self._loop.run_until_complete(_drain_async(called, take) if self.yields else called)
+        return _drain(called, take) if self.yields else called
+
+    def _advice_on(self, returned: object) -> str | None:
+        """Only for what was meant to be kept. A count, a cursor or the result of `delay` is no loss."""
+        if isinstance(returned, GeneratorType | AsyncGeneratorType | CoroutineType):
+            advice = "never run: use `yield from` or `await` in place of `return`"
+        elif _is_item_or_request(returned) or (isinstance(returned, _COLLECTIONS) and returned):
+            advice = "not stored: `yield` each item or Request in place of `return`"
+        else:
+            return None
+        return "not stored: items must come from a handler that yields, and is no task" if self._is_task else advice
 
     def close(self) -> None:
         self._closing.close()
@@ -121,13 +135,29 @@ def _keywords(function: Any, options: dict[str, Any], *, given: int) -> dict[str
     return keywords
 
 
-async def _drain(values: AsyncIterator[object], take: Callable[[object], None]) -> None:
+def _is_item_or_request(value: object) -> bool:
+    is_record = dataclasses.is_dataclass(value) or hasattr(value, "__attrs_attrs__")
+    return is_record or isinstance(value, BaseModel | msgspec.Struct | Request)
+
+
+def _drain(values: Generator[object, None, object], take: Callable[[object], None]) -> object:
+    """Return what the generator returns, which a `for` loop would drop."""
+    with contextlib.closing(values):
+        while True:
+            try:
+                value = next(values)
+            except StopIteration as end:
+                return end.value
+            take(value)
+
+
+async def _drain_async(values: AsyncIterator[object], take: Callable[[object], None]) -> None:
     async with contextlib.aclosing(values):  # type: ignore[type-var]
         async for value in values:
             take(value)
 
 
-def _apply_once(task: Any, page: Page, keywords: dict[str, Any], retries: int) -> None:
+def _apply_once(task: Any, page: Page, keywords: dict[str, Any], retries: int) -> object:
     """Run it in place, with its own hooks: sending it would put the body on a broker."""
     from celery import signals
     from celery.exceptions import Retry
@@ -147,6 +177,7 @@ def _apply_once(task: Any, page: Page, keywords: dict[str, Any], retries: int) -
     if isinstance(result.result, Retry):
         raise Postponed(_seconds_until(result.result.when))
     result.maybe_throw()
+    return result.result
 
 
 def _seconds_until(when: Any) -> float:
