@@ -17,9 +17,10 @@ A = "https://example.org/a"
         ("cp932", "ホーム"),
         ("gb18030", "关于我们的新闻"),
         ("cp949", "한국어 페이지"),
-        ("cp1250", "Příliš žluťoučký"),
-        ("cp1253", "Ελληνικά νέα"),
-        ("koi8-r", "Главная страница"),
+        ("cp1252", "Müller"),
+        ("cp1252", "it’s"),
+        ("cp1251", "О нас"),
+        ("cp932", "東京"),
     ],
 )
 def test_a_legacy_encoding_is_guessed_and_named(read, caplog, encoding, title, preamble):
@@ -33,14 +34,19 @@ def test_a_cyrillic_host_stays_that_host(read):
     assert read("url\nhttps://пример.example/".encode("cp1251")) == ["https://xn--e1afmkfd.example/"]
 
 
-@pytest.mark.parametrize("before", [0, 3, 10_000])
+@pytest.mark.parametrize("before", [0, 3, 1000, 10_000])
 @pytest.mark.parametrize(
     ("header", "line"), [("", A + "é"), ("url,title", A + ",é"), ("", f'{{"url": "{A}", "tags": ["é"]}}')]
 )
 def test_a_line_in_another_encoding_is_reported_and_spoils_no_other(entries, before, header, line):
     line += "\n"
     (sound,) = entries(f"{header}\n{line}")
-    found = entries(f"{header}\n{line * before}".encode() + line.encode("cp1252") + line.encode())
+    content = f"{header}\n{line * before}".encode() + line.encode("cp1252") + line.encode()
+    is_in_sample = before < 10_000
+    if is_in_sample:
+        with pytest.raises(UsageError, match="--encoding"):
+            entries(content)
+    found = entries(content, encoding="utf-8" if is_in_sample else None)
     bad = found.pop(before)
     assert (bad.line, "--encoding" in bad.reason) == (before + 2, True)
     assert [entry[:2] for entry in found] == [sound[:2]] * (before + 1)
@@ -56,8 +62,14 @@ def test_a_replacement_character_in_a_sound_file_is_kept_as_meta_and_refused_in_
     assert read(f"url,title\n{A},caf\ufffd\n{A}\ufffd,x") == [(A, {"title": "caf\ufffd"}), 3]
 
 
+def test_one_stray_byte_does_not_turn_utf8_into_another_encoding(read):
+    sound = f"{A},Bücher und Zeitschriften für Kinder\n".encode() * 5
+    with pytest.raises(UsageError, match="mostly UTF-8.*--encoding"):
+        read(b"url,title\n" + sound + f"{A},Müller\n".encode("cp1252") + sound)
+
+
 def test_a_few_utf8_lines_in_a_western_file_refuse_it(read):
-    with pytest.raises(UsageError, match="mixes encodings"):
+    with pytest.raises(UsageError, match="not all of it.*--encoding"):
         read(f"{A}/café\n".encode("cp1252") * 20 + f"{A}/café\n".encode())
 
 
@@ -69,11 +81,20 @@ def test_an_array_on_one_line_is_longer_than_the_sample(read, encoding, shift):
     assert read(content.encode(encoding)) == [(A, {"title": title})] * 60
 
 
-def test_an_unsure_guess_asks_for_the_encoding(read):
-    content = f"url\ttitle\n{A}\tКиїв\n".encode("cp1251")
-    with pytest.raises(UsageError, match=r"could be .* or .*--encoding"):
+@pytest.mark.parametrize(
+    ("encoding", "title", "suggested"),
+    [
+        ("cp1251", "Київ", ""),
+        ("cp1250", "Příliš žluťoučký", "cp1250"),
+        ("cp1253", "Ελληνικά νέα", "cp1253"),
+        ("koi8-r", "Главная страница", "koi8-r"),
+    ],
+)
+def test_an_unsure_guess_asks_for_the_encoding(read, encoding, title, suggested):
+    content = f"url\ttitle\n{A}\t{title}\n".encode(encoding)
+    with pytest.raises(UsageError, match=f"could be {suggested}.*--encoding"):
         read(content)
-    assert read(content, encoding="cp1251") == [(A, {"title": "Київ"})]
+    assert read(content, encoding=encoding) == [(A, {"title": title})]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp932", "utf-16"])

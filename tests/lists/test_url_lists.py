@@ -47,7 +47,7 @@ def test_encodings_and_gzip_change_nothing(read, encoding, pack):
 
 
 def test_windows_1252_is_read_even_if_it_first_shows_late(read):
-    assert read(f"{A}\n".encode() * 1000 + b"example.org/\xe9")[-1] == "https://example.org/%C3%A9"
+    assert read(f"{A}\n".encode() * 1000 + b"example.org/caf\xe9")[-1] == "https://example.org/caf%C3%A9"
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ def test_settings_are_the_same_however_they_were_saved(tmp_path, encoding, line_
     ("data", "cause"),
     [
         (bytes(range(256)) * 2, "binary"),
-        (b"# note\n" * 1000 + "b = 2".encode("utf-16"), "mixes encodings"),
+        (b"# note\n" * 1000 + "b = 2".encode("utf-16"), "not all of it.*save it as UTF-8"),
         (b"{\\rtf1 a = 1}", "rich text"),
         (b"#" * (2**24 + 1), "larger than 16 MiB"),
     ],

@@ -8,7 +8,7 @@ from itertools import chain
 
 from hostwise._errors import UsageError
 from hostwise._lists.files import BLOCK, as_stream
-from hostwise._web.text_files import encoding_of, has_wide_characters
+from hostwise._web.text_files import encoding_of, is_plain_ascii
 
 MAX_LINE_LENGTH = 128 * 1024  # characters; also the csv module's limit for a cell
 # Stands for bytes that the encoding lacks. U+FFFD would not do, since a sound file may hold that.
@@ -50,7 +50,7 @@ def _as_utf8(stream: io.BufferedIOBase, name: str, encoding: str | None) -> Iter
     blocks = iter(partial(stream.read1, BLOCK), b"")
     start = stream.read(4096)
     if not encoding:
-        if not has_wide_characters(start):
+        if is_plain_ascii(start):
             # A list may be ASCII for a million lines, so the guess waits for the first that is not.
             while start.isascii():
                 yield start
