@@ -33,10 +33,11 @@ def fill(fleet, hosts):
         )
 
 
-def load_times(browser, url, runs):
+def load_times(browser, flower, url, runs):
     """From the start of navigation to the load event, in ms, each time with an empty cache."""
     for _ in range(runs):
         with browser.new_context() as context:
+            assert context.request.get(flower.link).ok
             tab = context.new_page()
             tab.goto(urljoin(url, "/healthcheck"))  # the start of the browser's own process is not the page's cost
             assert tab.goto(url).ok
@@ -74,7 +75,7 @@ def main():
         with flower_in(fleet.folder) as flower, chromium() as browser:
             print(f"{f'{given.hosts:,} hosts':32} median ms  slowest ms  server CPU ms")
             for path in paths:
-                times = list(load_times(browser, flower.url + path, given.runs))
+                times = list(load_times(browser, flower, flower.url + path, given.runs))
                 cpu = server_cpu(fleet, flower, path, given.runs)
                 medians.append(statistics.median(times))
                 print(f"{path:32} {medians[-1]:9.0f}  {max(times):10.0f}  {cpu:13.0f}", flush=True)

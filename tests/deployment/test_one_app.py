@@ -74,16 +74,19 @@ def test_one_flower_shows_their_tasks_and_our_pages(proj, site):
     port = free_port()
 
     def get(path):
-        return requests.get(f"http://127.0.0.1:{port}{path}")
+        return requests.get(f"http://127.0.0.1:{port}{path}", headers={"Authorization": "Bearer a-token"})
 
     def tasks_seen():
         proj.submit(site().url())
         return {task["name"] for task in get("/api/tasks").json().values()}
 
-    with running([*HOSTWISE, "flower", "-A", APP, "--port", port], **proj.options):
+    with running([*HOSTWISE, "flower", "-A", APP, "--port", port, "--set", "flower.token=a-token"], **proj.options):
         eventually(lambda: is_listening(port), timeout=90)
         eventually(lambda: tasks_seen() >= {f"{APP}.note", "hostwise.fetch"}, timeout=60)
         assert "default" in get("/crawls").text
+        for headers in ({}, {"Authorization": "Bearer a-token"}):
+            start = f"http://127.0.0.1:{port}/api/task/async-apply/{APP}.note"
+            assert requests.post(start, json={}, headers=headers).status_code == 401
 
 
 def test_sighup_and_sigterm_reach_their_worker_too(proj, site):

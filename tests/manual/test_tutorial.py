@@ -11,7 +11,7 @@ from tests.support.processes import eventually, free_port, is_listening
 SHOP, REDIS, FLOWER = "8000", "6380", "5555"
 SERVERS = {"python shop.py": SHOP, "redis-server": REDIS, "hostwise flower": FLOWER}
 # These read what the workers write, which a reader's typing leaves them time for.
-REPEATABLE = ("sort notes.txt", "curl")
+REPEATABLE = ("sort notes.txt", "grep token", "curl")
 
 
 def test_the_tutorial_prints_what_it_shows(tmp_path):

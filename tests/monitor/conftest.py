@@ -15,7 +15,7 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(scope="package")
 def fleet(tmp_path_factory):
-    """With a worker and a handler, and a Flower that has no password."""
+    """With a worker and a handler, and a Flower that makes its own token."""
     handlers = {"titles": "tests.monitor.handlers:titles"}
     with fleet_of(
         tmp_path_factory.mktemp("fleet"), workers=0, handlers=handlers, robots={"defer_delay": "1h"}
@@ -33,11 +33,12 @@ def flower(fleet):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(fleet):
     """For one module only: while Playwright runs, this thread can run no other event loop."""
     if not shutil.which("chromium") and os.environ.get("CI") != "true":
         pytest.skip("chromium is not on PATH")
     with chromium() as browser, browser.new_context() as context:
+        assert context.request.get(fleet.flower.link).ok
         yield context
 
 

@@ -1,6 +1,7 @@
 """A real `hostwise flower` on a free loopback port, and a real browser to look at it."""
 
 import contextlib
+import re
 import shutil
 
 import requests
@@ -16,11 +17,21 @@ _QUIET += ["--disable-background-networking", "--disable-component-update"]
 class Flower:
     def __init__(self, port, auth=None, prefix=""):
         self.port, self.url, self.auth = port, f"http://127.0.0.1:{port}{prefix}", auth
-        self.process = self.log = None
+        self.process = self.log = self.token = None
 
-    def request(self, method, path, **options):
+    @property
+    def link(self):
+        return f"{self.url}/crawls?token={self.token}"
+
+    def read_token(self, printed):
+        found = re.search(rf"{self.url}/crawls\?token=(\w+)$", printed, re.MULTILINE)
+        self.token = found and found[1]
+
+    def request(self, method, path, *, anonymous=False, **options):
         with requests.Session() as session:
             session.trust_env = False
+            if self.token and not anonymous:
+                session.headers["Authorization"] = f"Bearer {self.token}"
             return session.request(method, self.url + path, **{"auth": self.auth, "timeout": 60, **options})
 
     def get(self, path, **options):
@@ -53,6 +64,7 @@ def flower_in(folder, *arguments, auth=None, prefix="", command=(*HOSTWISE, "flo
         flower.process = process
         eventually(lambda: process.poll() is not None or (is_listening(flower.port) and _is_up(flower)), timeout=90)
         assert process.poll() is None, flower.log.read_text()
+        flower.read_token(flower.log.read_text())
         yield flower
 
 

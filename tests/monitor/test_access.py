@@ -7,11 +7,13 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from tornado.web import create_signed_value
 
 from hostwise import UsageError
 from hostwise._monitor.access import LARGEST_REQUEST
-from hostwise._monitor.address import check_address
+from hostwise._monitor.address import check_address, with_token
 from hostwise._settings.model import Settings
+from hostwise._settings.secrets import comparable
 from tests.monitor.serving import flower_in
 from tests.support.fleet import fleet_of, hostwise
 from tests.support.processes import eventually, free_port
@@ -60,17 +62,78 @@ def test_a_taken_port_is_named_before_anything_starts(flower, tmp_path):
 
 
 @pytest.mark.parametrize("path", READS)
-def test_without_a_password_only_loopback_names_are_answered(flower, path):
-    for host, status in {
-        "localhost:1": 200,
-        "[::1]": 200,
-        "rebound.test": 403,
-        "127.0.0.1.rebound.test:80": 403,
-    }.items():
-        response = flower.get(path, headers={"Host": host})
-        assert response.status_code == status, host
-        assert "Access-Control-Allow-Origin" not in response.headers
-        assert "frame-ancestors 'none'" in response.headers["Content-Security-Policy"]
+def test_the_token_opens_every_page_and_no_other_site_may_read_or_frame_it(flower, path):
+    response = flower.get(path, headers={"Host": "crawl.test"})
+    assert response.status_code == 200
+    assert "Access-Control-Allow-Origin" not in response.headers
+    assert "frame-ancestors 'none'" in response.headers["Content-Security-Policy"]
+    assert response.headers["Referrer-Policy"] == "same-origin"
+
+
+def test_without_the_token_nothing_is_answered(flower):
+    paths = [*READS, "/static/js/flower.js", "/static/hostwise/pages.js", "/favicon.ico", "/console/warnings", "/none"]
+    paths.remove("/metrics")
+    name = f"hostwise-{flower.port}"
+    cookies = [flower.token, "2|x", "2|1:0|99:", create_signed_value("another token", name, "in").decode()]
+    for headers in (
+        {},
+        {"Authorization": "Bearer wröng"},
+        {"Authorization": "Bearer "},
+        {"Connection": "Upgrade", "Upgrade": "websocket"},
+        *({"Cookie": f"{name}={cookie}"} for cookie in cookies),
+    ):
+        assert {flower.get(path, anonymous=True, headers=headers).status_code for path in paths} == {401}
+        assert {flower.request("POST", path, anonymous=True, headers=headers).status_code for path in WRITES} == {401}
+    assert {flower.get(f"/crawls?token={token}", anonymous=True).status_code for token in ("", "%ff", "x")} == {401}
+
+
+def test_metrics_are_open_only_to_this_machine(flower):
+    for headers, status in (
+        ({"Host": "localhost:1"}, 200),
+        ({"Host": "[::1]"}, 200),
+        ({"Host": "rebound.test"}, 401),
+        ({"Host": "127.0.0.1.rebound.test:80"}, 401),
+        ({"X-Forwarded-For": "192.0.2.1"}, 401),
+    ):
+        assert flower.get("/metrics", anonymous=True, headers=headers).status_code == status, headers
+
+
+def test_the_link_leaves_a_cookie_and_the_token_reaches_no_address_or_log(flower):
+    answer = flower.get(f"/hosts?search=a+b&token={flower.token}", anonymous=True, allow_redirects=False)
+    assert (answer.status_code, answer.headers["Location"]) == (303, "/hosts?search=a+b")
+    assert {"HttpOnly", "SameSite=Lax"} <= set(answer.headers["Set-Cookie"].split("; "))
+    assert flower.token not in str(answer.headers)
+    assert flower.get("/api/hostwise/crawls", anonymous=True, cookies=answer.cookies).ok
+
+    flower.get(f"/crawls?token={flower.token[:-1]}", anonymous=True)
+    flower.request("POST", f"/none?token={flower.token}", anonymous=True)
+    assert flower.log.read_text().count(flower.token[:-1]) == 1  # the link itself
+
+
+@pytest.mark.parametrize("target", ["//other.test/", "/\\other.test/", "http://other.test/", "/\t/other.test/"])
+def test_a_login_leads_to_no_other_site(flower, target):
+    form = {"token": flower.token, "next": target}
+    answer = flower.request("POST", "/login", data=form, anonymous=True, allow_redirects=False)
+    assert answer.headers["Location"] == "/crawls"
+
+
+def test_only_the_password_opens_the_routes_that_start_tasks(flower, guarded):
+    for route in ("apply", "async-apply", "send-task", "abort"):
+        assert flower.request("POST", f"/api/task/{route}/proj.pay", json={}).status_code == 401
+    assert flower.get("/api/task/result/an-id").status_code == 401
+    assert guarded.request("POST", "/api/task/send-task/proj.pay", json={"queue": "unserved"}).ok
+
+
+def test_each_start_makes_a_new_token_unless_there_is_a_secret():
+    def start(**flower):
+        settings, link = with_token(Settings(flower={"port": free_port(), **flower}))
+        return settings.flower.token, link.partition("?token=")[2]
+
+    (token, printed), (other, _) = start(), start()
+    assert printed == token != other
+    assert start(token="chosen") == ("chosen", "")
+    assert start(auth="admin:secret") == (None, "")
+    assert "chosen" not in str(comparable(Settings(flower={"token": "chosen"})))
 
 
 @pytest.mark.parametrize("path", WRITES)
@@ -110,7 +173,9 @@ def test_a_large_request_is_refused_before_its_body_is_sent(flower, path):
 
 def test_a_chunked_request_is_held_to_the_same_limit(flower):
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", flower.port, timeout=30)) as connection:
-        connection.request("POST", WRITES[0], headers={"Transfer-Encoding": "chunked"})
+        connection.request(
+            "POST", WRITES[0], headers={"Transfer-Encoding": "chunked", "Authorization": f"Bearer {flower.token}"}
+        )
         connection.send(b"%x\r\n" % (LARGEST_REQUEST + 1))
         assert connection.getresponse().status == 400
 

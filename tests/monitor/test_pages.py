@@ -333,6 +333,7 @@ def test_a_halt_is_shown_skipped_and_replayed(fleet, flower, tab, site):
 def test_every_page_says_that_redis_is_down_and_comes_back_whole(new_fleet, tab):
     fleet = new_fleet(workers=0)
     with flower_in(fleet.folder) as flower:
+        assert tab.request.get(flower.link).ok
         fleet.crawler.block("a.test", "1h")
         tab.goto(f"{flower.url}/hosts")
         expect(banner := tab.locator("#hw-banner")).to_have_text("No worker is running, so nothing is fetched.")

@@ -44,15 +44,21 @@ def test_crawl_serves_flower_until_it_ends(tmp_path, site):
     seen, flower = threading.Event(), Flower(free_port())
     web = site({"/": lambda hit: seen.wait(90) and Reply()})
     command = [*HOSTWISE, "crawl", web.url(), "--allow-private", "--flower", "--set", f"flower.port={flower.port}"]
-    with running([*command, "--set", "http.timeout=90s"], cwd=tmp_path, env=ENVIRONMENT) as crawl:
+    command, printed = [*command, "--set", "http.timeout=90s", "--set", "log.level=debug"], tmp_path / "printed"
+    with printed.open("w") as terminal, running(command, cwd=tmp_path, env=ENVIRONMENT, stderr=terminal) as crawl:
         try:
             eventually(lambda: web.hits() and is_listening(flower.port), timeout=90)
-            assert web.host in flower.get("/hosts").text
+            assert flower.get("/hosts").status_code == 401
+            flower.read_token(printed.read_text())
+            assert web.host in flower.get(f"/hosts?token={flower.token}", anonymous=True).text
             eventually(lambda: flower.get("/workers?json=1").json()["data"])
         finally:
             seen.set()
         assert crawl.wait(90) == 0
     assert not is_listening(flower.port)
+    stored = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert tmp_path / "out/hostwise.log" in stored
+    assert [path for path in stored if flower.token.encode() in path.read_bytes()] == []
 
 
 def test_a_scrape_costs_no_more_with_many_crawls(new_fleet):

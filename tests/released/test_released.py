@@ -41,7 +41,7 @@ def test_each_kind_of_break_is_noticed():
 
 @pytest.mark.parametrize("program", ["library.py", "fleet.py"])
 def test_a_program_written_for_the_release_runs(program, tmp_path):
-    """Each one passes with b8850f2's interpreter too. Never edit one to make it pass."""
+    """Each one passes with b8850f2's interpreter too. Edit one only to take an upgrade step of the changelog."""
     command = [sys.executable, HERE / "programs" / program]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=170)
     assert (done.returncode, done.stdout) == (0, "ok\n"), done.stderr

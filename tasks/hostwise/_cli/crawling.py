@@ -16,6 +16,7 @@ from hostwise._cli.output import rejection_lines, report, tell
 from hostwise._cli.running import print_changes, run_to_end
 from hostwise._errors import UsageError
 from hostwise._model.reports import receipt_fields
+from hostwise._monitor.address import with_token
 from hostwise._render.installed import find_chromium
 from hostwise._runtime.deployment import Deployment
 from hostwise._runtime.embedded import state_folder
@@ -119,7 +120,10 @@ def _opened(
     _warn(settings)
     if not run.processes:
         common.warn_of_workers_settings()
-    flower = _flower_program(settings) if run.flower else []
+    flower = [Program("Flower", "hostwise._monitor.main")] if run.flower else []
+    if flower:
+        settings, link = with_token(settings)
+        tell(f"Flower: {link}")
     if not has_seeds and settings.redis is None and not state_folder(settings.out).is_dir():
         raise UsageError("nothing to crawl: give URLs, --from FILE or --sitemap URL")
 
@@ -211,13 +215,6 @@ def worker(
 
 def _warn(settings: Settings) -> None:
     tell(*(f"warning: {warning}" for warning in preflight(settings)))
-
-
-def _flower_program(settings: Settings) -> list[Program]:
-    from hostwise._monitor.address import check_address
-
-    tell(f"Flower: {check_address(settings)}")
-    return [Program("Flower", "hostwise._monitor.main")]
 
 
 def _autoscale_limits(text: str) -> tuple[int, int]:

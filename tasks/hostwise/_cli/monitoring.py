@@ -22,22 +22,23 @@ commands = typer.Typer()
 @command(commands, "flower --out out/")
 def flower(
     common: Common,
-    address: Annotated[str | None, Option(metavar="IP", help="Default: 127.0.0.1. Others need flower.auth.")] = None,
+    address: Annotated[
+        str | None, Option(metavar="IP", help="Default: 127.0.0.1. Others need flower.auth or flower.token.")
+    ] = None,
     port: Annotated[int | None, Option(metavar="N", help="Default: 5555.")] = None,
 ) -> None:
     """Serve Flower, with pages for crawls, hosts and failures, a JSON API and /metrics."""
-    from hostwise._monitor.address import check_address
+    from hostwise._monitor.address import with_token
 
     flags = {key: value for key, value in (("address", address), ("port", port)) if value is not None}
-    settings = with_overrides(common.settings(), {"flower": flags})
-    url = check_address(settings)
+    settings, link = with_token(with_overrides(common.settings(), {"flower": flags}))
 
     from hostwise._monitor.server import serve
 
     deployment = Deployment(settings, create=True)
     try:
         state = f"the embedded state in {deployment.out}" if deployment.server else deployment.state.database.address
-        serve(deployment, on_ready=lambda: tell(f"Flower is at {url}/crawls, showing {state}"))
+        serve(deployment, on_ready=lambda: tell(f"Flower shows {state} at {link}"))
     finally:
         deployment.close()
     # Python would wait for Flower's threads, which retry a lost broker for ever.

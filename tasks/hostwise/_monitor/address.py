@@ -1,10 +1,12 @@
-"""Where Flower may listen. It imports neither Flower nor Tornado, so a command can check before it starts anything."""
+"""Where Flower listens, and its link. It imports no Flower or Tornado, so a command can check before it starts any."""
 
 import ipaddress
+import secrets
 import socket
 
 from hostwise._errors import UsageError
 from hostwise._settings.model import Settings
+from hostwise._settings.sources import with_overrides
 
 
 def is_loopback(host: str) -> bool:
@@ -13,6 +15,15 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def with_token(settings: Settings) -> tuple[Settings, str]:
+    """Settings to serve Flower with, and the link to print. Only a token that is made here is in the link."""
+    link = f"{check_address(settings)}/crawls"
+    if settings.flower.auth or settings.flower.token:
+        return settings, link
+    token = secrets.token_hex(24)
+    return with_overrides(settings, {"flower": {"token": token}}), f"{link}?token={token}"
 
 
 def check_address(settings: Settings) -> str:
@@ -29,10 +40,10 @@ def path_prefix(settings: Settings) -> str:
 
 def listen(settings: Settings) -> socket.socket:
     host, port = settings.flower.address.strip("[]"), settings.flower.port
-    if settings.flower.auth is None and not is_loopback(host):
+    if not (settings.flower.auth or settings.flower.token or is_loopback(host)):
         raise UsageError(
-            f"Flower would let anyone who reaches {host or 'this machine'} steer the crawler: "
-            'set flower.auth (HOSTWISE_FLOWER__AUTH) to "user:password", or listen on 127.0.0.1'
+            f"to listen on {host or 'every address'}, Flower needs a secret of your choice: "
+            'set flower.auth (HOSTWISE_FLOWER__AUTH) to "user:password", set flower.token, or listen on 127.0.0.1'
         )
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)

@@ -53,7 +53,7 @@ class ExtendedFlower(Flower):  # type: ignore[misc]
     ) -> None:
         """`routes` go before Flower's own, and all go under `prefix`."""
         # Without a password, Flower shuts its API and so its own buttons, or else opens it to every site (CORS *).
-        # So it gets one that only this class knows.
+        # So it gets one that only this class knows, and the access check decides who reaches which route.
         credentials = f"hostwise:{secrets.token_urlsafe()}"
         self._check_access, self._pass = check_access, f"Basic {base64.b64encode(credentials.encode()).decode()}"
         options.basic_auth, options.url_prefix = [credentials], prefix

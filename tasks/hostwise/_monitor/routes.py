@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -13,8 +14,8 @@ from tornado.web import HTTPError, RequestHandler, stream_request_body
 
 from hostwise._errors import HostwiseError, UsageError
 from hostwise._export.rows import json_line
-from hostwise._monitor import actions, metrics, operations, pages, wording
-from hostwise._monitor.access import Refusal
+from hostwise._monitor import actions, login, metrics, operations, pages, wording
+from hostwise._monitor.access import NEEDS_TOKEN, Refusal
 from hostwise._monitor.arguments import call_with, known_to
 from hostwise._monitor.throughput import Throughput
 from hostwise._service.service import NoSuchCrawl, Service
@@ -72,9 +73,46 @@ class Refused(_Json):
         self.set_status(self._refusal.status)
         if self._refusal.challenge:
             self.set_header("WWW-Authenticate", self._refusal.challenge)
-        self.show_problem(self._refusal.reason)
+        is_for_a_page = self.request.method == "GET" and "text/html" in self.request.headers.get("Accept", "")
+        if self._refusal is NEEDS_TOKEN and is_for_a_page:
+            _show_login(self, self.request.uri or "", is_wrong=False)
+        else:
+            self.show_problem(self._refusal.reason)
 
     head = post = put = patch = delete = options = get
+
+
+class LoginRoute(_Json):
+    """Sets the cookie, and sends the browser on to an address without the token."""
+
+    def initialize(self, token: str | None, prefix: str, in_link: str = "") -> None:
+        self._token, self._prefix, self._in_link = token, prefix, in_link
+
+    def get(self) -> None:
+        """The access check sends only a link with the right token here, or a browser that is logged in."""
+        is_own_route = self.request.path == self._prefix + login.ROUTE
+        self._enter(self._in_link, "" if is_own_route else self.request.uri or "")
+
+    def post(self) -> None:
+        given, target = self.get_body_argument("token", ""), self.get_body_argument("next", "")
+        if login.is_token(given, self._token):
+            self._enter(given, target)
+        else:
+            self.set_status(403)
+            _show_login(self, target, is_wrong=True)
+
+    def _enter(self, given: str, target: str) -> None:
+        if login.is_token(given, self._token):
+            login.set_cookie(self, given, self._prefix)
+        is_ours = re.fullmatch(rf"{self._prefix}/(?![/\\])[!-~]*", target)  # //host and /\host are other sites
+        self.set_header("Cache-Control", "no-store")
+        self.redirect(target if is_ours else f"{self._prefix}/crawls", status=303)
+
+
+def _show_login(handler: RequestHandler, target: str, *, is_wrong: bool) -> None:
+    handler.set_header("Content-Security-Policy", _CONTENT_POLICY)
+    handler.set_header("Referrer-Policy", "strict-origin")  # its address may hold a mistyped token
+    handler.render("login.html", target=target, is_wrong=is_wrong)
 
 
 class _Route(_Json):

@@ -12,7 +12,7 @@ from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPHeaders, HTTPServerRequest
 from tornado.web import OutputTransform, RequestHandler, StaticFileHandler
 
-from hostwise._monitor import access, actions, operations, pages, routes
+from hostwise._monitor import access, actions, login, operations, pages, routes
 from hostwise._monitor.address import listen, path_prefix
 from hostwise._monitor.flower_hooks import ExtendedFlower
 from hostwise._monitor.throughput import Throughput
@@ -37,18 +37,21 @@ def serve(deployment: Deployment, on_ready: Callable[[], None] = lambda: None) -
 async def _serve(deployment: Deployment, on_ready: Callable[[], None]) -> None:
     settings = deployment.settings
     prefix = path_prefix(settings)
+    entrance = {"token": settings.flower.token, "prefix": prefix}
 
     def check_access(request: HTTPServerRequest) -> tuple[type[RequestHandler], dict[str, Any]] | None:
-        refusal = access.judge(
-            settings.flower, request.method or "", request.path.removeprefix(prefix), request.headers
-        )
+        in_link = login.take_token(request)
+        refusal = access.judge(settings.flower, request, request.path.removeprefix(prefix))
+        is_link = in_link is not None and request.method == "GET"
+        if is_link and (not refusal or login.is_token(in_link or "", settings.flower.token)):
+            return routes.LoginRoute, {**entrance, "in_link": in_link}
         return (routes.Refused, {"refusal": refusal}) if refusal else None
 
     # Not Flower's pool, whose threads wait on the broker for seconds.
     backend = routes.Backend(Service(deployment), ThreadPoolExecutor(_REDIS_THREADS), Throughput())
-    flower = ExtendedFlower(
-        deployment.app or create_app(lambda: settings), _route_table(backend), check_access, deployment.scrub, prefix
-    )
+    table = [(login.ROUTE, routes.LoginRoute, entrance), *_route_table(backend)]
+    app = deployment.app or create_app(lambda: settings)
+    flower = ExtendedFlower(app, table, check_access, deployment.scrub, prefix)
     flower.add_transform(_BrowserRules)
     listener = listen(settings)
     listener.setblocking(False)
@@ -81,12 +84,13 @@ def _route_table(backend: routes.Backend) -> list[tuple[Any, ...]]:
 
 
 class _BrowserRules(OutputTransform):
-    """No other site may frame a page and so borrow a click."""
+    """No other site may frame a page and so borrow a click, or learn a page's address."""
 
     def transform_first_chunk(
         self, status_code: int, headers: HTTPHeaders, chunk: bytes, finishing: bool
     ) -> tuple[int, HTTPHeaders, bytes]:
         headers.add("Content-Security-Policy", "frame-ancestors 'none'")
         headers["X-Content-Type-Options"] = "nosniff"
+        headers.setdefault("Referrer-Policy", "same-origin")
         headers.setdefault("Cache-Control", "no-cache")
         return status_code, headers, chunk

@@ -1,5 +1,6 @@
 """The command, the settings file, the JSON API and hostwise_backoff of b8850f2, on a fleet."""
 
+import base64
 import contextlib
 import json
 import os
@@ -18,6 +19,8 @@ COMMAND = [sys.executable, "-m", "hostwise"]
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
 session = requests.Session()
 session.trust_env = False
+# The upgrade step of format 3: the JSON API no longer answers without a password or a token.
+session.headers["Authorization"] = f"Basic {base64.b64encode(b'admin:a-password').decode()}"
 
 
 def start(stack, port, *command):
@@ -47,6 +50,7 @@ Path("hostwise.toml").write_text(f"""
 redis = "{redis}"
 allow_private = ["127.0.0.1/32"]
 politeness.delay = "10ms"
+flower.auth = "admin:a-password"
 flower.peer_token = "a-token"
 
 [http]
