@@ -10,11 +10,11 @@ from urllib.parse import unquote_plus
 
 from requests import PreparedRequest
 
+from hostwise._bodies.secret_fields import REDACTED, without_secrets
 from hostwise._net.request import Draft
 from hostwise._net.writing import as_text
 from hostwise._trouble import causes_of
 
-REDACTED = "[redacted]"
 _WORDS = re.compile(r"""[^\s;,=&?/:"'{}\[\]]+""")
 _SHORTEST_SECRET = 6  # hiding shorter ones would garble ordinary words
 
@@ -39,7 +39,8 @@ def redacted_body(body: object, draft: Draft) -> bytes | None:
 def redacted_error(error: BaseException, request: PreparedRequest, draft: Draft, others: Iterable[str]) -> Exception:
     """A look-alike to log, with the same tracebacks and causes. An exception's text may quote any part of a request."""
     hidden = [*others, *(field.value for field in draft.fields.values() if field.secret), *_hidden(request, draft)]
-    known = set(_WORDS.findall(f"{draft.origin.url(draft.target)} {as_text(draft.body or '')}"))
+    body = as_text(without_secrets(draft.body or b""))
+    known = set(_WORDS.findall(f"{draft.origin.url(draft.target)} {body} {unquote_plus(body)}"))
     secrets = {*hidden, *(word for value in hidden for word in _WORDS.findall(value) if word not in known)}
     longest_first = sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
     copy: Any = None
@@ -60,6 +61,8 @@ def _hidden(request: PreparedRequest, draft: Draft) -> Iterator[str]:
         yield from (str(request.url), unquote_plus(str(request.url)))
     if request.body and request.body != draft.body:
         yield as_text(request.body)
+    if draft.body and without_secrets(draft.body) != draft.body:
+        yield from (as_text(draft.body), unquote_plus(as_text(draft.body)))
 
 
 def _may_show(name: str, value: str, draft: Draft) -> bool:

@@ -7,7 +7,10 @@ _RENAMED = b"X-Crawler-"
 
 _VALUE = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"  # with its folded lines (RFC 9112 §5.2), up to the last line feed
 # A secret is also found after a stray space or a lone CR, where a strict parser would see part of another field.
-_SET_COOKIE = re.compile(rb"([\r\n][ \t]*+(?i:set-cookie2?))[ \t]*+:" + _VALUE)
+_ISSUED = re.compile(
+    rb"([\r\n][ \t]*+(?i:(?:set-)?cookie2?|(?:proxy-)?(?:authorization|authentication-info)"
+    rb"|(?:x-)?(?:(?:auth|access|refresh|session|subject|amz-security)-token|api-key)))[ \t]*+:" + _VALUE
+)
 _CREDENTIALS = re.compile(rb"([\r\n][ \t]*+(?i:cookie|authorization|proxy-authorization))[ \t]*+:" + _VALUE)
 _FRAMING = re.compile(rb"\n(content-length|transfer-encoding)[ \t]*+:(%b)" % _VALUE)
 _ODD_LINE = re.compile(rb"\n[^!-~]")
@@ -35,7 +38,8 @@ def stored_response_head(head: bytes, body_length: int | None) -> bytes:
     if untrue:
         cuts = [field.start(1) for field in untrue]
         head = _RENAMED.join([head[start:stop] for start, stop in zip([0, *cuts], [*cuts, None], strict=True)])
-    return _SET_COOKIE.sub(_redact, head) if b"set-cookie" in lowered else head
+    may_hold_secret = b"cookie" in lowered or b"auth" in lowered or b"-token" in lowered or b"api-key" in lowered
+    return _ISSUED.sub(_redact, head) if may_hold_secret else head
 
 
 def _redact(field: re.Match[bytes]) -> bytes:

@@ -10,12 +10,13 @@ from hostwise._errors import DataLost
 from hostwise._warc.blobs import Readable
 from hostwise._warc.members import MAGIC, BadMember, Inflation
 from hostwise._warc.reader import StoredResponse, open_response
+from hostwise._warc.request_secrets import redacted_request, with_block
 
 _MOST_BYTES = 4 * 1024 * 1024
 _MOST_RECORDS = 64
 _USUAL_REQUEST = 2048
 _LARGEST_REQUEST = 128 * 1024 * 1024
-_REQUEST = re.compile(rb"WARC/1.1\r\nWARC-Type: request\r\n.*?\r\n\r\n(.*?\n\r?\n)(.*)\r\n\r\n", re.DOTALL)
+_REQUEST = re.compile(rb"(WARC/1.1\r\nWARC-Type: request\r\n.*?\r\n\r\n)(.*?\n\r?\n)(.*)\r\n\r\n", re.DOTALL)
 
 
 class Placed(Protocol):
@@ -35,9 +36,10 @@ class StoredCapture:
 
     def __init__(self, blobs: Readable, at: Placed) -> None:
         self.response = open_response(blobs, (at.file, at.offset, at.length))
-        self.request_member, head, self.request_body = _request_before(
-            blobs, at, self.response.fields["WARC-Record-ID"]
-        )
+        member, warc_head, head, body = _request_before(blobs, at, self.response.fields["WARC-Record-ID"])
+        # A file is never changed, so it may hold a field that only today's rules take for a secret.
+        head, self.request_body = redacted_request(head, body)
+        self.request_member = member if self.request_body == body else with_block(warc_head, head + self.request_body)
         self.method = head.partition(b" ")[0].decode("latin-1")
         self.content_type = lenient_fields(head).headers.get("content-type", "")
 
@@ -89,8 +91,8 @@ def _end(at: Placed) -> int:
     return at.offset + at.length
 
 
-def _request_before(blobs: Readable, at: Placed, response_id: str) -> tuple[bytes, bytes, bytes]:
-    """Return its member, head and body. Results name only the response, so this searches backwards for a member."""
+def _request_before(blobs: Readable, at: Placed, response_id: str) -> tuple[bytes, bytes, bytes, bytes]:
+    """Return its member, WARC head, HTTP head and body. Results name only the response, so this searches backwards."""
     reach = _USUAL_REQUEST
     while reach <= _LARGEST_REQUEST:
         before = blobs.read(at.file, max(0, at.offset - reach), min(reach, at.offset))
@@ -101,7 +103,7 @@ def _request_before(blobs: Readable, at: Placed, response_id: str) -> tuple[byte
                 # Those bytes may also occur inside a member, or begin a request's own gzipped body.
                 is_ours = response_id.encode() in (opening := next(pieces))
                 if is_ours and (record := _REQUEST.fullmatch(b"".join([opening, *pieces]))):
-                    return member, record[1], record[2]
+                    return member, record[1], record[2], record[3]
         if reach >= at.offset:
             break
         reach *= 16

@@ -18,6 +18,7 @@ from hostwise._warc.records import (
     stream_capture,
 )
 from hostwise._warc.repair import repair_folder
+from hostwise._warc.request_secrets import redacted_capture
 from hostwise._warc.segments import Segments
 from hostwise._warc.threads import THREADS, off_loop
 
@@ -56,6 +57,7 @@ class WarcWriter:
 
     def append(self, captures: Sequence[Capture]) -> list[WarcLocation]:
         """Add the captures' records, and return where each one's response or revisit is."""
+        captures = [redacted_capture(capture) for capture in captures]
         small = [encode_capture(capture) for capture in captures if _is_small(capture)]
         added = iter(self._files.add(small) if small else ())
         return [next(added) if _is_small(capture) else self._append_spooled(capture) for capture in captures]
