@@ -5,7 +5,10 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha1
+from pathlib import Path
 from typing import IO
+
+from hostwise._permissions import make_private_folders
 
 MOST_IN_MEMORY = 256 * 1024
 CHUNK = 64 * 1024
@@ -29,7 +32,7 @@ class Spool:
         self.size += len(data)
         if self._file is None and self.size > MOST_IN_MEMORY:
             if self.folder is not None:
-                os.makedirs(self.folder, exist_ok=True)
+                make_private_folders(Path(self.folder))
             self._file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115 (`close` closes it)
             self._file.write(self._memory)
             self._memory = b""

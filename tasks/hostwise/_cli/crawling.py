@@ -17,6 +17,7 @@ from hostwise._cli.running import print_changes, run_to_end
 from hostwise._errors import UsageError
 from hostwise._model.reports import receipt_fields
 from hostwise._monitor.address import with_token
+from hostwise._permissions import make_private_folders
 from hostwise._render.installed import find_chromium
 from hostwise._runtime.deployment import Deployment
 from hostwise._runtime.embedded import state_folder
@@ -76,7 +77,7 @@ def _run(seeds: Seeds, run: Run, options: Options, common: Common, *, is_new_run
             current.runs.limit_time(time_limit)
         if (status := current.status()).state in ("running", "paused") or status.watched:
             start_workers()
-        service.deployment.out.mkdir(parents=True, exist_ok=True)
+        make_private_folders(service.deployment.out)
         raise typer.Exit(run_to_end(service, current, max_wait))
 
 

@@ -7,9 +7,11 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
+from hostwise._permissions import make_private_folder, make_private_folders, private_opener
 from hostwise._warc.blobs import storage_errors
 from hostwise._web.charset import media_type
 
@@ -38,12 +40,11 @@ class FolderExport:
         name += self._suffix
         path = self._root.joinpath(*folders, name)
         with storage_errors(f"write {path}"), contextlib.ExitStack() as descriptors:
-            self._root.mkdir(parents=True, exist_ok=True)
+            make_private_folders(self._root)
             parent = os.open(self._root, os.O_RDONLY | os.O_DIRECTORY)
             descriptors.callback(os.close, parent)
             for folder in folders:  # One step at a time, so that no symbolic link is followed.
-                with contextlib.suppress(FileExistsError):
-                    os.mkdir(folder, dir_fd=parent)
+                make_private_folder(folder, dir_fd=parent)
                 parent = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
                 descriptors.callback(os.close, parent)
             _replace(parent, name, body)
@@ -54,7 +55,7 @@ def _replace(folder: int, name: str, body: Iterable[bytes]) -> None:
     """A rename replaces a link of that name, where `open` would write through it."""
     draft = f".{os.urandom(8).hex()}.tmp"
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb") as file:
+        with open(draft, "xb", opener=partial(private_opener, dir_fd=folder)) as file:
             file.writelines(body)
         os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
     except BaseException:

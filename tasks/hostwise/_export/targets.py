@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import IO
 
 from hostwise._errors import StorageError, UsageError
+from hostwise._permissions import private_opener
 
 Target = str | os.PathLike[str] | IO[bytes]
 
 _BINARY = ("parquet", "wacz")
+_DESCRIPTORS = ("/dev/std", "/dev/fd/", "/proc/")
 
 
 def folder_of(to: Target, format: str) -> Path:
@@ -35,13 +37,15 @@ def stream_to(to: Target, format: str) -> Iterator[IO[bytes]]:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Readers see the old file or the new one, never half of it."""
-    is_special = path.is_symlink() or (path.exists() and not path.is_file())  # such as /dev/stdout
-    draft = path if is_special else path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    # /dev/stdout may lead to a file, which the shell has open.
+    is_special = os.path.abspath(path).startswith(_DESCRIPTORS) or (path.exists() and not path.is_file())
+    file = Path(os.path.realpath(path))  # A symbolic link stays one.
+    draft = path if is_special else file.with_name(f".{file.name}.{secrets.token_hex(4)}.partial")
     try:
-        with draft.open("wb") as stream:
+        with open(draft, "wb", opener=private_opener) as stream:
             yield stream
         if not is_special:
-            draft.replace(path)
+            draft.replace(file)
     except OSError as error:
         raise StorageError(f"cannot write {path}: {error.strerror}") from None
     finally:

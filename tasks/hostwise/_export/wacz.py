@@ -79,7 +79,7 @@ def _note_records(tables: sqlite3.Connection, entry: Entry, verdict: Verdict) ->
 
 
 def _records(tables: sqlite3.Connection, roots: Roots, losses: Losses) -> Iterator[bytes]:
-    """Copy the members as they are stored, and note each one's lines of the index and the page list."""
+    """Copy the members, and note each one's lines of the index and the page list."""
     yield (warcinfo := encode_warcinfo(_WARC, SOFTWARE))
     position = len(warcinfo)
     for span in spans(map(_Wanted._make, tables.execute("SELECT * FROM wanted ORDER BY file, offset"))):
@@ -137,7 +137,7 @@ def _page_line(response: StoredResponse, at: float) -> bytes:
 def _add(package: zipfile.ZipFile, path: str, chunks: Iterable[bytes]) -> dict[str, object]:
     """Uncompressed, so that a reader can fetch a range of it."""
     entry, digest = zipfile.ZipInfo(path, time.gmtime()[:6]), hashlib.sha256()
-    entry.external_attr = 0o644 << 16
+    entry.external_attr = 0o640 << 16
     with package.open(entry, "w", force_zip64=True) as file:
         for chunk in chunks:
             digest.update(chunk)

@@ -59,6 +59,8 @@ class ItemStore:
 
     def prune(self, crawl_id: str) -> int:
         """Delete the files in which every page's items have been replaced. Return how many."""
+        if not self._roots.owns(crawl_id, self._roots.own):
+            return 0
         # In this order: a file that was there, and whose batch had ended, will never be named later.
         files = list(self._roots.own.names(_folder(crawl_id)))
         being_settled = self._jobs.tokens_in_use()
@@ -69,7 +71,7 @@ class ItemStore:
         return len(unused)
 
     def delete(self, crawl_id: str) -> None:
-        self._roots.delete_folder(_folder(crawl_id))
+        self._roots.delete_files(crawl_id, "items")
 
     def _indexes(self, crawl_id: str, handler: str | None = None) -> Iterator[tuple[str, dict[bytes, str]]]:
         for name in [handler] if handler else self._jobs.known_handlers():

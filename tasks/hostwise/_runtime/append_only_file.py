@@ -29,7 +29,7 @@ def cut_zero_tails(folder: Path) -> None:
         size = path.stat().st_size
         zeros = size - _end_of_data(path, size)
         if zeros >= _FEWEST_ZEROS:
-            copy = shutil.copyfile(path, folder / f"{path.name}.{time.strftime('%Y%m%dT%H%M%S')}.damaged")
+            copy = shutil.copy(path, folder / f"{path.name}.{time.strftime('%Y%m%dT%H%M%S')}.damaged")
             os.truncate(path, size - zeros)
             log.warning("cut %d zero bytes, as a power cut leaves them, off %s; a copy is at %s", zeros, path, copy)
 

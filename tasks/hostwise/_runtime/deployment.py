@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING
 
 from hostwise._errors import UsageError
 from hostwise._frontier import oversized
+from hostwise._permissions import make_private_folders
 from hostwise._runtime.embedded import EmbeddedServer, forget_history, state_folder
 from hostwise._runtime.render_demand import RenderDemand
 from hostwise._runtime.supervisor import Program, Supervisor
 from hostwise._settings.model import Settings
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.sources import with_overrides
+from hostwise._state.homes import settle_in
 from hostwise._state.state import State
 from hostwise._tasks.joining import users_app
 from hostwise._tickets.client import TicketClient
+from hostwise._warc.exposure import close_to_others
 from hostwise._warc.writer import repair_abandoned
 
 if TYPE_CHECKING:
@@ -45,6 +48,9 @@ class Deployment:
             undo.callback(self.state.database.close)
             if self.state.database.partitions != settings.partitions:
                 self.settings = with_overrides(settings, {"partitions": self.state.database.partitions})
+            close_to_others(self.out)
+            if self.server:
+                settle_in(self.state.database, self.server.folder)
             if self.server and self.server.is_fresh:
                 self.state.fleet.forget_all()
                 self.state.wakeups.hasten_resends(is_all_lost=True)
@@ -72,7 +78,7 @@ class Deployment:
                 "Celery cannot use Redis Cluster as its broker: set `broker` to a single Redis or RabbitMQ"
             )
         if logs_to_file:
-            self.out.mkdir(parents=True, exist_ok=True)
+            make_private_folders(self.out)
         oversized.catch_up(self.state, self.settings)  # before anyone can take the crawl for finished
         self._grace = grace
         demand = RenderDemand(self.state, self.settings)

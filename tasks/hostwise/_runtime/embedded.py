@@ -23,6 +23,7 @@ from redis.exceptions import AuthenticationError, BusyLoadingError, RedisError, 
 from redis.retry import Retry
 
 from hostwise._errors import HostwiseError, UsageError
+from hostwise._permissions import make_private_folders, private_opener
 from hostwise._runtime.append_only_file import cut_zero_tails, drop_history
 
 _SERVERS = ("redis-server", "valkey-server")
@@ -75,14 +76,16 @@ class EmbeddedServer:
         self._guardian: subprocess.Popen[bytes] | None = None
         self._next_check = time.monotonic() + _CHECK_EVERY
         try:
-            self.folder.parent.mkdir(parents=True, exist_ok=True)
+            make_private_folders(self.folder.parent)
             self.folder.mkdir(mode=0o700, exist_ok=True)
-            self.users_lock = (self.folder / "users.lock").open("ab")
+            with contextlib.suppress(OSError):  # A copy or an unpacked archive may have lost the mode.
+                self.folder.chmod(0o700)
+            self.users_lock = self._open("users.lock")
         except OSError as error:
             raise UsageError(f"cannot keep the state in {self.folder}: {error.strerror}") from None
         try:
             fcntl.flock(self.users_lock, fcntl.LOCK_SH)
-            with (self.folder / "start.lock").open("ab") as start_lock:
+            with self._open("start.lock") as start_lock:
                 fcntl.flock(start_lock, fcntl.LOCK_EX)
                 self._socket = self._running_socket() or self._start()
         except BaseException:
@@ -111,7 +114,7 @@ class EmbeddedServer:
 
     @contextlib.contextmanager
     def sole_crawl(self) -> Iterator[None]:
-        with (self.folder / "crawl.lock").open("ab") as lock:
+        with self._open("crawl.lock") as lock:
             gives_up_at = time.monotonic() + _CRAWL_LOCK_PATIENCE
             while not _try_lock(lock):
                 if time.monotonic() > gives_up_at:
@@ -120,7 +123,7 @@ class EmbeddedServer:
             yield
 
     def has_running_crawl(self) -> bool:
-        with (self.folder / "crawl.lock").open("ab") as lock:
+        with self._open("crawl.lock") as lock:
             return not _try_lock(lock)
 
     def close(self) -> None:
@@ -128,7 +131,7 @@ class EmbeddedServer:
             return
         # The guardian would do this too, but our caller may expect the server to be gone when we return.
         self.users_lock.close()
-        with (self.folder / "users.lock").open("ab") as lock, _client(self._socket) as client:
+        with self._open("users.lock") as lock, _client(self._socket) as client:
             if _try_lock(lock):
                 with contextlib.suppress(RedisError):
                     client.shutdown()
@@ -139,6 +142,9 @@ class EmbeddedServer:
         if self._guardian:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._guardian.wait(5)
+
+    def _open(self, name: str, mode: str = "ab") -> IO[bytes]:
+        return open(self.folder / name, mode, opener=private_opener)
 
     def _running_socket(self) -> str | None:
         try:
@@ -162,23 +168,26 @@ class EmbeddedServer:
     def _start(self) -> str:
         server = find_server()
         self._remove_dead_socket()
+        _part_from_hard_links(self.folder)
         cut_zero_tails(self.folder)
         # Not under `--out`, whose path may be too long for a socket.
         is_plain = _PLAIN_FOLDER.fullmatch(tempfile.gettempdir())
         socket_folder = tempfile.mkdtemp(prefix="hostwise-", dir=None if is_plain else "/tmp")
         socket, log_file = f"{socket_folder}/redis.sock", self.folder / "redis.log"
-        (self.folder / "socket").write_text(socket)
+        with self._open("socket", "wb") as note:
+            note.write(socket.encode())
         options = {"port": 0, "unixsocket": socket, "unixsocketperm": 700, "dir": self.folder, "save": ""}
         options |= {"appendonly": "yes", "appendfsync": "everysec", "maxmemory-policy": "noeviction"}
         command = [server, *(word for name, value in options.items() for word in (f"--{name}", str(value)))]
         guardian = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guardian.py"))]
-        with log_file.open("wb") as output:
+        with self._open(log_file.name, "wb") as output:
             self._guardian = subprocess.Popen(
                 [*guardian, str(self.folder / "users.lock"), socket_folder, *command],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
+                umask=0o077,
             )
         while self._guardian.poll() is None:
             with contextlib.suppress(RedisError), _client(socket) as client:
@@ -187,6 +196,13 @@ class EmbeddedServer:
             time.sleep(0.01)
         last_line = log_file.read_text(errors="replace").strip().rpartition("\n")[2]
         raise HostwiseError(f"{server} did not start: {last_line} (see {log_file})")
+
+
+def _part_from_hard_links(folder: Path) -> None:
+    """After `cp -al`, whatever a copy appended to its state would happen to the original too."""
+    for path in list(folder.rglob("*")):
+        if path.is_file() and path.stat().st_nlink > 1 and path.suffix != ".lock":  # Others may be holding those.
+            os.replace(shutil.copy(path, folder / "temp-copy"), path)
 
 
 def _client(socket: str) -> Redis:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hostwise._errors import HostwiseError
+from hostwise._permissions import private_opener
 from hostwise._runtime.lifeline import Lifeline
 from hostwise._settings.model import Settings
 from hostwise._settings.sources import INHERITED, to_inherited
@@ -106,7 +107,8 @@ class Supervisor:
 
     def _spawn(self, program: Program) -> "tuple[subprocess.Popen[bytes], Lifeline]":
         lifeline = Lifeline()
-        with lifeline.childs_end, self._log_file.open("ab") if self._log_file else contextlib.nullcontext() as output:
+        with lifeline.childs_end, contextlib.ExitStack() as files:
+            output = files.enter_context(open(self._log_file, "ab", opener=private_opener)) if self._log_file else None
             process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", program.module, *program.arguments],
                 stdin=lifeline.childs_end.fileno(),

@@ -1,6 +1,5 @@
 """A named crawl: put URLs in, steer it, and read what came of them."""
 
-import contextlib
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -8,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from hostwise._errors import HostwiseError, StageHalted, StorageError, UsageError
+from hostwise._errors import HostwiseError, StageHalted, UsageError
 from hostwise._export.bodies import open_body
 from hostwise._export.rows import export_rows
 from hostwise._export.service import Exporter, Format
@@ -225,17 +224,13 @@ class CrawlService:
 
     def delete(self) -> None:
         state, spec = self.state, self.runs.spec()
-        files = state.results.files(self.id)
         state.crawls.disown(spec)
         state.frontier.expire(self.id)
         state.crawls.erase(spec)
         ItemStore(state).delete(self.id)
         state.renderings.delete(self.id)
         self.deployment.tickets.deliver()
-        for blobs in state.roots.all() if files else ():
-            with contextlib.suppress(StorageError):
-                for name in files:
-                    blobs.delete(name)
+        state.roots.delete_files(self.id, "results")
 
     def retry(self, named: ManyNamed = (), outcome: Outcomes = None, host: str | None = None) -> int:
         wanted, outcomes = requests_of(named), outcomes_of(outcome)

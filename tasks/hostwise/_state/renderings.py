@@ -82,14 +82,16 @@ class Renderings:
         """Replace the page's record, and delete the files of the old one."""
         replaced = self.latest(crawl_id, page)
         self._redis.hset(f"{self._prefix(page)}renderings:{crawl_id}", page.id, encode(rendering))
-        for file in (replaced.document, replaced.screenshot) if replaced else ():
+        if not (replaced and self._roots.owns(crawl_id, self._roots.own)):
+            return
+        for file in (replaced.document, replaced.screenshot):
             if file and file not in (rendering.document, rendering.screenshot):
                 self._roots.own.delete(file[0])
 
     def delete(self, crawl_id: str) -> None:
         for prefix in self._database.prefixes:
             self._redis.unlink(f"{prefix}renderings:{crawl_id}")
-        self._roots.delete_folder(_folder(crawl_id))
+        self._roots.delete_files(crawl_id, "rendered")
 
     def progress(self, crawl_id: str, page: Keyed, fetched_at: float) -> PutBack:
         stored = self._redis.get(self._progress_key(crawl_id, page, fetched_at))

@@ -107,11 +107,6 @@ class Results:
                 moved += self._archive_partition(crawl_id, blobs, partition, first, min(held, _MOST_PER_FILE))
         return moved
 
-    def files(self, crawl_id: str) -> list[str]:
-        keys = (f"{prefix}segments:{crawl_id}" for prefix in self._database.prefixes)
-        stored = (record for key in keys for record in self._database.redis.zrange(key, 0, -1))
-        return [msgspec.json.decode(record, type=Segment).file for record in stored]
-
     def _blocks(self, crawl_id: str, host: str | None, start: Cursor) -> Iterator[tuple[Cursor, dict[int, Stored]]]:
         counts = self._crawls.counts(crawl_id)
         for partition in [self._database.partition_of(host)] if host else range(start[0], self._database.partitions):

@@ -4,6 +4,7 @@ import json
 import logging
 from datetime import UTC, datetime
 
+from hostwise._permissions import private_opener
 from hostwise._settings.model import Settings
 from hostwise._settings.secrets import Scrubber
 from hostwise._terminal import printable
@@ -32,6 +33,8 @@ class _Formatter(logging.Formatter):
 
 
 def set_up_logging(settings: Settings, file: str | None = None) -> None:
+    if file:
+        open(file, "ab", opener=private_opener).close()
     handler = logging.FileHandler(file) if file else logging.StreamHandler()
     handler.setFormatter(_Formatter(settings))
     logging.basicConfig(level=settings.log.level.upper(), handlers=[handler], force=True)

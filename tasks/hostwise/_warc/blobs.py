@@ -6,10 +6,12 @@ import hashlib
 import os
 import secrets
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Protocol
 
 from hostwise._errors import DataLost, StorageError, UsageError
+from hostwise._permissions import make_private_folder, private_opener
 from hostwise._warc.threads import off_loop
 
 MAX_PARTS = 10_000  # of one S3 upload
@@ -34,7 +36,7 @@ class Blobs(Readable, Protocol):
         """Remove the blob, if it exists."""
 
     def names(self, folder: str) -> Iterator[str]:
-        """The name of every blob in the folder or below it, in no set order."""
+        """The name of every blob in the folder or below it. Those of one folder come in the order of their names."""
 
 
 def open_blobs(location: str, *, endpoint: str | None = None) -> Blobs:
@@ -67,10 +69,15 @@ def _sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
+def _raise_unless_missing(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error
+
+
 def make_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
+        make_private_folder(folder)
         _sync_folder(folder.parent)
 
 
@@ -85,7 +92,7 @@ class FolderBlobs:
         with storage_errors(f"write {path}"):
             make_folder(path.parent)
             try:
-                with draft.open("xb") as file:
+                with open(draft, "xb", opener=private_opener) as file:
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
@@ -111,9 +118,9 @@ class FolderBlobs:
 
     def names(self, folder: str) -> Iterator[str]:
         with storage_errors(f"list {self.root / folder}"):
-            for path in (self.root / _checked(folder)).rglob("*"):
-                if path.is_file() and not path.match(".*.tmp"):
-                    yield path.relative_to(self.root).as_posix()
+            for parent, _, files in os.walk(self.root / _checked(folder), onerror=_raise_unless_missing):
+                prefix = Path(parent).relative_to(self.root).as_posix()
+                yield from (f"{prefix}/{name}" for name in sorted(files) if not fnmatchcase(name, ".*.tmp"))
 
 
 class S3Blobs:

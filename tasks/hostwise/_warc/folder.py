@@ -10,6 +10,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from hostwise._errors import StorageError
+from hostwise._permissions import private_opener
 from hostwise._warc.blobs import make_folder, storage_errors
 from hostwise._warc.records import WarcLocation, encode_warcinfo, new_file_name
 from hostwise._warc.repair import Marker
@@ -35,7 +36,7 @@ class _GrowingFile:
         try:
             for folder in (self.path.parent, self._marker.path.parent):
                 self._unsynced_folders.append(os.open(folder, os.O_RDONLY))
-            self._file = FileIO(self.path, "a")
+            self._file = FileIO(self.path, "a", opener=private_opener)
         except OSError:
             self._close_folders()
             self._marker.remove()

@@ -11,6 +11,7 @@ from io import FileIO
 from pathlib import Path
 from typing import BinaryIO
 
+from hostwise._permissions import private_opener
 from hostwise._warc.blobs import make_folder, storage_errors
 from hostwise._warc.members import BadMember, Inflation
 
@@ -24,7 +25,7 @@ class Marker:
         self.path = root / MARKERS / warc_name
         make_folder(self.path.parent)
         while True:
-            self._file = FileIO(self.path, "w")
+            self._file = FileIO(self.path, "w", opener=private_opener)
             try:
                 fcntl.flock(self._file, fcntl.LOCK_EX)
             except OSError:

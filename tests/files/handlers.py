@@ -1,0 +1,2 @@
+def one_item(page):
+    yield {"url": page.url}
