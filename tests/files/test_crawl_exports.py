@@ -14,6 +14,7 @@ import pytest
 import requests
 
 from hostwise import Request
+from hostwise._export.targets import replacing
 from hostwise._state.renderings import Rendering
 from tests.files.replay import replaying, run_tool
 from tests.files.samples import checked_records
@@ -91,6 +92,35 @@ def test_the_python_tutorial_becomes_a_corpus_with_each_page_once(fleet, site, t
     assert f"{web.url('/mislabelled')} is left out" in caplog.text
 
 
+def test_a_page_that_is_too_long_is_converted_in_part_and_says_so(fleet, site, tmp_path, monkeypatch):
+    monkeypatch.setattr("hostwise._export.corpus.LARGEST_PAGE", 20)
+    web = site({"/long.html": Reply(body="<p>start" + " " * 20 + "end"), "/short.html": Reply(body="<p>all")})
+    assert crawled(fleet, map(web.url, web.routes)).export(tmp_path, format="markdown") == 2
+    corpus = files_in(tmp_path)
+    assert corpus["long.html.md"].rstrip().endswith(b"truncated: true\n---\n\nstart")
+    assert b"truncated" not in corpus["short.html.md"]
+
+
+def test_a_body_that_cannot_be_decoded_is_written_as_it_was_sent(fleet, site, tmp_path):
+    # Only its checksum is wrong, so the fetch, which goes by the size at its end, takes it for whole.
+    packed = gzip.compress(random.Random(0).randbytes(50_000).hex().encode())
+    damaged = packed[:-8] + bytes(4) + packed[-4:]
+    web = site({"/a.bin": Reply(200, damaged, {"Content-Encoding": "gzip", "Content-Type": "image/png"})})
+    assert crawled(fleet, [web.url("/a.bin")]).export(tmp_path, format="files") == 1
+    assert files_in(tmp_path) == {"a.bin~undecoded": damaged}
+
+
+def test_an_export_that_fails_spares_the_file_behind_a_link(tmp_path):
+    (file := tmp_path / "file").write_bytes(b"old")
+    (link := tmp_path / "link").symlink_to(file)
+    with pytest.raises(KeyboardInterrupt), replacing(link):
+        raise KeyboardInterrupt
+    assert file.read_bytes() == b"old"
+    with replacing(link) as stream:
+        stream.write(b"new")
+    assert (link.is_symlink(), file.read_bytes()) == (True, b"new")
+
+
 def test_a_wacz_file_is_valid_and_replays(fleet, site, tmp_path):
     web = site(
         {
@@ -129,6 +159,29 @@ def test_a_wacz_file_is_valid_and_replays(fleet, site, tmp_path):
         assert (moved.text, moved.url.rpartition("/")[2]) == ("kept", "validated")
         answers = [session.post(latest + web.url("/api"), **post).text for post in posts]
         assert answers == ['asked: {"page": 1}', 'asked: {"page": 2}', "asked: q=a+b"]
+
+
+def test_secrets_are_sent_and_not_archived_and_their_posts_replay(fleet, site, tmp_path):
+    def answer(hit):
+        text = f"{'ann' if b'ann' in hit.body else 'bob'} {b'hunter2' in hit.body}"
+        return Reply(body=text, headers={"Content-Type": "text/plain", "Set-Cookie": "session=hunter2"})
+
+    def posts(password):
+        return [{"data": {"user": "ann", "password": password}}, {"json": {"user": {"name": "bob", "pwd": password}}}]
+
+    url = site({"/login": answer}).url("/login")
+    crawl = crawled(fleet, [Request(url, method="POST", **post) for post in posts("hunter2")])
+    crawl.export(wacz := tmp_path / "crawl.wacz", format="wacz")
+
+    with zipfile.ZipFile(wacz) as package:
+        assert b"hunter2" not in package.read("indexes/index.cdx")
+        warcs = [package.read("archive/data.warc.gz"), *files_in(fleet.out / "warc").values()]
+    assert not [record for warc in warcs for record in checked_records(warc) if b"hunter2" in record.block]
+    with replaying(wacz, tmp_path) as collection, requests.Session() as session:
+        session.trust_env = False
+        replayed = f"{collection}/2999id_/{url}"
+        assert [session.post(replayed, **post).text for post in posts("[redacted]")] == ["ann True", "bob True"]
+        assert session.post(replayed, **posts("hunter2")[0]).text in ("ann True", "bob True")
 
 
 def test_a_record_is_dated_when_its_fetch_began(fleet, site):

@@ -6,12 +6,13 @@ from contextlib import closing
 
 import msgspec
 
-from hostwise._bodies.codings import CorruptBody
+from hostwise._bodies.codings import BodyOverLimit, CorruptBody
 from hostwise._errors import UsageError
 from hostwise._handlers.text import to_markdown
 from hostwise._model.records import Entry, Role, Verdict, decode_result, encode
 from hostwise._model.reports import moment
 from hostwise._state.results import Stored
+from hostwise._warc.reader import StoredResponse
 from hostwise._web.charset import HTML_TYPES, media_type
 
 LARGEST_PAGE = 16 * 1024 * 1024  # a page is converted whole
@@ -34,7 +35,18 @@ def distinct_pages(results: Iterable[Stored], digest_of: Callable[[Entry, Verdic
             yield decode_result(result)
 
 
-def markdown_document(html: str, url: str, at: float, digest: str | None) -> Iterable[bytes]:
+def start_of_page(response: StoredResponse) -> tuple[bytes, bool]:
+    """As much as can be converted, and whether there is more."""
+    start = bytearray()
+    try:
+        for chunk in response.chunks(LARGEST_PAGE):
+            start += chunk
+    except (BodyOverLimit, CorruptBody):
+        return bytes(start), True
+    return bytes(start), False
+
+
+def markdown_document(html: str, url: str, at: float, digest: str | None, *, is_cut: bool) -> Iterable[bytes]:
     """The page under YAML front matter. JSON strings are YAML too."""
     try:
         markdown = to_markdown(html, url)
@@ -42,6 +54,6 @@ def markdown_document(html: str, url: str, at: float, digest: str | None) -> Ite
         raise
     except Exception as error:  # The converter's own classes come with an extra.
         raise CorruptBody(f"it cannot be read as HTML: {error}") from error
-    about = {"url": url, "fetched_at": moment(at), "digest": digest}
+    about = {"url": url, "fetched_at": moment(at), "digest": digest} | ({"truncated": True} if is_cut else {})
     lines = [b"%b: %b\n" % (name.encode(), msgspec.json.encode(value)) for name, value in about.items()]
     return [b"---\n", *lines, b"---\n\n", markdown.encode(errors="replace")]

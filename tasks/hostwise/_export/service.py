@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, get_args, get_type_hints
 
-from hostwise._bodies.codings import BodyOverLimit, CorruptBody
+from hostwise._bodies.codings import CorruptBody
 from hostwise._errors import UsageError
 from hostwise._export.bodies import open_body
-from hostwise._export.corpus import LARGEST_PAGE, distinct_pages, markdown_document
+from hostwise._export.corpus import distinct_pages, markdown_document, start_of_page
 from hostwise._export.files import FolderExport
 from hostwise._export.linking import with_linking_pages
 from hostwise._export.rows import ROW_FORMATS, export_rows
@@ -72,7 +72,11 @@ class Exporter:
     def _write_files(self, folder: Path, entry: Entry, verdict: Verdict) -> bool:
         if (response := open_body(self._state.roots, entry, verdict)) is None:
             return False
-        _write(FolderExport(folder), entry, verdict, response.chunks())
+        try:
+            _write(FolderExport(folder), entry, verdict, response.chunks())
+        except CorruptBody as error:
+            log.warning("%s is written as it was sent: %s", entry.url, error)
+            _write(FolderExport(folder, "~undecoded"), entry, verdict, response.raw_chunks())
         if rendering := self._rendering(entry, verdict):
             # No URL's own name can end in these, because of the tilde.
             _write(FolderExport(folder, "~rendered.html"), entry, verdict, [self._state.renderings.document(rendering)])
@@ -81,13 +85,16 @@ class Exporter:
         return True
 
     def _write_markdown(self, folder: Path, entry: Entry, verdict: Verdict) -> bool:
+        is_cut = False
         if rendering := self._rendering(entry, verdict):
             html, digest = self._state.renderings.document(rendering).decode(errors="replace"), rendering.digest
         elif response := open_body(self._state.roots, entry, verdict):
-            html, digest = decode_text(response.content(LARGEST_PAGE), verdict.content_type, entry.url), verdict.digest
+            start, is_cut = start_of_page(response)
+            html, digest = decode_text(start, verdict.content_type, entry.url), verdict.digest
         else:
             return False
-        _write(FolderExport(folder, ".md"), entry, verdict, markdown_document(html, entry.url, verdict.at or 0, digest))
+        document = markdown_document(html, entry.url, verdict.at or 0, digest, is_cut=is_cut)
+        _write(FolderExport(folder, ".md"), entry, verdict, document)
         return True
 
     def _digest(self, entry: Entry, verdict: Verdict) -> str | None:
@@ -112,6 +119,6 @@ def _count_written(pages: Iterable[Stored], write: Callable[[Entry, Verdict], bo
             try:
                 with losses.passed_over(entry.url):
                     written += write(entry, verdict)
-            except (CorruptBody, BodyOverLimit) as error:
+            except CorruptBody as error:
                 log.warning("%s is left out: %s", entry.url, error)
     return written
