@@ -1,10 +1,12 @@
 import gzip
 import io
+import socket
 
 import pytest
 import requests
 from requests.adapters import BaseAdapter, HTTPAdapter
-from urllib3 import Retry
+from urllib3 import HTTPConnectionPool, Retry
+from urllib3.connection import HTTPConnection
 
 from hostwise._net import failures
 from hostwise._net.exchange import Outgoing
@@ -202,3 +204,23 @@ def test_an_adapter_that_fails_to_close_is_only_logged(new_client, caplog):
     client.get("http://site.test/")
     client.close()
     assert "ZeroDivisionError" in caplog.text
+
+
+def test_a_connection_class_with_a_connect_of_its_own_is_guarded(serve, new_client):
+    class OwnConnection(HTTPConnection):
+        def connect(self):
+            self.sock = socket.create_connection(("127.0.0.1", self.port))
+
+    class OwnPool(HTTPConnectionPool):
+        ConnectionCls = OwnConnection
+
+    class OwnAdapter(HTTPAdapter):
+        def init_poolmanager(self, *arguments, **options):
+            super().init_poolmanager(*arguments, **options)
+            self.poolmanager.pool_classes_by_scheme = {"http": OwnPool}
+
+    server = serve(response(b"ours"))
+    with pytest.raises(failures.AddressRefused):
+        new_client(OwnAdapter, allow_private=False).get(server.url())
+    assert not server.requests
+    assert raw(new_client(OwnAdapter).get(server.url())) == b"ours"

@@ -2,7 +2,8 @@
 
 urllib3 keeps the pools, TLS, proxies and the writing of requests. Its connections gain the guard, the pace and the
 deadline, and read responses with our reader, because http.client mistakes 1xx responses and stops at a bad header.
-It has no public way to dial or to tunnel differently, so `_new_conn` and `_tunnel` are overridden.
+It has no public way to dial or to tunnel differently, so `_new_conn` and `_tunnel` are overridden. The guard does not
+depend on that: `connect` checks the peer of any socket that `_new_conn` did not open.
 """
 
 import os
@@ -75,13 +76,14 @@ def _governed(base: type[HTTPConnection]) -> type[HTTPConnection]:
 class _Governed(HTTPConnection):
     dials_itself = False
     _peer_address: str | None = None
+    _is_guarded = False
     _has_served = False
     _has_passed_proxy = False
     _headers_for_tunnel: Any = None
 
     def connect(self) -> None:
         attempt = current_attempt.get()
-        self._has_served = self._has_passed_proxy = False
+        self._is_guarded = self._has_served = self._has_passed_proxy = False
         if isinstance(self, HTTPSConnection):
             _share_tls_context(self, attempt)
         try:
@@ -89,11 +91,14 @@ class _Governed(HTTPConnection):
         except OSError as error:
             failure = attempt.failure(error)
             raise unreachable_proxy(failure) if self.proxy and not self._has_passed_proxy else failure from error
+        if not self._is_guarded:
+            self._checked(self.sock, attempt)
         if hasattr(self.sock, "suppress_ragged_eofs"):  # the reader must know how TLS ended
             self.sock.suppress_ragged_eofs = False
 
     def _new_conn(self) -> socket.socket:
         attempt, (origin, _) = current_attempt.get(), _destination.get()
+        self._is_guarded = True
         if self.dials_itself:
             return self._checked(super()._new_conn(), attempt)
         # `self.host` has lost a trailing dot, and the brackets of an IPv6 address.
@@ -120,8 +125,8 @@ class _Governed(HTTPConnection):
         return sock
 
     def _checked(self, sock: socket.socket, attempt: Attempt) -> socket.socket:
-        """Check the peer of a socket that a user's connection class opened, before anything is sent on it."""
-        if sock.family in (socket.AF_INET, socket.AF_INET6) and not (self.proxy or attempt.options.proxy):
+        """Check the peer of a socket that a user's connection class opened, before a request is sent on it."""
+        if not (self.proxy or attempt.options.proxy) and sock.family in (socket.AF_INET, socket.AF_INET6):
             self._peer_address = address = sock.getpeername()[0]
             if not guard.is_allowed(address, attempt.options.allow_private):
                 sock.close()
