@@ -55,7 +55,7 @@ class DemandAutoscaler(Autoscaler):
             self.maybe_scale()
         time.sleep(until_next_tick(_LOOK_EVERY))
 
-    def _maybe_scale(self, req: object = None) -> bool:
+    def maybe_scale(self, req: object = None) -> None:
         wanted = self._peaks.highest(self.qty, time.monotonic())
         change = min(max(wanted, self.min_concurrency, 1), self.max_concurrency) - self.processes
         if change > 0:
@@ -63,4 +63,5 @@ class DemandAutoscaler(Autoscaler):
         elif change < 0:
             with contextlib.suppress(ValueError):  # every process is busy
                 self.pool.shrink(-change)
-        return bool(change)
+        if change:
+            self.pool.maintain_pool()

@@ -1,4 +1,7 @@
-"""Celery's prefork pool, which shrinks only by processes that are really idle, and sends them no more work."""
+"""Celery's prefork pool, which shrinks only by processes that are really idle, and sends them no more work.
+
+Neither Celery nor billiard has a public way to choose those processes. tests/test_private_names.py lists what we use.
+"""
 
 from typing import Any
 
@@ -12,7 +15,8 @@ class _Processes(AsynPool):
     def _worker_active(self, worker: Any) -> bool:
         """Whether a shrink must spare the process. billiard's own answer knows only of work that has begun."""
         pool: Any = self
-        # Ended twice, one would have its closing cut short and be miscounted. Ended early, it might yet ask for work.
+        # A second signal would interrupt a process that is closing its handlers, and the pool would count it out twice.
+        # One that is still starting could join the pool after the signal, and be sent work.
         is_leaving_or_starting = worker.inqW_fd not in self._all_inqueues
         # It may be on a page already, which would then be blamed for its death.
         was_sent_work = any(job._scheduled_for is worker for job in pool._cache.values())
