@@ -60,7 +60,7 @@ class ClientPacing:
     def book(self, host: str, *, patience: float, block_patience: float, queue_up: bool = False) -> Booking:
         """Sleep until a start of our own, or raise `HostNotDue` if there is none within `patience` seconds."""
         gives_up_at = time.monotonic() + patience
-        gate = self._gates.read(host)
+        gate, was_late = self._gates.read(host), False
         while True:
             left = max(0.0, gives_up_at - time.monotonic())
             _check_block(host, gate, patience=min(left, block_patience))
@@ -75,8 +75,13 @@ class ClientPacing:
             time.sleep(reservation.wait)
             # Someone else may have drawn a 429 while we slept.
             gate = self._gates.read(host)
-            if not self._is_shut(gate):
+            if self._is_shut(gate):
+                continue
+            # After a pause of the process, all its sleepers wake together, and each needs a new start. Only once,
+            # or a process that always lags would never send.
+            if was_late or gate.now <= start + _BOOKING_HOLDS_FOR:
                 return Booking(host, start, gap)
+            was_late, gives_up_at = True, time.monotonic() + patience
 
     def redeem(self, booking: Booking) -> bool:
         """Return whether a request may still start on a booking that was made a while ago."""

@@ -1,7 +1,10 @@
 """The requests adapter, against real servers and a real Redis."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
+from types import SimpleNamespace
 
 import pytest
 import requests
@@ -20,8 +23,29 @@ def polite_session(redis_url, **options):
 
 
 def keeps_delay(hits, delay, since):
-    """The nth request came n delays after `since` or later. A busy machine can shorten one gap, but not this."""
-    return all(at - since >= number * delay - 0.005 for number, at in enumerate(sorted(hit.at for hit in hits)))
+    """Whether any n gaps in a row took n delays, from `since` or from any request.
+
+    A client may start 100 ms late, and a busy machine can hold one request back until the next ones overtake it.
+    """
+    times = list(enumerate(sorted(hit.at for hit in hits)))
+    is_never_early = all(at - since >= number * delay - 0.005 for number, at in times)
+    return is_never_early and all(
+        end - start >= (j - i - 1) * delay - 0.1 for (i, start), (j, end) in combinations(times, 2)
+    )
+
+
+@pytest.mark.parametrize(
+    ("times", "is_kept"),
+    [
+        ([0, 1, 2, 3], True),
+        ([0, 1.9, 2, 3], True),
+        ([0, 0.5, 2, 3], False),
+        ([0, 9, 9, 9], False),
+        ([9, 9.7, 10.4, 11.1, 11.8], False),
+    ],
+)
+def test_a_pause_earns_no_burst_in_the_measure_of_delay(times, is_kept):
+    assert keeps_delay([SimpleNamespace(at=at) for at in times], 1, since=0) is is_kept
 
 
 @pytest.fixture
@@ -44,6 +68,26 @@ def test_separate_clients_keep_one_delay(redis, site):
         list(pool.map(lambda url: polite_session(redis.url, delay=0.1).get(url), web.urls(8)))
     assert len(web.hits()) == 8
     assert keeps_delay(web.hits(), 0.1, since)
+
+
+def test_clients_that_oversleep_together_do_not_send_together(redis, site, monkeypatch):
+    web, since, hosts = site(), time.time(), SharedHosts(redis.url, delay=0.3)
+    all_booked, overslept = threading.Barrier(4), set()
+
+    def sleep_as_a_paused_process_does(seconds):
+        if threading.get_ident() not in overslept:
+            overslept.add(threading.get_ident())
+            all_booked.wait(60)
+            seconds = hosts.due_in(web.host) + 0.1
+        time.sleep(seconds)
+
+    clock = SimpleNamespace(sleep=sleep_as_a_paused_process_does, monotonic=time.monotonic)
+    monkeypatch.setattr("hostwise_backoff._client_pacing.time", clock)
+    SharedHosts(redis.url, delay=1.5).wait(web.url())
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda url: polite_session(redis.url, delay=0.3).get(url), web.urls(4)))
+    assert len(web.hits()) == 4
+    assert keeps_delay(web.hits(), 0.3, since)
 
 
 def test_a_throttle_response_is_returned_and_blocks_the_next_request(redis, site, crawler):
