@@ -64,12 +64,12 @@ def test_a_replacement_character_in_a_sound_file_is_kept_as_meta_and_refused_in_
 
 def test_one_stray_byte_does_not_turn_utf8_into_another_encoding(read):
     sound = f"{A},Bücher und Zeitschriften für Kinder\n".encode() * 5
-    with pytest.raises(UsageError, match="mostly UTF-8.*--encoding"):
+    with pytest.raises(UsageError, match=r"mostly UTF-8.*--encoding"):
         read(b"url,title\n" + sound + f"{A},Müller\n".encode("cp1252") + sound)
 
 
 def test_a_few_utf8_lines_in_a_western_file_refuse_it(read):
-    with pytest.raises(UsageError, match="not all of it.*--encoding"):
+    with pytest.raises(UsageError, match=r"not all of it.*--encoding"):
         read(f"{A}/café\n".encode("cp1252") * 20 + f"{A}/café\n".encode())
 
 

@@ -64,7 +64,7 @@ def test_an_ordinary_line_keeps_every_key_as_meta(entry_of, line):
         ({"headers": SECRET}, "are sent"),
         ({"json": {"q": 1}}, "no body is sent"),
         ({"method": None, "json": {"q": 1}}, "no body is sent"),
-        ({"method": "PSOT", "data": "q=1"}, "no body is sent"),
+        ({"method": "SEND", "data": "q=1"}, "no body is sent"),
     ],
 )
 def test_a_line_that_could_be_meant_the_other_way_is_mentioned(entry_of, caplog, line, note):
@@ -92,3 +92,10 @@ def test_a_bad_request_is_rejected_without_its_headers(entry_of, line):
     assert isinstance(rejection, Rejection)
     assert rejection.reason.startswith("line 1: ")
     assert "hunter2" not in str(rejection)
+
+
+@pytest.mark.parametrize("method", ["PSOT", "post.", "ＰＯＳＴ"])
+def test_a_mistyped_method_with_a_body_is_rejected_and_not_fetched_as_a_get(entry_of, method):
+    rejection = entry_of({"method": method, "data": "password=hunter2"})
+    assert "is it POST?" in rejection.reason
+    assert "hunter2" not in repr(rejection)

@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -103,6 +104,9 @@ def read_objects(values: Iterable[Value], key: str, name: str) -> Iterator[Liste
                     value["method"] = _method(value)
                 yield ListedRequest({**value, "url": url}, number)
                 continue
+            if meant := _mistyped_method(value):
+                yield bad_line(number, url, f'the object has a body, and its "method" is unknown: is it {meant}?')
+                continue
             if doubt := _doubt_about_plain(value):
                 warn_once(doubt)
             yield listed(number, url, value)
@@ -120,6 +124,14 @@ def _is_request(value: dict[str, Any]) -> bool:
         return False
     parts = ("headers", "params", "json", "data") if method in _METHODS_WITH_BODIES else ("headers", "params")
     return any(value.get(part) is not None for part in parts)
+
+
+def _mistyped_method(value: dict[str, Any]) -> str | None:
+    """The method that `PSOT` or `POST.` stands for. As a plain URL, the line would get the answer to a GET."""
+    if "method" not in value or (value.get("json") is None and value.get("data") is None):
+        return None
+    letters = sorted(filter(str.isalpha, unicodedata.normalize("NFKC", _method(value))))
+    return next((method for method in _METHODS_WITH_BODIES if sorted(method) == letters), None)
 
 
 def _doubt_about_plain(value: dict[str, Any]) -> str | None:
