@@ -1,5 +1,6 @@
 """The pages' examples, run on one fleet. Their example.org hosts are one loopback site."""
 
+import ast
 import contextlib
 import csv
 import json
@@ -13,14 +14,14 @@ import hostwise
 from hostwise._settings.sources import merge
 from tests.manual.pages import PAGES, ROOT, blocks
 from tests.manual.terminal import Terminal
+from tests.monitor.serving import flower_in
 from tests.support.dns import RESOLVER, set_zone
 from tests.support.fleet import QUICK, finish, fleet_of, read_results, write_settings
 from tests.support.processes import eventually
 from tests.support.web import Reply, Site, page
 
-# Tests of their own run these pages, or the examples that have these words.
+# Tests of their own run these pages.
 RUN_ELSEWHERE = {"README.md", "docs/tutorial.md", "docs/your-celery-app.md"}
-FRAGMENTS = ("crawler.send(", "store_title.s(", "summarise.s(")
 
 ROUTES = {
     "/": Reply(body='<a class="product" href="/lamp">Lamp</a> <a href="/gone">Gone</a>'),
@@ -46,9 +47,10 @@ class Examples:
         urls = [self.local("https://example.org/lamp")]
         names = {"crawler": self.fleet.crawler, "urls": urls, "saved_cursor": None, "__name__": "example", **names}
         names = {"crawl": self.fleet.crawl(), "Request": hostwise.Request, **names}
-        for block in blocks(name, "python"):
-            if not any(words in block.text for words in FRAGMENTS):
-                exec(compile(self.local(block.text), str(block), "exec"), names)
+        found = blocks(name, "python")
+        assert found, f"{name} has no example to run"
+        for block in found:
+            exec(compile(self.local(block.text), str(block), "exec"), names)
         return names
 
 
@@ -139,7 +141,83 @@ def test_the_post(examples, here):
     assert {"q": "lamps"} in [json.loads(hit.body) for hit in examples.web.hits("/search") if hit.method == "POST"]
 
 
-RUN_ABOVE = {"docs/recipes.md", "docs/items.md", "docs/requests.md"}
+def test_the_peers(examples, new_fleet, here, monkeypatch):
+    receiving, sending = (tomllib.loads(block.text) for block in blocks("docs/peers.md", "toml"))
+    receiver, gone = examples.fleet, examples.local("https://example.org/gone")
+    receiver.run([gone], handlers=[])
+    write_settings(here, merge(tomllib.loads(receiver.config.read_text()), receiving))
+    with flower_in(here) as flower, contextlib.ExitStack() as stack:
+        sending["peers"]["archive"]["url"] = flower.url
+        sender = Examples(new_fleet(workers=0, **sending), examples.web)
+        monkeypatch.chdir(sender.fleet.folder)
+
+        (sender.fleet.folder / "urls.csv").write_text(sender.local("url\nhttps://example.org/sold\n"))
+        [command] = blocks("docs/peers.md", "sh")
+        assert json.loads(Terminal(stack, sender.fleet.folder).run(sender.local(command.text)))["accepted"] == 2
+
+        names = sender.run("docs/peers.md", urls=[new := sender.local("https://example.org/new"), gone])
+        names["crawler"].close()
+        assert (names["receipt"].accepted, names["receipt"].error_urls) == (1, [gone])
+    assert finish(receiver.crawler.crawl("docs"))[new].meta == {"source": "feed"}
+
+
+# What docs/tickets.md takes for granted. Each task's end is noted in a file.
+USERS_APP = """
+import json
+from types import SimpleNamespace
+import hostwise
+from celery import Celery, chain, chord, group, signals
+
+app = Celery("proj", broker="redis://localhost:6379/0", backend="redis://localhost:6379/0")
+url, urls = "https://example.org/lamp", ["https://example.org/", "https://example.org/gone"]
+user = SimpleNamespace(id=7)
+
+def do_nothing(*arguments):
+    pass
+
+report, note_failure, summarise, parse = (
+    app.task(do_nothing, name=f"proj.{name}") for name in ("report", "note_failure", "summarise", "parse")
+)
+
+@app.task
+def find_next_page():
+    return "https://example.org/sold"
+
+@signals.task_postrun.connect
+def note(task, args, state, **_):
+    if task.name.startswith("proj."):
+        with open("calls.jsonl", "a") as file:
+            print(json.dumps([task.name.removeprefix("proj."), state, args]), file=file)
+"""
+
+
+def test_the_tickets(examples, new_fleet):
+    """The page's app and tasks go into a module, which the workers import too. The rest is a program."""
+    ours = Examples(fleet := new_fleet(workers=0, dns=RESOLVER), examples.web)
+    module, program = [USERS_APP], ["from proj import *", "crawl = crawler.crawl('reports')"]
+    for statement in ast.parse("".join(block.text for block in blocks("docs/tickets.md", "python"))).body:
+        text = ast.unparse(statement)
+        (module if isinstance(statement, ast.FunctionDef) or ".install(" in text else program).append(text)
+    (fleet.folder / "proj.py").write_text(ours.local("\n".join(module)))
+    (fleet.folder / "program.py").write_text(ours.local("\n".join([*program, "print(body)"])))
+    (notes := fleet.folder / "calls.jsonl").touch()
+    set_zone(fleet.folder, {"*": examples.web.address})
+    fleet.start_worker("-A", "proj", "--celery", "-P solo --without-mingle --without-gossip")
+    with contextlib.ExitStack() as stack:
+        assert "b'ok'" in Terminal(stack, fleet.folder).run("python program.py")
+
+    def calls():
+        return {name: call for name, *call in map(json.loads, notes.read_text().split("\n")[:-1])}
+
+    eventually(lambda: calls().keys() >= {"store_title", "report", "summarise", "parse"}, timeout=90)
+    assert {state for state, _ in calls().values()} == {"SUCCESS"}
+    arguments = {name: arguments for name, (_, arguments) in calls().items()}
+    assert (arguments["store_title"][0]["outcome"], arguments["store_title"][1]) == ("fetched", 7)
+    assert [result["outcome"] for result in arguments["summarise"][0]] == ["fetched", "dead"]
+    assert arguments["parse"][0]["url"].endswith("/sold")
+
+
+RUN_ABOVE = {"docs/recipes.md", "docs/items.md", "docs/requests.md", "docs/peers.md", "docs/tickets.md"}
 
 
 @pytest.mark.parametrize(
