@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from hostwise._render.browser import launch_options
+from hostwise._render.sandbox import find_confinement
 from hostwise._settings.render import Render
 from tests.render.conftest import PACED
 from tests.render.pages import app, crawled, seen, why
@@ -124,11 +125,12 @@ def test_browsers_are_recycled_and_none_outlives_its_worker(strict, site):
     eventually(lambda: not alive(second), timeout=30)
 
 
-def test_the_sandbox_is_off_only_for_root():
+def test_other_users_than_root_always_have_the_sandbox(monkeypatch):
     require_program("chromium")
-    assert launch_options(Render(), is_root=False)["chromium_sandbox"]
-    assert "--no-sandbox" not in launch_options(Render(), is_root=False)["args"]
-    assert not launch_options(Render(), is_root=True)["chromium_sandbox"]
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    with launch_options(find_confinement(Render(), "out")) as options:
+        assert options["chromium_sandbox"]
+        assert "--no-sandbox" not in options["args"]
 
 
 def test_without_a_browser_one_line_says_what_is_missing(tmp_path, site):

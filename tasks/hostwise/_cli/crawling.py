@@ -19,6 +19,7 @@ from hostwise._model.reports import receipt_fields
 from hostwise._monitor.address import with_token
 from hostwise._permissions import make_private_folders
 from hostwise._render.installed import find_chromium
+from hostwise._render.sandbox import find_confinement
 from hostwise._runtime.deployment import Deployment
 from hostwise._runtime.embedded import state_folder
 from hostwise._runtime.supervisor import Program
@@ -211,11 +212,19 @@ def worker(
 
     limits = _autoscale_limits(autoscale) if autoscale else None
     overrides = politeness.added_to(common).overrides()
+    if stages:
+        _warn_of_sandbox(common.settings(), stages)
     run_workers(WorkerFlags(common.config, overrides, processes, stages or (), queues or (), limits, celery))
 
 
 def _warn(settings: Settings) -> None:
     tell(*(f"warning: {warning}" for warning in preflight(settings)))
+
+
+def _warn_of_sandbox(settings: Settings, stages: list[str]) -> None:
+    """For a render worker that is asked for. One that starts on demand warns then."""
+    if settings.render_stage in stages and (warning := find_confinement(settings.render, settings.out).warning):
+        tell(f"warning: {warning}")
 
 
 def _autoscale_limits(text: str) -> tuple[int, int]:

@@ -14,6 +14,7 @@ from redis.exceptions import AuthenticationError, NoPermissionError, ResponseErr
 
 from hostwise._errors import HostwiseError
 from hostwise._render.installed import find_chromium
+from hostwise._render.sandbox import find_confinement
 from hostwise._runtime.embedded import EmbeddedServer, find_server, state_folder
 from hostwise._settings.model import Settings, StageSettings
 from hostwise._settings.per_host import PerHost
@@ -61,7 +62,8 @@ def examine(settings: Settings, app: "Celery | None" = None) -> list[Finding]:
     """`app` is the user's Celery app, where the settings do not name it."""
     findings = _check_fleet(settings, app) if settings.redis else _check_embedded(settings)
     scrub = Scrubber(settings)
-    return [replace(finding, message=scrub(finding.message)) for finding in (*findings, *_check_hosts(settings))]
+    every = (*findings, *_check_sandbox(settings), *_check_hosts(settings))
+    return [replace(finding, message=scrub(finding.message)) for finding in every]
 
 
 def examine_this_machine(settings: Settings) -> list[Finding]:
@@ -154,6 +156,13 @@ def _check_rendering(jobs: Jobs, workers: Sequence[WorkerRecord], settings: Sett
         yield Finding("render", "warning", f"no worker renders; {here}", f"run `hostwise worker --stage {stage}`")
     else:
         yield Finding("render", "ok", here)
+
+
+def _check_sandbox(settings: Settings) -> Iterator[Finding]:
+    with suppress(HostwiseError):  # there is no browser
+        if warning := find_confinement(settings.render, settings.out).warning:
+            fix = "if this machine renders pages, allow user namespaces, and install Chromium and setpriv for all users"
+            yield Finding("sandbox", "warning", warning, fix)
 
 
 def _unreachable(url: str, error: Exception) -> Finding:

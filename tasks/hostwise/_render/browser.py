@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-import os
+from collections.abc import Iterator
 from typing import Any
 
 import psutil
@@ -10,10 +10,11 @@ from playwright.async_api import Error as PlaywrightError
 from playwright.async_api import Page, async_playwright
 
 from hostwise._handlers.runner import Postponed, StageTrouble
-from hostwise._render.installed import find_chromium
 from hostwise._render.messages import RenderFailed, Snapshot
+from hostwise._render.sandbox import Confinement, find_confinement
 from hostwise._render.tab import Tab
 from hostwise._settings.render import Render
+from hostwise._settings.sources import worker_settings
 
 # Requests are intercepted before they reach the network. This is for what is not: WebSockets, WebRTC, preconnects and
 # Chromium's own. All of it must use a proxy, and no name or address resolves, not even the proxy's.
@@ -39,16 +40,16 @@ _WEIGH_EVERY = 0.2
 _TIME_TO_ANSWER = 10.0
 
 
-def launch_options(settings: Render, *, is_root: bool) -> dict[str, Any]:
-    return {
-        "executable_path": find_chromium(settings),
-        "args": [*_NO_ROUTE_OUT, *_NOTHING_OF_ITS_OWN],
-        "ignore_default_args": ["--disable-popup-blocking"],
-        "chromium_sandbox": not is_root,  # Playwright's default is off, and as root Chromium has none
-        # The worker decides when a page is given up. Should it die, the browser ends with its pipe.
-        "handle_sigint": False,
-        "handle_sigterm": False,
-    }
+@contextlib.contextmanager
+def launch_options(confinement: Confinement) -> Iterator[dict[str, Any]]:
+    with confinement.launch_options() as options:
+        yield options | {
+            "args": [*_NO_ROUTE_OUT, *_NOTHING_OF_ITS_OWN],
+            "ignore_default_args": ["--disable-popup-blocking"],
+            # The worker decides when a page is given up. Should it die, the browser ends with its pipe.
+            "handle_sigint": False,
+            "handle_sigterm": False,
+        }
 
 
 class Browser:
@@ -108,7 +109,8 @@ class _Chromium:
         self._pages = self._idle_memory = 0
 
     async def start(self) -> None:
-        options = launch_options(self._settings, is_root=os.geteuid() == 0)
+        confinement = find_confinement(self._settings, worker_settings().out)
+        options = self._stopping.enter_context(launch_options(confinement))
         playwright = await self._stopping.enter_async_context(async_playwright())
         self._browser = await playwright.chromium.launch(**options)
         # Playwright's `route` misses the later hops of a redirect. The browser's own session sees every request.

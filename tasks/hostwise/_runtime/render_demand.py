@@ -4,7 +4,7 @@ import logging
 import time
 
 from hostwise._errors import UsageError
-from hostwise._render.installed import find_chromium
+from hostwise._render.sandbox import find_confinement
 from hostwise._settings.model import Settings
 from hostwise._state.state import State
 from hostwise_backoff._inner import REDIS_ERRORS
@@ -21,14 +21,14 @@ class RenderDemand:
         self._what_is_missing: str | None = None
 
     def is_there(self) -> bool:
-        """Whether a page has ever been sent for rendering, and this machine has a browser."""
+        """Whether a page has ever been sent for rendering, and this machine has a browser. Asked until it says yes."""
         if time.monotonic() < self._next_look:
             return False
         self._next_look = time.monotonic() + _LOOK_EVERY
         try:
             if self._stage not in self._state.jobs.known_handlers():
                 return False
-            find_chromium(self._settings.render)
+            warning = find_confinement(self._settings.render, self._settings.out).warning
         except REDIS_ERRORS:
             return False  # the workers report it
         except UsageError as error:
@@ -36,6 +36,8 @@ class RenderDemand:
                 log.info("this machine renders no pages: %s", error)
             self._what_is_missing = str(error)
             return False
+        if warning:
+            log.warning("%s", warning)
         self._what_is_missing = None
         return True
 
