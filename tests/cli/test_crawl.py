@@ -202,3 +202,20 @@ def test_reprocess_runs_a_mended_handler_on_an_embedded_state(site, tmp_path):
     assert "Queued 1 page" in hostwise("reprocess", cwd=tmp_path).stdout
     items = hostwise("export", "--items", cwd=tmp_path).stdout.splitlines()
     assert ([json.loads(item)["version"] for item in items], len(web.hits())) == (["mended"], 1)
+
+
+def test_each_crawl_keeps_its_own_flags_until_it_is_deleted(run, site, tmp_path):
+    web = site()
+    run("crawl", web.url("/a"), "--name", "a")
+    run("crawl", web.url("/b"), "--name", "b", "--set", "http.auth=bob:password-of-b")
+    run("retry", web.url("/a"), "--name", "a")
+    run("resume", "--name", "a")
+    assert [hit.headers.get("Authorization") for hit in web.hits() if hit.path == "/a"] == [None, None]
+
+    def copies():
+        files = (path for path in (tmp_path / "out").rglob("*") if path.is_file())
+        return [path for path in files if b"password-of-b" in path.read_bytes()]
+
+    assert len(copies()) == 1
+    run("delete", "--name", "b")
+    assert copies() == []

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 import os
 import signal
 from collections.abc import Callable, Iterator
@@ -20,6 +19,7 @@ from hostwise._monitor.address import with_token
 from hostwise._permissions import make_private_folders
 from hostwise._render.installed import find_chromium
 from hostwise._render.sandbox import find_confinement
+from hostwise._runtime import last_runs
 from hostwise._runtime.deployment import Deployment
 from hostwise._runtime.embedded import state_folder
 from hostwise._runtime.supervisor import Program
@@ -32,8 +32,6 @@ from hostwise._settings.model import Settings
 from hostwise._watch.watchlist import interval_of
 
 commands = typer.Typer()
-
-_LAST_RUN = "last-run.json"
 
 Processes = Annotated[int, Option("--processes", min=0, max=256, metavar="N", help="Fetch workers to run here.")]
 WithFlower = Annotated[bool, Option("--flower", help="Serve Flower while the crawl runs.")]
@@ -139,13 +137,15 @@ def _opened(
     with Service(deployment, starts_workers=run.processes > 0) as service, contextlib.ExitStack() as stack:
         if deployment.server:
             stack.enter_context(deployment.server.sole_crawl())
-            _remember(deployment, common, run)
         if not has_seeds:
             name = service.existing(common.name).name
         stored = service.state.crawls.find(name)
         if run.processes and ((stored.options if stored else {}) | given).get("render", "never") != "never":
             find_chromium(settings.render)
-        yield service, service.open(name, given, renew=True), start_workers
+        current = service.open(name, given, renew=True)
+        if deployment.server:
+            _remember(deployment, dataclasses.replace(common, name=name), run)
+        yield service, current, start_workers
 
 
 @command(
@@ -238,20 +238,20 @@ def _remember(deployment: Deployment, common: Common, run: Run) -> None:
     """So that `resume` runs under the same flags. Only the owner can enter the state folder."""
     flags = dataclasses.asdict(common) | {"config": common.config and os.path.abspath(common.config)}
     record = {"common": flags, "folder": os.getcwd(), "max_wait": run.max_wait, "processes": run.processes}
-    with contextlib.suppress(OSError):
-        (state_folder(deployment.out) / _LAST_RUN).write_text(json.dumps(record))
+    last_runs.remember(state_folder(deployment.out), record)
 
 
 def _stopped_run(service: Service, given: Common, name: str) -> tuple[Common, Run] | None:
-    """If nothing runs on an embedded state: the last run's flags, with those given now on top."""
+    """If nothing runs on an embedded state: the flags of the crawl's last run, with those given now on top."""
     deployment = service.deployment
     if deployment.server is None or deployment.server.has_running_crawl() or service.state.fleet.roll_call()[0]:
         return None
     config = given.config and os.path.abspath(given.config)
+    if (record := last_runs.find(deployment.server.folder, name)) is None:
+        return None
     try:
-        record = json.loads((state_folder(deployment.out) / _LAST_RUN).read_text())
         os.chdir(record["folder"])
-    except (OSError, ValueError):
+    except OSError:
         return None
     last = Common(**record["common"])
     common = Common(

@@ -23,6 +23,7 @@ from hostwise._items.store import ItemStore
 from hostwise._model.receipt import Receipt, Rejection
 from hostwise._model.records import Entry, Keyed, Ref, Verdict
 from hostwise._model.reports import Explanation, Failure, Result, Status, to_failure, to_result
+from hostwise._runtime import last_runs
 from hostwise._runtime.deployment import Deployment
 from hostwise._service.arguments import (
     DurationLike,
@@ -223,6 +224,8 @@ class CrawlService:
         self.deployment.tickets.deliver()
 
     def delete(self) -> None:
+        if server := self.deployment.server:
+            last_runs.forget(server.folder, self.name)
         state, spec = self.state, self.runs.spec()
         state.crawls.disown(spec)
         state.frontier.expire(self.id)
