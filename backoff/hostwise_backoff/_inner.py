@@ -8,7 +8,7 @@ from hostwise_backoff._host_control import HostControl
 from hostwise_backoff._host_names import host_name
 from hostwise_backoff._pace import Pace, Pacer
 from hostwise_backoff._redis import CONNECT_ERRORS, REDIS_ERRORS, connect, greeting_of, is_cluster_node
-from hostwise_backoff._redis_urls import Sentinels, escape_password, hide_password, sentinels_in
+from hostwise_backoff._redis_urls import Sentinels, escape_password, hide_password, sentinels_in, tls_options
 from hostwise_backoff._refusals import HostBlocked, HostNotDue
 from hostwise_backoff._rules import HostPatterns, HostRule, HostRules, RuleSet, is_glob
 from hostwise_backoff._scripts import Argument, Call, Script, load_script, new_call_id
@@ -63,4 +63,5 @@ __all__ = [
     "running_task",
     "sentinels_in",
     "throttle_signal",
+    "tls_options",
 ]

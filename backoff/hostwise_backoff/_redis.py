@@ -1,8 +1,10 @@
 """Clients for one Redis, for Sentinel and for a cluster, which find the new primary after a failover."""
 
+import pkgutil
 import time
 from collections.abc import Sequence
 from typing import Any, cast
+from urllib.parse import parse_qsl, urlencode
 
 import hiredis
 import redis
@@ -13,7 +15,7 @@ from redis.exceptions import NoPermissionError, ReadOnlyError, RedisClusterExcep
 from redis.retry import Retry
 from redis.sentinel import Sentinel, SentinelConnectionPool, SentinelManagedConnection
 
-from hostwise_backoff._redis_urls import Sentinels, escape_password, sentinels_in
+from hostwise_backoff._redis_urls import Sentinels, escape_password, sentinels_in, tls_options
 
 REDIS_ERRORS = (RedisError, RedisClusterException)
 # redis-py reports a bad URL, option or certificate file with built-in exceptions.
@@ -74,19 +76,27 @@ def connect(url: str) -> tuple[Any, bool]:
     retry = Retry(ExponentialBackoff(cap=0.2, base=0.02), retries=2)
     options = _OPTIONS | {"max_connections": 32, "retry": retry}
     options["retry_on_error"] = [redis.ConnectionError, redis.TimeoutError, ReadOnlyError]
-    url = escape_password(url)
-    # redis-py 5 would not check the name on the certificate.
-    tls: dict[str, Any] = (
-        {"ssl_check_hostname": True} if url.startswith("rediss") and "ssl_cert_reqs=none" not in url else {}
-    )
-    options |= tls
     if sentinels := sentinels_in(url):
         return Redis.from_pool(_sentinel_pool(sentinels, options)), False
-    single = Redis.from_pool(_Pool.from_url(url, **options))
+    url, given = _without_celerys_options(escape_password(url))
+    single = Redis.from_pool(_Pool.from_url(url, **options, **given))
     if not is_cluster_node(single):
         return single, False
     single.close()
-    return RedisCluster.from_url(url, max_connections=10_000, **_OPTIONS, **tls), True
+    return RedisCluster.from_url(url, max_connections=10_000, **_OPTIONS, **given), True
+
+
+def _without_celerys_options(url: str) -> tuple[str, dict[str, Any]]:
+    """Return the URL without the options that Celery spells in its own way, and those as redis-py's arguments."""
+    place, _, query = url.partition("?")
+    options = dict(parse_qsl(query))
+    given = tls_options(options) if url.startswith("rediss") else {}
+    if path := options.get("credential_provider"):
+        try:
+            given["credential_provider"] = pkgutil.resolve_name(path)()
+        except (ImportError, AttributeError) as error:
+            raise ValueError(f"cannot import the credential_provider {path}: {error}") from error
+    return f"{place}?{urlencode({name: value for name, value in options.items() if name not in given})}", given
 
 
 def is_cluster_node(client: Any) -> bool:
@@ -143,7 +153,8 @@ def is_from_replica(reply: object) -> bool:
 
 
 def _sentinel_pool(sentinels: Sentinels, options: dict[str, Any]) -> _SentinelPool:
-    primary = dict(parse_url(sentinels.primary_url))  # type: ignore[no-untyped-call]
+    url, given = _without_celerys_options(sentinels.primary_url)
+    primary = dict(parse_url(url)) | given  # type: ignore[no-untyped-call]
     del primary["host"]
     primary["connection_class"] = _SecureSentinelConnection if "connection_class" in primary else _SentinelConnection
     manager = Sentinel(

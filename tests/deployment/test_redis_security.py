@@ -1,13 +1,17 @@
+import ssl
+from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
+from celery import Celery
 from hypothesis import given
 from hypothesis import strategies as st
 from kombu.utils.url import parse_url as parse_as_kombu
 from redis.connection import parse_url as parse_as_redis
+from redis.credentials import CredentialProvider
 
-from hostwise import Crawler, HostwiseError
+from hostwise import Crawler, HostwiseError, UsageError, install
 from hostwise._doctor.checks import examine
 from hostwise._runtime.embedded import find_server
 from hostwise._settings.model import Settings
@@ -15,8 +19,11 @@ from hostwise._tasks.broker import broker_url
 from hostwise_backoff._redis_urls import escape_password, hide_password
 from tests.deployment.certificates import issue
 from tests.deployment.handlers import notes_in, noting_in
+from tests.deployment.running_proj import running_proj
 from tests.support.processes import eventually, free_port, is_listening, running
 from tests.support.redis_server import redis_server
+from tests.support.sentinel import PASSWORD as PRIMARY_PASSWORD
+from tests.support.sentinel import SENTINEL_PASSWORD, watched_by_sentinels
 
 PASSWORD = "Alpha/Bravo?Delta#Echo@Golf:Hotel;India+[Kilo%"
 WORDS = ("Alpha", "Bravo", "Delta", "Echo", "Golf", "Hotel", "India", "Kilo")
@@ -66,6 +73,93 @@ def test_state_and_broker_both_refuse_a_bad_certificate_or_password(secure, chan
     assert not leaks(f"{raised.value} {findings}")
 
 
+def crawls_through(broker, **conf):
+    """Make a crawl in the state of an app that names only its broker, and return the names of those there."""
+    with Celery(broker=broker, set_as_current=False) as app, install(app) as crawler:
+        app.conf.update(conf)
+        crawler.crawl("mine")
+        return [crawl.name for crawl in crawler.crawls()]
+
+
+class Vault(CredentialProvider):
+    def get_credentials(self):
+        return (PASSWORD,)
+
+
+@pytest.mark.parametrize(
+    ("url", "conf"),
+    [
+        ("rediss://:{password}@127.0.0.1:{port}/1?ssl_cert_reqs=CERT_REQUIRED&ssl_ca_certs={ca}", {}),
+        ("rediss://:{password}@127.0.0.1:{port}/1?ssl_cert_reqs=CERT_OPTIONAL&ssl_ca_certs={ca}", {}),
+        ("rediss://:{password}@localhost:{port}/1?ssl_cert_reqs=CERT_NONE", {}),
+        ("rediss://:{password}@localhost:{port}/1?ssl_check_hostname=False&ssl_ca_certs={ca}", {}),
+        ("redis://:{password}@127.0.0.1:{port}/1?ssl_ca_certs={ca}", {}),
+        ("rediss://:{password}@127.0.0.1:{port}/1", {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_ca_certs": Path}),
+        ("redis://:{password}@127.0.0.1:{port}/1", {"ssl_ca_data": str, "ssl_min_version": ssl.TLSVersion.TLSv1_2}),
+        ("redis://:{password}@localhost:{port}/1", {"ssl_cert_reqs": ssl.CERT_NONE, "ssl_keyfile": None}),
+        ("redis://:{password}@localhost:{port}/1", {"ssl_cert_reqs": None}),
+    ],
+)
+def test_the_state_is_reached_as_celery_reaches_the_apps_broker(secure, url, conf):
+    authority = {Path: secure.ca, str: secure.ca.read_text()}
+    tls = {name: authority.get(value, value) for name, value in conf.items()}
+    broker = url.format(password=quote(PASSWORD, ""), port=secure.port, ca=secure.ca)
+    assert crawls_through(broker, broker_use_ssl=tls) == ["mine"]
+    with Crawler(secure.url().replace("/0?", "/1?")) as direct:
+        assert [crawl.name for crawl in direct.crawls()] == ["mine"]
+        direct.crawl("mine").delete()
+
+
+@pytest.mark.parametrize(
+    ("host", "query", "cause"),
+    [
+        ("127.0.0.1", "", "certificate verify failed"),
+        ("127.0.0.1", "?ssl_cert_reqs=CERT_REQUIRED", "certificate verify failed"),
+        ("localhost", "?ssl_cert_reqs=CERT_REQUIRED&ssl_ca_certs={ca}", "Hostname mismatch"),
+        ("127.0.0.1", "?ssl_cert_reqs=sure", "sure"),
+    ],
+)
+def test_an_apps_redis_is_verified_unless_the_app_says_otherwise(secure, host, query, cause):
+    with pytest.raises(HostwiseError, match=cause) as raised:
+        crawls_through(secure.url(quote(PASSWORD, ""), host, query.format(ca=secure.ca)))
+    assert not leaks(str(raised.value))
+
+
+def test_an_apps_login_may_be_outside_its_url(secure):
+    broker = f"rediss://127.0.0.1:{secure.port}/2?ssl_ca_certs={secure.ca}"
+    assert crawls_through(broker, broker_password=PASSWORD) == ["mine"]
+    assert crawls_through(broker.replace("/2?", f"/3?credential_provider={__name__}.Vault&")) == ["mine"]
+    with pytest.raises(UsageError, match=r"ssl_ocsp_context.*redis=URL"):
+        crawls_through("redis://127.0.0.1:1", broker_use_ssl={"ssl_ocsp_context": object()})
+
+
+def test_an_apps_broker_may_be_a_socket_or_behind_sentinels(tmp_path, tmp_path_factory):
+    path = tmp_path_factory.mktemp("s") / "r.sock"
+    with redis_server(tmp_path, "--unixsocket", path) as server:
+        crawls_through(f"redis+socket://{path}?virtual_host=3")
+        assert server.client.info("keyspace").keys() == {"db3"}
+    with watched_by_sentinels(tmp_path) as watched:
+        places = watched.url.rpartition("@")[2].partition("/")[0].split(",")
+        broker = ";".join(f"sentinel://:{quote(PRIMARY_PASSWORD, '')}@{place}/2" for place in places)
+        options = {"master_name": "crawl", "sentinel_kwargs": {"password": SENTINEL_PASSWORD}}
+        crawls_through(broker, broker_transport_options=options)
+        assert watched.primary.client.info("keyspace").keys() == {"db2"}
+
+
+@pytest.mark.parametrize("query", ["ssl_cert_reqs=CERT_REQUIRED&ssl_min_version=771", "ssl_cert_reqs=CERT_NONE"])
+def test_our_own_settings_take_celerys_spelling_too(secure, query):
+    url = secure.url(query=f"?ssl_ca_certs={secure.ca}&{query}")
+    assert [f.level for f in examine(Settings(redis=url)) if f.check in ("redis", "broker")] == ["ok", "ok"]
+
+
+def test_an_apps_workers_run_on_its_tls_redis(secure, site, tmp_path):
+    url = secure.url(quote(PASSWORD, ""), query=f"?ssl_cert_reqs=CERT_REQUIRED&ssl_ca_certs={secure.ca}")
+    url = url.replace("/0?", "/5?")
+    with running_proj(tmp_path, url, url) as proj:
+        proj.submit(site().url())
+    assert not leaks(proj.log.read_text())
+
+
 def test_sentinels_and_their_primary_are_reached_over_tls(tmp_path):
     ca, certificate, key = issue(tmp_path)
     port, sentinel_port = free_port(), free_port()
@@ -82,6 +176,9 @@ def test_sentinels_and_their_primary_are_reached_over_tls(tmp_path):
         for query, level in ((f"?ssl_ca_certs={ca}", "ok"), ("", "problem")):
             findings = examine(Settings(redis=url + query, broker=url + query))
             assert [f.level for f in findings if f.check in ("redis", "broker")] == [level, level], findings
+        options = {"master_name": "crawl", "sentinel_kwargs": {"ssl": True, "ssl_ca_certs": str(ca)}}
+        conf = {"broker_use_ssl": {"ssl_ca_certs": str(ca)}, "broker_transport_options": options}
+        assert crawls_through(f"sentinel://127.0.0.1:{sentinel_port}", **conf) == ["mine"]
 
 
 @pytest.mark.parametrize("rest", ["127.0.0.1:1", "127.0.0.1:1/", "127.0.0.1:x/crawl", "127.0.0.1:1/crawl/first"])

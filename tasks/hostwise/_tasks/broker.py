@@ -10,7 +10,7 @@ from celery.app.defaults import DEFAULTS
 
 from hostwise._errors import UsageError
 from hostwise._settings.model import Settings
-from hostwise_backoff._inner import Sentinels, escape_password, hide_password, sentinels_in
+from hostwise_backoff._inner import Sentinels, escape_password, hide_password, sentinels_in, tls_options
 
 # kombu's default is to wait for ever, on a server that a failover has taken away.
 _TIMEOUT = 5.0
@@ -71,7 +71,10 @@ def _from_settings(settings: Settings) -> dict[str, Any]:
         cause = error if "sentinel" in url.partition(":")[0] else "cannot read a host and a port"
         raise UsageError(f"bad setting broker: {cause} in {hide_password(url)}") from None
     options = dict(parse_qsl(parts.query))
-    configuration = _through_sentinels(sentinels, parts, options) if sentinels else _direct(parts, options)
+    try:
+        configuration = _through_sentinels(sentinels, parts, options) if sentinels else _direct(parts, options)
+    except ValueError as error:
+        raise UsageError(f"bad setting broker: {error} in {hide_password(url)}") from None
     # CELERY_BROKER_URL, if it is set for another app, would take the place of `broker_url`.
     urls = dict.fromkeys(("broker_read_url", "broker_write_url"), configuration["broker_url"])
     return configuration | urls | {"control_exchange": "hostwise"}
@@ -84,10 +87,12 @@ def _direct(parts: SplitResult, options: dict[str, str]) -> dict[str, Any]:
         return {"broker_url": f"redis+socket://{place}{path}{query}"}
     if parts.scheme.startswith("redis"):
         path = f"/{options['db']}" if "db" in options else path
-        kept = _redis_tls(options) if parts.scheme == "rediss" else {}
+        kept = _provider(options)
     else:
         kept = {name: value for name, value in options.items() if not name.startswith(("ssl_", "user", "pass"))}
     configuration: dict[str, Any] = {"broker_url": f"{parts.scheme}://{place}{path}{'?' * bool(kept)}{urlencode(kept)}"}
+    if parts.scheme == "rediss":
+        configuration["broker_use_ssl"] = tls_options(options)
     if parts.scheme == "amqps":
         files = {name: options.get(f"ssl_{name}") for name in ("ca_certs", "certfile", "keyfile")}
         configuration["broker_use_ssl"] = {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": None, **files}
@@ -97,11 +102,17 @@ def _direct(parts: SplitResult, options: dict[str, str]) -> dict[str, Any]:
 def _through_sentinels(sentinels: Sentinels, primary: SplitResult, options: dict[str, str]) -> dict[str, Any]:
     places = (f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in sentinels.addresses)
     path = f"/{options['db']}" if "db" in options else primary.path
+    if provider := _provider(options):
+        path += f"?{urlencode(provider)}"
     return {
         "broker_url": ";".join(f"sentinel://{_login(primary, options)}{place}{path}" for place in places),
-        "broker_use_ssl": primary.scheme == "rediss" and _redis_tls(options),
+        "broker_use_ssl": primary.scheme == "rediss" and tls_options(options),
         "broker_transport_options": {"master_name": sentinels.service, "sentinel_kwargs": sentinels.options},
     }
+
+
+def _provider(options: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in options.items() if name == "credential_provider"}
 
 
 def _login(parts: SplitResult, options: dict[str, str]) -> str:
@@ -109,10 +120,3 @@ def _login(parts: SplitResult, options: dict[str, str]) -> str:
     if at or not options.get("password"):
         return login + at
     return f"{quote(options.get('username', ''), '')}:{quote(options['password'], '')}@"
-
-
-def _redis_tls(options: dict[str, str]) -> dict[str, str]:
-    """Left alone, kombu would not verify the certificate, and redis-py 5 not the name on it."""
-    given = {name: value for name, value in options.items() if name.startswith("ssl_")}
-    checks = {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"}
-    return given if given.get("ssl_cert_reqs", "required") != "required" else checks | given

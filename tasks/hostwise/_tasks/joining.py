@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from hostwise._errors import UsageError
 from hostwise._settings.model import Settings
 from hostwise._settings.sources import load_settings, merge, with_overrides
+from hostwise._tasks.apps_redis import redis_url_of
 
 if TYPE_CHECKING:
     from celery import Celery
@@ -53,10 +54,9 @@ def installed_settings(app: "Celery", config: Config = None, overrides: Mapping[
     )
     if settings.redis:
         return settings
-    broker = app.conf.broker_write_url
-    if not (isinstance(broker, str) and broker.startswith(("redis://", "rediss://")) and ";" not in broker):
+    if not (url := redis_url_of(app)):
         raise UsageError("no Redis is set, and the app's broker is not one: call hostwise.install(app, redis=URL)")
-    return with_overrides(settings, {"redis": broker})
+    return with_overrides(settings, {"redis": url})
 
 
 def _without_broker(settings: Settings) -> Settings:
