@@ -5,9 +5,14 @@ from urllib.parse import quote
 
 import psutil
 import pytest
+from celery import Celery, chord, group
+from kombu import Exchange, Queue
 
 from hostwise._doctor.checks import examine
+from hostwise._settings.model import Settings
 from hostwise._settings.sources import load_settings
+from hostwise._tasks.sending import Publisher
+from hostwise._tickets import dispatcher as dispatching
 from tests.deployment.certificates import issue
 from tests.deployment.compose import compose_services, is_healthy
 from tests.deployment.handlers import notes_in, noting_in
@@ -79,6 +84,70 @@ def test_an_app_on_rabbitmq_gets_its_callbacks_and_can_inspect_our_workers(rabbi
     with running_proj(tmp_path, f"amqp://hostwise:{quote(PASSWORD, '')}@127.0.0.1:{rabbit.port}/", redis.url) as proj:
         proj.submit(web.url())
         assert proj.queues_inspected() > {"notes", "hostwise.fetch.0"}
+
+
+@pytest.fixture
+def sender(rabbit, new_fleet, monkeypatch):
+    """An app on RabbitMQ, and its callbacks' way out, with no worker. The queue `full` holds one message."""
+    monkeypatch.setattr(dispatching, "_RETRY_UNSENDABLE_AFTER", 0)
+    fleet, url = new_fleet(workers=0), f"amqp://hostwise:{quote(PASSWORD, '')}@127.0.0.1:{rabbit.port}/"
+    limit = {"x-max-length": 1, "x-overflow": "reject-publish"}
+    queues = [Queue("full", Exchange("full"), "full", queue_arguments=limit), Queue("free", Exchange("free"), "free")]
+    with Celery(broker=url, backend=fleet.redis.url, set_as_current=False) as app, app.connection() as connection:
+        app.conf.task_queues = queues
+        own = dispatching.Dispatcher(fleet.state, Settings(app="users"), app, Publisher(app).producer)
+        channel = connection.default_channel
+
+        def send(signature=None):
+            """Returns how many callbacks still wait."""
+            fleet.crawl().submit("no URL", link_error=signature)
+            own.send_some()
+            return fleet.state.outbox.unsent_callbacks()
+
+        def take(queue):
+            return [one.headers["task"] for one in iter(lambda: channel.basic_get(queue, no_ack=True), None)]
+
+        yield SimpleNamespace(send=send, take=take, channel=channel, to=lambda queue: app.signature("ok", queue=queue))
+        for queue in queues:
+            channel.queue_delete(queue.name)
+        # An AsyncResult unsubscribes when it is collected, and would wait for a Redis that is gone.
+        app.backend.result_consumer.subscribed_to.clear()
+
+
+@pytest.mark.parametrize(
+    "canvas",
+    [
+        lambda to: to("full"),
+        lambda to: to("full") | to("free"),
+        lambda to: chord([to("full")], to("free")),
+        lambda to: group(to("full") | to("free"), app=to("full").app),
+        lambda to: chord([to("full") | to("free")], to("free")) | to("free"),
+    ],
+)
+def test_a_callback_that_rabbitmq_refuses_stays_until_it_is_taken(sender, canvas):
+    assert sender.send(sender.to("full")) == 0
+    assert sender.send(canvas(sender.to)) == 1
+    assert sender.take("full") == ["ok"]
+    assert (sender.send(), sender.take("full")) == (0, ["ok"])
+
+
+def test_a_full_queue_holds_up_no_other(sender, caplog):
+    assert sender.send([sender.to(queue) for queue in ("full", "full", "full", "free")]) == 2
+    assert sender.take("free") == ["ok"]
+    assert "is its queue full?" in caplog.text
+
+
+def test_the_part_of_a_group_that_was_taken_is_not_sent_again(sender):
+    waiting = [sender.send(group(sender.to(queue) for queue in ("free", "full", "full"))), sender.send()]
+    assert (waiting, sender.take("full")) == ([1, 1], ["ok"])
+    assert (sender.send(), sender.take("full"), sender.take("free")) == (0, ["ok"], ["ok"])
+
+
+def test_a_callback_outlasts_the_deletion_of_its_queue(sender):
+    sender.send(sender.to("free"))
+    sender.channel.queue_delete("free")
+    assert sender.send(sender.to("free")) == 1
+    assert (sender.send(), sender.take("free")) == (0, ["ok"])
 
 
 def test_pages_reach_the_handler_and_no_message_goes_through_redis(fleet, site):

@@ -105,6 +105,7 @@ def _wrong_answers(fleet, web, tickets, injector, total):
         if (final_url := ticket.get(_PATIENCE).url) != expected[url][1]:
             yield f"the ticket for {url} has the result of {final_url}"
     eventually(lambda: not any(map(fleet.state.database.redis.exists, _outboxes(fleet))), timeout=_PATIENCE)
+    eventually(lambda: not fleet.state.outbox.unsent_callbacks(), timeout=_PATIENCE)
     calls = injector.callbacks()
     own = [(call[3], call[0], call[2]["url"], call[1]) for call in calls if call[0] != "finished"]
     yield from judge.wrong_callbacks(expected, own)
@@ -113,8 +114,7 @@ def _wrong_answers(fleet, web, tickets, injector, total):
 
 
 def _outboxes(fleet):
-    """In the order in which news passes through them."""
-    return [f"{prefix}outbox" for prefix in (*fleet.state.database.prefixes, fleet.state.database.meta)]
+    return [f"{prefix}outbox" for prefix in fleet.state.database.prefixes]
 
 
 def _unreadable_records(fleet, crawl, web):

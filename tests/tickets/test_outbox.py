@@ -46,7 +46,7 @@ def messages(app):
 
 
 def let_time_pass(app):
-    for key in app.bench.redis.keys("hw1:*}:outbox"):
+    for key in app.bench.redis.scan_iter("hw1:*:outbox", _type="zset"):
         app.bench.redis.zadd(key, dict.fromkeys(app.bench.redis.zrange(key, 0, -1), 0))
 
 
@@ -70,6 +70,7 @@ def test_a_callback_outlasts_a_death_at_each_step_and_keeps_its_id(app, monkeypa
     courier.deliver()
 
     cut_off = Celery(broker=f"redis://127.0.0.1:{free_port()}/0", set_as_current=False)
+    cut_off.conf.hostwise_broker_aliases = [app.conf.broker_url]
     with pytest.raises(OperationalError):
         dispatcher(app, cut_off).send_some()
     let_time_pass(app)
@@ -78,7 +79,11 @@ def test_a_callback_outlasts_a_death_at_each_step_and_keeps_its_id(app, monkeypa
     first, second = messages(app)
     assert first == second
     assert (first[1][0]["url"], first[1][1], ticket.get(0).outcome) == (URL, "extra", "fetched")
-    assert not app.bench.redis.keys("hw1:*}:outbox") + app.bench.redis.keys("hw1:*:waiters:*")
+    assert (
+        not app.bench.redis.keys("hw1:*}:outbox")
+        + app.bench.redis.keys("hw1:*:to:*")
+        + app.bench.redis.keys("hw1:*:waiters:*")
+    )
 
 
 def test_odd_meta_is_delivered_and_a_ticket_that_cannot_be_holds_up_no_other(app, monkeypatch):

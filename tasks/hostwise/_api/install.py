@@ -11,6 +11,7 @@ from hostwise._runtime.deployment import Deployment
 from hostwise._settings.model import Settings
 from hostwise._settings.sources import INHERITED, load_settings, worker_settings
 from hostwise._tasks.joining import Installation, installations, installed_settings
+from hostwise._tickets.brokers import state_urls
 from hostwise._tickets.canvas import register_task
 
 
@@ -38,7 +39,10 @@ def install(app: Celery, redis: str | None = None, *, config: Path | None = None
     installations[app] = Installation(config, overrides)
 
     def connect() -> Deployment:
-        return Deployment(inherited if inherited.app else installed_settings(app), create=False, app=app)
+        own = inherited if inherited.app else installed_settings(app)
+        if own.redis:
+            state_urls[app] = own.redis
+        return Deployment(own, create=False, app=app)
 
     crawler = LazyCrawler(connect)
     register_task(app, lambda: crawler.deployment().tickets)

@@ -52,7 +52,7 @@ class Finishes:
             failures=self._failures.count(crawl_id),
         )
         callbacks = enumerate(msgspec.msgpack.decode(stored, type=list[Callback]))
-        called = [encode(callback.called(f"{crawl_id}/{counts.idled}/{i}", status)) for i, callback in callbacks]
+        called = [callback.called(f"{crawl_id}/{counts.idled}/{i}", status).to_post() for i, callback in callbacks]
         self._database.run(_REPORT(self._database.meta, crawl=crawl_id, idled=counts.idled, callbacks=called))
         Bell(self._database, CALLBACK_IS_DUE).ring([0])
 

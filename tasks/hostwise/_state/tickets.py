@@ -60,7 +60,7 @@ class TicketStore:
                 crawl=waiter.crawl_id,
                 result=encode(result),
                 lifetime=milliseconds(lifetime),
-                callbacks=map(encode, callbacks),
+                callbacks=[callback.to_post() for callback in callbacks],
             )
             for waiter, result, callbacks in answers
         ]

@@ -20,11 +20,11 @@ class Publisher:
 
     def __init__(self, app: Celery) -> None:
         self._app: Any = app
-        self._producers: dict[bool, Any] = {}
+        self._producers: dict[frozenset[tuple[str, object]], Any] = {}
 
-    def producer(self) -> contextlib.AbstractContextManager[Any]:
+    def producer(self, **transport_options: object) -> contextlib.AbstractContextManager[Any]:
         """A producer whose every message has reached the broker when `publish` returns."""
-        return self._using(confirm_publish=True)
+        return self._using(confirm_publish=True, **transport_options)
 
     @contextlib.contextmanager
     def batch(self) -> Iterator[Any]:
@@ -33,15 +33,14 @@ class Publisher:
             yield producer
 
     @contextlib.contextmanager
-    def _using(self, *, confirm_publish: bool) -> Iterator[Any]:
-        if confirm_publish not in self._producers:
-            connection = open_connection(self._app, confirm_publish=confirm_publish)
-            self._producers[confirm_publish] = self._app.amqp.Producer(connection, auto_declare=False)
+    def _using(self, **options: object) -> Iterator[Any]:
+        if (key := frozenset(options.items())) not in self._producers:
+            self._producers[key] = self._app.amqp.Producer(open_connection(self._app, **options), auto_declare=False)
         try:
-            yield self._producers[confirm_publish]
+            yield self._producers[key]
         except Exception:
             with contextlib.suppress(Exception):
-                self._producers.pop(confirm_publish).connection.collect()
+                self._producers.pop(key).connection.collect()
             raise
 
 

@@ -1,8 +1,8 @@
 -- Gives a ticket its result, unless it has one, tells those who listen, and posts its callbacks.
 -- inbox:<listener>  stream, expires: the ids of tickets that have their results
 -- args: ticket, crawl, result, lifetime:number
--- rest: callbacks
--- include: outbox
+-- rest: callbacks(address, item)
+-- include: callbacks
 local key = P .. 'ticket:' .. ticket
 if call('HSETNX', key, 'result', result) == 0 then return end
 call('HSET', key, 'crawl', crawl)
@@ -14,4 +14,4 @@ for _, field in ipairs(call('HKEYS', key)) do
     call('EXPIRE', P .. 'inbox:' .. listener, 60)
   end
 end
-for _, callback in ipairs(callbacks) do post(callback) end
+for _, callback in ipairs(callbacks) do post_callback(callback.address, callback.item) end
