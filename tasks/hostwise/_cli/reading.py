@@ -53,7 +53,7 @@ def status(common: Common, as_json: AsJson = False) -> None:
     lines += dict.fromkeys(trouble_line(trouble) for one in shown for trouble in one.trouble)
     lines += map(pause_line, paused)
     lines += [f"{paused_count - len(paused):,} more hosts are paused"] if paused_count > len(paused) else []
-    lines += [f"{counted(len(workers), 'worker')}; {counted(measures.demand['fetch'], 'host')} due or being fetched."]
+    lines += [f"{counted(len(workers), 'worker')}; {counted(measures.due_hosts, 'host')} due or being fetched."]
 
     chosen = next((one for one in shown if len(shown) == 1 or one.name == "default"), None)
     fleet = {

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import msgspec
 
+from hostwise._state.crawls import Crawls
+from hostwise._state.outbox import Outbox
 from hostwise._state.scripts import pairs, script
 from hostwise_backoff._inner import FORMAT_VERSION, Database, new_call_id
 
@@ -36,7 +38,8 @@ class WorkerRecord(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Measures:
-    demand: dict[str, int]  # by stage: hosts or pages that could use a slot now
+    demand: dict[str, int]  # by stage: hosts or pages that could use a slot now, and for `fetch` its workers' chores
+    due_hosts: int  # or being fetched
     blocked_hosts: int
     dead_urls: int
     quarantined_urls: int
@@ -81,11 +84,13 @@ class Fleet:
         self._database.run(_COUNT(self._database.prefixes[0], call_id=new_call_id(), increments=increments.items()))
 
     def measure(self) -> Measures:
-        replies = self._database.run_many([_MEASURE(prefix) for prefix in self._database.prefixes])
-        fetch_demand, blocked, dead, quarantined = (sum(reply[i] for reply in replies) for i in range(4))
+        closed = Crawls(self._database).closed()
+        replies = self._database.run_many([_MEASURE(prefix, closed=closed) for prefix in self._database.prefixes])
+        due_hosts, chores, blocked, dead, quarantined = (sum(reply[i] for reply in replies) for i in range(5))
         totals: Counter[str] = Counter()
-        demand = Counter(fetch=fetch_demand)
+        # Callbacks are read last, since the partitions' news turns into them.
+        demand = Counter(fetch=due_hosts + chores + min(1, Outbox(self._database).unsent_callbacks()))
         for reply in replies:
-            totals.update({name.decode(): int(value) for name, value in pairs(reply[4]).items()})
-            demand.update({name.decode(): value for name, value in pairs(reply[5]).items()})
-        return Measures(dict(demand), blocked, dead, quarantined, totals)
+            totals.update({name.decode(): int(value) for name, value in pairs(reply[5]).items()})
+            demand.update({name.decode(): value for name, value in pairs(reply[6]).items()})
+        return Measures(dict(demand), due_hosts, blocked, dead, quarantined, totals)
