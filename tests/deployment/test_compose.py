@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from hostwise import Crawler
 from hostwise._runtime.embedded import find_server
+from hostwise._settings.sources import load_settings
 from tests.deployment.compose import PASSWORDS, compose_config, compose_services, is_healthy
 from tests.support.fleet import ROOT, finish, hostwise
 from tests.support.processes import eventually, free_port, is_listening, running
@@ -61,6 +62,17 @@ def demand(flower, auth):
     families = text_string_to_metric_families(requests.get(f"{flower}/metrics", auth=auth, timeout=30).text)
     [value] = [s.value for family in families for s in family.samples if (s.name, s.labels) == (name, {"stage": stage})]
     return value
+
+
+def test_the_pods_that_keda_scales_write_to_a_volume_that_outlives_them(monkeypatch):
+    text = (ROOT / "compose/keda.yaml").read_text()
+    for name, value in re.findall(r'name: (HOSTWISE_\w+), value: "(.*)"', text):
+        monkeypatch.setenv(name, value)
+    settings = load_settings(None, {})
+    assert settings.storage.shared
+    assert f"mountPath: {settings.out}}}" in text
+    assert "accessModes: [ReadWriteMany]" in text
+    assert int(re.search(r"terminationGracePeriodSeconds: (\d+)", text)[1]) > settings.http.deadline
 
 
 def test_the_services_crawl_together_and_demand_shows_with_no_worker(tmp_path, site):
