@@ -8,7 +8,7 @@ from typing import Any
 from redis.exceptions import ClusterError, NoScriptError, TryAgainError
 
 from hostwise_backoff._clock import RedisClock
-from hostwise_backoff._redis import CONNECT_ERRORS, connect, is_from_replica, round_trip
+from hostwise_backoff._redis import CONNECT_ERRORS, await_replicas, connect, count_replicas, is_from_replica, round_trip
 from hostwise_backoff._redis_urls import hide_password
 from hostwise_backoff._scripts import Call, load_script
 
@@ -20,6 +20,7 @@ FORMAT_KEY = "hostwise:format"
 _KEY_PREFIX = "hw1"  # in every format: a migration keeps the names of keys
 _CLAIM_FORMAT = load_script("claim_format")
 _CLUSTER_PATIENCE = 20.0
+_COUNT_REPLICAS_EVERY = 10.0
 
 
 class StateError(Exception):
@@ -36,6 +37,8 @@ class Database:
     def __init__(self, url: str, partitions: int | None = None) -> None:
         """With `partitions=None`, adopt the stored count."""
         self.clock = RedisClock()
+        self._replicas: dict[str, int] = {}
+        self._replicas_known_until = 0.0
         self.address = hide_password(url)
         try:
             self.redis, self.is_cluster = connect(url)
@@ -76,8 +79,22 @@ class Database:
         """Return a reply or an exception for each call. Workers override this to share round trips."""
         return self._execute(calls)
 
+    def await_replicas(self) -> None:
+        """Give what has been written a moment to reach the replicas, so that a failover does not lose it."""
+        if time.monotonic() > self._replicas_known_until:
+            self._replicas_known_until = time.monotonic() + _COUNT_REPLICAS_EVERY
+            self._replicas = {prefix: count_replicas(self.redis, prefix) for prefix in self._one_prefix_a_server()}
+        for prefix, count in self._replicas.items():
+            if count:
+                await_replicas(self.redis, f"{prefix}synced", count)
+
     def close(self) -> None:
         self.redis.close()
+
+    def _one_prefix_a_server(self) -> list[str]:
+        if not self.is_cluster:
+            return [self.meta]
+        return list({self.redis.get_node_from_key(key).name: key for key in (*self.prefixes, self.meta)}.values())
 
     def _execute(self, calls: Sequence[Call]) -> list[Any]:
         replies = self._pipeline([call.command for call in calls])

@@ -22,6 +22,7 @@ REDIS_ERRORS = (RedisError, RedisClusterException)
 CONNECT_ERRORS = (*REDIS_ERRORS, ValueError, TypeError, OSError)
 
 _TIMEOUT = 10
+_REPLICA_PATIENCE_MS = 1000
 # Shorter than the timeout: when one connection turns out to be silent, none of its age is trusted again.
 _LONGEST_IDLE = _TIMEOUT - 1
 _OPTIONS: dict[str, Any] = {"protocol": 2, "socket_timeout": _TIMEOUT, "socket_connect_timeout": 5}
@@ -112,6 +113,23 @@ def greeting_of(client: Any) -> dict[str, str]:
     reply = client.execute_command("HELLO")
     pairs = reply.items() if isinstance(reply, dict) else zip(reply[::2], reply[1::2], strict=True)
     return {name.decode(): value.decode() for name, value in pairs if isinstance(value, bytes)}
+
+
+def count_replicas(client: Any, key: str) -> int:
+    """Of the server that holds the key. An ACL may forbid the question."""
+    role = round_trip(_pool_of(client, key), [("ROLE",)])[0]
+    return len(role[2]) if isinstance(role, list) and role[0] == b"master" else 0
+
+
+def await_replicas(client: Any, key: str, count: int) -> None:
+    """WAIT goes by its own connection's last write, so one is made after all the others."""
+    round_trip(_pool_of(client, key), [("SET", key, 1, "PX", 1000), ("WAIT", count, _REPLICA_PATIENCE_MS)])
+
+
+def _pool_of(client: Any, key: str) -> Any:
+    is_cluster = isinstance(client, RedisCluster)
+    server = client.get_redis_connection(client.get_node_from_key(key)) if is_cluster else client
+    return server.connection_pool
 
 
 def round_trip(pool: Any, commands: Sequence[tuple[Any, ...]]) -> list[Any]:

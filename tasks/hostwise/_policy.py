@@ -47,7 +47,7 @@ def doubling(settings: Policy) -> Retrying:
 class StagePolicy:
     def __init__(self, stage: str, settings: Policy) -> None:
         self._stage = stage
-        self._last_resort = CarryOn() if settings.continue_on_failure else Halt()
+        self.last_resort: CarryOn | Halt = CarryOn() if settings.continue_on_failure else Halt()
         setting = f"policy.{stage}.class"
         factory = import_object(settings.factory, setting) if settings.factory else doubling
         try:
@@ -66,7 +66,7 @@ class StagePolicy:
             log.exception("policy.%s.class raised, so this failure is not retried", self._stage)
             wait = None
         if wait is None:
-            return self._last_resort
+            return self.last_resort
         return Retry(wait, RetryState(self._stage, state.failures + 1, state.started, state.waited + wait))
 
     def _ask_tenacity(self, error: BaseException, state: RetryState, now: float) -> float | None:

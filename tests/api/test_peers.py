@@ -140,7 +140,7 @@ def test_an_exhausted_url_is_neither_sent_nor_taken_and_is_not_called_dead(ring,
 def test_a_url_is_reported_as_it_was_sent_though_the_receiver_cleans_it(ring):
     _, b, c = ring
     b.crawler.crawl("clean", strip_tracking=True)
-    b.state.marks.mark_dead([Entry("http://cleaned.test/")], "gone")
+    b.state.marks.mark_dead([Entry("http://cleaned.test/")], "gone", 3600)
     urls = ["http://cleaned.test/?utm_source=1", "http://cleaned.test/?utm_source=2"]
     receipt = send(c, b, urls, crawl="clean")
     assert (receipt.accepted, receipt.error_urls, dead(c.crawler, "cleaned.test")) == (0, urls, set(urls))
@@ -149,7 +149,7 @@ def test_a_url_is_reported_as_it_was_sent_though_the_receiver_cleans_it(ring):
 def test_the_command_sends_a_file_to_a_named_peer(ring, site):
     a, b, _ = ring
     web = site()
-    a.state.marks.mark_dead([Entry(web.url("/gone"))], "gone")
+    a.state.marks.mark_dead([Entry(web.url("/gone"))], "gone", 3600)
     (b.folder / "list.csv").write_text(f"url,tag\n{web.url('/1')},x\n{web.url('/gone')},y\n")
     peer = ["--set", f"peers.a.url={a.flower.url}/", "--set", f"peers.a.token={a.token}"]
     done = b.cli("send", "a", "ftp://a.test/", "--from", "list.csv", "--name", "given", "--json", *peer)

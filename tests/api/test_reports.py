@@ -42,7 +42,7 @@ def test_two_posts_to_one_url_are_told_apart_looked_up_and_retried(fleet, site):
 
 def test_marks_and_failures_go_by_request(fleet, site):
     web, crawl = site({"/": lambda hit: Reply(int(hit.body or 200))}), fleet.crawl()
-    gone, broken = (Request(web.url(), method="POST", data=status) for status in ("410", "500"))
+    gone, broken = (Request(web.url(), method="POST", data=status, idempotent=True) for status in ("410", "500"))
     crawl.enqueue([gone, broken, web.url()])
     assert crawl.wait(60).outcomes == {"fetched": 1, "dead": 1, "http_error": 1}
     assert [failure.id for failure in crawl.failures()] == [crawl.result(broken).id]

@@ -156,7 +156,7 @@ def test_a_refresh_that_was_cut_short_goes_on_and_keeps_its_validators(fleet, si
     fleet.crawler.block(late.host, "1h")
     crawl.refresh()
     eventually(lambda: crawl.status().done == 1)
-    crawl.cancel()
+    fleet.crawler.crawl(crawl.name, time_limit="1ms").wait(60)
     assert crawl.body(late.url()) == b"ok"
     fleet.crawler.unblock(late.host)
     assert crawl.refresh() == 1

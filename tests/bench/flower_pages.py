@@ -24,7 +24,7 @@ def fill(fleet, hosts):
     ended = fleet.crawler.crawl("ended")
     ended.enqueue(f"http://{name}/old" for name in names)
     ended.cancel()
-    fleet.state.marks.mark_dead([Entry(f"http://{name}/gone") for name in names], "HTTP 404")
+    fleet.state.marks.mark_dead([Entry(f"http://{name}/gone") for name in names], "HTTP 404", 3600)
     for name in names[::50]:
         fleet.crawler.block(name, "1h")
         fleet.crawler.quarantine([f"http://{name}/broken"])

@@ -107,7 +107,9 @@ def test_no_such_name_is_believed_only_beside_an_answer_that_no_cache_could_give
     witnesses = Witnesses(
         SimpleNamespace(witnesses=list, some_waiting_hosts=list), Resolver(getaddrinfo), ["other.test"]
     )
-    health = DnsHealth(witnesses, StagePolicy("fetch", Settings().policy_of("fetch")), reports_outages=reports_outages)
+    health = DnsHealth(
+        witnesses, StagePolicy("fetch", Settings().policy_of("fetch")), reports_outages=reports_outages, dead_for=3600
+    )
     site = health.judge("gone.test", failures.UnknownHost(), None, 0.0)
     while site.state == "suspended":
         site = health.judge("gone.test", failures.UnknownHost(), site, site.until)

@@ -183,10 +183,11 @@ def test_a_consent_redirect_gets_through_with_its_cookie(fleet, site):
 
     routes = {f"/consent?next=/{n}": redirect(f"/{n}", Set_Cookie="consent=yes; Path=/") for n in range(5)}
     web = site(routes | {"*": guarded})
-    results = fleet.run(web.urls(5))
+    (crawl := fleet.crawl()).enqueue(web.urls(5))
+    results = finish(crawl)
     assert {results[url].outcome for url in web.urls(5)} == {"fetched"}
     assert len(web.hits()) == 5 + 2
-    assert fleet.run([web.url("/later")])[web.url("/later")].outcome == "fetched"
+    assert crawl.submit(web.url("/later")).get(60).outcome == "fetched"
 
 
 def test_a_redirect_to_itself_gets_through_with_its_cookie(fleet, site):

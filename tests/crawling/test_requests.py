@@ -39,7 +39,7 @@ def test_requests_are_told_apart_by_method_url_and_body_or_by_their_key(fleet, s
         b"PUT /a \xff": Request(web.url("/a"), method="PUT", data=b"\xff"),
         b"GET /b ": Request(web.url("/b"), key="mine"),
     }
-    same = [Request(web.url("/a"), headers={"X-Other": "1"}), Request(web.url("/c"), key="mine")]
+    same = [Request(web.url("/a"), label="other"), Request(web.url("/c"), key="mine")]
     crawl = fleet.crawl()
     receipt = crawl.enqueue([*distinct.values(), *same])
     crawl.wait(90)

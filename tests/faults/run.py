@@ -20,10 +20,12 @@ from hostwise._web.urls import host_of
 from tests.deployment.relay import relay_to
 from tests.faults import judge
 from tests.faults.injections import BROKER_DATABASE, CALLBACK_QUEUE, CLOCK_ERRORS, Injector
+from tests.faults.payments import Payments
 from tests.faults.web import DELAY, Web, read_log, serving
 from tests.support.fleet import fleet_of
 from tests.support.processes import eventually, free_port
 from tests.support.redis_server import redis_server
+from tests.support.web import sites
 
 _PATIENCE = 600
 _ONE_TICKET_IN = 11
@@ -34,6 +36,7 @@ def run(folder, *, urls, seed, lease=None):
     web, log_file = Web.of_size(urls, free_port(), seed), folder / "requests.log"
     with (
         serving(web, log_file),
+        sites() as start_site,
         redis_server(folder / "redis", "--appendonly", "yes") as server,
         relay_to(server.port) as broker_relay,
     ):
@@ -51,9 +54,11 @@ def run(folder, *, urls, seed, lease=None):
                 broker=settings["broker"], set_as_current=False, changes={"task_default_queue": CALLBACK_QUEUE}
             )
             crawl, started = fleet.crawl(depth=1, scope="any", on_finished=app.signature("finished")), time.monotonic()
-            faults, tickets = _crawl_through_faults(crawl, web, app, injector.in_random_order())
+            payments = Payments(fleet.crawl(), start_site)
+            faults, tickets = _crawl_through_faults(crawl, web, app, payments, injector.in_random_order())
             seconds, results = time.monotonic() - started, list(crawl.results())
             unheard = list(_wrong_answers(fleet, web, tickets, injector, len(results)))
+            mispaid, paid = payments.judge(_PATIENCE)
             blocks = defaultdict(list)
             for incident in fleet.crawler.incidents(limit=urls):
                 blocks[incident.host].append((incident.start.timestamp(), incident.end.timestamp()))
@@ -66,6 +71,7 @@ def run(folder, *, urls, seed, lease=None):
         *judge.wrong_outcomes(web.outcomes(), [(result.url, result.outcome) for result in results], requested),
         *unreadable,
         *unheard,
+        *mispaid,
         *judge.impolite_requests(log, web.delays(), blocks, faults),
         *judge.stuck_hosts(log, faults),
         *judge.too_many_repeats(log, faults),
@@ -77,15 +83,16 @@ def run(folder, *, urls, seed, lease=None):
         ),
         *(f"worker {name} fetched nothing" for name in CLOCK_ERRORS.keys() - {request.worker for request in log}),
     ]
-    return violations, {"tickets": len(tickets), **_figures(log, results, blocks, faults, seconds)}
+    return violations, {"tickets": len(tickets), "payments": paid, **_figures(log, results, blocks, faults, seconds)}
 
 
-def _crawl_through_faults(crawl, web, app, injections):
+def _crawl_through_faults(crawl, web, app, payments, injections):
     """Each fault gets a wave of fresh URLs, so it finds the fleet busy however slow the machine is."""
     edges = [web.pages // 10 * number // len(injections) * 10 for number in range(len(injections) + 1)]
     faults, tickets = [], {}
 
     def feed(seeds):
+        payments.feed()
         crawl.enqueue(seeds)
         for url in seeds[::_ONE_TICKET_IN]:
             link, link_error = (app.signature(name, [url]) for name in ("link", "link_error"))

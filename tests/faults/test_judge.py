@@ -1,11 +1,14 @@
 """The judge must be able to fail."""
 
 import gzip
+from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
 from tests.faults import judge
 from tests.faults.judge import Fault
+from tests.faults.payments import wrong_payments
 from tests.faults.run import damaged_files
 from tests.faults.web import Request
 
@@ -103,3 +106,13 @@ def test_a_torn_warc_file_is_found(tmp_path):
     (tmp_path / "warc/whole.warc.gz").write_bytes(record)
     (tmp_path / "warc/torn.warc.gz").write_bytes(record + record[:-9])
     assert [damage.split()[0] for damage in damaged_files(tmp_path)] == ["torn.warc.gz"]
+
+
+def test_a_payment_that_is_doubled_lost_or_misreported_is_noticed():
+    def result(url, outcome, reason=""):
+        return SimpleNamespace(url=url, outcome=outcome, reason=reason)
+
+    sound = [result("paid", "fetched"), result("unsure", "gave_up", "it may have arrived")]
+    assert wrong_payments(Counter(["paid"]), sound, 2) == []
+    faulty = [result("twice", "fetched"), result("never", "fetched"), result("silent", "gave_up")]
+    assert len(wrong_payments(Counter(["twice", "twice"]), faulty, 4)) == 4

@@ -161,6 +161,7 @@ def test_a_copy_that_knows_no_home_leaves_the_originals_store_alone(tmp_path, si
         assert crawler.crawl().compact() == 1
         keys = RootKeys(database := state_of(crawler).database)
         database.redis.delete(keys.home, keys.servers)
+    next((tmp_path / "original/state").glob("last-run?*.json")).rename(tmp_path / "original/state/last-run.json")
     for out, files_left in [(shutil.copytree(tmp_path / "original", tmp_path / "copy"), 1), (tmp_path / "original", 0)]:
         with local(out, storage=storage) as crawler:
             crawler.crawl().delete()

@@ -71,9 +71,10 @@ def test_a_crawl_can_be_steered_and_deleted(fleet, flower, site):
     crawl.enqueue(web.urls(3))
     assert flower.api("GET", route)["state"] == "paused"
     assert flower.api("POST", f"{route}/cancel")["outcomes"] == {"expired": 3}
-    assert flower.api("POST", f"{route}/retry", outcome="expired") == {"queued": 3}
+    assert flower.api("POST", f"{route}/retry", outcome="expired") == {"queued": 0}
     flower.api("POST", f"{route}/resume")
     assert crawl.wait(60).outcomes == {"fetched": 3}
+    assert flower.api("POST", f"{route}/retry", outcome="fetched") == {"queued": 3}
     assert flower.api("DELETE", route) == {"deleted": crawl.name}
     assert crawl.name in flower.api("GET", route, expect=404)["error"]
 

@@ -233,7 +233,7 @@ def test_each_action_on_a_failed_url_leads_on_to_the_fetch(fleet, flower, tab, s
     fleet.crawler.quarantine([held], reason=MARKUP)
     crawl.enqueue([web.url("/back<b class=injected>"), forgotten, held])
     finish(crawl)
-    fleet.state.marks.mark_dead([Entry(web.url("/told"))], MARKUP)
+    fleet.state.marks.mark_dead([Entry(web.url("/told"))], MARKUP, 3600)
     for _ in range(3):
         fleet.state.marks.strike(Entry(web.url("/flaky")), MARKUP, fleet.crawler._deployment.settings.quarantine)
     web.routes.clear()
@@ -272,9 +272,9 @@ def test_a_crawl_is_paused_resumed_cancelled_and_retried(fleet, flower, tab, sit
         expect(toast(tab)).to_have_text(f"Crawl {crawl.name} is {state}.")
         expect(card.locator(".hw-badge")).to_have_text(state.split(" and "))
     click(card, "Retry expired")
-    expect(toast(tab)).to_have_text(
-        f"Queued 4 URLs. Crawl {crawl.name} is paused, so nothing is fetched until it goes on."
-    )
+    expect(toast(tab)).to_have_text("Nothing was queued, because the crawl is cancelled. Resume it first.")
+    click(card, "Undo cancellation")
+    expect(toast(tab)).to_have_text(f"Crawl {crawl.name} is paused.")
     fleet.crawler.unblock(web.host)
     click(card, "Resume")
     expect(card).to_contain_text("4 fetched")

@@ -11,7 +11,7 @@ from tests.released.surface import surface
 
 HERE = Path(__file__).parent
 # Defaults that were wrong, as (name, old, new). A corrected result is no break.
-CORRECTED = {("status_codes", "(429, 503)", "(429, 430, 503)")}
+CORRECTED = {("status_codes", "(429, 503)", "(429, 430, 503)"), ("max_age", "None", "'1h'")}
 
 
 def breaks(released, now):
@@ -29,8 +29,9 @@ def breaks(released, now):
                 yield f"{name}: {part} is new, and required"
 
 
-def test_every_released_name_signature_flag_setting_and_route_is_there():
-    assert list(breaks(json.loads((HERE / "b8850f2.json").read_text()), surface())) == []
+@pytest.mark.parametrize("release", ["b8850f2", "9dbf881"])
+def test_every_released_name_signature_flag_setting_and_route_is_there(release):
+    assert list(breaks(json.loads((HERE / f"{release}.json").read_text()), surface())) == []
 
 
 def test_each_kind_of_break_is_noticed():

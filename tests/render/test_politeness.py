@@ -4,7 +4,7 @@ import contextlib
 import select
 import socket
 
-from tests.render.conftest import DELAY, OFF_LIMITS, PACED, WITH_CREDENTIALS
+from tests.render.conftest import DELAY, OFF_LIMITS, PACED
 from tests.render.pages import app, crawled, data, script, seen, why
 from tests.support.processes import eventually
 from tests.support.web import Reply, gaps, redirect
@@ -125,13 +125,3 @@ def test_scripts_see_cookies_but_not_http_only_ones(fleet, site):
     web = site({"/": shell, "/token": data(0, Set_Cookie="xsrf=2")})
     assert seen(crawled(fleet, [web.url()]))[web.url()]["app"] == "xsrf=2; own=3"
     assert sorted(web.hits("/last")[0].headers["Cookie"].split("; ")) == ["own=3", "session=1", "xsrf=2"]
-
-
-def test_another_site_cannot_write_with_a_hosts_credentials(fleet, site):
-    private, public = site(address=WITH_CREDENTIALS), site()
-    post = "await fetch('%s', {method: 'POST', mode: 'no-cors'}).catch(() => {});"
-    private.routes["/"] = app(post % "/own")
-    web = site({"/": app(post % private.url("/direct") + post % "/bounce" + post % public.url("/open"))})
-    web.routes["/bounce"] = redirect(private.url("/bounced"), 307)
-    crawled(fleet, [web.url(), private.url()])
-    assert (private.paths(), public.paths()) == (["/", "/own"], ["/open"])

@@ -24,7 +24,7 @@ def test_a_receipt_counts_new_urls_as_new(twice):
     receipt = crawl.enqueue([*URLS, URLS[0]])
     assert (receipt.accepted, receipt.duplicates, len(receipt.rejected)) == (90, 1, 10)
     assert crawl.enqueue(URLS[:90]).duplicates == 90
-    crawl.cancel()
+    twice.fleet.crawler.crawl(crawl.name, time_limit="1ms").wait(60)
     assert crawl.retry(outcome="expired") == crawl.status().waiting == 90
 
 
@@ -51,7 +51,7 @@ def test_a_batch_whose_offer_failed_after_it_got_through_is_counted_once(bench, 
 
 def test_strikes_counters_and_forgotten_marks_count_once(twice):
     marks, entry = twice.state.marks, Entry(URLS[0])
-    assert [marks.strike(entry, "crash", Quarantine(failures=3)) for _ in range(3)] == [False, False, True]
+    assert [marks.strike(entry, "crash", Quarantine(failures=3), None) for _ in range(3)] == [False, False, True]
     assert marks.forget([entry], "quarantine") == 1
     twice.state.fleet.count({"responses": 5})
     assert twice.state.fleet.measure().totals["responses"] == 5

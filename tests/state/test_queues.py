@@ -42,9 +42,9 @@ def test_a_request_is_not_shown_before_its_time_and_holds_up_no_other(bench):
 @pytest.mark.parametrize("again", [lambda crawl: crawl.retry(outcome="expired"), lambda crawl: crawl.refresh()])
 def test_a_request_that_is_queued_again_keeps_its_time_and_its_body(bench, again):
     crawl, tomorrow = bench.fleet.crawl(), time.time() + 86400
-    request = Request(url("/order"), method="POST", data="x", not_before=tomorrow)
+    request = Request(url("/order"), method="POST", data="x", not_before=tomorrow, idempotent=True)
     crawl.enqueue([request])
-    crawl.cancel()
+    bench.fleet.crawler.crawl(crawl.name, time_limit="1ms").wait(60)
     assert again(crawl) == 1
     assert crawl.why(request).state == "waiting"
     assert crawl.why(url("/order")).state == "unknown"
@@ -137,7 +137,7 @@ def test_links_that_are_traps_dead_or_in_quarantine_spend_no_budget(bench):
     links = [Entry(url(path), Role.LINK) for path in (*(f"/list?facet={n}" for n in range(100)), "/held")]
     dead = [Entry(url(f"/dead/{n}"), Role.LINK) for n in range(30)]
     items = [Entry(url(f"/item/{n}"), Role.LINK) for n in range(21)]
-    bench.state.marks.mark_dead(dead, "HTTP 404")
+    bench.state.marks.mark_dead(dead, "HTTP 404", 3600)
     bench.fleet.crawler.quarantine([url("/held")])
     Admission(bench.state, Settings()).offer(CrawlRules(spec_of(bench, crawl)), [*links, *dead, *items], "page")
 
@@ -216,10 +216,10 @@ def test_a_failure_from_before_a_resume_does_not_halt_again(bench):
 
 def test_a_full_batch_on_one_host_counts_each_url_once(bench):
     crawl, dead = bench.fleet.crawl(), Entry(url("/dead"))
-    bench.state.marks.mark_dead([dead], "HTTP 404")
+    bench.state.marks.mark_dead([dead], "HTTP 404", 3600)
     crawl.enqueue([url("/known")])
     new = [Entry(url(f"/{n}")) for n in range(BATCH - 4)]
     entries = [*new, new[0], dead, dead, Entry(url("/known"))]
     declined, _ = bench.state.frontier.admit(spec_of(bench, crawl).id, entries, "caller")
-    assert [ruling for _, ruling in declined] == [Ruling.DUPLICATE, Ruling.DEAD, Ruling.DEAD, Ruling.DUPLICATE]
-    assert (crawl.status().waiting, crawl.status().outcomes) == (len(new) + 1, {"dead": 1})
+    assert [ruling for _, ruling in declined] == [Ruling.DUPLICATE, Ruling.MARKED, Ruling.MARKED, Ruling.DUPLICATE]
+    assert (crawl.status().waiting, crawl.status().outcomes) == (len(new) + 1, {})

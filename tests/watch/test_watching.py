@@ -224,18 +224,18 @@ def test_bad_arguments_are_named(new_crawl):
     assert (crawl.status().waiting, list(crawl.changes())) == (0, [])
 
 
-@pytest.mark.parametrize("ends_by_cancelling", [False, True])
-def test_a_blocked_host_keeps_no_other_from_its_refreshes(fleet, new_crawl, site, ends_by_cancelling):
+@pytest.mark.parametrize("runs_out_of_time", [False, True])
+def test_a_blocked_host_keeps_no_other_from_its_refreshes(fleet, new_crawl, site, runs_out_of_time):
     blocked, other, crawl = site({"/": Reply(body="kept")}), site(), new_crawl()
     crawl.enqueue([blocked.url(), other.url()])
     finish(crawl)
     fleet.crawler.block(blocked.host, "1h")
     for visits in (2, 3, 4):
-        assert crawl.refresh() == (2 if visits == 2 or ends_by_cancelling else 1)
+        assert crawl.refresh() == (2 if visits == 2 or runs_out_of_time else 1)
         eventually(lambda: crawl.status().waiting == 1, PATIENCE)
         assert (len(other.hits()), crawl.body(blocked.url())) == (visits, b"kept")
-        if ends_by_cancelling:
-            crawl.cancel()
+        if runs_out_of_time:
+            fleet.crawler.crawl(crawl.name, time_limit="1ms").wait(PATIENCE)
 
 
 def test_refresh_takes_urls_a_host_and_an_age(new_crawl, site):

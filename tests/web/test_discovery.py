@@ -13,7 +13,7 @@ def test_a_page_that_is_read_again_after_an_outage_loses_no_link():
     admission = Mock(**{"within_scope.side_effect": [ConnectionError, [True]]})
     crawl = CrawlRules(SimpleNamespace(id="crawl", crawl_options=lambda: CrawlOptions(depth=1)))
     exchange = SimpleNamespace(headers={"content-type": "text/html"}, chunks=lambda: [b"<a href=//other.test>"])
-    discovery, page = Discovery(admission, "FooBot", 10), (Entry("http://h.test/"), crawl, exchange, Verdict("fetched"))
+    discovery, page = Discovery(None, admission, "FooBot", 10), (Entry("http://h.test/"), crawl, exchange, Verdict("fetched"))
     with pytest.raises(ConnectionError):
         discovery.read(*page)
     discovery.read(*page)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Any
 
 from hostwise._export.service import Format
+from hostwise._frontier.authorizing import checked_credentials, checked_origin
 from hostwise._frontier.entries import to_entries
 from hostwise._frontier.listed import listed_entries
 from hostwise._handlers.page import Page
@@ -13,7 +14,7 @@ from hostwise._model.receipt import Receipt
 from hostwise._model.records import Role
 from hostwise._model.reports import Explanation, Failure, Result, Status
 from hostwise._model.request import Request
-from hostwise._service.arguments import DurationLike, ManyNamed, Named, Outcomes, optional_seconds
+from hostwise._service.arguments import DEFAULT_MAX_AGE, DurationLike, ManyNamed, Named, Outcomes, max_age_of
 from hostwise._service.crawl import CrawlService
 from hostwise._tickets.ticket import Ticket
 from hostwise._watch.changes import Change
@@ -65,13 +66,36 @@ class Crawl:
         """Add sitemaps or feeds. The pages that they list are crawled as seeds are."""
         return self._crawl.take_in(to_entries(urls, priority=priority, role=Role.SITEMAP))
 
+    def authorize(
+        self,
+        origin: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        cookies: Mapping[str, str] | None = None,
+        login: str | None = None,
+        secrets: Mapping[str, str] | None = None,
+    ) -> None:
+        """Give the crawl credentials for one origin, in the place of any that it had. With none, it forgets them.
+
+        They go with the crawl's seeds, links and redirects at that origin, and nowhere else.
+
+        Args:
+            origin: A scheme, a host and maybe a port, such as `https://wiki.example.org`.
+            headers: Sent with each request.
+            cookies: Sent until the site replaces them.
+            login: `module:function`, which the workers call as `login(session, secrets)`: first, and again whenever
+                the session has expired.
+            secrets: For `login`. They stay out of logs, results and archives.
+        """
+        self._crawl.authorize(checked_origin(origin), checked_credentials(headers, cookies, login, secrets))
+
     def submit(
         self,
         url: str | Request,
         *,
         link: "Signatures" = None,
         link_error: "Signatures" = None,
-        max_age: DurationLike | None = None,
+        max_age: DurationLike | None = DEFAULT_MAX_AGE,
         priority: int = 0,
         meta: Mapping[str, Any] | None = None,
     ) -> Ticket:
@@ -81,11 +105,12 @@ class Crawl:
             url: A URL or a `Request`. A malformed one ends as `refused`.
             link: A Celery signature that gets the result, as JSON, if there is a page.
             link_error: The same, for any other outcome.
-            max_age: A stored result answers at once, unless it is older than this.
+            max_age: A stored page answers at once, unless it is older than this. `math.inf` takes any. A failure is
+                never reused, and a POST is sent again unless this is `math.inf`.
             priority: Within a host, a higher one goes first.
             meta: Comes back with this ticket's result.
         """
-        tickets, seconds = self._crawl.deployment.tickets, optional_seconds(max_age, "max_age")
+        tickets, seconds = self._crawl.deployment.tickets, max_age_of(max_age)
         return tickets.submit(
             self._id, url, link=link, link_error=link_error, max_age=seconds, priority=priority, meta=meta
         )
@@ -94,16 +119,16 @@ class Crawl:
         """Pick up a ticket by its id, in any process. An unknown or expired one is a `UsageError`."""
         return self._crawl.deployment.tickets.find(self._id, id)
 
-    def signature(self, url: str | Request | None = None, *, max_age: DurationLike | None = None) -> "Signature[Any]":
+    def signature(
+        self, url: str | Request | None = None, *, max_age: DurationLike | None = DEFAULT_MAX_AGE
+    ) -> "Signature[Any]":
         """A request as a step of a chain, group or chord. Without a URL, it takes the one that the step before returns.
 
         The step returns the result as JSON, whatever its outcome, and holds no worker while it waits.
         """
         from hostwise._tickets.canvas import request_signature
 
-        step: Signature[Any] = request_signature(
-            self._crawl.deployment.app, self._id, url, optional_seconds(max_age, "max_age")
-        )
+        step: Signature[Any] = request_signature(self._crawl.deployment.app, self._id, url, max_age_of(max_age))
         return step
 
     def wait(self, timeout: DurationLike | None = None) -> Status:
@@ -196,13 +221,14 @@ class Crawl:
         self._crawl.cancel()
 
     def delete(self) -> None:
-        """Forget the crawl and its results. WARC files, dead marks and what was learned of hosts stay."""
+        """Forget the crawl, its results and its secrets. WARC files, dead marks and what was learned of hosts stay."""
         self._crawl.delete()
 
     def retry(self, *, outcome: Outcomes = None, host: str | None = None, urls: ManyNamed = ()) -> int:
         """Queue finished requests again: those that match all the given filters. Return how many.
 
-        A URL that the crawl's scope, budgets or trap rules kept out is queued only if it is named.
+        A URL that the crawl's scope, budgets or trap rules kept out is queued only if it is named, and so is a POST
+        that may have had an effect. A cancelled crawl queues nothing, until `resume`.
         """
         return self._crawl.retry(urls, outcome, host)
 

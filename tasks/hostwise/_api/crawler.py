@@ -84,6 +84,7 @@ class Crawler:
         self,
         name: str = DEFAULT_CRAWL,
         *,
+        create: bool = True,
         time_limit: DurationLike | None = None,
         on_finished: "Signatures" = None,
         **options: Unpack[GivenOptions],
@@ -92,6 +93,7 @@ class Crawler:
 
         Args:
             name: Up to 128 letters, digits, spaces and `. : - _`.
+            create: With False, a crawl that does not exist is a `UsageError`.
             time_limit: Then end what is left as `expired`. It counts from now, and queues the URLs that an earlier
                 limit expired.
             on_finished: A Celery signature that gets the status, as JSON, each time the crawl runs out of work. `[]`
@@ -119,7 +121,7 @@ class Crawler:
             scroll: Scroll a rendered page to its end, up to this many times.
             screenshot: Keep a picture of each rendered page.
         """
-        return Crawl(self._service.crawl(name, options, time_limit, on_finished))
+        return Crawl(self._service.crawl(name, options, time_limit, on_finished, create=create))
 
     def crawls(self) -> list[Crawl]:
         """Every crawl, by name."""
@@ -169,7 +171,7 @@ class Crawler:
         return self._service.hosts.rules()
 
     def dead(self, host: str | None = None) -> Iterator[MarkedUrl]:
-        """The requests that are marked dead, which no crawl sends again."""
+        """The requests that are marked dead, which crawls do not send again before their `until`."""
         return self._service.marks.dead(host)
 
     def forget_dead(self, urls: ManyNamed = (), *, host: str | None = None) -> int:

@@ -63,6 +63,7 @@ def _run(seeds: Seeds, run: Run, options: Options, common: Common, *, is_new_run
         if not seeds and (warning := current.warning_if_empty()):
             tell(f"warning: {warning}")
         if run.refresh:
+            current.runs.reopen()
             tell(f"Refreshing {counted(current.refresh(older_than=run.older_than), 'URL')}.")
         if is_new_run:
             current.runs.begin()

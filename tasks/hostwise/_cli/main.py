@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -45,6 +46,7 @@ def _root(
 
 
 def run() -> int:
+    warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
     try:
         cli(prog_name="hostwise")
     except HostwiseError as error:

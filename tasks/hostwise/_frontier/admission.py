@@ -6,15 +6,16 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from hostwise._frontier import marking
 from hostwise._frontier.requeue import afresh, revalidating
 from hostwise._frontier.rules import CrawlRules, any_of
 from hostwise._model.records import Entry, Ref, Role, Verdict, stored_copy, url_id
 from hostwise._settings.model import Settings
-from hostwise._state.frontier import BATCH, DEAD_REASON, QUARANTINED_REASON, Ruling, Sender
+from hostwise._state.frontier import BATCH, Ruling, Sender
 from hostwise._state.state import State
 from hostwise._web.charset import HTML_TYPES, media_type
 from hostwise._web.traps import trap_reason
-from hostwise._web.urls import host_of, target_of
+from hostwise._web.urls import host_of, origin_of, target_of
 
 _SCOPE_KEYS_CACHED = 100_000
 _REFUSALS = {
@@ -23,9 +24,6 @@ _REFUSALS = {
     Ruling.TOO_MANY_VARIANTS: Verdict(
         "refused", "trap: too many query variants of one path (--max-query-variants)", barrier="trap"
     ),
-    Ruling.DEAD: Verdict("dead", DEAD_REASON),
-    Ruling.QUARANTINED: Verdict("quarantined", QUARANTINED_REASON),
-    Ruling.EXHAUSTED: Verdict("refused", "ran out of retries here not long ago (dead.retry_after)"),
     Ruling.CLOSED: Verdict("expired", "the crawl is past its time limit, or cancelled"),
 }
 _DUPLICATE = (Ruling.DUPLICATE, Ruling.PROMOTABLE)
@@ -61,10 +59,17 @@ class Admission:
         With a `call_id`, an offer that is made again after an error is counted as if it were the first.
         """
         admitted = Admitted()
+        if rules.spec.has_given_ids:
+            self._state.frontier.restore_ids(rules.id, entries)
         for start in range(0, len(entries), BATCH):
             batch_id = call_id and f"{call_id}:{start}"
             self._offer_batch(rules, entries[start : start + BATCH], sender, to_front, batch_id, admitted)
         return admitted
+
+    def name_origins(self, rules: CrawlRules, entries: Iterable[Entry]) -> None:
+        """For what a caller has handed over. A handler's requests come from pages, and so have a parent."""
+        origins = {origin_of(e.url) for e in entries if e.parent is None}
+        self._state.sessions.name_origins(rules.id, origins)
 
     def static_quarantine(self, url: str) -> Verdict | None:
         return _STATIC_QUARANTINE if self._matches_quarantine and self._matches_quarantine(url) else None
@@ -111,10 +116,18 @@ class Admission:
         to_front: bool,
         call_id: str | None,
         admitted: Admitted,
+        ignores_marks: bool = False,
     ) -> None:
         frontier = self._state.frontier
         most_variants = rules.options.max_query_variants if sender == "page" and not to_front else 0
-        admit = partial(frontier.admit, rules.id, sender=sender, recheck=rules.probes_dead, most_variants=most_variants)
+        admit = partial(
+            frontier.admit,
+            rules.id,
+            sender=sender,
+            ignores_marks=ignores_marks,
+            ignores_dead=rules.probes_dead,
+            most_variants=most_variants,
+        )
 
         refused: list[tuple[Entry, Verdict]] = []
         if sender == "page" or (self._matches_quarantine and sender != "again"):
@@ -130,7 +143,9 @@ class Admission:
             self._pass_on_watches(rules, entries)
         declined, due = admit(entries, to_front=to_front, call_id=call_id)
         duplicates = [entry for entry, ruling in declined if ruling in _DUPLICATE]
-        others = [(entry, _REFUSALS[ruling]) for entry, ruling in declined if ruling not in _DUPLICATE]
+        others = [(entry, _REFUSALS[ruling]) for entry, ruling in declined if ruling in _REFUSALS]
+        bound, unbound = self._by_marks(rules, [entry for entry, ruling in declined if ruling is Ruling.MARKED], sender)
+        (others if sender == "peer" else refused).extend(bound)  # a peer's dead URLs get no result here
         frontier.set_aside(rules.id, [*refused, *(pair for pair in others if pair[1].barrier == "trap")])
         frontier.promote(rules.id, [entry for entry, ruling in declined if ruling is Ruling.PROMOTABLE])
 
@@ -144,6 +159,20 @@ class Admission:
         admitted.refused += refused + others
         if due:
             self._on_due(due)
+        if unbound:
+            self._offer_batch(rules, unbound, sender, to_front, call_id and f"{call_id}:unbound", admitted, True)
+
+    def _by_marks(
+        self, rules: CrawlRules, marked: Sequence[Entry], sender: Sender
+    ) -> tuple[list[tuple[Entry, Verdict]], list[Entry]]:
+        """Those that their marks keep out, and the others."""
+        state = self._state
+        refusal = partial(marking.refusal, now=state.now(), probes_dead=rules.probes_dead, is_for_peer=sender == "peer")
+        known = zip(
+            marked, state.marks.read(marked, rules.id), state.sessions.are_public(rules.spec, marked), strict=True
+        )
+        verdicts = [(entry, refusal(marks, is_public=is_public)) for entry, marks, is_public in known]
+        return [(entry, verdict) for entry, verdict in verdicts if verdict], [e for e, v in verdicts if not v]
 
     def _pass_on_watches(self, rules: CrawlRules, entries: Sequence[Entry]) -> None:
         """What a watched URL redirects to is watched too, and so are the sitemaps that a watched index lists."""
@@ -179,7 +208,7 @@ class Admission:
             known, copy = stored[0] if 200 <= (stored[1].status or 0) < 400 else None, stored_copy(*stored)
         # A missing sitemap often redirects to the home page.
         is_page = target_of(sitemap.url) == "/" or (copy and media_type(copy.content_type) in HTML_TYPES)
-        if known is None or known.is_sitemap or (sitemap.redirects and is_page):
+        if known is None or known.is_sitemap or known.is_sent_once or (sitemap.redirects and is_page):
             return None
         return afresh(known, is_also_sitemap=True, previous=None, previous_links=(), recheck=False, nesting=0)
 

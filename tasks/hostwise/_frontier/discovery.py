@@ -8,11 +8,12 @@ from typing import TypeVar
 from hostwise._frontier import sitemaps
 from hostwise._frontier.admission import Admission
 from hostwise._frontier.big_bodies import BIG, OFFERED_AT_ONCE, giving_way, reading_slot, start_of
-from hostwise._frontier.redirects import redirected
+from hostwise._frontier.redirects import pass_on_headers, redirected
 from hostwise._frontier.rules import CrawlRules
 from hostwise._model.records import Entry, Role, Verdict
 from hostwise._net.exchange import Exchange
 from hostwise._state.frontier import CrawlDeleted
+from hostwise._state.state import State
 from hostwise._web.links import Links, LoopWrapper, extract_links, has_links, header_redirect
 from hostwise._web.robots import Robots
 from hostwise._web.sitemaps import is_xml_sitemap
@@ -27,7 +28,8 @@ _Item = TypeVar("_Item")
 
 
 class Discovery:
-    def __init__(self, admission: Admission, token: str, max_redirects: int) -> None:
+    def __init__(self, state: State, admission: Admission, token: str, max_redirects: int) -> None:
+        self._state = state
         self._admission, self._token, self._max_redirects = admission, token, max_redirects
         self._found: dict[CrawlRules, list[Entry]] = {}
         # A site's pages share most of their links. Offering each once a turn spares Redis the rest.
@@ -79,6 +81,8 @@ class Discovery:
             with contextlib.suppress(CrawlDeleted):
                 for entries in giving_way(_batches(self._found[crawl])):
                     self._admission.offer(crawl, entries, "page")
+                    if answers := [entry for entry in entries if entry.answer_to]:
+                        self._admission.offer(crawl, answers, "again")  # a POST that is sent again has a new one
             del self._found[crawl]
 
     def forget_offered(self) -> None:
@@ -126,6 +130,7 @@ class Discovery:
         url = crawl.clean(target)
         if url != page.url and (page.role == Role.SEED or self._admission.is_inside(crawl, url)):
             onward = redirected(page, 303, url)
+            pass_on_headers(self._state, crawl, page, onward)
             onward.redirects = (*page.redirects, page.id)
             self._found.setdefault(crawl, []).append(onward)
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from hostwise._errors import UsageError
 from hostwise._model.receipt import Rejection
-from hostwise._model.records import MAX_META_BYTES, MAX_PRIORITY, Entry, Role
+from hostwise._model.records import MAX_META_BYTES, MAX_PRIORITY, Entry, Role, digest_of_headers
 from hostwise._model.request import Request
 from hostwise._web.urls import BadUrl, lacks_scheme, normalize, redact
 
@@ -108,6 +108,8 @@ def _entry_of(request: Request, common_meta: Mapping[str, Any] | None) -> Entry:
         meta = encode_meta({**common_meta, **(request.meta or {})})
     if not isinstance(request.render, bool | None):
         raise UsageError("render must be true or false")
+    if not isinstance(request.idempotent, bool):
+        raise UsageError("idempotent must be true or false")
     headers = checked_headers(request.headers)
     body, implied_type = _encoded_body(request)
     content_type = headers.pop("Content-Type", implied_type)
@@ -123,6 +125,8 @@ def _entry_of(request: Request, common_meta: Mapping[str, Any] | None) -> Entry:
         render=request.render,
         not_before=_epoch_of(request.not_before),
         scheme_guessed=lacks_scheme(request.url) and not (headers or body),
+        headers_digest=digest_of_headers(headers) if headers else None,
+        idempotent=request.idempotent or bool(headers.get("Idempotency-Key")),
     )
 
 

@@ -75,6 +75,8 @@ class _Intake:
     def _offer(self, entries: list[Entry], call_id: str) -> None:
         rules, self._unconfirmed = self._rules, (entries, call_id)
         self._admission.widen_scope(rules, (e.url for e in entries if rules.needs_scope or e.role == Role.SITEMAP))
+        if self._sender == "caller":
+            self._admission.name_origins(rules, entries)
         admitted = self._admission.offer(rules, entries, self._sender, call_id=call_id)
         del self._batch[: len(entries)]
         self._flushed_at, self._body_bytes, self._unconfirmed = time.monotonic(), 0, None

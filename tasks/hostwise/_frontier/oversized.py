@@ -36,7 +36,8 @@ def catch_up(state: State, settings: Settings) -> None:
 def now_fitting(results: Iterable[Stored], settings: Settings) -> Iterator[Entry]:
     per_host = PerHost(settings)
     for entry, verdict in results:
-        if (limit := _refusing_limit(verdict)) is not None and limit < per_host(host_of(entry.url)).http.max_body:
+        limit = _refusing_limit(verdict) if requeue.may_repeat(entry) else None
+        if limit is not None and limit < per_host(host_of(entry.url)).http.max_body:
             yield requeue.afresh(entry)
 
 

@@ -4,12 +4,13 @@ import msgspec
 
 from hostwise._frontier.admission import Admission
 from hostwise._frontier.rules import CrawlRules
-from hostwise._model.records import Entry, Role, Verdict
+from hostwise._model.credentials import has_credentials
+from hostwise._model.records import SAFE_METHODS, Entry, Role, Sent, Verdict, stored_copy
 from hostwise._net.exchange import Exchange
 from hostwise._state import leases
 from hostwise._state.leases import Disposition, Queued
 from hostwise._state.state import State
-from hostwise._web.urls import BadUrl, host_of, origin_of, over_http, registered_domain, resolve_location
+from hostwise._web.urls import BadUrl, host_of, origin_of, over_http, resolve_location
 
 _MOST_RETURNS_TO_A_URL = 2
 _WAITS_FOR_A_COMMIT = 3
@@ -21,7 +22,9 @@ def redirected(entry: Entry, status: int, url: str) -> Entry:
     onward = Entry(url, entry.role, entry.depth, entry.url, entry.priority, entry.meta, nesting=entry.nesting)
     onward.label, onward.recheck, onward.is_also_sitemap = entry.label, entry.recheck, entry.is_also_sitemap
     onward.is_watched = entry.is_watched
-    onward.render = entry.render
+    onward.render, onward.idempotent, onward.answer_to = entry.render, entry.idempotent, entry.answer_to
+    if entry.method not in SAFE_METHODS:
+        onward.answer_to = entry.answer_to or entry.id
     becomes_get = entry.method != "HEAD" if status == 303 else entry.method == "POST" and status in (301, 302)
     if not becomes_get:
         onward.method, onward.body, onward.content_type = entry.method, entry.body, entry.content_type
@@ -32,11 +35,21 @@ def redirected(entry: Entry, status: int, url: str) -> Entry:
     return onward
 
 
-def keeps_headers(source: str, target: str) -> bool:
+def _keeps_headers(source: str, target: str) -> bool:
     """Headers stay with their origin, and follow it from http to https on the usual ports."""
     origin = origin_of(source)
     is_upgrade = origin == f"http://{host_of(source)}" and origin_of(target) == f"https://{host_of(source)}"
     return origin == origin_of(target) or is_upgrade
+
+
+def pass_on_headers(state: State, crawl: CrawlRules, entry: Entry, onward: Entry) -> None:
+    """A request with credentials of its own stays apart from its crawl's to the end of its redirects."""
+    headers = {} if entry.headers is None else state.frontier.headers_of(crawl.id, entry)
+    onward.sent = Sent.ON_ITS_OWN if has_credentials(headers) else entry.sent
+    if headers and _keeps_headers(entry.url, onward.url):
+        onward.headers, onward.headers_digest = headers, entry.headers_digest
+    elif onward.sent == Sent.ON_ITS_OWN:
+        onward.answer_to = onward.answer_to or entry.id
 
 
 class Redirects:
@@ -56,18 +69,17 @@ class Redirects:
         except BadUrl as error:
             verdict.outcome, verdict.reason = "http_error", f"bad Location: {error}"
             return None
+        pass_on_headers(self._state, crawl, entry, onward)
         verdict.redirect_to, verdict.redirect_id = onward.url, onward.special_id
         if entry.role == Role.SUBREQUEST:
             return None  # the browser follows it, under its own rules, with another sub-request
-        if entry.headers is not None and keeps_headers(entry.url, onward.url):
-            onward.headers = self._state.frontier.headers_of(crawl.id, entry)
 
         chain, got_cookie = (*entry.redirects, queued.id), entry.got_cookie or has_new_cookie
         visits = chain.count(onward.id)
         onward.redirects, onward.got_cookie = chain, got_cookie and not visits
         again = msgspec.structs.replace(entry, attempts=entry.attempts + 1)
 
-        if visits and not self._may_return(onward.url, visits, got_cookie):
+        if visits and not self._may_return(crawl, onward.url, visits, got_cookie):
             verdict.outcome, verdict.reason = "gave_up", "redirect loop"
         elif len(chain) > self._most:
             verdict.outcome, verdict.reason = "gave_up", f"more than {self._most} redirects (http.max_redirects)"
@@ -75,7 +87,7 @@ class Redirects:
             again.redirects, again.got_cookie = chain, False
             return leases.move_to_back(queued, again)
         elif not visits:
-            self._offer(onward, crawl)
+            self._offer(onward, crawl, f"{queued.id.hex()}:{verdict.at}")
         elif not self._return_to(onward, crawl) and again.attempts <= _WAITS_FOR_A_COMMIT:
             again.got_cookie = True
             return leases.defer(queued, again, 1.0)
@@ -88,13 +100,16 @@ class Redirects:
         onward.redirects = (queued.id,)
         self._offer(onward, crawl)
         reason = f"no scheme was given, and https failed, so http is tried ({cause})"
-        return leases.end(queued, Verdict("redirected", reason, redirect_to=onward.url, redirect_id=onward.special_id))
+        return leases.end(
+            queued,
+            Verdict("redirected", reason, at=self._state.now(), redirect_to=onward.url, redirect_id=onward.special_id),
+        )
 
-    def _may_return(self, target: str, visits: int, got_cookie: bool) -> bool:
+    def _may_return(self, crawl: CrawlRules, target: str, visits: int, got_cookie: bool) -> bool:
         """With a new cookie to show, coming back to a URL is no loop. Another page's chain may have got it for us."""
         if got_cookie:
             return visits <= _MOST_RETURNS_TO_A_URL
-        return visits == 1 and bool(self._state.sites.cookies(registered_domain(host_of(target))))
+        return visits == 1 and bool(self._state.sessions.open(crawl.spec, target).jar())
 
     def _return_to(self, target: Entry, crawl: CrawlRules) -> bool:
         """False if the worker that made the first visit has not committed it yet."""
@@ -105,7 +120,7 @@ class Redirects:
         self._admission.offer(crawl, [target], "again", to_front=True)
         return True
 
-    def _offer(self, target: Entry, crawl: CrawlRules) -> None:
+    def _offer(self, target: Entry, crawl: CrawlRules, call_id: str | None = None) -> None:
         is_excluded = target.role != Role.SEED and crawl.excludes(target.url)
         is_named_sitemap = target.role == Role.SITEMAP and not target.nesting
         if is_named_sitemap or (target.role == Role.SEED and crawl.needs_scope):
@@ -115,6 +130,11 @@ class Redirects:
         if is_excluded:
             refusal = Verdict("refused", "a redirect leads here, out of the crawl's scope", barrier="scope")
             self._state.frontier.set_aside(crawl.id, [(target, refusal)])
+        elif target.answer_to:  # each time that its request is sent, it has another answer
+            last = self._state.results.find(crawl.id, target) if target.is_watched else None
+            if copy := last and stored_copy(*last):
+                target.previous = msgspec.structs.replace(copy, etag=None, last_modified=None)
+            self._admission.offer(crawl, [target], "again", to_front=True, call_id=call_id)
         else:
             self._admission.offer(crawl, [target], "page", to_front=True)
 

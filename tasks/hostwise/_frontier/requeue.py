@@ -33,9 +33,10 @@ def for_retry(results: Iterable[Stored]) -> Iterator[Entry]:
         yield afresh(entry, recheck=True, previous=None if has_page else entry.previous)
 
 
-def for_refresh(results: Iterable[Stored], before: float) -> Iterator[Entry]:
+def for_refresh(results: Iterable[Stored], before: float, *, are_named: bool) -> Iterator[Entry]:
     for entry, verdict in results:
-        if (verdict.at or 0) < before and not is_left_out(entry, verdict):
+        is_wanted = (are_named and not entry.answer_to) or may_repeat(entry)
+        if (verdict.at or 0) < before and is_wanted and not _is_left_out(entry, verdict):
             yield revalidating(entry, (entry, verdict))
 
 
@@ -51,12 +52,28 @@ def revalidating(entry: Entry, last: Stored) -> Entry:
 def for_resumption(results: Iterable[Stored], *, recheck: bool, allows_private: bool) -> Iterator[Entry]:
     """What a new run may get further with: expired URLs, and those that its flags now let through."""
     for entry, verdict in results:
-        is_let_through = (recheck and verdict.outcome == "dead") or (allows_private and verdict.barrier == "address")
+        is_probed = recheck and verdict.outcome == "dead" and may_repeat(entry)
+        is_let_through = is_probed or (allows_private and verdict.barrier == "address")
         if (verdict.outcome == "expired" or is_let_through) and entry.role != Role.SUBREQUEST:
             yield afresh(entry)
 
 
-def is_left_out(entry: Entry, verdict: Verdict) -> bool:
+def may_repeat(entry: Entry) -> bool:
+    """Whether it may be fetched again unasked. What a POST redirects to makes sense only right after that POST."""
+    return not (entry.is_sent_once or entry.answer_to)
+
+
+def may_have_had_effect(entry: Entry, verdict: Verdict) -> bool:
+    was_turned_down = verdict.is_unprocessed or 400 <= (verdict.status or 0) < 500
+    return entry.is_sent_once and verdict.at is not None and not was_turned_down
+
+
+def is_for_bulk_retry(entry: Entry, verdict: Verdict) -> bool:
+    is_past_answer = entry.answer_to is not None and verdict.outcome in WITH_PAGE
+    return not (_is_left_out(entry, verdict) or may_have_had_effect(entry, verdict) or is_past_answer)
+
+
+def _is_left_out(entry: Entry, verdict: Verdict) -> bool:
     """Of a bulk retry or a refresh. What a browser asked for is sent again when its page is next rendered."""
     return is_barred(verdict) or entry.role == Role.SUBREQUEST
 

@@ -1,5 +1,6 @@
 """Starting a crawl off again: after a time limit, for a retry or a refresh, or under wider options."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -29,7 +30,7 @@ class Runs:
         return spec
 
     def begin(self) -> None:
-        """Lift an old time limit, and queue again what this run may get further with."""
+        """Lift a cancellation or an old time limit, and queue again what this run may get further with."""
         counts, recheck = self._crawls.counts(self._id), self.spec().crawl_options().recheck
         self._crawls.reopen(self._id)
         allows_private = bool(self._settings.allow_private) and "refused" in counts.outcomes
@@ -42,6 +43,7 @@ class Runs:
             requeue.requeue(self._state, self._id, fitting)
         if counts.closes_at:
             self._state.frontier.reschedule_crawl(self._id)
+        self.catch_up(self.spec())
 
     def limit_time(self, seconds: float) -> None:
         self._crawls.close_after(self._id, seconds, "the crawl's time limit was reached")
@@ -50,7 +52,26 @@ class Runs:
         closes_at = self._crawls.counts(self._id).closes_at
         return closes_at is not None and closes_at <= self._state.now()
 
+    def is_cancelled(self) -> bool:
+        """Only a user who resumes the crawl lifts that."""
+        return self._crawls.counts(self._id).is_cancelled
+
+    def may_run(self) -> bool:
+        """For a caller who has asked for work. They are told if they will not get it."""
+        if is_cancelled := self.is_cancelled():
+            warnings.warn(f"crawl {self.spec().name} is cancelled, so nothing is queued: resume it first", stacklevel=4)
+        return not is_cancelled
+
+    def reopen(self) -> None:
+        """Lift a cancellation, or a time limit that has passed."""
+        if self.is_closed():
+            self._state.frontier.expire(self._id)
+            self._crawls.reopen(self._id)
+            self._state.frontier.reschedule_crawl(self._id)
+
     def requeue(self, entries: Iterable[Entry]) -> int:
+        if not self.may_run():
+            return 0
         self._make_ready()
         return requeue.requeue(self._state, self._id, entries)
 
@@ -59,6 +80,8 @@ class Runs:
     ) -> int:
         """Queue the finished URLs that pass all the given filters again. With none, one that was cut short goes on."""
         state, before = self._state, self._state.now() - (older_than or 0)
+        if not self.may_run():
+            return 0
         self._make_ready()
         state.changes.keep(self._id, self.spec().crawl_options().change_history)
         if requests is None and host is None and older_than is None:
@@ -72,16 +95,16 @@ class Runs:
             results = state.results.find_each(
                 self._id, (r for r in requests if host in (None, host_of(r.url)))
             ).values()
-        return requeue.requeue(state, self._id, requeue.for_refresh(results, before))
+        return requeue.requeue(state, self._id, requeue.for_refresh(results, before, are_named=requests is not None))
 
     def catch_up(self, spec: Spec) -> None:
-        """Noted only when it is done, so that an interrupted one is made up for."""
-        if spec.options != spec.caught_up_with:
+        """Noted only when it is done, so that an interrupted one is made up for, and one put off by a cancellation."""
+        if spec.options != spec.caught_up_with and not self.is_cancelled():
             old, rules = CrawlOptions.model_validate(spec.caught_up_with), CrawlRules(spec)
             if widening.is_wider(rules.options, old):
                 self._make_ready()
                 widening.catch_up(self._state, Admission(self._state, self._settings), rules, old)
-            self._crawls.open(spec.name, {}, caught_up_with=spec.options)
+            self._crawls.amend(spec, caught_up_with=spec.options)
 
     def before_adding_work(self) -> None:
         """Afterwards, nothing would show that the crawl had finished, and a refresh that had would look cut short."""
@@ -113,8 +136,5 @@ class Runs:
 
     def _make_ready(self) -> None:
         self.before_adding_work()
-        if self.is_closed():
-            self._state.frontier.expire(self._id)
-            self._crawls.reopen(self._id)
-            self._state.frontier.reschedule_crawl(self._id)
-        self._crawls.open(self.spec().name, {}, renew=True)
+        self.reopen()
+        self._crawls.amend(self.spec(), renewed_at=self._state.now())

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import filterfalse, islice
 
 from hostwise._frontier import requeue
 from hostwise._frontier.admission import Admission
 from hostwise._frontier.rules import CrawlRules
+from hostwise._frontier.sitemaps import offer_sitemaps_of
 from hostwise._model.records import Entry, Role
 from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._state.frontier import BATCH
@@ -30,8 +31,14 @@ def catch_up(state: State, admission: Admission, crawl: CrawlRules, old: CrawlOp
         pages = _pages(results(), from_depth=0 if _reads_more(new, old) else old.depth)
         requeue.requeue(state, crawl.id, (e for e in pages if e.role <= Role.LINK or admission.is_inside(crawl, e.url)))
     if new.sitemaps and not old.sitemaps:
-        seeds = {origin_of(entry.url): entry for entry, _ in results() if entry.role == Role.SEED}
-        requeue.requeue(state, crawl.id, map(requeue.afresh, seeds.values()))
+        # A seed's visit finds its origin's sitemaps. Where none may be fetched again, robots.txt is read for them.
+        seeds: dict[str, Entry] = {}
+        for entry, _ in results():
+            if entry.role == Role.SEED and (requeue.may_repeat(entry) or origin_of(entry.url) not in seeds):
+                seeds[origin_of(entry.url)] = entry
+        requeue.requeue(state, crawl.id, map(requeue.afresh, filter(requeue.may_repeat, seeds.values())))
+        for seed in filterfalse(requeue.may_repeat, seeds.values()):
+            offer_sitemaps_of(admission, crawl, seed, None)
     if _allows_more(new, old):
         refused = (entry for entry, verdict in results() if verdict.barrier == "budget")
         while batch := list(islice(refused, BATCH)):
@@ -41,7 +48,8 @@ def catch_up(state: State, admission: Admission, crawl: CrawlRules, old: CrawlOp
 def _pages(results: Iterable[Stored], from_depth: int) -> Iterator[Entry]:
     for entry, verdict in results:
         is_html = verdict.outcome in requeue.WITH_PAGE and media_type(verdict.content_type) in (*HTML_TYPES, "")
-        if is_html and entry.role in (Role.SEED, Role.LINK, Role.CHECKED) and entry.depth >= from_depth:
+        is_page = is_html and entry.role in (Role.SEED, Role.LINK, Role.CHECKED)
+        if is_page and entry.depth >= from_depth and requeue.may_repeat(entry):
             yield requeue.afresh(entry, previous=None)
 
 

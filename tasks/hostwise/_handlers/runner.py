@@ -219,7 +219,8 @@ class JobRunner(Generic[Product]):
             reason += ", as other pages did"
         else:
             log.error("%s is quarantined: %s", work.entry.url, reason)
-            self._state.marks.quarantine(work.entry, reason, self._settings.quarantine.ttl)
+            owner, ttl = self._owner_of_marks(batch, work), self._settings.quarantine.ttl
+            self._state.marks.quarantine(work.entry, reason, ttl, owner, binds_all=bool(owner))
         self._state.failures.add(batch.crawl_id, self._failure(work, reason))
         return True
 
@@ -230,7 +231,7 @@ class JobRunner(Generic[Product]):
         is_final = not isinstance(decision, Retry)
         do_others_pass = self._jobs.note_failure(self._name, work.entry, is_final=is_final, window=rules.window)
         if is_final and do_others_pass and not isinstance(error, StorageError | StageTrouble):
-            state.marks.strike(work.entry, f"{self._title}: {reason}", rules)
+            state.marks.strike(work.entry, f"{self._title}: {reason}", rules, self._owner_of_marks(batch, work))
         match decision:
             case Retry(wait, so_far):
                 self._done["to be retried"] += 1
@@ -253,6 +254,10 @@ class JobRunner(Generic[Product]):
     )
     def _settle(self, batch: Batch, endings: Sequence[Ending]) -> None:
         self._jobs.settle(batch, endings)
+
+    def _owner_of_marks(self, batch: Batch, work: Work) -> str | None:
+        crawl = self._state.crawls.by_id(batch.crawl_id)
+        return self._state.sessions.owner_of_marks(crawl, work.entry) if crawl else batch.crawl_id
 
     def _failure(self, work: Work, reason: str) -> StageFailure:
         return StageFailure.of(self._name, work.entry, reason, self._state.now(), work.job.position)

@@ -1,7 +1,8 @@
 """What is stored for each URL. These are MessagePack arrays: add fields at the end, and never reorder them."""
 
+from collections.abc import Mapping
 from hashlib import blake2b
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
 
@@ -33,6 +34,7 @@ OUTCOME_CODES: dict[Outcome, str] = {
     "expired": "E",
     "denied": "W",
 }
+SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "TRACE"})  # RFC 9110 §9.2.1
 MAX_PRIORITY = 1000
 MAX_META_BYTES = 64 * 1024
 
@@ -46,6 +48,15 @@ class Role:
     CHECKED = 3  # out of scope: fetched, never followed
     SITEMAP = 4
     SUBREQUEST = 5  # a rendered page asked for it: no page, and never read for links
+
+
+class Sent:
+    """With which of its crawl's and its host's credentials a request goes out."""
+
+    AS_CRAWL = 0
+    WITHOUT_COOKIES = 1  # a browser would send none
+    ON_ITS_OWN = 2  # it has credentials of its own, or follows from a request that has
+    ANONYMOUSLY = 3  # another site's page asked for it
 
 
 Location = tuple[str, int, int]  # WARC file, offset, length
@@ -118,6 +129,11 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     is_watched: bool = False  # so a feed is read, and a redirect's target or a nested sitemap is watched too
     lastmod: float | None = None  # what a watched sitemap or feed last said of it
     render: bool | None = None  # None: as the crawl says
+    headers_digest: bytes | None = None  # joins the id
+    idempotent: bool = False  # the caller says that sending it twice does no harm
+    answer_to: bytes | None = None  # the id of the request, such as a POST, whose own answer this redirect's target is
+    sent: int = Sent.AS_CRAWL
+    given_id: bytes | None = None  # for an entry that lacks what its id was made from
 
     @property
     def id(self) -> bytes:
@@ -126,11 +142,25 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     @property
     def special_id(self) -> bytes | None:
         """None for a plain GET, whose id is its URL's."""
+        if self.given_id:
+            return self.given_id
         if self.key is not None:
             return _digest(encode((host_of(self.url), self.key)))
+        if self.headers_digest or self.answer_to:
+            return _digest(encode((self.method, self.url, self.body, self.headers_digest, self.answer_to)))
         if self.method != "GET" or self.body:
             return _digest(encode((self.method, self.url, self.body)))
         return None
+
+    @property
+    def is_sent_once(self) -> bool:
+        """It may have an effect, so nothing but its caller's request sends it a second time."""
+        return self.method not in SAFE_METHODS and not self.idempotent
+
+    @property
+    def is_personal(self) -> bool:
+        """Not everyone could have sent it, whatever cookies and credentials its crawl has."""
+        return self.headers is not None or self.key is not None or self.answer_to is not None
 
     @property
     def is_sitemap(self) -> bool:
@@ -156,6 +186,7 @@ class Verdict(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     redirect_id: bytes | None = None  # the target's special id
     size_limit: int | None = None  # the `http.max_body` that refused it
     fingerprint: bytes | None = None  # of the part of the page that the crawl's `fingerprint` picks
+    is_unprocessed: bool = False  # it was tried, but never written, or the server said that it did not act on it
 
     @property
     def target(self) -> Ref | None:
@@ -172,10 +203,13 @@ class Mark(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
     status: int | None = None
     special_id: bytes | None = None
     method: str = "GET"
+    holds_for: float = 0.0  # a dead mark's seconds, after which our own crawls ask again
+    binds_all: bool = False  # also requests with cookies or credentials: an operator's quarantine, or a crawl's own
+    dead_since: float | None = None  # `at` is when that was last confirmed
 
     @classmethod
-    def on(cls, entry: Entry, reason: str, at: float, status: int | None = None) -> "Mark":
-        return cls(entry.url, reason, at, status, entry.special_id, entry.method)
+    def on(cls, entry: Entry, reason: str, at: float, status: int | None = None, **rest: Any) -> "Mark":
+        return cls(entry.url, reason, at, status, entry.special_id, entry.method, **rest)
 
     @property
     def id(self) -> bytes:
@@ -208,6 +242,10 @@ decode_mark = msgspec.msgpack.Decoder(Mark).decode
 def url_id(url: str) -> bytes:
     """96 bits: among a billion URLs, the odds of any collision are one in 10^11."""
     return blake2b(url.encode(), digest_size=12).digest()
+
+
+def digest_of_headers(headers: Mapping[str, str]) -> bytes:
+    return _digest(encode(sorted((name.lower(), value) for name, value in headers.items())))
 
 
 def _digest(packed: bytes) -> bytes:

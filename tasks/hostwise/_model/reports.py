@@ -233,7 +233,9 @@ class MarkedUrl:
 
 def to_marked_url(mark: Mark, until: float | None = None) -> MarkedUrl:
     ends = moment(until) if until else None
-    return MarkedUrl(mark.url, mark.reason, moment(mark.at), mark.status, ends, mark.method, public_id(mark))
+    return MarkedUrl(
+        mark.url, mark.reason, moment(mark.dead_since or mark.at), mark.status, ends, mark.method, public_id(mark)
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,9 +10,9 @@ from typing import Any
 class Request:
     """What to send, where a URL alone does not say enough. It goes wherever a URL does.
 
-    A crawl sends each request once. Two requests are the same if their method, URL and body are, or else if they have
-    the same `key` and host. Headers are no part of that. A request is checked when it is enqueued, and a bad one is
-    rejected in the receipt.
+    A crawl sends each request once. Two requests are the same if their method, URL, body and headers are, or else if
+    they have the same `key` and host. A request is checked when it is enqueued, and a bad one is rejected in the
+    receipt.
 
     Attributes:
         url: Where to send it. In a handler it may be relative to the page.
@@ -24,9 +24,10 @@ class Request:
         meta: A JSON object that comes back with the result and the page.
         priority: Within a host, a higher one goes first.
         label: A name for this kind of page, by which a handler tells pages apart.
-        key: Takes the place of method, URL and body in telling requests apart.
+        key: Takes the place of method, URL, body and headers in telling requests apart.
         not_before: An aware datetime, epoch seconds, or a timedelta from now.
         render: True renders the page and False does not, whatever the crawl's `render` is.
+        idempotent: Sending it twice does no harm, so it is retried and refreshed as a GET is.
     """
 
     url: str
@@ -42,3 +43,4 @@ class Request:
     key: str | None = None
     not_before: datetime | timedelta | float | None = None
     render: bool | None = None
+    idempotent: bool = False

@@ -83,8 +83,13 @@ def reopen(service: Service, *, crawl: str) -> Notice:
 @_action
 def retry(service: Service, *, crawl: str, ids: Sequence[str] = (), outcome: str = "", host: str = "") -> Notice:
     target = service.existing(crawl)
+    if target.runs.is_cancelled():
+        return Notice("Nothing was queued, because the crawl is cancelled. Resume it first.", True)
     if not (queued := target.retry(ids, outcome or None, host or None)):
-        return Notice("Nothing was queued. What the scope, a budget or a trap kept out must be selected.", True)
+        return Notice(
+            "Nothing was queued. What the scope, a budget or a trap kept out must be selected, and so must a POST.",
+            True,
+        )
     warnings = _obstacles(service, [target])
     return Notice(" ".join([f"Queued {counted(queued, 'URL')}.", *warnings]), bool(warnings))
 

@@ -13,7 +13,7 @@ from hostwise._model.reports import moment, public_id, receipt_fields
 from hostwise._monitor.arguments import Limit, Offset, WaitSeconds
 from hostwise._peers.receiving import receive
 from hostwise._peers.wire import from_json
-from hostwise._service.arguments import optional_seconds
+from hostwise._service.arguments import DEFAULT_MAX_AGE, max_age_of
 from hostwise._service.hosts import BLOCK_REASON
 from hostwise._service.marks import QUARANTINE_REASON
 from hostwise._service.service import DEFAULT_CRAWL, Service
@@ -119,11 +119,11 @@ def submit(
     url: Item,
     priority: int = 0,
     meta: dict[str, Any] | None = None,
-    max_age: str | float | None = None,
+    max_age: str | float | None = DEFAULT_MAX_AGE,
     wait: WaitSeconds = 0,
 ) -> object:
     """There is no field for a signature: whoever can reach this route could then run any task."""
-    request, seconds = url if isinstance(url, str) else request_from_json(url), optional_seconds(max_age, "max_age")
+    request, seconds = url if isinstance(url, str) else request_from_json(url), max_age_of(max_age)
     check_priority(priority)
     encode_meta(meta)
     crawl = service.state.crawls.find(name) or service.crawl(name, {})  # opening it would write to every partition

@@ -38,7 +38,8 @@ class HostClient:
         An exception from a callback passes through unchanged, except that one which stops a resume leaves the
         download's own failure. Every other failure is a FetchError or LocalTrouble.
         """
-        attempt = Attempt(self._options, self._resolver, max_body, before_send, self._clock)
+        options = self._options.without_secrets if outgoing.is_anonymous else self._options
+        attempt = Attempt(options, self._resolver, max_body, before_send, self._clock)
         sender = Sender(outgoing, attempt, self._adapters)
         try:
             exchange = Download(sender, max_body, wants_body, truncate).run()

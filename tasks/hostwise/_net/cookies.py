@@ -66,6 +66,9 @@ class CookieJar:
             except (msgspec.DecodeError, UnicodeDecodeError):
                 self._unreadable.append(key)
 
+    def __len__(self) -> int:
+        return len(self._cookies)
+
     def header(self, url: str, now: float) -> str | None:
         if not self._cookies:
             return None

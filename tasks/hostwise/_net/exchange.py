@@ -24,6 +24,7 @@ class Outgoing:
     body: bytes | None = field(default=None, repr=False)
     headers: Mapping[str, str] | None = field(default=None, repr=False)
     own_headers: Mapping[str, str] | None = field(default=None, repr=False)
+    is_anonymous: bool = False  # it goes without the secrets that the settings give its host
 
 
 @dataclass(slots=True, repr=False)

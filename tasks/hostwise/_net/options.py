@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from requests import PreparedRequest
     from requests.adapters import BaseAdapter
+
+
+HARMLESS_HEADERS = frozenset(
+    {"host", "user-agent", "from", "connection", "cache-control", "pragma", "dnt"}
+    | {"accept", "accept-charset", "accept-encoding", "accept-language"}
+)
 
 
 @dataclass(frozen=True)
@@ -32,3 +39,10 @@ class HttpOptions:
     verify: bool = True
     before_request: Callable[[PreparedRequest], PreparedRequest | None] | None = None
     spool_folder: str | None = None
+
+    @cached_property
+    def without_secrets(self) -> HttpOptions:
+        """These very options, if they have none."""
+        headers = tuple((name, value) for name, value in self.headers if name.lower() in HARMLESS_HEADERS)
+        bare = replace(self, headers=headers, auth=None, before_request=None)
+        return self if bare == self else bare

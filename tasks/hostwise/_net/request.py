@@ -9,7 +9,7 @@ from requests import PreparedRequest
 from requests.structures import CaseInsensitiveDict
 
 from hostwise._net.exchange import Outgoing
-from hostwise._net.options import HttpOptions
+from hostwise._net.options import HARMLESS_HEADERS, HttpOptions
 from hostwise._net.origin import split_url
 from hostwise._net.writing import checked_method, header_value
 
@@ -19,10 +19,6 @@ ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 ACCEPT_ENCODING = "gzip, deflate"
 
 _CREDENTIALS = frozenset({"authorization", "proxy-authorization", "cookie"})
-_HARMLESS = frozenset(
-    {"host", "user-agent", "from", "connection", "cache-control", "pragma", "dnt"}
-    | {"accept", "accept-charset", "accept-encoding", "accept-language"}
-)
 # These follow from the body alone: a wrong one would let a body pass for a second request.
 _FRAMING = ("content-length", "transfer-encoding")
 
@@ -68,12 +64,12 @@ class Draft:
         return request
 
     def _add(self, headers: Mapping[str, str], *, secret: bool) -> None:
-        """Later headers replace earlier ones, except that cookies add up."""
+        """Later headers replace earlier ones, except that the jar's cookies add to those of `http.headers`."""
         self.fields = self.fields.copy()  # the standing ones are shared
         for name, value in headers.items():
             if (key := name.lower()) in _FRAMING:
                 continue
-            if key == "cookie" and key in self.fields:
+            if key == "cookie" and not secret and key in self.fields:
                 value = f"{self.fields[key].value}; {value}"
             self.fields[key] = Field(name, header_value(name, value), secret or key in _CREDENTIALS)
             self.has_secret |= self.fields[key].secret
@@ -114,7 +110,7 @@ def _standing_fields(
     if auth:
         pairs.append(("Authorization", basic_credentials(*auth)))
     fields = {
-        key: Field(name, header_value(name, value), key not in _HARMLESS)
+        key: Field(name, header_value(name, value), key not in HARMLESS_HEADERS)
         for name, value in pairs
         if (key := name.lower()) not in _FRAMING
     }

@@ -12,6 +12,7 @@ from requests.adapters import BaseAdapter
 from requests.hooks import dispatch_hook
 
 from hostwise._bodies.spool import Spool
+from hostwise._model.records import SAFE_METHODS
 from hostwise._net import guard
 from hostwise._net.adapter_errors import network_failure
 from hostwise._net.adapters import IdleAdapters, close_adapter, is_governed, new_adapter
@@ -31,8 +32,6 @@ from hostwise._trouble import LocalTrouble, own_cause
 T = TypeVar("T")
 
 log = logging.getLogger("hostwise")
-
-_IDEMPOTENT = frozenset({"GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"})  # RFC 9110 §9.2.2
 
 
 class Sender:
@@ -55,7 +54,7 @@ class Sender:
         try:
             incoming = self._sign_and_send()
         except StaleConnection:
-            if attempt.sent_head and attempt.sent_head.partition(b" ")[0].decode() not in _IDEMPOTENT:
+            if attempt.sent_head and attempt.sent_head.partition(b" ")[0].decode() not in SAFE_METHODS:
                 raise
             self._drop_adapter()  # RFC 9112 §9.3.1
             incoming = self._sign_and_send(reuse=False)
@@ -109,7 +108,7 @@ class Sender:
             attempt.signed_at = monotonic()
         if self._adapter is None:
             # A kept-alive connection may close just as we write, and then nobody knows whether the request arrived.
-            may_reuse = reuse and self.request.method in _IDEMPOTENT
+            may_reuse = reuse and self.request.method in SAFE_METHODS
             self._adapter = self._adapters.take(self.draft.origin if may_reuse else None) or self._new_adapter()
         try:
             return self._send(self._adapter)

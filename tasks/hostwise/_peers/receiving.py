@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from hostwise._model.receipt import Receipt, Rejection
-from hostwise._model.records import Entry
+from hostwise._model.records import SAFE_METHODS, Entry, Sent
 from hostwise._model.reports import receipt_fields
 from hostwise._peers.tally import count, some_of
 from hostwise._peers.wire import request_from_wire, url_from_wire
@@ -17,6 +17,9 @@ def receive(crawl: CrawlService, urls: Sequence[object], requests: Sequence[obje
     """Admit what a peer sent, and return the answer. Requests may share a URL, so they are answered by position."""
     receipt = _take_urls(crawl, urls)
     offered = [request_from_wire(item) for item in requests]
+    for entry in offered if crawl.runs.spec().authorized_at else ():
+        if isinstance(entry, Entry) and entry.method not in SAFE_METHODS:
+            entry.sent = Sent.ON_ITS_OWN  # a peer must not act in the name of the crawl's user
     of_requests = crawl.take_in(offered, "peer") if offered else Receipt()
     receipt.accepted += of_requests.accepted
     receipt.duplicates += of_requests.duplicates

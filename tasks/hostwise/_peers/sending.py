@@ -125,7 +125,10 @@ def _settle(
     deployment: Deployment, peer: Peer, sent: int, refusals: list[_Refusal], answer: dict[str, Any], receipt: Receipt
 ) -> None:
     dead = list({refusal.entry.id: refusal.entry for refusal in refusals if refusal.is_dead}.values())
-    deployment.state.marks.mark_dead(dead, f"reported dead by peer {peer.name}")
+    public = [entry for entry in dead if not entry.is_personal]
+    deployment.state.marks.mark_dead(
+        public, f"reported dead by peer {peer.name}", deployment.settings.dead.recheck_after
+    )
     taken, duplicates = sent - len(refusals), answer.get("duplicates")
     duplicates = duplicates if type(duplicates) is int and 0 <= duplicates <= taken else 0
     receipt.accepted += taken - duplicates

@@ -18,7 +18,7 @@ from hostwise._web.urls import redact
 PEER_ROUTE = "/api/hostwise/peer"
 
 _URL_FIELDS = ("url", "priority", "meta", "sitemap")
-_REQUEST_FIELDS = ("method", "label", "key", "not_before", "render")
+_REQUEST_FIELDS = ("method", "label", "key", "not_before", "render", "idempotent")
 
 
 def from_json(fields: Mapping[str, Any]) -> Entry | Rejection:

@@ -17,6 +17,8 @@ class BrowserRequest:
     headers: dict[str, str]  # by lower-case name
     body: bytes | None
     resource_type: str  # as the DevTools protocol names it
+    has_cookies: bool = False  # the browser would send the cookies of the page's own site with it
+    is_from_top: bool = False  # the page made it, and not one of its frames
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,7 @@ class BrowserResponse:
     headers: dict[str, str]  # by lower-case name
     body: bytes
     cookies: dict[str, str] = field(default_factory=dict)  # those that the page's scripts may see from now on
+    sets_cookies: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -98,7 +98,7 @@ class RenderStage:
 
         if copy.content_type and not is_html(copy.content_type, b""):
             return plain("it is not HTML")
-        response = self._gateway.response(entry.url, copy.body, with_cookies=True)
+        response = self._gateway.response(entry.url, copy.body)
         if not is_html(copy.content_type, response.body):
             return plain("it is not HTML")
         if entry.render or options.render == "always":
@@ -131,6 +131,7 @@ class RenderStage:
         entry, host = work.entry, self._gateway.per_host(host_of(work.entry.url))
         network = Subrequests(self._gateway, crawl, work, last.made_at if last else None)
         network.check_before_loading()
+        response = replace(response, cookies=network.cookies_of_page())
         try:
             tab = Tab(entry.url, response, network, crawl.options, self._settings.render, host.http)
             snapshot = self._browser.render(tab)
@@ -140,7 +141,7 @@ class RenderStage:
         html, remarks = snapshot.html.encode(errors="replace"), [*snapshot.remarks, *network.remarks()]
         links = _links_of(snapshot, entry.url, response, token=host.token, requisites=crawl.options.requisites)
         links = replace(links, requisites=[url for url in links.requisites if url not in network.loaded])
-        discovery = Discovery(self._admission, host.token, host.http.max_redirects)
+        discovery = Discovery(self._state, self._admission, host.token, host.http.max_redirects)
         discovery.gather(entry, crawl, links)
         discovery.admit_found()
         if links.redirect:

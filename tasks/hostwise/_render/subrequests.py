@@ -10,11 +10,22 @@ from hostwise._frontier.entries import to_entries
 from hostwise._frontier.requeue import WITH_PAGE
 from hostwise._frontier.rules import CrawlRules
 from hostwise._handlers.runner import Postponed, StageTrouble, Work
+from hostwise._model.credentials import has_credentials
 from hostwise._model.receipt import Rejection
-from hostwise._model.records import MAX_PRIORITY, Entry, Location, Role, Verdict, encode, stored_copy
+from hostwise._model.records import (
+    MAX_PRIORITY,
+    Entry,
+    Location,
+    Role,
+    Sent,
+    Verdict,
+    encode,
+    stored_copy,
+)
 from hostwise._model.request import Request
 from hostwise._net.cookies import CookieJar
 from hostwise._render.messages import BrowserRequest, BrowserResponse
+from hostwise._render.site_rules import sent_as
 from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._state.renderings import PutBack
@@ -24,7 +35,7 @@ from hostwise._state.state import State
 from hostwise._tickets.desk import Desk
 from hostwise._tickets.listener import Listener
 from hostwise._warc.reader import open_response
-from hostwise._web.urls import host_of, origin_of, redact, registered_domain
+from hostwise._web.urls import host_of, origin_of, redact
 
 _CODE = frozenset({"Script", "Stylesheet"})
 _MEDIA = frozenset({"Image", "Media", "Font"})
@@ -35,7 +46,6 @@ _CLOSED = "the crawl was cancelled, or reached its time limit, before the page w
 _MOST_REPEATS = 5
 _MOST_REMARKS = 5
 _SOONEST_LOOK = 5.0
-_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 # The turn writes these itself, and a body is fetched whole.
 _NOT_SENT = ("user-agent", "referer", "cookie", "accept-encoding", "range", "if-", "sec-", "upgrade-insecure-requests")
 # These describe the bytes on the wire, or would make the browser do something other than show the response.
@@ -50,26 +60,17 @@ class Gateway:
         self._desk, self._listener = Desk(state, settings), Listener(state.tickets)
 
     async def result_of(self, crawl: CrawlRules, entry: Entry, fresh_since: float | None) -> Stored:
-        max_age = None if fresh_since is None else self.state.now() - fresh_since
-        ticket = self._desk.submit(crawl, entry, max_age=max_age)
+        ticket = self._desk.submit(crawl, entry, asked_at=fresh_since or 0.0, fresh_since=fresh_since)
         stored = await asyncio.wrap_future(self._listener.listen(ticket))
         self.state.tickets.forget(ticket)
         # A ticket follows a requisite's redirects, but the browser must see each hop.
         return stored if stored[0].id == entry.id else self.state.results.find(crawl.id, entry) or stored
 
-    def response(self, url: str, location: Location, *, with_cookies: bool = False) -> BrowserResponse:
+    def response(self, url: str, location: Location) -> BrowserResponse:
         stored = self.state.roots.read(lambda blobs: open_response(blobs, location))
         headers = {name: value for name, value in stored.headers.items() if name not in _NOT_SHOWN}
-        # The archive hides cookies' values, and the jar has them.
-        has_cookies = with_cookies or "set-cookie" in stored.headers
-        cookies = self.jar(url).for_scripts(url, self.state.now()) if has_cookies else {}
-        return BrowserResponse(
-            stored.status, headers, stored.content(self.per_host(host_of(url)).http.max_body), cookies
-        )
-
-    def jar(self, url: str) -> CookieJar:
-        host = host_of(url)
-        return CookieJar(self.state.sites.cookies(registered_domain(host)) if self.per_host(host).http.cookies else {})
+        body = stored.content(self.per_host(host_of(url)).http.max_body)
+        return BrowserResponse(stored.status, headers, body, sets_cookies="set-cookie" in stored.headers)
 
 
 class Subrequests:
@@ -90,6 +91,13 @@ class Subrequests:
         self._repeats: Counter[bytes] = Counter()
         self._waiting: Counter[str] = Counter()  # by origin
         self._failures: dict[str, str] = {}
+        own = {} if work.entry.headers is None else self._state.frontier.headers_of(crawl.id, work.entry)
+        self._credentials = own if has_credentials(own) else {}
+        self._is_on_its_own = bool(self._credentials) or work.entry.sent == Sent.ON_ITS_OWN
+
+    def cookies_of_page(self) -> dict[str, str]:
+        """Those that its scripts may see."""
+        return {} if self._is_on_its_own else self._jar(self._page.url).for_scripts(self._page.url, self._state.now())
 
     def is_wanted(self, request: BrowserRequest) -> bool:
         kind, headers = request.resource_type, request.headers
@@ -109,11 +117,9 @@ class Subrequests:
     async def fetch(self, request: BrowserRequest) -> BrowserResponse | None:
         if isinstance(entry := self._entry_for(request), Rejection):
             self._fail(request, entry.reason)
-        elif self._misuses_credentials(entry):
-            self._fail(request, "another site's page may not write with this host's credentials")
         elif stored := await self._result_of(request, entry):
             self.loaded.add(entry.url)
-            return self._response_to(request, *stored)
+            return self._response_to(request, *stored, shows_cookies=entry.sent == Sent.AS_CRAWL)
         return None
 
     def check_hosts(self) -> None:
@@ -148,41 +154,54 @@ class Subrequests:
 
     def _entry_for(self, request: BrowserRequest) -> Entry | Rejection:
         page, identity = self._page, _identity(request)
-        if not _is_shared(request):
-            identity += encode((page.id, self._repeats[identity]))
-        key = f"subrequest:{blake2b(identity, digest_size=12).hexdigest()}"
-        wanted = Request(request.url, method=request.method, headers=_headers_of(request), data=request.body, key=key)
+        wanted = Request(request.url, method=request.method, headers=_headers_of(request), data=request.body)
         # Ahead of the host's pages, because a browser is waiting.
         priority = min(page.priority + 1, MAX_PRIORITY)
         entry = next(to_entries(wanted, priority=priority, role=Role.SUBREQUEST, depth=page.depth, parent=page.url))
-        if isinstance(entry, Entry) and (cookie := self._scripts_cookies(request, entry.url)):
-            entry.headers = {**(entry.headers or {}), "Cookie": cookie}
+        if isinstance(entry, Rejection):
+            return entry
+        entry.sent = sent_as(request, entry.url, page.url, is_page_on_its_own=self._is_on_its_own)
+        self._add_secrets(request, entry)
+        if not _is_shared(request):
+            identity += encode((page.id, self._repeats[identity]))
+        if entry.sent:  # what one sender was shown must not answer another
+            identity += encode((entry.sent, page.id if entry.sent == Sent.ON_ITS_OWN else None))
+        entry.key = f"subrequest:{blake2b(identity, digest_size=12).hexdigest()}"
         return entry
 
-    def _scripts_cookies(self, request: BrowserRequest, url: str) -> str | None:
+    def _add_secrets(self, request: BrowserRequest, entry: Entry) -> None:
         """The turn adds the jar's cookies. Those that a script has set go only with that page's requests."""
-        if "cookie" not in request.headers or not self._gateway.per_host(host_of(url)).http.cookies:
-            return None
-        of_jar = _cookies_in(self._gateway.jar(url).header(url, self._state.now()) or "")
-        return "; ".join(pair for name, pair in _cookies_in(request.headers["cookie"]).items() if name not in of_jar)
+        is_home = entry.sent == Sent.ON_ITS_OWN and origin_of(entry.url) == origin_of(self._page.url)
+        headers = {name.title(): value for name, value in self._credentials.items()} if is_home else {}
+        cookies = _cookies_in(headers.pop("Cookie", "") if request.has_cookies else "")
+        if "cookie" in request.headers and self._gateway.per_host(host_of(entry.url)).http.cookies:
+            of_jar = self._jar(entry.url).header(entry.url, self._state.now()) if entry.sent == Sent.AS_CRAWL else None
+            known = _cookies_in(of_jar or "")
+            cookies |= {
+                name: pair for name, pair in _cookies_in(request.headers["cookie"]).items() if name not in known
+            }
+        headers.pop("Cookie", None)
+        headers |= (entry.headers or {}) | ({"Cookie": "; ".join(cookies.values())} if cookies else {})
+        entry.headers = headers or None
 
-    def _misuses_credentials(self, entry: Entry) -> bool:
-        """A turn adds a host's credentials to every request, where a browser would ask which site it came from."""
-        hosts = host_of(entry.url), host_of(self._page.url)
-        if entry.method in _SAFE_METHODS or registered_domain(hosts[0]) == registered_domain(hosts[1]):
-            return False
-        theirs, ours = (
-            (s.http.auth, s.http.login, s.http.headers, s.http.before_request)
-            for s in map(self._gateway.per_host, hosts)
-        )
-        return any(theirs) and theirs != ours
+    def _jar(self, url: str) -> CookieJar:
+        session = self._state.sessions.open(self._crawl.spec, url)
+        is_used = session.credentials or self._gateway.per_host(host_of(url)).http.cookies
+        return session.jar() if is_used else CookieJar({})
+
+    def _is_sent_alike(self, entry: Entry, requisite: Entry) -> bool:
+        """A requisite is fetched with all that the crawl has for its host."""
+        if entry.sent in (Sent.AS_CRAWL, Sent.ON_ITS_OWN):
+            return entry.sent == Sent.AS_CRAWL
+        has_secrets = self._gateway.per_host(host_of(entry.url)).has_secrets
+        return not has_secrets and self._state.sessions.are_public(self._crawl.spec, [requisite])[0]
 
     async def _result_of(self, request: BrowserRequest, entry: Entry) -> Stored | None:
         state, crawl = self._state, self._crawl
         fresh_since = self._last_rendered_at if _is_shared(request) else self._fetched_at
         if _is_shared(request) and crawl.options.requisites and "origin" not in request.headers:
             requisite = Entry(crawl.clean(entry.url), Role.REQUISITE, entry.depth, entry.parent, entry.priority)
-            if state.frontier.has_queued(crawl.id, [requisite])[0]:
+            if self._is_sent_alike(entry, requisite) and state.frontier.has_queued(crawl.id, [requisite])[0]:
                 entry, fresh_since = requisite, None
         stored = state.results.find(crawl.id, entry)
         if stored and stored[1].outcome != "expired" and (stored[1].at or 0) >= (fresh_since or 0):
@@ -198,7 +217,9 @@ class Subrequests:
         finally:
             self._waiting[origin_of(entry.url)] -= 1
 
-    def _response_to(self, request: BrowserRequest, entry: Entry, verdict: Verdict) -> BrowserResponse | None:
+    def _response_to(
+        self, request: BrowserRequest, entry: Entry, verdict: Verdict, *, shows_cookies: bool
+    ) -> BrowserResponse | None:
         if verdict.outcome == "expired":
             raise StageTrouble(_CLOSED)
         copy = stored_copy(entry, verdict) if verdict.outcome in WITH_PAGE else None
@@ -212,6 +233,8 @@ class Subrequests:
         except (CorruptBody, BodyOverLimit) as error:
             self._fail(request, str(error))
             return None
+        if shows_cookies and response.sets_cookies:  # the archive hides their values, and the jar has them
+            response.cookies.update(self._jar(entry.url).for_scripts(entry.url, self._state.now()))
         if _is_shared(request):
             response.headers["cache-control"] = "no-store"  # the tab's next page may be another crawl's
             if "origin" in request.headers and _ALLOW_ORIGIN in response.headers:

@@ -17,8 +17,9 @@ from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._settings.model import Http
 from hostwise._settings.render import Render
 from hostwise._settings.units import describe_duration
-from hostwise._web.urls import origin_of
+from hostwise._web.urls import host_of, is_ip, origin_of, registered_domain
 
+_PROBE = "hostwise-same-site"
 _TICK = 0.05
 _CHECK_HOSTS_EVERY = 0.25
 _PUT_BACK_FOR = 5.0
@@ -95,6 +96,7 @@ class Tab:
             self._outcome.set_exception(error)
 
     async def _run(self, page: Page) -> None:
+        await self._set_probe()
         await self._set_cookies(self._url, self._response)
         await page.goto(self._url, wait_until="commit", timeout=0)
         is_done = await self._settle(page, self._options.wait_for)
@@ -155,7 +157,7 @@ class Tab:
         )
 
     async def _answer(self, event: dict[str, Any]) -> None:
-        request = _request_of(event)
+        request = _request_of(event, self._main_frame)
         if request.resource_type == "Document":
             self.origins.add(origin_of(request.url))
         if request.resource_type == "Document" and self._main_frame is None:
@@ -188,17 +190,29 @@ class Tab:
         with contextlib.suppress(PlaywrightError):  # the page may have withdrawn the request
             await self._session.send("Fetch.failRequest", which | {"errorReason": failure})
 
+    async def _set_probe(self) -> None:
+        """The real cookies stay in the jar. Where the browser sends this one, its rules would send them too."""
+        probe: Any = {"name": _PROBE, "value": "1", "httpOnly": True, "sameSite": "Strict"}
+        await self._context.add_cookies([probe | {"url": origin_of(self._url)}])
+        if not is_ip(host := host_of(self._url)):
+            with contextlib.suppress(PlaywrightError):  # Chromium has a list of public suffixes of its own
+                await self._context.add_cookies([probe | {"domain": f".{registered_domain(host)}", "path": "/"}])
+
     async def _set_cookies(self, url: str, response: BrowserResponse) -> None:
         for name, value in response.cookies.items():
             with contextlib.suppress(PlaywrightError):  # Chromium is stricter than the jar
                 await self._context.add_cookies([{"name": name, "value": value, "url": origin_of(url)}])
 
 
-def _request_of(event: dict[str, Any]) -> BrowserRequest:
+def _request_of(event: dict[str, Any], main_frame: str | None) -> BrowserRequest:
     sent = event["request"]
     headers = {name.lower(): value for name, value in sent["headers"].items()}
     body = b"".join(b64decode(part.get("bytes", "")) for part in sent.get("postDataEntries", ()))
-    return BrowserRequest(sent["url"], sent["method"], headers, body or None, event["resourceType"])
+    cookies = headers.pop("cookie", "").split("; ")
+    if others := "; ".join(pair for pair in cookies if pair != f"{_PROBE}=1"):
+        headers["cookie"] = others
+    context = (f"{_PROBE}=1" in cookies, event["frameId"] == main_frame)
+    return BrowserRequest(sent["url"], sent["method"], headers, body or None, event["resourceType"], *context)
 
 
 def _fulfilment(response: BrowserResponse) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Checks on what callers pass, with errors that name the argument."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
@@ -16,6 +17,7 @@ from hostwise._settings.units import parse_duration
 from hostwise._watch.fingerprints import check_fingerprint
 
 DurationLike = float | str | timedelta
+DEFAULT_MAX_AGE = "1h"
 Outcomes = Iterable[str] | str | None
 # What names one request: its URL or its result's id, the request itself, or its result, also as JSON.
 Named = str | Request | Result | Mapping[str, Any]
@@ -31,6 +33,11 @@ def seconds_of(value: DurationLike, name: str) -> float:
 
 def optional_seconds(value: DurationLike | None, name: str) -> float | None:
     return None if value is None else seconds_of(value, name)
+
+
+def max_age_of(value: DurationLike | None) -> float | None:
+    """None takes a page of any age."""
+    return None if value == math.inf else optional_seconds(value, "max_age")
 
 
 def request_of(named: Named) -> Entry | Ref:

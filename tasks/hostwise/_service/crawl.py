@@ -20,6 +20,7 @@ from hostwise._frontier.runs import Runs
 from hostwise._handlers.page import Page
 from hostwise._handlers.stored import StoredPages
 from hostwise._items.store import ItemStore
+from hostwise._model.credentials import Credentials
 from hostwise._model.receipt import Receipt, Rejection
 from hostwise._model.records import Entry, Keyed, Ref, Verdict
 from hostwise._model.reports import Explanation, Failure, Result, Status, to_failure, to_result
@@ -62,7 +63,19 @@ class CrawlService:
 
     def take_in(self, items: Iterable[Entry | Rejection], sender: Sender = "caller") -> Receipt:
         self.runs.before_adding_work()
-        return take_in(Admission(self.state, self.deployment.settings), CrawlRules(self.runs.spec()), items, sender)
+        receipt = take_in(Admission(self.state, self.deployment.settings), CrawlRules(self.runs.spec()), items, sender)
+        self.state.database.await_replicas()
+        return receipt
+
+    def authorize(self, origin: str, credentials: Credentials | None) -> None:
+        state, spec = self.state, self.runs.spec()
+        had_any = state.sessions.authorize(self.id, origin, credentials)
+        if credentials:
+            state.sessions.name_origins(self.id, [origin])
+        if credentials or had_any:
+            state.crawls.amend(spec, authorized_at=state.now())
+        if had_any:
+            self.deployment.forget_history()
 
     def wait(self, timeout: DurationLike | None) -> Status:
         ends_at = time.monotonic() + (float("inf") if timeout is None else seconds_of(timeout, "timeout"))
@@ -229,18 +242,20 @@ class CrawlService:
         state, spec = self.state, self.runs.spec()
         state.crawls.disown(spec)
         state.frontier.expire(self.id)
+        state.sessions.erase(self.id)
         state.crawls.erase(spec)
         ItemStore(state).delete(self.id)
         state.renderings.delete(self.id)
         self.deployment.tickets.deliver()
         state.roots.delete_files(self.id, "results")
+        self.deployment.forget_history()
 
     def retry(self, named: ManyNamed = (), outcome: Outcomes = None, host: str | None = None) -> int:
         wanted, outcomes = requests_of(named), outcomes_of(outcome)
         if not (wanted or outcomes or host):
             raise UsageError("say what to retry: an outcome, a host, or URLs")
         if not wanted:
-            chosen = (stored for stored in self.stored(outcomes, host) if not requeue.is_left_out(*stored))
+            chosen = (stored for stored in self.stored(outcomes, host) if requeue.is_for_bulk_retry(*stored))
             return self.runs.requeue(requeue.for_retry(chosen))
         name = host and normalize_host(host)
         return self._retry([self._as_stored(one) for one in wanted if name in (None, host_of(one.url))], outcomes)
@@ -280,7 +295,9 @@ class CrawlService:
                 state.failures.remove(self.id, failure.stage, [failure])
                 state.jobs.edit(self.id, failure.stage, host_of(failure.url), failure.position, "add")
                 replayed += 1
-        return replayed + (self._retry(to_fetch, set()) if to_fetch else 0)
+        stored = state.results.find_each(self.id, to_fetch).values()
+        safe = [one for one in stored if not requeue.may_have_had_effect(*one)]
+        return replayed + (self.runs.requeue(requeue.for_retry(safe)) if safe else 0)
 
     def compact(self) -> int:
         moved = 0
@@ -290,15 +307,26 @@ class CrawlService:
         return moved
 
     def _retry(self, requests: Iterable[Keyed], outcomes: set[str]) -> int:
-        found = filter(None, (self.state.results.find(self.id, request) for request in requests))
-        return self.runs.requeue(requeue.for_retry(s for s in found if not outcomes or s[1].outcome in outcomes))
+        found = []
+        for request in requests:
+            if (stored := self.state.results.find(self.id, request)) and (
+                not outcomes or stored[1].outcome in outcomes
+            ):
+                if isinstance(request, Entry) and request.headers:  # under a `key`, they may be new
+                    stored[0].headers = request.headers
+                found.append(stored)
+        return self.runs.requeue(requeue.for_retry(found))
 
     def _as_stored(self, request: Entry | Ref) -> Entry | Ref:
         """Without the parameters that the crawl strips. A redirect's target keeps them."""
-        if isinstance(request, Ref) or (cleaned := CrawlRules(self.runs.spec()).clean(request.url)) == request.url:
+        if isinstance(request, Ref):
             return request
-        is_known = self.state.frontier.has_queued(self.id, [request])[0]
-        return request if is_known else msgspec.structs.replace(request, url=cleaned)
+        cleaned = CrawlRules(spec := self.runs.spec()).clean(request.url)
+        if cleaned != request.url and not self.state.frontier.has_queued(self.id, [request])[0]:
+            request = msgspec.structs.replace(request, url=cleaned)
+        if spec.has_given_ids:
+            self.state.frontier.restore_ids(self.id, [request])
+        return request
 
     def _end_of_redirects(self, named: Named) -> tuple[Entry | Ref, Stored | None]:
         request, seen = self._as_stored(request_of(named)), set()

@@ -1,4 +1,4 @@
-"""Dead requests and quarantine, which hold for every crawl."""
+"""Dead requests and quarantine, as an operator sees them."""
 
 from collections.abc import Iterator
 from itertools import compress
@@ -20,7 +20,9 @@ class MarkService:
         self._state, self._marks, self._rules = deployment.state, deployment.state.marks, deployment.settings.quarantine
 
     def dead(self, host: str | None = None) -> Iterator[MarkedUrl]:
-        return map(to_marked_url, self._marks.dead(host and normalize_host(host)))
+        return (
+            to_marked_url(mark, mark.at + mark.holds_for) for mark in self._marks.dead(host and normalize_host(host))
+        )
 
     def forget_dead(self, named: ManyNamed = (), host: str | None = None) -> int:
         of_host = self._marks.dead(normalize_host(host)) if host else []
@@ -33,11 +35,16 @@ class MarkService:
         seconds = self._rules.ttl if duration is None else seconds_of(duration, "duration")
         entries = [request if isinstance(request, Entry) else self._entry(request) for request in requests_of(named)]
         for entry in entries:
-            self._marks.quarantine(entry, reason[:200], seconds)
+            self._marks.quarantine(entry, reason[:200], seconds, None, binds_all=True)
         return len(entries)
 
     def release(self, named: ManyNamed) -> int:
-        return self._marks.forget(requests_of(named), "quarantine")
+        """From the fleet's quarantine, and from that of each crawl which has the request."""
+        ids, released = [spec.id for spec in self._state.crawls.all()], 0
+        for request in requests_of(named):
+            owners = [None, *compress(ids, self._state.frontier.crawls_with(ids, request))]
+            released += bool(sum(self._marks.forget([request], "quarantine", owner) for owner in owners))
+        return released
 
     def of(self, named: Named) -> UrlMarks:
         return self._marks.read([request_of(named)])[0]

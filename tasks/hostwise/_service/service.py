@@ -21,6 +21,7 @@ from hostwise._service.marks import MarkService
 from hostwise._service.stages import check_handlers
 from hostwise._service.workers_settings import WorkersSettings
 from hostwise._state.crawls import Spec
+from hostwise._state.frontier import CrawlDeleted
 from hostwise._tickets.callbacks import to_callbacks
 
 if TYPE_CHECKING:
@@ -55,23 +56,28 @@ class Service:
         options: Mapping[str, Any],
         time_limit: DurationLike | None = None,
         on_finished: "Signatures" = None,
+        *,
+        create: bool = True,
     ) -> CrawlService:
         """Open or create a crawl. A time limit or `recheck` begins a new run."""
         limit = optional_seconds(time_limit, "time_limit")
         checked = checked_options(name, options)
         to_callbacks(on_finished, "on_finished")  # a bad one must not leave a new crawl behind
-        crawl = self.open(name, checked, renew=bool(checked.get("recheck")))
+        crawl = self.open(name, checked, renew=bool(checked.get("recheck")), create=create)
         if on_finished is not None:
             self.deployment.tickets.set_on_finished(crawl.id, on_finished)
-        if limit is not None or checked.get("recheck"):
+        if (limit is not None or checked.get("recheck")) and crawl.runs.may_run():
             crawl.runs.begin()
-        if limit is not None:
-            crawl.runs.limit_time(limit)
+            if limit is not None:
+                crawl.runs.limit_time(limit)
         return crawl
 
-    def open(self, name: str, checked: Mapping[str, Any], *, renew: bool) -> CrawlService:
+    def open(self, name: str, checked: Mapping[str, Any], *, renew: bool, create: bool = True) -> CrawlService:
         check_handlers(self.deployment, checked.get("handlers") or ())
-        crawl = self.crawl_of(spec := self.state.crawls.open(name, checked, renew=renew))
+        try:
+            crawl = self.crawl_of(spec := self.state.crawls.open(name, checked, renew=renew, create=create))
+        except CrawlDeleted:
+            raise NoSuchCrawl(f"no crawl is called {name!r}") from None
         crawl.runs.catch_up(spec)
         return crawl
 

@@ -39,7 +39,7 @@ def explain(state: State, hosts: HostService, crawl: Spec, request: Entry | Ref,
     background = [
         *(f"Stage {failure.stage} failed on it: {failure.error}." for failure in failures),
         *(f"It halted stage {halt.stage}: {halt.error}." for halt in halts if halt.id == request.id),
-        *_about_marks(state.marks.read([request])[0]),
+        *_about_marks(state.marks.read([request], crawl.id)[0], state.now()),
         *_about_host(host, hosts.settings_of(name).politeness.group_by),
     ]
     if entry := state.frontier.waiting_entry(crawl.id, name, request.id):
@@ -135,10 +135,11 @@ def _about_waiting(
     return moment(max(waits)[0]) if waits else None, lines
 
 
-def _about_marks(marks: UrlMarks) -> list[str]:
+def _about_marks(marks: UrlMarks, now: float) -> list[str]:
     lines = []
-    if marks.dead:
-        lines.append(f"It is marked dead for every crawl ({marks.dead.reason}); `hostwise dead forget` clears that.")
+    if marks.dead and (ends := marks.dead.at + marks.dead.holds_for) > now:
+        until = clock_time(moment(ends))
+        lines.append(f"It is marked dead until {until} ({marks.dead.reason}); `hostwise dead forget` clears that.")
     if marks.quarantine and marks.quarantined_until:
         until = clock_time(moment(marks.quarantined_until))
         lines.append(f"It is in quarantine until {until} ({marks.quarantine.reason}).")

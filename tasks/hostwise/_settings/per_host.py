@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hostwise._errors import UsageError
+from hostwise._model.credentials import has_credentials
 from hostwise._net.options import HttpOptions
 from hostwise._settings.model import Backoff, Http, Politeness, Settings, given
 from hostwise._settings.values import import_object
@@ -27,6 +28,11 @@ class HostSettings:
     token: str
     classify: Callable[..., object] | None
     login: Callable[..., object] | None
+    has_common_credentials: bool  # they are set for all hosts, and no pattern gives this one its own
+
+    @property
+    def has_secrets(self) -> bool:
+        return self.login is not None or self.options.without_secrets is not self.options
 
 
 def normalize_host(text: str) -> str:
@@ -67,7 +73,9 @@ class PerHost:
     def _combine_uncached(self, patterns: tuple[str, ...]) -> HostSettings:
         settings = self._settings
         http, politeness, backoff, queue = settings.http, settings.politeness, settings.backoff, None
+        is_common = _has_credentials(http)
         for override in (settings.hosts[pattern] for pattern in patterns):
+            is_common &= not (_has_credentials(override.http) or override.http.login or override.http.before_request)
             headers = {name.lower(): (name, value) for name, value in (http.headers | override.http.headers).items()}
             http = http.model_copy(update=given(override.http) | {"headers": dict(headers.values())})
             politeness = politeness.model_copy(update=given(override.politeness))
@@ -83,7 +91,12 @@ class PerHost:
             token=agent_token(settings.robots.token or http.user_agent),
             classify=_hook(http.classify, "http.classify"),
             login=_hook(http.login, "http.login"),
+            has_common_credentials=is_common,
         )
+
+
+def _has_credentials(http: Http) -> bool:
+    return bool(http.auth) or has_credentials(http.headers)
 
 
 def _hook(path: str | None, setting: str) -> Callable[..., Any] | None:

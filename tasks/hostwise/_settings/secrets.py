@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, quote_plus, unquote
 
 from hostwise._settings.model import Settings, given
 
@@ -14,14 +14,20 @@ _SHORTEST_SECRET = 6  # hiding shorter ones would garble ordinary words, and sho
 
 
 class Scrubber:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, others: Iterable[str] = ()) -> None:
+        self._settings = settings
         found = {secret for key, value in flatten(settings) for secret in _secrets_in(key, value)}
-        self._secrets = sorted((s for s in found if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+        self._secrets = sorted({*(s for s in found if len(s) >= _SHORTEST_SECRET), *others}, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return _USERINFO.sub("***", text)
+
+    def knowing(self, secrets: Iterable[str]) -> "Scrubber":
+        """One that also hides these, however short they are, and as a URL or a form would spell them."""
+        spelt = {spell(secret) for secret in secrets if secret for spell in (str, quote, quote_plus)}
+        return Scrubber(self._settings, spelt)
 
     def describe(self, error: BaseException) -> str:
         text = self(f"{type(error).__name__}: {error}")[:500]

@@ -2,15 +2,16 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from hostwise._model.records import OUTCOME_CODES, Entry, Outcome, Verdict, encode
 from hostwise._settings.crawl_options import CrawlOptions
-from hostwise._state.frontier import Ruling
+from hostwise._state.frontier import CrawlDeleted, Ruling
 from hostwise._state.jobs import Jobs
 from hostwise._state.scripts import pairs, script
 from hostwise._web.urls import host_of
@@ -24,7 +25,7 @@ _SPEND_BUDGET = script("spend_budget")
 _META_KEYS = ("scope", "budget", "host_budget", "halts", "resumes", "failures", "on_finished")
 _PARTITION_KEYS = (
     *("urls", "former", "log", "segments", "hosts", "variants", "encores", "relabelled", "headers", "meter"),
-    *("watches", "visits", "changes", "last_change", "old_changes"),
+    *("watches", "visits", "changes", "last_change", "old_changes", "sent", "quarantine", "quarantine_info"),
 )
 _CANCELLED = 1  # a time limit that has always passed
 
@@ -38,6 +39,8 @@ class Spec(msgspec.Struct, frozen=True):
     revision: int = 1
     options: dict[str, Any] = {}
     caught_up_with: dict[str, Any] = {}  # the options under which the results so far are complete
+    authorized_at: float = 0.0  # when its credentials last changed
+    has_given_ids: bool = False  # some of its requests are stored under an id that leaves their headers out
 
     def crawl_options(self) -> CrawlOptions:
         return CrawlOptions.model_validate(self.options)
@@ -89,24 +92,35 @@ class Crawls:
         options: Mapping[str, Any],
         *,
         renew: bool = False,
-        caught_up_with: Mapping[str, Any] | None = None,
+        create: bool = True,
     ) -> Spec:
         """Create the crawl, or change the given options of the existing one."""
+
+        def changed(old: Spec | None, now: float) -> Spec:
+            if old is None and not create:
+                raise CrawlDeleted
+            old = old or Spec(secrets.token_hex(5), name, renewed_at=now, caught_up_with=dict(options))
+            return replace(old, options={**old.options, **options}, renewed_at=now if renew else old.renewed_at)
+
+        return self._swap(name, changed)
+
+    def amend(self, crawl: Spec, **fields: Any) -> Spec:
+        """Change fields of a crawl's description. Unlike `open`, this never brings a deleted crawl back."""
+
+        def changed(old: Spec | None, now: float) -> Spec:
+            if old is None or old.id != crawl.id:
+                raise CrawlDeleted
+            return replace(old, **fields)
+
+        return self._swap(crawl.name, changed)
+
+    def _swap(self, name: str, changed: Callable[[Spec | None, float], Spec]) -> Spec:
         while True:
-            stored, now = self._redis.hget(f"{self._meta}crawls", name), self._database.clock.now()
-            if stored:
-                old = msgspec.json.decode(stored, type=Spec)
-            else:
-                old = Spec(secrets.token_hex(5), name, renewed_at=now, caught_up_with=dict(options))
-            spec = msgspec.structs.replace(
-                old,
-                options={**old.options, **options},
-                renewed_at=now if renew else old.renewed_at,
-                caught_up_with=old.caught_up_with if caught_up_with is None else dict(caught_up_with),
-            )
-            if stored and spec == old:
+            stored = self._redis.hget(f"{self._meta}crawls", name)
+            old = msgspec.json.decode(stored, type=Spec) if stored else None
+            if (spec := changed(old, self._database.clock.now())) == old:
                 break
-            spec = msgspec.structs.replace(spec, revision=old.revision + 1)
+            spec = replace(spec, revision=spec.revision + 1)
             swap = _SWAP_SPEC(self._meta, name=name, id=spec.id, expected=stored, spec=msgspec.json.encode(spec))
             if self._database.run(swap):
                 break

@@ -10,7 +10,16 @@ from typing import Any, Literal
 import msgspec
 
 from hostwise._errors import HostwiseError
-from hostwise._model.records import OUTCOME_CODES, Entry, Keyed, Verdict, decode_entry, encode, url_id
+from hostwise._model.records import (
+    OUTCOME_CODES,
+    Entry,
+    Keyed,
+    Verdict,
+    decode_entry,
+    digest_of_headers,
+    encode,
+    url_id,
+)
 from hostwise._state.bells import OUTBOX_HAS_NEWS, Bell
 from hostwise._state.scripts import SET_ASIDE, WAITING, script
 from hostwise._web.urls import host_of
@@ -32,9 +41,6 @@ _PROMOTED_AT_ONCE = 20
 # "page" offers a link or a redirect. "again" queues a finished URL anew, and "refetch" also a waiting one, once it has
 # been fetched.
 Sender = Literal["caller", "peer", "page", "again", "refetch"]
-DEAD_REASON = "known to be dead; --recheck probes it again"
-QUARANTINED_REASON = "in quarantine"
-_DEAD, _QUARANTINED = encode(Verdict("dead", DEAD_REASON)), encode(Verdict("quarantined", QUARANTINED_REASON))
 DELETED = Verdict("expired", "the crawl was deleted")
 _DELETED = encode(DELETED)
 
@@ -45,9 +51,7 @@ class Ruling(Enum):
     ACCEPTED = "A"
     DUPLICATE = "="
     PROMOTABLE = "P"  # a duplicate that waits with a lower priority
-    DEAD = "D"
-    QUARANTINED = "Q"
-    EXHAUSTED = "X"
+    MARKED = "M"  # as dead, in quarantine or exhausted, which may or may not bind this request
     TOO_MANY_VARIANTS = "V"
     CLOSED = "E"
     OVER_BUDGET = "C"
@@ -78,7 +82,8 @@ class Frontier:
         entries: Sequence[Entry],
         sender: Sender,
         *,
-        recheck: bool = False,
+        ignores_marks: bool = False,
+        ignores_dead: bool = False,
         most_variants: int = 0,
         to_front: bool = False,
         is_dry_run: bool = False,
@@ -88,8 +93,6 @@ class Frontier:
 
         If the same entries come again with the same `call_id`, they get the same rulings.
         """
-        if not is_dry_run:
-            self._keep_headers(crawl_id, entries)
         lanes: dict[tuple[str, int], list[Entry]] = {}
         for entry in entries:
             lanes.setdefault((host_of(entry.url), entry.priority), []).append(entry)
@@ -101,7 +104,7 @@ class Frontier:
             for entry in lane:
                 path = url_id(entry.url.partition("?")[0]) if most_variants and "?" in entry.url else b""
                 not_before = milliseconds(entry.not_before) if entry.not_before else b""
-                offers.append((host, priority, entry.id, _stored(entry), path, not_before))
+                offers.append((host, priority, entry.id, _stored(entry), path, not_before, _headers(entry)))
 
         admit = partial(
             _ADMIT,
@@ -109,18 +112,14 @@ class Frontier:
             sender=sender,
             call_id=call_id,
             is_dry_run=is_dry_run,
-            ignores_dead=recheck,
+            ignores_marks=ignores_marks,
+            ignores_dead=ignores_dead,
             to_front=to_front,
             most_variants=most_variants,
-            dead_verdict=_DEAD,
-            quarantined_verdict=_QUARANTINED,
         )
         prefixes = self._database.prefixes
         replies = self._database.run_many([admit(prefixes[p], offers=own[1]) for p, own in by_partition.items()])
         if b"deleted" in replies:
-            # The crawl's keys may have been erased before the headers were written, and those can be secrets.
-            for partition in by_partition:
-                self._database.redis.unlink(f"{prefixes[partition]}headers:{crawl_id}")
             raise CrawlDeleted
         declined: list[tuple[Entry, Ruling]] = []
         for (offered, _), (letters, _, _) in zip(by_partition.values(), replies, strict=True):
@@ -136,13 +135,13 @@ class Frontier:
                 pass
 
     def set_aside(self, crawl_id: str, refusals: Sequence[tuple[Entry, Verdict]]) -> None:
-        self._keep_headers(crawl_id, (entry for entry, _ in refusals))
         calls = [
             _SET_ASIDE(
                 self._prefix(entry.url),
                 crawl=crawl_id,
                 id=entry.id,
                 entry=_stored(entry),
+                headers=_headers(entry),
                 code=OUTCOME_CODES[verdict.outcome],
                 verdict=encode(verdict),
             )
@@ -201,12 +200,13 @@ class Frontier:
         stored = self._database.redis.hget(f"{self._prefix(request.url)}headers:{crawl_id}", request.id)
         return msgspec.msgpack.decode(stored, type=dict[str, str]) if stored else {}
 
-    def _keep_headers(self, crawl_id: str, entries: Iterable[Entry]) -> None:
-        if with_headers := [entry for entry in entries if entry.headers]:
-            pipeline = self._database.redis.pipeline(transaction=False)
-            for entry in with_headers:
-                pipeline.hset(f"{self._prefix(entry.url)}headers:{crawl_id}", entry.id, encode(entry.headers))
-            pipeline.execute()
+    def restore_ids(self, crawl_id: str, entries: Iterable[Entry]) -> None:
+        """Give each entry the id that leaves its headers out, if the crawl has it stored under that."""
+        for entry in entries:
+            if entry.headers and entry.headers_digest:
+                plain = msgspec.structs.replace(entry, headers_digest=None)
+                if digest_of_headers(self.headers_of(crawl_id, plain)) == entry.headers_digest:
+                    entry.headers_digest = None
 
     def _prefix(self, url: str) -> str:
         return self._database.prefix_of(host_of(url))
@@ -234,3 +234,8 @@ def lane_of(crawl_id: str, entry: Entry) -> str:
 
 def _stored(entry: Entry) -> bytes:
     return encode(msgspec.structs.replace(entry, headers={}) if entry.headers else entry)
+
+
+def _headers(entry: Entry) -> bytes:
+    """As `keep_headers` in shared/ledger.lua takes them."""
+    return b"" if entry.headers is None else encode(entry.headers) if entry.headers else b"="

@@ -16,6 +16,7 @@ _PLAN_WAKEUPS = script("plan_job_wakeups")
 _CLAIM = script("claim_jobs")
 _SETTLE = script("settle_jobs")
 _EDIT = script("edit_jobs")
+_HAS_JOB = script("has_job")
 _NOTE_FAILURE = script("note_job_failure")
 _NOTE_DEATH = script("note_job_death")
 _RELEASE_LOCK = script("release_lock")
@@ -192,6 +193,12 @@ class Jobs:
                 attempts = _attempts(redis.hget(f"{prefix}job_retries:{crawl_id}:{name}", position))
                 found.append((name, due / 1000, attempts if attempts and attempts.failures else None))
         return found
+
+    def has(self, crawl_id: str, stage: str, host: str, position: int) -> bool:
+        """Whether the job waits or runs."""
+        return bool(
+            self._database.run(_HAS_JOB(self._database.prefix_of(host), queue=f"{crawl_id}:{stage}", job=position))
+        )
 
     def handlers_with_work(self, crawl_id: str, other_than: Collection[str]) -> list[str]:
         found = []

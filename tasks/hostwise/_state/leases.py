@@ -9,9 +9,9 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
-from hostwise._model.records import OUTCOME_CODES, Entry, Mark, Outcome, Role, Verdict, decode_entry, encode, trimmed
+from hostwise._model.records import OUTCOME_CODES, Entry, Mark, Outcome, Verdict, decode_entry, encode, trimmed
 from hostwise._state.bells import OUTBOX_HAS_NEWS, Bell
-from hostwise._state.frontier import lane_of
+from hostwise._state.frontier import CrawlDeleted, lane_of
 from hostwise._state.scripts import pairs, script
 from hostwise._web.urls import host_of
 from hostwise_backoff._inner import Argument, Call, Database, Script, decode_gate, milliseconds
@@ -20,6 +20,7 @@ _ACQUIRE = script("acquire")
 _TAKE_DUE = script("take_due")
 _CHECK_MAY_START = script("check_may_start")
 _COMMIT = script("commit")
+_NOTE_SENDING = script("note_sending")
 _RENEW = script("renew")
 _RELEASE = script("release")
 _GIVE_UP = script("give_up")
@@ -45,17 +46,6 @@ class Denial(StrEnum):
     CRAWL_STOPPED = "crawl stopped"
 
 
-class Marked(StrEnum):
-    """What the deployment remembers of a URL's failures."""
-
-    DEAD = "D"
-    QUARANTINED = "Q"
-    UNMARKED = "-"
-
-
-_MARKS = {ord(mark): mark for mark in Marked}
-
-
 @dataclass(slots=True)
 class Queued:
     """A URL at the head of its host's queue."""
@@ -65,8 +55,9 @@ class Queued:
     lane: str
     crawl_id: str
     revision: int
-    mark: Marked = Marked.UNMARKED
+    has_mark: bool = False
     is_awaited: bool = False  # someone holds a ticket for it
+    may_have_arrived: bool = False  # it is sent once, and has been
     was_requested: bool = False
 
 
@@ -110,11 +101,9 @@ def exhausted(seconds: float) -> bytes:
 
 
 def end(queued: Queued, verdict: Verdict, mark: bytes = b"") -> Disposition:
-    # A browser's requests can have a key for each page, so their marks would pile up.
-    kept = b"" if queued.entry.role == Role.SUBREQUEST else mark
     previous = queued.entry.previous
     trimming = (encode(previous), encode(trimmed(previous, verdict))) if previous else (b"", b"")
-    return Disposition(queued, verdict.outcome, "end", encode(verdict), mark=kept, trimming=trimming)
+    return Disposition(queued, verdict.outcome, "end", encode(verdict), mark=mark, trimming=trimming)
 
 
 def defer(queued: Queued, entry: Entry, seconds: float) -> Disposition:
@@ -201,6 +190,14 @@ class Lease:
         clock.observe(now, asked_at)
         return clock.to_monotonic(now), Denial(wait.decode()) if isinstance(wait, bytes) else wait / 1000
 
+    def note_sending(self, queued: Queued, is_sending: bool) -> None:
+        """So that no other turn sends it again, should this one die before its commit."""
+        reply = self._run(_NOTE_SENDING, crawl=queued.crawl_id, id=queued.id, is_sending=is_sending)
+        if reply != b"noted":
+            raise LeaseLost if reply == _LEASE_LOST else CrawlDeleted
+        queued.may_have_arrived = is_sending
+        self._database.await_replicas()
+
     def renewal(self) -> Call:
         return self._call(_RENEW, duration=self._duration)
 
@@ -237,13 +234,22 @@ class Lease:
         self.has_closed_crawl |= peeked == b"closed"
         if not peeked or self.has_closed_crawl:
             return []
-        lane, revision, ids, entries, marks, awaited, open_at = peeked
+        lane, revision, ids, entries, marks, awaited, sent, open_at = peeked
         lane, revision = lane.decode(), int(revision)
         crawl_id = lane.partition("/")[0]
         self.seen_open = (min(self._database.clock.to_monotonic(open_at), time.monotonic()), crawl_id)
         return [
-            Queued(id, decode_entry(entry[1:]), lane, crawl_id, revision, _MARKS[mark], bool(is_awaited))
-            for id, entry, mark, is_awaited in zip_longest(ids, entries, marks, awaited)
+            Queued(
+                id,
+                decode_entry(entry[1:]),
+                lane,
+                crawl_id,
+                revision,
+                mark == ord("1"),
+                bool(is_awaited),
+                bool(was_sent),
+            )
+            for id, entry, mark, is_awaited, was_sent in zip_longest(ids, entries, marks, awaited, sent)
         ]
 
 

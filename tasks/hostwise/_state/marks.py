@@ -1,4 +1,8 @@
-"""The deployment's memory of failed URLs: dead ones, exhausted ones, and quarantine."""
+"""The memory of failed requests: dead ones, exhausted ones, and quarantine.
+
+The fleet shares the marks of requests that anyone could have sent. Where a method takes a `crawl_id`, that names the
+crawl whose own marks are meant.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -32,7 +36,7 @@ class Marks:
     def __init__(self, database: Database) -> None:
         self._database, self._redis = database, database.redis
 
-    def read(self, requests: Sequence[Keyed]) -> list[UrlMarks]:
+    def read(self, requests: Sequence[Keyed], crawl_id: str | None = None) -> list[UrlMarks]:
         return [
             UrlMarks(
                 decode_mark(dead) if dead else None,
@@ -42,16 +46,17 @@ class Marks:
                 failures,
             )
             for dead, exhausted, quarantine, until, failures in self._database.run_many(
-                [self._call(_READ, request) for request in requests]
+                [self._call(_READ, request, crawl=crawl_id) for request in requests]
             )
         ]
 
-    def strike(self, entry: Entry, reason: str, rules: Quarantine) -> bool:
+    def strike(self, entry: Entry, reason: str, rules: Quarantine, crawl_id: str | None) -> bool:
         """Count a fatal failure. Return whether it put the URL in quarantine."""
         strike = self._call(
             _STRIKE,
             entry,
-            record=self._record(entry, reason),
+            crawl=crawl_id,
+            record=self._record(entry, reason, binds_all=bool(crawl_id)),
             enough=rules.failures,
             window=milliseconds(rules.window),
             duration=milliseconds(rules.ttl),
@@ -60,20 +65,22 @@ class Marks:
         )
         return bool(self._database.run(strike) >= rules.failures)
 
-    def quarantine(self, entry: Entry, reason: str, seconds: float) -> None:
-        record = self._record(entry, reason)
-        self._database.run(self._call(_QUARANTINE, entry, record=record, duration=milliseconds(seconds)))
+    def quarantine(self, entry: Entry, reason: str, seconds: float, crawl_id: str | None, *, binds_all: bool) -> None:
+        record = self._record(entry, reason, binds_all=binds_all)
+        call = self._call(_QUARANTINE, entry, crawl=crawl_id, record=record, duration=milliseconds(seconds))
+        self._database.run(call)
 
-    def mark_dead(self, entries: Sequence[Entry], reason: str) -> None:
+    def mark_dead(self, entries: Sequence[Entry], reason: str, seconds: float) -> None:
         pipeline = self._redis.pipeline(transaction=False)
         for entry in entries:
-            pipeline.hsetnx(
-                f"{self._database.prefix_of(host_of(entry.url))}dead", entry.id, self._record(entry, reason)
-            )
+            key = f"{self._database.prefix_of(host_of(entry.url))}dead"
+            pipeline.hsetnx(key, entry.id, self._record(entry, reason, holds_for=seconds))
         pipeline.execute()
 
-    def forget(self, requests: Sequence[Keyed], kind: Literal["dead", "quarantine"]) -> int:
-        calls = [self._call(_FORGET, request, kind=kind, call_id=new_call_id()) for request in requests]
+    def forget(
+        self, requests: Sequence[Keyed], kind: Literal["dead", "quarantine"], crawl_id: str | None = None
+    ) -> int:
+        calls = [self._call(_FORGET, one, crawl=crawl_id, kind=kind, call_id=new_call_id()) for one in requests]
         return sum(self._database.run_many(calls))
 
     def dead(self, host: str | None = None) -> Iterator[Mark]:
@@ -106,8 +113,8 @@ class Marks:
     def _prefixes(self, host: str | None) -> list[str]:
         return [self._database.prefix_of(host)] if host else self._database.prefixes
 
-    def _record(self, entry: Entry, reason: str) -> bytes:
-        return encode(Mark.on(entry, reason, self._database.clock.now()))
+    def _record(self, entry: Entry, reason: str, **rest: object) -> bytes:
+        return encode(Mark.on(entry, reason, self._database.clock.now(), None, **rest))
 
-    def _call(self, operation: Script, request: Keyed, **arguments: Argument) -> Call:
+    def _call(self, operation: Script, request: Keyed, **arguments: Argument | None) -> Call:
         return operation(self._database.prefix_of(host_of(request.url)), id=request.id, **arguments)

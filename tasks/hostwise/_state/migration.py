@@ -3,11 +3,17 @@
 import logging
 import time
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from hostwise._errors import HostwiseError
+from hostwise._settings.model import Settings
 from hostwise._state.fleet import Fleet
+from hostwise._state.migrate_identities import migrate_identities
 from hostwise._state.scripts import script
 from hostwise_backoff._inner import FORMAT_KEY, FORMAT_VERSION, Database
+
+if TYPE_CHECKING:
+    from hostwise._state.state import State
 
 log = logging.getLogger("hostwise")
 
@@ -15,7 +21,8 @@ _SORT_CLOSING = script("sort_closing")
 _INDEX_CRAWLS = script("index_crawls")
 
 
-def migrate(database: Database) -> None:
+def migrate(state: "State", settings: Settings) -> None:
+    database = state.database
     version, is_under_way = database.redis.hmget(FORMAT_KEY, "version", "migrating")
     if int(version) == FORMAT_VERSION and not is_under_way:
         return
@@ -28,6 +35,8 @@ def migrate(database: Database) -> None:
     crawl_ids = (crawl_id for crawl_id, _ in database.redis.hscan_iter(f"{database.meta}crawl_names", count=500))
     while page := list(islice(crawl_ids, 500)):
         database.run_many([_INDEX_CRAWLS(prefix, crawls=page) for prefix in database.prefixes])
+
+    migrate_identities(state, settings)
 
     database.redis.hdel(FORMAT_KEY, "migrating")
     log.info("migrated the state at %s to format %d", database.address, FORMAT_VERSION)

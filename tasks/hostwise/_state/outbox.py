@@ -72,10 +72,14 @@ class Waiter(msgspec.Struct, array_like=True, frozen=True):
     meta: str | None
     label: str | None
     priority: int
-    fresh_since: float | None  # a result from before this time is fetched again
+    fresh_since: float | None  # a page from before this time is fetched again
     link: tuple[Callback, ...]
     link_error: tuple[Callback, ...]
     redirects: int = 0
+    asked_at: float = 0.0  # a failure from before this time is tried again
+    render: bool | None = None
+    may_be_rendered: bool = False
+    looks: int = 0  # at a render that had not ended
 
 
 class Ended(msgspec.Struct, array_like=True, tag="ended"):

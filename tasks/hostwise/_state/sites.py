@@ -1,22 +1,18 @@
-"""What the fleet knows about a host besides its pace: robots.txt, whether its name resolves, and its cookies."""
+"""What the fleet knows about a host besides its pace: robots.txt, and whether its name resolves."""
 
 import zlib
-from collections.abc import Mapping
 from typing import Literal
 
 import msgspec
 
 from hostwise._model.records import RetryState, encode
-from hostwise._state.scripts import pairs, script
+from hostwise._state.scripts import script
 from hostwise_backoff._inner import Database, milliseconds
 
 _SAVE_SITE = script("save_site")
-_READ_HASH = script("read_hash")
-_SAVE_COOKIES = script("save_cookies")
 _ADD_WITNESS = script("add_witness")
 
 NAME_FIELD = "dns"
-_COOKIE_LIFETIME = 30 * 86400
 _WITNESSES_KEPT = 32
 _WITNESS_LIFETIME = 86400
 
@@ -63,13 +59,6 @@ class Sites:
     def robots_txt(self, host: str, origin: str) -> bytes | None:
         stored = self._database.redis.get(f"{self._database.prefix_of(host)}robots:{origin}")
         return zlib.decompress(stored) if stored else None
-
-    def cookies(self, domain: str) -> dict[bytes, bytes]:
-        return pairs(self._database.run(_READ_HASH(self._database.prefix_of(domain), key=f"cookies:{domain}")))
-
-    def save_cookies(self, domain: str, changes: Mapping[bytes, bytes | None]) -> None:
-        prefix, lifetime = self._database.prefix_of(domain), milliseconds(_COOKIE_LIFETIME)
-        self._database.run(_SAVE_COOKIES(prefix, domain=domain, lifetime=lifetime, cookies=changes.items()))
 
     def add_witness(self, name: str) -> None:
         self._database.run(_ADD_WITNESS(self._database.meta, name=name, most_kept=_WITNESSES_KEPT))

@@ -12,7 +12,6 @@ from hostwise._state.frontier import Frontier
 from hostwise._state.hosts import Hosts
 from hostwise._state.jobs import Jobs
 from hostwise._state.labels import Labels
-from hostwise._state.logins import Logins
 from hostwise._state.marks import Marks
 from hostwise._state.meters import Meters
 from hostwise._state.migration import migrate
@@ -20,6 +19,7 @@ from hostwise._state.outbox import Outbox
 from hostwise._state.renderings import Renderings
 from hostwise._state.results import Results
 from hostwise._state.roots import Roots
+from hostwise._state.sessions import Sessions
 from hostwise._state.sites import Sites
 from hostwise._state.tickets import TicketStore
 from hostwise._state.trouble import Trouble
@@ -39,11 +39,6 @@ class State:
             raise UsageError(str(error)) from None
         except StateError as error:
             raise HostwiseError(str(error)) from None
-        try:
-            migrate(database)
-        except BaseException:
-            database.close()
-            raise
         self.database = database
         self.now = database.clock.now
         self.crawls = Crawls(database)
@@ -55,7 +50,6 @@ class State:
         self.gates = Gates(database)
         self.hosts = Hosts(database)
         self.jobs = Jobs(database)
-        self.logins = Logins(database)
         self.marks = Marks(database)
         self.meters = Meters(database)
         self.outbox = Outbox(database)
@@ -64,9 +58,15 @@ class State:
         self.results = Results(database, self.crawls, self.roots)
         self.labels = Labels(database, self.results)
         self.rules = HostRules(database)
+        self.sessions = Sessions(database)
         self.sites = Sites(database)
         self.sweep_bell = Bell(database, HOST_IS_DUE)
         self.tickets = TicketStore(database)
         self.trouble = Trouble(database)
         self.wakeups = Wakeups(database)
         self.watches = Watches(database)
+        try:
+            migrate(self, settings)
+        except BaseException:
+            database.close()
+            raise

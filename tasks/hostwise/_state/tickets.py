@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hostwise._model.records import Keyed, decode_result, encode
 from hostwise._state.bells import CALLBACK_IS_DUE, Bell
-from hostwise._state.outbox import Callback, Waiter
+from hostwise._state.outbox import Callback, Ended, Waiter
 from hostwise._state.results import Stored
 from hostwise._state.scripts import script
 from hostwise._web.urls import host_of
@@ -67,6 +67,16 @@ class TicketStore:
         self._database.run_many(calls)
         if any(answer.callbacks for answer in answers):
             Bell(self._database, CALLBACK_IS_DUE).ring([0])
+
+    def look_again(self, ended: Ended, wait: float) -> None:
+        due = milliseconds(self._database.clock.now() + wait)
+        self._database.redis.zadd(f"{self._database.prefix_of(host_of(ended.entry.url))}outbox", {encode(ended): due})
+
+    def first_asked(self, call_id: str, lifetime: float) -> float:
+        """Now, unless the same call has been made before."""
+        key = f"{self._meta}asked:{call_id}"
+        self._database.redis.set(key, self._database.clock.now(), nx=True, px=milliseconds(lifetime))
+        return float(self._database.redis.get(key))
 
     def forget(self, ticket: str) -> None:
         self._database.redis.unlink(f"{self._meta}ticket:{ticket}")

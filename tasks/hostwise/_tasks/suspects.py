@@ -32,8 +32,10 @@ class Suspects:
             self._on_trial = (lease.host, lease.suspect)
             was_fatal = self._wakeups.begin_trial(lease.host, lease.suspect)
         crawl_id, _, id = lease.suspect.partition(b":")
-        if was_fatal and (entry := self._state.frontier.waiting_entry(crawl_id.decode(), lease.host, id)):
-            self._state.marks.strike(entry, "a worker died while fetching it", self._rules)
+        crawl = self._state.crawls.by_id(crawl_id.decode()) if was_fatal else None
+        if crawl and (entry := self._state.frontier.waiting_entry(crawl.id, lease.host, id)):
+            owner = self._state.sessions.owner_of_marks(crawl, entry)
+            self._state.marks.strike(entry, "a worker died while fetching it", self._rules, owner)
         return True
 
     def turn_ended(self, host: str) -> None:

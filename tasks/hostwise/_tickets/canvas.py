@@ -13,7 +13,7 @@ from celery.exceptions import Ignore
 
 from hostwise._errors import UsageError
 from hostwise._frontier.entries import one_entry
-from hostwise._model.records import Entry
+from hostwise._model.records import Entry, digest_of_headers
 from hostwise._model.request import Request
 from hostwise._tickets.client import TicketClient
 from hostwise._web.urls import redact
@@ -32,11 +32,13 @@ def register_task(app: Celery, connect: Callable[[], TicketClient]) -> None:
         if is_result:
             return given
         wanted = msgspec.convert(given["entry"], Entry) if isinstance(given, dict) and "entry" in given else given
+        if isinstance(wanted, Entry) and wanted.headers:
+            wanted.headers_digest = digest_of_headers(wanted.headers)
         if task.request.called_directly or task.request.is_eager:
             return msgspec.to_builtins(connect().submit(crawl_id, wanted, max_age=max_age).get())
         resume = task.signature_from_request(args=(), kwargs={"is_result": True})
         try:
-            connect().submit(crawl_id, wanted, link=resume, link_error=resume, max_age=max_age)
+            connect().submit(crawl_id, wanted, link=resume, link_error=resume, max_age=max_age, call_id=task.request.id)
         except REDIS_ERRORS as error:
             raise task.retry(exc=error, countdown=_RETRY_AFTER, argsrepr=task.request.argsrepr) from None
         raise Ignore

@@ -9,7 +9,7 @@ from hostwise._frontier.entries import encode_meta, to_entries
 from hostwise._frontier.rules import CrawlRules
 from hostwise._frontier.runs import Runs
 from hostwise._model.receipt import Rejection
-from hostwise._model.records import Entry
+from hostwise._model.records import SAFE_METHODS, Entry
 from hostwise._model.request import Request
 from hostwise._settings.model import Settings
 from hostwise._state.state import State
@@ -36,11 +36,12 @@ class TicketClient:
         *,
         link: "Signatures" = None,
         link_error: "Signatures" = None,
-        max_age: float | None = None,
+        max_age: float | None,
+        call_id: str | None = None,
         priority: int = 0,
         meta: Mapping[str, Any] | None = None,
     ) -> Ticket:
-        """An `Entry` goes in as it is, and anything else as a seed."""
+        """An `Entry` goes in as it is, and anything else as a seed. A repeated `call_id` sends no POST again."""
         on_page, on_other = to_callbacks(link, "link"), to_callbacks(link_error, "link_error")
         runs = Runs(self._state, self._settings, crawl_id)
         rules = CrawlRules(runs.spec())
@@ -48,7 +49,15 @@ class TicketClient:
         if isinstance(entry, Rejection):
             return self._ticket(self._desk.refuse(crawl_id, entry, _meta_of(request, meta), on_other))
         runs.before_adding_work()
-        return self._ticket(self._desk.submit(rules, entry, max_age=max_age, link=on_page, link_error=on_other))
+        if call_id and entry.method not in SAFE_METHODS:
+            asked_at = self._state.tickets.first_asked(call_id, self._settings.tickets.ttl)
+        else:
+            asked_at = self._state.now()
+        fresh_since = None if max_age is None else asked_at - max_age
+        callbacks = {"link": on_page, "link_error": on_other}
+        ticket_id = self._desk.submit(rules, entry, asked_at=asked_at, fresh_since=fresh_since, **callbacks)
+        self._state.database.await_replicas()
+        return self._ticket(ticket_id)
 
     def find(self, crawl_id: str, ticket_id: str) -> Ticket:
         is_id = isinstance(ticket_id, str) and ticket_id.isascii()

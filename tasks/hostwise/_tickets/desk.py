@@ -3,13 +3,13 @@
 import uuid
 from collections.abc import Sequence
 
-import msgspec
+from msgspec.structs import replace
 
 from hostwise._frontier import requeue
 from hostwise._frontier.admission import Admission
 from hostwise._frontier.rules import CrawlRules
 from hostwise._model.receipt import Rejection
-from hostwise._model.records import Entry, Ref, Role, Verdict
+from hostwise._model.records import Entry, Role, Verdict
 from hostwise._model.reports import to_result
 from hostwise._settings.model import Settings
 from hostwise._state.frontier import DELETED, CrawlDeleted
@@ -17,34 +17,49 @@ from hostwise._state.outbox import Callback, Ended, Waiter
 from hostwise._state.results import Stored
 from hostwise._state.state import State
 from hostwise._state.tickets import Delivery, RequestState
+from hostwise._tickets import reuse
 from hostwise._web.urls import host_of
 
 # Counted from the request's `not_before`. A ticket that has lapsed still gets its result, and its callbacks run.
 LONGEST_UNANSWERED = 30 * 86400
 # A turn ends one chain's loop, but results that were stored by different chains can form a longer one.
 _MOST_REDIRECTS = 50
+_LONGEST_WAIT_FOR_A_LOOK = 30.0
 _LOOP = Verdict("gave_up", "redirect loop")
 
 
 class Desk:
     def __init__(self, state: State, settings: Settings) -> None:
         self._state, self._admission, self._lifetime = state, Admission(state, settings), settings.tickets.ttl
+        self._reuse, self._render_stage = reuse.Reuse(state, settings.render_stage), settings.render_stage
 
     def submit(
         self,
         rules: CrawlRules,
         entry: Entry,
         *,
-        max_age: float | None = None,
+        asked_at: float,
+        fresh_since: float | None,
         link: Sequence[Callback] = (),
         link_error: Sequence[Callback] = (),
     ) -> str:
-        """Return the id of a ticket for the entry."""
-        entry.url, now = rules.clean(entry.url), self._state.now()
+        """Return the id of a ticket for the entry.
+
+        Any result from `asked_at` on answers it, and so does a page from `fresh_since` on.
+        """
+        entry.url = rules.clean(entry.url)
         if entry.role == Role.SEED and rules.needs_scope:
             self._admission.widen_scope(rules, [entry.url])
-        waiter = _waiter(rules.id, entry, None if max_age is None else now - max_age, link, link_error)
-        self._state.tickets.open(waiter.ticket, rules.id, LONGEST_UNANSWERED + max(0, (entry.not_before or 0) - now))
+        self._admission.name_origins(rules, [entry])
+        waiter = replace(
+            _waiter(rules.id, entry, link, link_error),
+            asked_at=asked_at,
+            fresh_since=fresh_since,
+            render=entry.render,
+            may_be_rendered=rules.options.render != "never" or bool(entry.render),
+        )
+        held_back = max(0, (entry.not_before or 0) - self._state.now())
+        self._state.tickets.open(waiter.ticket, rules.id, LONGEST_UNANSWERED + held_back)
         if stored := self._result_or_wait(waiter, rules, entry):
             self.settle([Ended(waiter, *stored)])
         return waiter.ticket
@@ -53,7 +68,7 @@ class Desk:
         """A request that cannot be sent at all gets a ticket too, so that its submitter hears as all others do."""
         url, reason = (text.encode(errors="backslashreplace").decode() for text in rejection)
         entry = Entry(url, meta=meta)
-        waiter = _waiter(crawl_id, entry, None, (), link_error)
+        waiter = _waiter(crawl_id, entry, (), link_error)
         self.settle([Ended(waiter, entry, Verdict("refused", reason))])
         return waiter.ticket
 
@@ -65,39 +80,60 @@ class Desk:
     def _follow(self, ended: Ended) -> Stored | None:
         """The result at the end of the redirects, or None if the ticket now waits for it."""
         waiter, stored = ended.waiter, (ended.entry, ended.verdict)
-        while stored[1].outcome == "redirected" and (target := stored[1].target):
+        while entry := self._next_request(waiter, *stored):
             if waiter.redirects >= _MOST_REDIRECTS:
                 return stored[0], _LOOP
             if (spec := self._state.crawls.by_id(waiter.crawl_id)) is None:
                 return stored[0], DELETED
-            if (entry := self._entry_of(waiter.crawl_id, target)) is None:
-                break
-            waiter = msgspec.structs.replace(waiter, redirects=waiter.redirects + 1)
-            entry.priority = max(entry.priority, waiter.priority)
+            waiter = replace(waiter, redirects=waiter.redirects + 1)
+            entry.priority, entry.render = max(entry.priority, waiter.priority), waiter.render or entry.render
             if (onward := self._result_or_wait(waiter, CrawlRules(spec), entry)) is None:
                 return None
+            if onward == stored and not stored[1].target:
+                break
             stored = onward
-        return stored
+        is_rendered = waiter.may_be_rendered and stored[1].outcome in requeue.WITH_PAGE
+        return self._after_render(waiter, *stored) if is_rendered else stored
 
-    def _entry_of(self, crawl_id: str, target: Ref) -> Entry | None:
-        if waiting := self._state.frontier.waiting_entry(crawl_id, host_of(target.url), target.id):
+    def _next_request(self, waiter: Waiter, entry: Entry, verdict: Verdict) -> Entry | None:
+        """A redirect's target, or the page once more if it was fetched for someone who wanted no browser."""
+        state, crawl_id = self._state, waiter.crawl_id
+        if verdict.outcome != "redirected" or not (target := verdict.target):
+            lacks_render = waiter.render and not entry.render and verdict.outcome in requeue.WITH_PAGE
+            return replace(entry) if lacks_render and requeue.may_repeat(entry) else None
+        if waiting := state.frontier.waiting_entry(crawl_id, host_of(target.url), target.id):
             return waiting
-        stored = self._state.results.find(crawl_id, target)
-        return stored[0] if stored else plain if (plain := Entry(target.url)).id == target.id else None
+        if stored := state.results.find(crawl_id, target):
+            return stored[0]
+        plain = Entry(target.url, parent=entry.url)
+        return plain if plain.id == target.id or state.crawls.by_id(crawl_id) is None else None
+
+    def _after_render(self, waiter: Waiter, entry: Entry, verdict: Verdict) -> Stored | None:
+        """None while the browser has yet to finish the page. The ticket then comes back through the outbox."""
+        state = self._state
+        if self._reuse.is_being_rendered(waiter.crawl_id, entry):
+            wait = min((state.now() - waiter.asked_at) / 20, _LONGEST_WAIT_FOR_A_LOOK)
+            state.tickets.look_again(Ended(replace(waiter, looks=waiter.looks + 1), entry, verdict), wait)
+            return None
+        for failure in state.failures.of_request(waiter.crawl_id, entry):
+            if failure.stage == self._render_stage and failure.at >= (verdict.at or 0):
+                return entry, replace(verdict, reason=f"it was not rendered: {failure.error}")
+        return entry, verdict
 
     def _result_or_wait(self, waiter: Waiter, rules: CrawlRules, entry: Entry) -> Stored | None:
-        """One request's result, if there is one that is fresh enough. Otherwise the ticket now waits for it."""
+        """One request's result, if there is one that will do. Otherwise the ticket now waits for it."""
         try:
             admitted = self._admission.offer(rules, [entry], "caller")
             # A page that is waiting for its next visit still has its stored copy.
-            last = self._state.results.find(rules.id, entry) if admitted.duplicates else None
-            if last and last[1].outcome in requeue.WITH_PAGE and not self._is_too_old(last, waiter.fresh_since):
+            last = None if admitted.accepted or entry.answer_to else self._state.results.find(rules.id, entry)
+            if last and self._reuse.takes_page(waiter, rules, entry, last):
                 return last
             stored = self._known_or_wait(waiter, entry, admitted.refused)
-            if stored is None or admitted.accepted or not self._is_too_old(stored, waiter.fresh_since):
+            if stored is None or admitted.accepted or self._reuse.takes(waiter, rules, entry, stored):
                 return stored
-            entry.is_watched = stored[0].is_watched
-            refused = self._admission.offer(rules, [requeue.revalidating(entry, stored)], "again").refused
+            if admitted.refused and not self._reuse.probes_mark(waiter, *(refusal := admitted.refused[0])):
+                return stored if stored[1].outcome == refusal[1].outcome else refusal
+            refused = self._admission.offer(rules, [reuse.anew(entry, stored)], "again").refused
             return refused[0] if refused else self._known_or_wait(waiter, entry, [])
         except CrawlDeleted:
             return entry, DELETED
@@ -112,25 +148,15 @@ class Desk:
                 return stored
         raise CrawlDeleted
 
-    def _is_too_old(self, stored: Stored, fresh_since: float | None) -> bool:
-        entry, verdict = stored
-        if fresh_since is None or requeue.is_barred(verdict):
-            return False
-        if verdict.outcome == "dead" and not verdict.at and (mark := self._state.marks.read([entry])[0].dead):
-            return mark.at < fresh_since
-        return (verdict.at or 0) < fresh_since
 
-
-def _waiter(
-    crawl_id: str, entry: Entry, fresh_since: float | None, link: Sequence[Callback], link_error: Sequence[Callback]
-) -> Waiter:
+def _waiter(crawl_id: str, entry: Entry, link: Sequence[Callback], link_error: Sequence[Callback]) -> Waiter:
     own = (entry.meta, entry.label, entry.priority)
-    return Waiter(str(uuid.uuid4()), crawl_id, *own, fresh_since, tuple(link), tuple(link_error))
+    return Waiter(str(uuid.uuid4()), crawl_id, *own, None, tuple(link), tuple(link_error))
 
 
 def _answer(waiter: Waiter, entry: Entry, verdict: Verdict) -> Delivery:
-    # A refusal carries the entry as it was offered, with the values of its headers.
-    entry = msgspec.structs.replace(entry, meta=waiter.meta, label=waiter.label, headers=None)
+    # A ticket may outlive its crawl, and must not keep the request's secrets.
+    entry = replace(entry, meta=waiter.meta, label=waiter.label, headers=None, body=None, given_id=entry.special_id)
     wanted = waiter.link if verdict.outcome in requeue.WITH_PAGE else waiter.link_error
     result = to_result(entry, verdict) if wanted else None
     return Delivery(

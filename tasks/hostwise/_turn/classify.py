@@ -9,6 +9,7 @@ from hostwise._net import failures
 from hostwise._net.exchange import Exchange
 from hostwise._settings.model import Backoff
 from hostwise._settings.per_host import HostSettings
+from hostwise._web.urls import BadUrl, resolve_location
 from hostwise_backoff._inner import throttle_signal
 
 log = logging.getLogger("hostwise")
@@ -16,6 +17,7 @@ log = logging.getLogger("hostwise")
 _PAGE, _NOT_MODIFIED, _REDIRECT = Decision(Kind.PAGE), Decision(Kind.NOT_MODIFIED), Decision(Kind.REDIRECT)
 _REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
 _SEND_AGAIN_STATUSES = (408, 425)
+_GATEWAY_STATUSES = (502, 504)
 _WALL_STATUS = 999
 # Only headers that are sent with the wall itself. Others, such as cf-ray, come with every page.
 _WALL_HEADERS = {
@@ -103,6 +105,24 @@ def of_failure(error: failures.FetchError, backoff: Backoff, now: float) -> Deci
         case _:
             kind = Kind.RETRY
     return Decision(kind, str(error))
+
+
+def says_unprocessed(decision: Decision, status: int | None) -> bool:
+    """Whether an answer is the server's word that it did not act on the request. A gateway's error is not."""
+    if decision.kind is Kind.UNAVAILABLE:
+        return status is not None and (status < 500 or status == 503)
+    is_throttle = decision.kind is Kind.THROTTLED and (status not in _GATEWAY_STATUSES)
+    return is_throttle or decision.kind in (Kind.RETRY_LATER, Kind.LOGGED_OUT) or status in (429, 503)
+
+
+def shows_logout(exchange: Exchange, forms: Collection[str]) -> bool:
+    """`forms` are the URLs of the login's form, without a query."""
+    if exchange.status not in _REDIRECT_STATUSES or not (location := exchange.headers.get("location")):
+        return exchange.status == 401
+    try:
+        return resolve_location(exchange.url, location).partition("?")[0] in forms
+    except BadUrl:
+        return False
 
 
 def is_no_answer(error: failures.FetchError) -> bool:

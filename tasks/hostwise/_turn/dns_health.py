@@ -18,7 +18,7 @@ OUTAGE_REASON = "DNS fails here, even for names that worked; waiting for it to c
 
 _NAMES_ASKED = 3
 _LOOKUP_TIMEOUT = 10.0
-_DEAD_FOR = 3600.0
+_LONGEST_DEAD = 3600.0
 _GIVEN_UP_FOR = 60.0
 _SHORTEST_DOUBT = 30.0  # for how long a name is tried again while an outage cannot be ruled out
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 5.0, 900.0
@@ -91,9 +91,10 @@ class Witnesses:
 
 
 class DnsHealth:
-    def __init__(self, witnesses: Witnesses, policy: StagePolicy, *, reports_outages: bool) -> None:
+    def __init__(self, witnesses: Witnesses, policy: StagePolicy, *, reports_outages: bool, dead_for: float) -> None:
         """`reports_outages`: the resolver never says "no such name" when it got no answer. macOS's does."""
         self._witnesses, self._policy, self._reports_outages = witnesses, policy, reports_outages
+        self._dead_for = min(dead_for, _LONGEST_DEAD)
 
     def judge(self, host: str, error: FetchError, previous: Site | None, now: float) -> Site:
         """Decide what a failed look-up means for all of the host's URLs."""
@@ -121,7 +122,7 @@ class DnsHealth:
         if isinstance(step, Retry) and (evidence is Evidence.MAYBE_CACHED or not isinstance(second, UnknownHost)):
             return try_again
         if evidence is Evidence.DNS_WORKS:
-            return Site("dead", now, now + _DEAD_FOR, reason=str(second))
+            return Site("dead", now, now + self._dead_for, reason=str(second))
         retry = retry or RetryState("fetch", 0, now, 0.0)
         if evidence is Evidence.MAYBE_CACHED and now < retry.started + _SHORTEST_DOUBT:
             return Site("suspended", now, now + _SHORTEST_PAUSE, reason=str(second), retry=retry)

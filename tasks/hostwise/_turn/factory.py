@@ -20,11 +20,12 @@ from hostwise._state.leases import Disposition, Lease
 from hostwise._state.state import State
 from hostwise._turn.blocking import Blocker
 from hostwise._turn.classify import Classifier
-from hostwise._turn.cookies import SharedCookies
 from hostwise._turn.cpu_budget import CpuBudget
 from hostwise._turn.dns_health import DnsHealth, Witnesses
 from hostwise._turn.groups import join_group
-from hostwise._turn.login import HostLogin
+from hostwise._turn.host_secrets import HostSecrets
+from hostwise._turn.identity import Identities
+from hostwise._turn.login import LoginTools
 from hostwise._turn.next_stages import NextStages
 from hostwise._turn.other_hosts import OtherHosts
 from hostwise._turn.own_trouble import OwnTrouble
@@ -72,7 +73,12 @@ class TurnFactory:
         self._resolver = Resolver(import_object(own_resolver, "dns.resolver") if own_resolver else None)
         self._witnesses = Witnesses(state.sites, self._resolver, settings.dns.canaries)
         reports_outages = sys.platform == "linux" and not own_resolver
-        self._dns = DnsHealth(self._witnesses, self._policies["fetch"], reports_outages=reports_outages)
+        self._dns = DnsHealth(
+            self._witnesses,
+            self._policies["fetch"],
+            reports_outages=reports_outages,
+            dead_for=settings.dead.recheck_after,
+        )
         self._other_hosts = OtherHosts(state, per_host, self._resolver)
 
     def new(self, lease: Lease, rules: RuleSet) -> Turn:
@@ -84,8 +90,8 @@ class TurnFactory:
         failures = StageFailures(state, retry, self._policies, self._scrub, pacing)
         client, classifier = HostClient(host.options, self._resolver), Classifier(host, settings.dead.statuses)
         requester = Requester(client, classifier, pacing, blocker, self._cpu, partial(self._note_response, name))
-        cookies = SharedCookies(state, retry, name, is_enabled=host.http.cookies)
-        discovery = Discovery(self._admission, host.token, host.http.max_redirects)
+        host_secrets = HostSecrets(state.sessions, self._per_host)
+        discovery = Discovery(state, self._admission, host.token, host.http.max_redirects)
         redirects = Redirects(state, self._admission, host.http.max_redirects)
         recorder = Recorder(
             self._store, retry, discovery, redirects, failures, self._cpu, self._scrub, verifies=host.http.verify
@@ -101,30 +107,28 @@ class TurnFactory:
             pacing=pacing,
             requester=requester,
             other_hosts=self._other_hosts,
+            host_secrets=host_secrets,
             archive=recorder.keep_as_evidence,
         )
-        login = None
-        if host.login:
-            login = HostLogin(
-                name,
-                host,
-                logins=state.logins,
-                policy=self._policies["fetch"],
-                scrub=self._scrub,
-                pacing=pacing,
-                blocker=blocker,
-                requester=requester,
-                other_hosts=self._other_hosts,
-                cookies=cookies,
-            )
+        login_tools = LoginTools(
+            name,
+            host,
+            self._policies["fetch"],
+            self._scrub,
+            pacing,
+            blocker,
+            requester,
+            self._other_hosts,
+            host_secrets,
+        )
         visitor = Visitor(
             state,
             settings,
             host,
             admission=self._admission,
             site=site,
-            login=login,
-            cookies=cookies,
+            lease=lease,
+            identities=Identities(state, retry, login_tools),
             requester=requester,
             blocker=blocker,
             discovery=discovery,

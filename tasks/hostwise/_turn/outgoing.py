@@ -4,15 +4,14 @@ from collections.abc import Container
 
 from hostwise._model.records import Entry, Role
 from hostwise._net.exchange import Outgoing
+from hostwise._turn.identity import Identity
 from hostwise._web.urls import origin_of
 
 _FOUND_ON_A_PAGE = (Role.LINK, Role.REQUISITE, Role.CHECKED, Role.SUBREQUEST)
 _LONGEST_REFERER = 4096
 
 
-def outgoing_for(
-    entry: Entry, cookie: str | None, own_headers: dict[str, str] | None, configured: Container[str]
-) -> Outgoing:
+def outgoing_for(entry: Entry, identity: Identity, configured: Container[str]) -> Outgoing:
     """`configured` has the lower-case names of the headers that the settings give, which ours must not replace."""
     headers = {}
     page = entry.parent if entry.role in _FOUND_ON_A_PAGE and "referer" not in configured else None
@@ -24,11 +23,12 @@ def outgoing_for(
             headers["Accept"] = "application/json, */*;q=0.8"
     # On other methods, validators are preconditions, and draw a 412.
     if (copy := entry.previous) and entry.method == "GET":
-        validators = {"If-None-Match": copy.etag, "If-Modified-Since": copy.last_modified}
+        # One user's page has an ETag of its own, but may have the same date as another's.
+        validators = {"If-None-Match": copy.etag, "If-Modified-Since": copy.at >= identity.since and copy.last_modified}
         headers |= {name: value for name, value in validators.items() if value}
-    if cookie:
-        headers["Cookie"] = cookie
-    return Outgoing(entry.url, entry.method, entry.body, headers, own_headers)
+    if identity.cookie:
+        headers["Cookie"] = identity.cookie
+    return Outgoing(entry.url, entry.method, entry.body, headers, identity.headers, identity.is_anonymous)
 
 
 def referer(page: str, url: str) -> str | None:

@@ -10,7 +10,7 @@ from hostwise._errors import StorageError
 from hostwise._frontier.discovery import Discovery
 from hostwise._frontier.redirects import Redirects
 from hostwise._model.decision import Kind
-from hostwise._model.records import Mark, Outcome, Role, Verdict
+from hostwise._model.records import Outcome, Role, Verdict
 from hostwise._net.exchange import Exchange
 from hostwise._settings.secrets import Scrubber
 from hostwise._state import leases
@@ -31,6 +31,7 @@ log = logging.getLogger("hostwise")
 _LONGEST_KEPT_HEADER = 1024
 _NO_PAGE: dict[Kind, Outcome] = {Kind.DEAD: "dead", Kind.DENIED: "denied"}
 _UNVERIFIED = "the certificate was not checked (http.verify)"
+_MAY_BE_CUT = "the body may be cut short: it has no length, and TLS ended without close_notify"
 
 
 class Recorder:
@@ -91,7 +92,7 @@ class Recorder:
         return changes
 
     def _conclude(self, fetched: Fetched, verdict: Verdict) -> Disposition:
-        queued, kind = fetched.queued, fetched.decision.kind
+        queued = fetched.queued
         try:
             if change := self._retry(lambda: self._follow(fetched, verdict)):
                 return change
@@ -103,14 +104,11 @@ class Recorder:
             if own_cause(error):
                 raise
             return self._failed("links", fetched, error, verdict)
-        mark = b"" if verdict.outcome in ("http_error", "denied") else leases.ALIVE
-        if kind is Kind.DEAD and queued.entry.headers is not None and queued.entry.key is None:
-            mark = b""  # the caller's token may be the cause, and the same request without it has the same id
-        elif kind is Kind.DEAD:
-            mark = leases.dead(Mark.on(queued.entry, fetched.decision.reason, verdict.at or 0, verdict.status))
+        if fetched.exchange.may_be_cut:
+            _remark(verdict, _MAY_BE_CUT)
         if not self._verifies and queued.entry.url.startswith("https:"):
-            verdict.reason = f"{verdict.reason}; {_UNVERIFIED}" if verdict.reason else _UNVERIFIED
-        return leases.end(queued, verdict, mark)
+            _remark(verdict, _UNVERIFIED)
+        return leases.end(queued, verdict, b"" if verdict.outcome in ("http_error", "denied") else fetched.mark)
 
     def _follow(self, fetched: Fetched, verdict: Verdict) -> Disposition | None:
         """Queue what the response leads to. Return a change only if the request must be sent again."""
@@ -126,7 +124,7 @@ class Recorder:
 
     def _failed(self, stage: str, fetched: Fetched, error: Exception, ending: Verdict) -> Disposition:
         ending.attempts = fetched.queued.entry.attempts + 1
-        mark = leases.ALIVE if fetched.decision.kind is Kind.PAGE else b""
+        mark = fetched.mark if fetched.decision.kind is Kind.PAGE else b""
         return self._failures.apply_policy(stage, fetched.queued, error, ending, mark)
 
 
@@ -176,7 +174,12 @@ def _capture(exchange: Exchange, method: str, digest: str, revisit: Revisit | No
         request_body=exchange.request_body,
         method=method,
         is_truncated=exchange.truncated,
+        may_be_cut=exchange.may_be_cut,
     )
+
+
+def _remark(verdict: Verdict, remark: str) -> None:
+    verdict.reason = f"{verdict.reason}; {remark}" if verdict.reason else remark
 
 
 def _kept(header: str | None) -> str | None:

@@ -9,11 +9,12 @@ from hostwise._net.failures import FetchError
 from hostwise._turn.blocking import Blocker
 from hostwise._turn.classify import Classifier
 from hostwise._turn.cpu_budget import CpuBudget
-from hostwise._turn.pacing import Pacing
+from hostwise._turn.pacing import HandBack, Pacing
 from hostwise._web.limits import MAX_ROBOTS_BYTES
 from hostwise_backoff._inner import Answer, Signal
 
 WantsBody = Callable[[int, dict[str, str]], bool]
+NoteSending = Callable[[bool], None]  # told True before the request is written, and False if it then is not
 Reply = tuple[Exchange | FetchError, Decision]
 
 BLOCKING = (Kind.THROTTLED, Kind.UNAVAILABLE)
@@ -46,8 +47,16 @@ class Requester:
         self._client, self._classifier, self._pacing, self._blocker = client, classifier, pacing, blocker
         self._cpu, self._on_response = cpu, on_response
 
-    def page(self, outgoing: Outgoing, crawl_id: str, *, max_body: int, wants_body: WantsBody | None) -> Reply:
-        started, answer = self._send(outgoing, crawl_id, max_body, wants_body)
+    def page(
+        self,
+        outgoing: Outgoing,
+        crawl_id: str,
+        *,
+        max_body: int,
+        wants_body: WantsBody | None,
+        note_sending: NoteSending | None,
+    ) -> Reply:
+        started, answer = self._send(outgoing, crawl_id, max_body, wants_body, note_sending=note_sending)
         if isinstance(answer, FetchError):
             return self._report(started, answer, self._classifier.of_failure(answer, self._pacing.now()))
         self._on_response(answer)
@@ -59,9 +68,9 @@ class Requester:
         started, answer = self._send(outgoing, crawl_id, max_body)
         return self._report(started, answer, self._built_in_decision(answer))
 
-    def robots_txt(self, url: str, crawl_id: str, *, block_for: float) -> Reply:
+    def robots_txt(self, outgoing: Outgoing, crawl_id: str, *, block_for: float) -> Reply:
         """`block_for` stands in for the curve, whose growing blocks would override robots.txt's own schedule."""
-        started, answer = self._send(Outgoing(url), crawl_id, MAX_ROBOTS_BYTES + 1, truncate=True)
+        started, answer = self._send(outgoing, crawl_id, MAX_ROBOTS_BYTES + 1, truncate=True)
         decision = self._built_in_decision(answer)
         if decision.kind not in BLOCKING:
             return self._report(started, answer, decision)
@@ -84,6 +93,7 @@ class Requester:
         max_body: int,
         wants_body: WantsBody | None = None,
         truncate: bool = False,
+        note_sending: NoteSending | None = None,
     ) -> tuple[float, Exchange | FetchError]:
         """Return when the request was first written, on Redis's clock, or 0 if it never was."""
         started = 0.0
@@ -91,7 +101,7 @@ class Requester:
         def before_send() -> None:
             nonlocal started
             if not started:
-                started = self._pacing.start(crawl_id)
+                started = self._start_noted(crawl_id, note_sending) if note_sending else self._pacing.start(crawl_id)
                 return
             with self._pacing.uninterrupted():  # a download that is resumed would otherwise start again
                 self._pacing.start(crawl_id)
@@ -105,6 +115,15 @@ class Requester:
             return started, error
         exchange.started_at = started
         return started, exchange
+
+    def _start_noted(self, crawl_id: str, note_sending: NoteSending) -> float:
+        """The note comes first, because nothing may stand between the start and the write."""
+        note_sending(True)
+        try:
+            return self._pacing.start(crawl_id)
+        except HandBack:
+            note_sending(False)
+            raise
 
     def _built_in_decision(self, answer: Exchange | FetchError) -> Decision:
         if isinstance(answer, FetchError):

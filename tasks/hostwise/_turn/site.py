@@ -17,6 +17,7 @@ from hostwise._state.sites import NAME_FIELD, Site, Sites, decode_site
 from hostwise._turn import robots_states
 from hostwise._turn.classify import asked_wait, is_no_answer
 from hostwise._turn.dns_health import DnsHealth
+from hostwise._turn.host_secrets import HostSecrets
 from hostwise._turn.other_hosts import OtherHostNotDue, OtherHosts
 from hostwise._turn.pacing import Pacing
 from hostwise._turn.redis_retry import RedisRetry
@@ -45,13 +46,14 @@ class SiteCheck:
         pacing: Pacing,
         requester: Requester,
         other_hosts: OtherHosts,
+        host_secrets: HostSecrets,
         archive: Callable[[Exchange], None],
     ) -> None:
         self._name, self._host, self._rules, self._now = lease.host, host, rules, pacing.now
         self._shared, self._retry, self._cache, self._dns = shared, retry, cache, dns
         self._pacing, self._requester, self._other_hosts, self._archive = pacing, requester, other_hosts, archive
         self._sites = {field.decode(): decode_site(record) for field, record in lease.sites.items()}
-        self.has_given_up = False
+        self._host_secrets, self.has_given_up = host_secrets, False
         self._robots: dict[str, Robots] = {}
         self._one_at_a_time = Semaphore()
         self._obey_crawl_delay()
@@ -101,11 +103,13 @@ class SiteCheck:
         previous = self._sites.get(origin)
         url = (previous and previous.next_url) or f"{origin}/robots.txt"
         is_own = host_of(url) == self._name
+        # The rules hold for every crawl, so they are asked for with no crawl's cookies or credentials.
+        outgoing = Outgoing(url, is_anonymous=self._host_secrets.are_withheld(url, crawl.id))
         if is_own:
             block_for = min(self._host.curve.base, self._rules.defer_delay)
-            answer, decision = self._requester.robots_txt(url, crawl.id, block_for=block_for)
+            answer, decision = self._requester.robots_txt(outgoing, crawl.id, block_for=block_for)
         else:
-            answer, decision = self._other_hosts.send(Outgoing(url), max_body=MAX_ROBOTS_BYTES + 1, truncate=True)
+            answer, decision = self._other_hosts.send(outgoing, max_body=MAX_ROBOTS_BYTES + 1, truncate=True)
         if isinstance(answer, Exchange):
             self.name_resolved()
             self._read(origin, answer, decision)

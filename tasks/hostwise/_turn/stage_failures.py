@@ -7,7 +7,7 @@ import msgspec
 
 from hostwise._model.records import StageFailure, Verdict
 from hostwise._net.failures import FetchError
-from hostwise._policy import CarryOn, Halt, Retry, StagePolicy
+from hostwise._policy import Halt, Retry, StagePolicy
 from hostwise._settings.secrets import Scrubber
 from hostwise._state import leases
 from hostwise._state.leases import Disposition, Queued
@@ -16,6 +16,8 @@ from hostwise._turn.pacing import Pacing
 from hostwise._turn.redis_retry import RedisRetry
 
 log = logging.getLogger("hostwise")
+
+MAY_HAVE_ARRIVED = "it may have arrived, so it is not sent again"
 
 
 class StageFailures:
@@ -33,17 +35,24 @@ class StageFailures:
         reason = str(error) if isinstance(error, FetchError) else self._scrub.describe(error)
         kept = msgspec.structs.replace(entry, attempts=entry.attempts + 1, last_failure=reason)
         failure = StageFailure.of(stage, entry, reason, now)
-        match self._policies[stage].after_failure(error, entry.retry, now):
-            case Retry(wait, state):
-                kept.retry = state
-                return leases.defer(queued, kept, wait)
-            case CarryOn():
-                self._retry(lambda: self._state.failures.add(queued.crawl_id, failure))
-                ending.reason = reason if stage == "fetch" else f"{stage} failed: {reason}"
-                return leases.end(queued, ending, mark)
-            case Halt():
-                self._halt(queued.crawl_id, failure)
+        step = self._policies[stage].after_failure(error, entry.retry, now)
+        if isinstance(step, Retry) and not queued.may_have_arrived:
+            kept.retry = step.state
+            return leases.defer(queued, kept, step.wait)
+        if isinstance(self._policies[stage].last_resort, Halt):
+            self._halt(queued.crawl_id, failure)
+            if not queued.may_have_arrived:
                 return leases.defer(queued, kept, 0)
+        self._retry(lambda: self._state.failures.add(queued.crawl_id, failure))
+        ending.reason = reason if stage == "fetch" else f"{stage} failed: {reason}"
+        if queued.may_have_arrived and ending.outcome == "gave_up":
+            ending.reason, ending.at = f"{ending.reason}; {MAY_HAVE_ARRIVED}", ending.at or now
+        return leases.end(queued, ending, mark)
+
+    def note(self, queued: Queued, reason: str) -> None:
+        """List a fetch that has failed, and to which no policy applies."""
+        failure = StageFailure.of("fetch", queued.entry, reason, self._state.now())
+        self._retry(lambda: self._state.failures.add(queued.crawl_id, failure))
 
     def _halt(self, crawl_id: str, failure: StageFailure) -> None:
         """A turn ends at a halt, so a resume since it began has answered this failure already."""

@@ -53,6 +53,8 @@ def watch(state: State, settings: Settings, crawl_id: str, items: Iterable[Entry
             entries = [item for item in batch if isinstance(item, Entry)]
             for entry in entries:
                 entry.url, entry.is_watched, entry.recheck = rules.clean(entry.url), True, True
+            if rules.spec.has_given_ids:
+                state.frontier.restore_ids(crawl_id, entries)
             state.watches.update(crawl_id, entries, with_interval)
             yield from batch
 

@@ -2,25 +2,21 @@
 -- variants:<crawl>  hash, a path's id to the number of its query variants
 -- Returns 'deleted', or {a letter of `Ruling` in frontier.py for each URL, 1 if a host now needs a wake-up,
 -- 1 if there is news in the outbox}. A dry run changes nothing.
--- args: crawl, sender, call_id:optional, is_dry_run:flag, ignores_dead:flag, to_front:flag, most_variants:number
--- args: dead_verdict, quarantined_verdict
--- rest: offers(host, priority, id, entry, path, not_before)
+-- A request's own `headers` are empty if it has none, and KEPT if they are stored already.
+-- args: crawl, sender, call_id:optional, is_dry_run:flag, to_front:flag, most_variants:number
+-- args: ignores_marks:flag, ignores_dead:flag
+-- rest: offers(host, priority, id, entry, path, not_before, headers)
 -- include: schedule
 -- include: marks
-local ACCEPTED, DUPLICATE, PROMOTABLE, EXHAUSTED, TOO_MANY_VARIANTS = 'A', '=', 'P', 'X', 'V'
-local DEAD, QUARANTINED, CLOSED = 'D', 'Q', EXPIRED  -- also the codes of their outcomes
+local ACCEPTED, DUPLICATE, PROMOTABLE, MARKED, TOO_MANY_VARIANTS = 'A', '=', 'P', 'M', 'V'
+local CLOSED = EXPIRED  -- also the code of its outcome
 local state = crawl_state(crawl)
 if state == 'deleted' then return 'deleted' end
 
 local urls, variants = P .. 'urls:' .. crawl, P .. 'variants:' .. crawl
 local is_repeat = sender == 'again' or sender == 'refetch'
-local checks_dead = not is_repeat and not ignores_dead and call('EXISTS', P .. 'dead') == 1
-local checks_quarantine = not is_repeat and call('EXISTS', P .. 'quarantine') == 1
-local verdict_for = {
-  [DEAD] = sender ~= 'peer' and dead_verdict,
-  [QUARANTINED] = sender ~= 'peer' and quarantined_verdict,
-  [CLOSED] = state == 'closed' and call('HGET', P .. 'crawl:' .. crawl, 'closing'),
-}
+local has_mark = not is_repeat and not ignores_marks and mark_finder(crawl, ignores_dead)
+local closing = state == 'closed' and call('HGET', P .. 'crawl:' .. crawl, 'closing')
 
 local variants_of = {}
 local function count_variant(path)
@@ -33,9 +29,7 @@ local function judge(offer, stored)
   local is_taken = known == WAITING or (known == FINISHED and not is_repeat)
   -- Callers and peers are told that a URL is dead even if this crawl knows it. A page need not be.
   if is_taken and sender == 'page' then return DUPLICATE end
-  if checks_dead and call('HEXISTS', P .. 'dead', offer.id) == 1 then return DEAD end
-  if checks_quarantine and marked_until('quarantine', offer.id) then return QUARANTINED end
-  if sender == 'peer' and marked_until('exhausted', offer.id) then return EXHAUSTED end
+  if has_mark and (has_mark(offer.id) or sender == 'peer' and marked_until('exhausted', offer.id)) then return MARKED end
   if is_taken then
     local entry = not is_repeat and waiting_entry(stored)
     return entry and priority_of(entry) < tonumber(offer.priority) and PROMOTABLE or DUPLICATE
@@ -82,14 +76,16 @@ local function admit()
         call('HSET', P .. 'former:' .. crawl, offer.id, stored)
         call('ZREM', P .. 'visits:' .. crawl, offer.id)
       end
+      keep_headers(crawl, offer.id, offer.headers, stored)
       stored_for[offer.id] = WAITING .. offer.entry
       written[#written + 1], written[#written + 2] = offer.id, stored_for[offer.id]
       accepted[#accepted + 1] = offer
     elseif ruling == DUPLICATE and sender == 'refetch' then
       -- Its entry cannot just be replaced: a turn may have it in hand.
       call('HSET', refetches_key(crawl), offer.id, offer.entry)
-    elseif verdict_for[ruling] and not stored then
-      set_aside(crawl, {{id = offer.id, code = ruling, entry = offer.entry, verdict = verdict_for[ruling]}})
+    elseif ruling == CLOSED and not stored then
+      keep_headers(crawl, offer.id, offer.headers)
+      set_aside(crawl, {{id = offer.id, code = ruling, entry = offer.entry, verdict = closing}})
       stored_for[offer.id] = call('HGET', urls, offer.id)
     end
     rulings[i] = ruling

@@ -79,7 +79,11 @@ local function commit_lane(lane, offered)
   local refetches = refetches_key(crawl)
   local has_refetches = token and call('EXISTS', refetches) == 1
   local has_relabelled = call('EXISTS', P .. 'relabelled:' .. crawl) == 1
-  for _, change in ipairs(dequeue(crawl, lane, offered)) do
+  local taken = dequeue(crawl, lane, offered)
+  if call('EXISTS', P .. 'sent:' .. crawl) == 1 then
+    for _, change in ipairs(offered) do call('SREM', P .. 'sent:' .. crawl, change.id) end
+  end
+  for _, change in ipairs(taken) do
     if has_relabelled then keep_new_label(crawl, change) end
     local refetch = has_refetches and change.action == 'end' and call('HGET', refetches, change.id)
     if refetch then

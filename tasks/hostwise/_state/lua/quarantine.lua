@@ -1,3 +1,3 @@
--- args: id, record, duration:number
+-- args: crawl:optional, id, record, duration:number
 -- include: marks
-put_in_quarantine(id, record, duration)
+if not crawl or call('EXISTS', P .. 'crawl:' .. crawl) == 1 then put_in_quarantine(crawl, id, record, duration) end

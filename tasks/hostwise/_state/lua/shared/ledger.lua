@@ -45,6 +45,13 @@ local function place_of(stored)
   return tonumber(string.sub(stored, 3))
 end
 
+-- headers:<crawl>  hash, request id to its own headers, which are secret and so no part of its entry
+local function keep_headers(crawl, id, headers, is_known)
+  local KEPT = '='
+  if headers == '' then return is_known and call('HDEL', P .. 'headers:' .. crawl, id) end
+  if headers ~= KEPT then call('HSET', P .. 'headers:' .. crawl, id, headers) end
+end
+
 -- Notes whether the crawl has work left here. `idled` tells one end of its work from the next.
 local function take_stock(crawl)
   local key = P .. 'crawl:' .. crawl

@@ -2,21 +2,20 @@
 -- include: schedule
 -- include: marks
 
--- For each id, one letter of `Marked` in leases.py.
-local function marks_of(ids)
-  local QUARANTINED, DEAD, UNMARKED = 'Q', 'D', '-'
-  if call('EXISTS', P .. 'dead', P .. 'quarantine') == 0 then return string.rep(UNMARKED, #ids) end
-  local letters = {}
-  for i, id in ipairs(ids) do
-    letters[i] = marked_until('quarantine', id) and QUARANTINED
-      or call('HEXISTS', P .. 'dead', id) == 1 and DEAD or UNMARKED
-  end
-  return table.concat(letters)
+-- For each id, 1 if it is in the set, or {} if none is.
+local function members_among(key, ids)
+  return call('EXISTS', key) == 1 and call('SMISMEMBER', key, unpack(ids)) or {}
+end
+
+local function marked_among(crawl, ids)
+  local has_mark, marked = mark_finder(crawl), {}
+  for i, id in ipairs(ids) do marked[i] = has_mark(id) and '1' or '0' end
+  return table.concat(marked)
 end
 
 -- Shows a turn the host's next URLs, all of one lane, and leaves them queued. Returns {} if none is ready,
 -- 'closed' if the turn should stop to expire a closed crawl's URLs, or else {lane, the crawl's revision, ids, values
--- from urls:<crawl>, marks, for each 1 if it has a ticket (or {} if none has), and now if the host's gate is open,
+-- from urls:<crawl>, which have marks, which have tickets, which have been sent, and now if the host's gate is open,
 -- or else 0}.
 local function peek(host, wanted, is_solo)
   if call('EXISTS', P .. 'expiring:' .. host) == 1 then return 'closed' end
@@ -41,10 +40,9 @@ local function peek(host, wanted, is_solo)
 
   if has_rivals then call('ZADD', P .. 'lanes:' .. host, lane_rank(lane), lane) end
   if is_solo then call('HSET', P .. 'host:' .. host, 'suspect', crawl .. ':' .. ids[1]) end
-  local awaited = P .. 'awaited:' .. crawl
   return {
-    lane, select(2, crawl_state(crawl)), ids, entries, marks_of(ids),
-    call('EXISTS', awaited) == 1 and call('SMISMEMBER', awaited, unpack(ids)) or {},
+    lane, select(2, crawl_state(crawl)), ids, entries, marked_among(crawl, ids),
+    members_among(P .. 'awaited:' .. crawl, ids), members_among(P .. 'sent:' .. crawl, ids),
     gate_opens(host) <= now and now or 0,
   }
 end

@@ -1,0 +1,71 @@
+"""Which stored results answer a ticket, and which are asked for again."""
+
+from hostwise._frontier import requeue
+from hostwise._frontier.rules import CrawlRules
+from hostwise._model.records import SAFE_METHODS, Entry, Verdict
+from hostwise._state.outbox import Waiter
+from hostwise._state.results import Stored
+from hostwise._state.state import State
+from hostwise._web.urls import host_of
+
+
+class Reuse:
+    def __init__(self, state: State, render_stage: str) -> None:
+        self._state, self._render_stage = state, render_stage
+
+    def takes(self, waiter: Waiter, rules: CrawlRules, wanted: Entry, stored: Stored) -> bool:
+        """For a request that has finished."""
+        entry, verdict = stored
+        if wanted.answer_to or requeue.is_barred(verdict):
+            return True  # asking for it alone would not get the same answer, or would get round the crawl's rules
+        if (verdict.at or 0) >= waiter.asked_at and (verdict.outcome not in requeue.WITH_PAGE or entry.is_sent_once):
+            return True
+        if waiter.fresh_since is None and requeue.may_have_had_effect(entry, verdict):
+            return True
+        return self.takes_page(waiter, rules, wanted, stored)
+
+    def takes_page(self, waiter: Waiter, rules: CrawlRules, wanted: Entry, stored: Stored) -> bool:
+        """Whether it is a page, or a redirect, that is as good as a new one."""
+        entry, verdict = stored
+        if verdict.outcome not in (*requeue.WITH_PAGE, "redirected") or not _is_same_sender(wanted, entry):
+            return False
+        if entry.method in SAFE_METHODS:
+            since = max(waiter.fresh_since or 0, rules.spec.authorized_at)
+        else:  # whoever submits a POST again wants it sent, unless they take any stored page
+            since = 0 if waiter.fresh_since is None else waiter.asked_at
+        if (verdict.at or 0) < min(since, waiter.asked_at):
+            return False
+        needs_render = verdict.outcome != "redirected" and rules.may_render(wanted) and not entry.is_sent_once
+        return not needs_render or self._has_render(rules, wanted, stored)
+
+    def probes_mark(self, waiter: Waiter, entry: Entry, refusal: Verdict) -> bool:
+        """A dead mark that holds is an answer, unless it is older than the ticket's `max_age`."""
+        if refusal.outcome != "dead" or waiter.fresh_since is None:
+            return False
+        mark = self._state.marks.read([entry])[0].dead
+        return mark is None or mark.at < waiter.fresh_since
+
+    def is_being_rendered(self, crawl_id: str, entry: Entry) -> bool:
+        position = self._state.results.position_of(crawl_id, entry)
+        return position is not None and self._state.jobs.has(crawl_id, self._render_stage, host_of(entry.url), position)
+
+    def _has_render(self, rules: CrawlRules, wanted: Entry, stored: Stored) -> bool:
+        is_certain = wanted.render or rules.options.render == "always"
+        # The job is looked for first: it ends only after the record is there.
+        if self.is_being_rendered(rules.id, stored[0]):
+            return not is_certain or bool(stored[0].render) or rules.options.render == "always"
+        rendering = self._state.renderings.find(rules.id, *stored)
+        return rendering is not None and (rendering.document is not None or not is_certain or bool(stored[0].render))
+
+
+def anew(wanted: Entry, stored: Stored) -> Entry:
+    """The request that takes the place of a result which will not do."""
+    wanted.is_watched = stored[0].is_watched
+    if (wanted.method in SAFE_METHODS or wanted.is_watched) and _is_same_sender(wanted, stored[0]):
+        return requeue.revalidating(wanted, stored)
+    return requeue.afresh(wanted, recheck=True, previous=None)
+
+
+def _is_same_sender(wanted: Entry, known: Entry) -> bool:
+    """A `key` can give a request with headers the id of one without."""
+    return (wanted.headers is None) == (known.headers is None)
