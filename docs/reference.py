@@ -11,7 +11,7 @@ from typing import Any
 
 import hostwise
 import hostwise_backoff
-from hostwise._doctor.checks import Finding
+from hostwise._api.doctor import Finding
 from hostwise._model.reports import Explanation, Failure, Host, Incident, MarkedUrl, WarcRecord
 from hostwise_backoff._inner import HostRule
 

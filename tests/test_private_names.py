@@ -21,12 +21,12 @@ from tests.support.fleet import ROOT
 
 # Each of the library's functions, with the names through which we reach into it.
 USES = [
-    # _net/stock.py
+    # _http/stock.py
     (HTTPConnection, "connect", "_new_conn _tunnel"),
     (HTTPSConnection, "connect", "_new_conn _tunnel"),
-    # _net/incoming.py
+    # _http/incoming.py
     (Response, "__init__", "_content"),
-    # _tasks/process_pool.py
+    # _worker/process_pool.py
     (AsynPool, "shrink", "_iterinactive terminate_controlled on_shrink"),
     (AsynPool, "_iterinactive", "_pool _worker_active"),
     (AsynPool, "_create_write_handlers", "_all_inqueues _scheduled_for"),

@@ -7,17 +7,17 @@ if TYPE_CHECKING:
     from hostwise._api.crawl import Crawl
     from hostwise._api.crawler import Crawler
     from hostwise._api.install import install
+    from hostwise._core.page import Page
     from hostwise._errors import HostwiseError, StageHalted, StorageError, UsageError
-    from hostwise._handlers.page import Page
+    from hostwise._http.failures import FetchError
+    from hostwise._http.fast import FastAdapter
     from hostwise._model.decision import Decision
     from hostwise._model.receipt import Receipt
     from hostwise._model.reports import Result, Status
     from hostwise._model.request import Request
-    from hostwise._net.failures import FetchError
-    from hostwise._net.fast import FastAdapter
-    from hostwise._tasks.polite_task import PoliteTask
     from hostwise._tickets.ticket import Ticket
     from hostwise._watch.changes import Change
+    from hostwise._worker.polite_task import PoliteTask
 
 __all__ = [
     "Change",
@@ -46,11 +46,11 @@ _HOMES = {
     "Crawl": "_api.crawl",
     "Crawler": "_api.crawler",
     "Decision": "_model.decision",
-    "FastAdapter": "_net.fast",
-    "FetchError": "_net.failures",
+    "FastAdapter": "_http.fast",
+    "FetchError": "_http.failures",
     "HostwiseError": "_errors",
-    "Page": "_handlers.page",
-    "PoliteTask": "_tasks.polite_task",
+    "Page": "_core.page",
+    "PoliteTask": "_worker.polite_task",
     "Receipt": "_model.receipt",
     "Request": "_model.request",
     "Result": "_model.reports",

@@ -1,7 +1,7 @@
 """The Celery app, for `celery -A hostwise.app worker -P gevent` and `celery -A hostwise.app flower`."""
 
 from hostwise._settings.sources import worker_settings
-from hostwise._tasks.celery_app import create_app
+from hostwise._worker.celery_app import create_app
 
 __all__ = ["app"]
 

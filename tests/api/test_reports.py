@@ -6,9 +6,9 @@ import msgspec
 import pytest
 
 from hostwise import Crawler, Request, StageHalted, UsageError
+from hostwise._core.state.fleet import WorkerRecord
+from hostwise._core.state.meters import Reading
 from hostwise._model.records import StageFailure
-from hostwise._state.fleet import WorkerRecord
-from hostwise._state.meters import Reading
 from tests.support.fleet import fleet_of
 from tests.support.processes import eventually
 from tests.support.web import Reply, redirect

@@ -6,11 +6,11 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 from hostwise import Crawler
-from hostwise._bodies.spool import Spool
+from hostwise._archive.records import new_file_name, payload_digest
+from hostwise._core.state import leases
+from hostwise._http.spool import Spool
 from hostwise._model.records import Verdict
 from hostwise._settings.sources import parse_assignments
-from hostwise._state import leases
-from hostwise._warc.records import new_file_name, payload_digest
 from tests.bench.crawlers import check_output
 from tests.bench.meter import peak_megabytes
 from tests.bench.plan import scratch

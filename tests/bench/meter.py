@@ -73,4 +73,4 @@ def peak_megabytes(pid):
 def role_of(words):
     if Path(words[0].partition(" ")[0]).name.startswith(("redis-", "valkey-")):  # its forks too
         return "Redis"
-    return "workers" if "hostwise._runtime.worker_main" in words else "command"
+    return "workers" if "hostwise._worker.worker_main" in words else "command"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from hostwise._runtime.embedded import find_server
+from hostwise._worker.embedded import find_server
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from socket import getaddrinfo
 
-from hostwise._frontier import discovery
+from hostwise._core.frontier import discovery
 
 __all__ = ["getaddrinfo"]  # naming it as `dns.resolver` is what makes the worker import us
 

@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hostwise import UsageError
+from hostwise._core.policy import CarryOn, Halt, Retry, StagePolicy
+from hostwise._core.turn import classify, robots_states
+from hostwise._core.turn.dns_health import DnsHealth, Witnesses
+from hostwise._http import failures
+from hostwise._http.resolver import Resolver
 from hostwise._model.decision import Kind
-from hostwise._net import failures
-from hostwise._net.resolver import Resolver
-from hostwise._policy import CarryOn, Halt, Retry, StagePolicy
 from hostwise._settings.model import Backoff, Policy, RobotsSettings, Settings
-from hostwise._turn import classify, robots_states
-from hostwise._turn.dns_health import DnsHealth, Witnesses
 
 
 def waits_of(policy, error=None):

@@ -2,8 +2,8 @@
 
 import pytest
 
+from hostwise._core.turn.dns_health import OUTAGE_REASON
 from hostwise._model.records import Entry
-from hostwise._turn.dns_health import OUTAGE_REASON
 from tests.support.dns import RESOLVER, SERVFAIL, lookups, set_zone
 from tests.support.fleet import finish, fleet_of
 from tests.support.processes import eventually

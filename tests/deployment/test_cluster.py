@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hostwise import Crawler
-from hostwise._doctor.checks import examine
+from hostwise._api.doctor import examine
 from hostwise._settings.sources import load_settings
 from tests.deployment.handlers import notes_in, noting_in
 from tests.support.cluster import redis_cluster

@@ -14,8 +14,8 @@ import requests
 from prometheus_client.parser import text_string_to_metric_families
 
 from hostwise import Crawler
-from hostwise._runtime.embedded import find_server
 from hostwise._settings.sources import load_settings
+from hostwise._worker.embedded import find_server
 from tests.deployment.compose import PASSWORDS, compose_config, compose_services, is_healthy
 from tests.support.fleet import ROOT, finish, hostwise
 from tests.support.processes import eventually, free_port, is_listening, running

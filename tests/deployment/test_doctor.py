@@ -5,10 +5,10 @@ import pytest
 from celery import Celery
 
 from hostwise import Crawler
-from hostwise._doctor.checks import _judge_version, examine, examine_this_machine
+from hostwise._api.doctor import _judge_version, examine, examine_this_machine
+from hostwise._core.state.fleet import WorkerRecord
 from hostwise._settings.secrets import comparable
 from hostwise._settings.sources import load_settings
-from hostwise._state.fleet import WorkerRecord
 from hostwise_backoff._database import FORMAT_KEY, FORMAT_VERSION
 from tests.deployment.handlers import noting_in
 from tests.support.fleet import hostwise

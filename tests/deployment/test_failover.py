@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hostwise import Crawler
-from hostwise._doctor.checks import examine, examine_this_machine
+from hostwise._api.doctor import examine, examine_this_machine
 from hostwise._settings.sources import load_settings
 from hostwise_backoff import HostBlocked, SharedHosts
 from tests.deployment.handlers import notes_in, noting_in

@@ -1,7 +1,7 @@
 """A Redis that forbids commands, and a state that was made with other settings."""
 
 from hostwise import Crawler
-from hostwise._doctor.checks import examine
+from hostwise._api.doctor import examine
 from hostwise._settings.sources import load_settings
 from tests.deployment.handlers import notes_in, noting_in
 from tests.support.fleet import finish

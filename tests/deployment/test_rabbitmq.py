@@ -8,11 +8,11 @@ import pytest
 from celery import Celery, chord, group
 from kombu import Exchange, Queue
 
-from hostwise._doctor.checks import examine
+from hostwise._api.doctor import examine
 from hostwise._settings.model import Settings
 from hostwise._settings.sources import load_settings
-from hostwise._tasks.sending import Publisher
 from hostwise._tickets import dispatcher as dispatching
+from hostwise._worker.sending import Publisher
 from tests.deployment.certificates import issue
 from tests.deployment.compose import compose_services, is_healthy
 from tests.deployment.handlers import notes_in, noting_in

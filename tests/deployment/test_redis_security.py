@@ -12,10 +12,10 @@ from redis.connection import parse_url as parse_as_redis
 from redis.credentials import CredentialProvider
 
 from hostwise import Crawler, HostwiseError, UsageError, install
-from hostwise._doctor.checks import examine
-from hostwise._runtime.embedded import find_server
+from hostwise._api.doctor import examine
 from hostwise._settings.model import Settings
-from hostwise._tasks.broker import broker_url
+from hostwise._worker.broker import broker_url
+from hostwise._worker.embedded import find_server
 from hostwise_backoff._redis_urls import escape_password, hide_password
 from tests.deployment.certificates import issue
 from tests.deployment.handlers import notes_in, noting_in

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import redis
 
-from hostwise._tasks.celery_app import create_app
+from hostwise._worker.celery_app import create_app
 from tests.faults.judge import Fault
 from tests.faults.web import read_log
 from tests.support.fleet import ROOT

@@ -15,7 +15,7 @@ from celery import Celery
 from warcio.archiveiterator import ArchiveIterator
 
 from hostwise import HostwiseError
-from hostwise._warc.reader import open_response
+from hostwise._archive.reader import open_response
 from hostwise._web.urls import host_of
 from tests.deployment.relay import relay_to
 from tests.faults import judge

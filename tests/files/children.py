@@ -10,9 +10,9 @@ _PATCH = "from gevent import monkey; monkey.patch_all()\n"
 _IMPORTS = """
 import os, sys
 from hostwise._errors import StorageError
-from hostwise._warc.blobs import open_blobs
-from hostwise._warc.reader import open_response
-from hostwise._warc.writer import open_warc_writer
+from hostwise._archive.blobs import open_blobs
+from hostwise._archive.reader import open_response
+from hostwise._archive.writer import open_warc_writer
 from tests.files.samples import capture
 """
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from warcio.archiveiterator import ArchiveIterator
 
-from hostwise._bodies.spool import Spool
-from hostwise._warc.records import Capture, payload_digest
+from hostwise._archive.records import Capture, payload_digest
+from hostwise._http.spool import Spool
 
 REQUEST = b"GET / HTTP/1.1\r\nHost: example.org\r\n\r\n"
 AT = 1_700_000_000.25

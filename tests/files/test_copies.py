@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from hostwise import Crawler, StorageError
-from hostwise._items.store import ItemStore
+from hostwise._archive.blobs import open_blobs
+from hostwise._core.state.roots import CRAWL_FOLDERS, RootKeys
+from hostwise._handlers.items import ItemStore
 from hostwise._model.records import Entry
-from hostwise._state.renderings import Rendering
-from hostwise._state.roots import CRAWL_FOLDERS, RootKeys
-from hostwise._warc.blobs import open_blobs
+from hostwise._render.renderings import Rendering
 from tests.support.fleet import ENVIRONMENT, QUICK, hostwise, write_settings
 from tests.support.redis_server import redis_server
 from tests.support.s3 import s3_server

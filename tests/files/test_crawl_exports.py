@@ -15,7 +15,7 @@ import requests
 
 from hostwise import Request
 from hostwise._export.targets import replacing
-from hostwise._state.renderings import Rendering
+from hostwise._render.renderings import Rendering
 from tests.files.replay import replaying, run_tool
 from tests.files.samples import checked_records
 from tests.support.fleet import fleet_of

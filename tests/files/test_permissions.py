@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from hostwise import Crawler
-from hostwise._warc.blobs import open_blobs
+from hostwise._archive.blobs import open_blobs
 from tests.support.fleet import ENVIRONMENT, QUICK, hostwise, write_settings
 from tests.support.web import Reply
 
@@ -77,8 +77,8 @@ def test_the_group_writes_only_in_a_folder_that_is_set_up_for_it(tmp_path, paren
 
 AS_A_USER = """
 import os, sys
-from hostwise._warc.blobs import open_blobs
-from hostwise._warc.writer import open_warc_writer, repair_abandoned
+from hostwise._archive.blobs import open_blobs
+from hostwise._archive.writer import open_warc_writer, repair_abandoned
 from tests.files.samples import capture
 
 os.setgroups([54321]), os.setgid(int(sys.argv[2])), os.setuid(int(sys.argv[2]))

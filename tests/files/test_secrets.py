@@ -13,14 +13,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from urllib3 import encode_multipart_formdata
 
-from hostwise._bodies.secret_fields import without_secrets
-from hostwise._bodies.secret_names import is_secret
+from hostwise._archive.blobs import open_blobs
+from hostwise._archive.http_heads import stored_response_head
+from hostwise._archive.losses import Losses
+from hostwise._archive.records import encode_capture
 from hostwise._export.wacz import write_wacz
+from hostwise._http.secret_fields import without_secrets
+from hostwise._http.secret_names import is_secret
 from hostwise._model.records import Entry, Verdict
-from hostwise._warc.blobs import open_blobs
-from hostwise._warc.http_heads import stored_response_head
-from hostwise._warc.losses import Losses
-from hostwise._warc.records import encode_capture
 from tests.files.samples import capture, checked_records
 
 SECRET_NAMES = """password user[password] ctl00$Main$txtPassword PASSWD pwd pass new_password2 j_password userpass pin

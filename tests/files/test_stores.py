@@ -20,16 +20,16 @@ from types import SimpleNamespace
 import pytest
 
 from hostwise import Request
+from hostwise._archive import segments as warc_segments
+from hostwise._archive.blobs import FolderBlobs, open_blobs
+from hostwise._archive.losses import Losses
+from hostwise._archive.reader import open_response
+from hostwise._archive.segments import MAX_UPLOADS, Segments
+from hostwise._archive.writer import WarcWriter, open_warc_writer
 from hostwise._errors import DataLost, StorageError, UsageError
 from hostwise._export.wacz import write_wacz
 from hostwise._model.records import Entry, Verdict
 from hostwise._trouble import own_cause
-from hostwise._warc import segments as warc_segments
-from hostwise._warc.blobs import FolderBlobs, open_blobs
-from hostwise._warc.losses import Losses
-from hostwise._warc.reader import open_response
-from hostwise._warc.segments import MAX_UPLOADS, Segments
-from hostwise._warc.writer import WarcWriter, open_warc_writer
 from tests.files.children import output_of
 from tests.files.samples import capture, checked_records
 from tests.support.fleet import fleet_of
@@ -210,8 +210,8 @@ def test_appends_wait_while_the_store_is_stalled(tmp_path):
 def test_killing_the_uploader_fails_those_who_wait_for_it(tmp_path):
     program = """
         import gevent, gevent.event
-        from hostwise._warc.segments import Segments
-        from hostwise._warc.writer import WarcWriter
+        from hostwise._archive.segments import Segments
+        from hostwise._archive.writer import WarcWriter
         class Stalled:
             uploader = gevent.event.AsyncResult()
             def put(self, name, data):

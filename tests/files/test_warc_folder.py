@@ -13,13 +13,13 @@ import tracemalloc
 
 import pytest
 
-from hostwise._bodies.head import Head
+from hostwise._archive.blobs import open_blobs
+from hostwise._archive.reader import open_response
+from hostwise._archive.records import Revisit, encode_capture, encode_warcinfo
+from hostwise._archive.repair import Marker
+from hostwise._archive.writer import open_warc_writer, repair_abandoned
 from hostwise._errors import StorageError
-from hostwise._warc.blobs import open_blobs
-from hostwise._warc.reader import open_response
-from hostwise._warc.records import Revisit, encode_capture, encode_warcinfo
-from hostwise._warc.repair import Marker
-from hostwise._warc.writer import open_warc_writer, repair_abandoned
+from hostwise._http.head import Head
 from tests.files.children import ROOT, command, output_of
 from tests.files.samples import AT, capture, record_types
 from tests.support.processes import lowered, running
@@ -243,7 +243,7 @@ def test_of_two_content_types_the_reader_takes_the_one_that_the_crawler_did(writ
 def test_small_pages_are_stored_while_a_large_body_is_being_written(tmp_path):
     program = """
         import gevent
-        from hostwise._bodies.spool import Spool
+        from hostwise._http.spool import Spool
         blobs, gate = open_blobs(sys.argv[1]), monkey.get_original("_thread", "allocate_lock")()
         writer = open_warc_writer(blobs, rotate_bytes=10**9, software="test")
         class SlowDisk(Spool):

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hostwise._bodies.spool import Spool
-from hostwise._warc.records import Revisit, encode_capture, encode_warcinfo, payload_digest
+from hostwise._archive.records import Revisit, encode_capture, encode_warcinfo, payload_digest
+from hostwise._http.spool import Spool
 from tests.files.samples import AT, REQUEST, capture, checked_records
 
 

@@ -7,15 +7,15 @@ from types import SimpleNamespace
 import pytest
 import redis
 
+from hostwise._core.state.frontier import CrawlDeleted
+from hostwise._core.state.state import State
 from hostwise._errors import StorageError
+from hostwise._handlers.jobs import Ending
 from hostwise._handlers.progress import ProgressTable, Step
 from hostwise._handlers.runner import JobRunner, Output, Postponed, StageTrouble
+from hostwise._handlers.service import JobWakeups
 from hostwise._model.records import Entry, RetryState, Verdict, encode
 from hostwise._settings.model import Settings
-from hostwise._state.frontier import CrawlDeleted
-from hostwise._state.jobs import Ending
-from hostwise._state.state import State
-from hostwise._tasks.handling import JobWakeups
 from tests.support.redis_server import redis_server
 
 FETCHED = Verdict("fetched", warc=("never read", 0, 1), digest="sha1:")
@@ -264,7 +264,7 @@ def test_products_that_cannot_be_stored_halt_the_stage_and_are_made_again(state)
 
 
 def test_a_commit_wakes_an_idle_stage_once_and_leaves_a_busy_one_to_its_sweep(state, monkeypatch):
-    monkeypatch.setattr("hostwise._tasks.handling.time", SimpleNamespace(monotonic=lambda: 0.0))
+    monkeypatch.setattr("hostwise._handlers.service.time", SimpleNamespace(monotonic=lambda: 0.0))
     sent = []
     worker = SimpleNamespace(app=SimpleNamespace(send_task=lambda name, arguments, **options: sent.append(arguments)))
     wakeups = JobWakeups(worker, Settings(**SETTINGS), state, SimpleNamespace(consumers_of=lambda queue: 1))

@@ -14,10 +14,10 @@ import pytest
 from celery import Celery
 
 from hostwise import Page, Request, UsageError
+from hostwise._core.page import Rendered
 from hostwise._handlers.calling import Handler
-from hostwise._handlers.page import Rendered
+from hostwise._handlers.item_encoding import encode_item
 from hostwise._handlers.runner import Postponed
-from hostwise._items.encoding import encode_item
 
 URL = "http://shop.test/list/1"
 MANUAL_PAGE = Path("/usr/share/doc/python3/html/library/bisect.html")

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from hostwise import Request
-from hostwise._frontier.marking import dead_mark
+from hostwise._core.frontier.marking import dead_mark
 from hostwise._model.records import Entry, Verdict
 from tests.support.dns import RESOLVER, set_zone
 from tests.support.processes import eventually

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hostwise._frontier.listed import listed_entries
+from hostwise._core.frontier.listed import listed_entries
 from hostwise._model.receipt import Rejection
 
 A = "https://example.org/a"

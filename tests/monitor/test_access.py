@@ -10,8 +10,8 @@ import pytest
 from tornado.web import create_signed_value
 
 from hostwise import UsageError
-from hostwise._monitor.access import LARGEST_REQUEST
-from hostwise._monitor.address import check_address, with_token
+from hostwise._console.access import LARGEST_REQUEST
+from hostwise._console.address import check_address, with_token
 from hostwise._settings.model import Settings
 from hostwise._settings.secrets import comparable
 from tests.monitor.serving import flower_in

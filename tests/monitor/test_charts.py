@@ -1,6 +1,6 @@
+from hostwise._console import charts
+from hostwise._console.throughput import Throughput
 from hostwise._model.reports import Incident, moment
-from hostwise._monitor import charts
-from hostwise._monitor.throughput import Throughput
 
 
 def test_totals_that_fall_give_no_negative_rate():

@@ -8,7 +8,7 @@ import pytest
 from celery import Celery
 
 from hostwise import Request
-from hostwise._monitor import flower_hooks
+from hostwise._console import flower_hooks
 from hostwise._tickets.canvas import register_task, request_signature
 
 

@@ -5,8 +5,8 @@ import re
 from playwright.sync_api import expect
 
 from hostwise import Request
+from hostwise._console import browsing
 from hostwise._model.records import Entry, StageFailure
-from hostwise._monitor import browsing
 from tests.monitor.serving import click, flower_in, toast
 from tests.support.fleet import finish
 from tests.support.processes import eventually

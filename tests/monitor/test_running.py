@@ -4,7 +4,7 @@ import sys
 import threading
 
 from hostwise import Crawler
-from hostwise._monitor import metrics
+from hostwise._console import metrics
 from tests.monitor.serving import Flower, flower_in
 from tests.support.fleet import ENVIRONMENT, HOSTWISE, finish
 from tests.support.processes import eventually, free_port, is_listening, running

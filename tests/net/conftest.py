@@ -5,10 +5,10 @@ import pytest
 import trustme
 from requests.adapters import HTTPAdapter
 
-from hostwise._net.client import HostClient
-from hostwise._net.exchange import Outgoing
-from hostwise._net.options import HttpOptions
-from hostwise._net.resolver import Resolver
+from hostwise._http.client import HostClient
+from hostwise._http.exchange import Outgoing
+from hostwise._http.options import HttpOptions
+from hostwise._http.resolver import Resolver
 from tests.net.wire import WireServer
 
 

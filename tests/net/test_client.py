@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trustme
 
-from hostwise._net import failures
-from hostwise._net.resolver import Resolver
+from hostwise._http import failures
+from hostwise._http.resolver import Resolver
 from tests.net.conftest import loopback_only
 from tests.net.wire import CLOSE, drip, eventually, response, tunnel_to
 

@@ -8,8 +8,8 @@ import brotli
 import pytest
 from requests.adapters import HTTPAdapter
 
-from hostwise._net import failures
-from hostwise._warc.records import encode_capture
+from hostwise._archive.records import encode_capture
+from hostwise._http import failures
 from tests.files.samples import capture, checked_records
 from tests.net.test_users_adapters import Canned, Reading, ReadingFast, Wrapping
 from tests.net.wire import CLOSE, response, tunnel_to

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hostwise._net import limits
-from hostwise._net.cookies import CookieJar
+from hostwise._http import limits
+from hostwise._http.cookies import CookieJar
 
 NOW = 1_700_000_000  # 2023-11-14 22:13:20 UTC
 PAGE = "https://www.example.co.uk/a/b?c=/d/"

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hostwise._bodies import codings
-from hostwise._bodies.codings import BodyOverLimit, CorruptBody, content_coding, decoded, known_codings, zstd
+from hostwise._http import codings
+from hostwise._http.codings import BodyOverLimit, CorruptBody, content_coding, decoded, known_codings, zstd
 from tests.net.conftest import raw
 from tests.net.wire import response
 

@@ -6,9 +6,9 @@ import tracemalloc
 
 import pytest
 
-from hostwise._net import checking, limits
-from hostwise._net.exchange import Outgoing
-from hostwise._net.failures import BrokenResponse, TooLarge
+from hostwise._http import checking, limits
+from hostwise._http.exchange import Outgoing
+from hostwise._http.failures import BrokenResponse, TooLarge
 from tests.net.conftest import raw
 from tests.net.test_decoding import PAGE, each_packer
 from tests.net.test_users_adapters import Wrapping

@@ -18,7 +18,7 @@ from requests import exceptions
 from requests.adapters import HTTPAdapter
 from requests.auth import HTTPDigestAuth
 
-from hostwise._net.fast import FastAdapter
+from hostwise._http.fast import FastAdapter
 from tests.net import wire
 from tests.net.wire import CLOSE, response, tunnel_to
 from tests.support.processes import eventually, free_port, is_listening, running

@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from hostwise._bodies.head import MAX_HEADER_COUNT
-from hostwise._net import limits
-from hostwise._net.failures import BrokenResponse, ConnectionFailed, TooLarge
+from hostwise._http import limits
+from hostwise._http.failures import BrokenResponse, ConnectionFailed, TooLarge
+from hostwise._http.head import MAX_HEADER_COUNT
 from tests.net.conftest import raw
 from tests.net.wire import CLOSE, drip, eventually, response
 

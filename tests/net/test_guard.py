@@ -1,7 +1,7 @@
 import pytest
 
-from hostwise._net.failures import AddressRefused
-from hostwise._net.guard import check_name, is_allowed, special_kind
+from hostwise._http.failures import AddressRefused
+from hostwise._http.guard import check_name, is_allowed, special_kind
 
 KINDS = {
     None: "8.8.8.8 172.32.0.1 100.128.0.1 2606:4700::1 ::ffff:8.8.8.8 64:ff9b::808:808 2002:808:808::1",

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from hostwise._net.failures import TlsFailed
+from hostwise._http.failures import TlsFailed
 from tests.net.wire import CLOSE
 from tests.support.processes import eventually, free_port, is_listening, running
 from tests.support.programs import require_program

@@ -8,7 +8,7 @@ import socket
 
 import pytest
 
-from hostwise._net import connection, failures
+from hostwise._http import connection, failures
 from hostwise._trouble import LocalTrouble
 from tests.net.test_users_adapters import Wrapping
 from tests.net.wire import response

@@ -2,14 +2,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hostwise._bodies.head import Head, lenient_fields, strict_fields
-from hostwise._net.attempt import Attempt
-from hostwise._net.chunks import Dechunker
-from hostwise._net.failures import BrokenResponse, FetchError
-from hostwise._net.options import HttpOptions
-from hostwise._net.origin import split_url
-from hostwise._net.reader import ResponseReader
-from hostwise._net.resolver import Resolver
+from hostwise._http.attempt import Attempt
+from hostwise._http.chunks import Dechunker
+from hostwise._http.failures import BrokenResponse, FetchError
+from hostwise._http.head import Head, lenient_fields, strict_fields
+from hostwise._http.options import HttpOptions
+from hostwise._http.origin import split_url
+from hostwise._http.reader import ResponseReader
+from hostwise._http.resolver import Resolver
 
 names = st.sampled_from([b"A", b"b-c", b"Location", b"Set-Cookie", b"X-Robots-Tag"])
 values = st.lists(st.sampled_from([b"a", b" ", b"\t", b":", b",", b"\xe9", b"\x85", b"\xa0"]), max_size=6).map(b"".join)

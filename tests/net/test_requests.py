@@ -7,9 +7,9 @@ import pytest
 import requests
 from requests.auth import HTTPBasicAuth, HTTPDigestAuth
 
-from hostwise._net import attempt, failures
-from hostwise._net.exchange import Outgoing
-from hostwise._net.fast import FastAdapter
+from hostwise._http import attempt, failures
+from hostwise._http.exchange import Outgoing
+from hostwise._http.fast import FastAdapter
 from tests.net.test_users_adapters import Wrapping
 from tests.net.wire import CLOSE, response
 

@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from hostwise._net.failures import LookupFailed, UnknownHost
-from hostwise._net.resolver import Resolver
+from hostwise._http.failures import LookupFailed, UnknownHost
+from hostwise._http.resolver import Resolver
 from hostwise._trouble import LocalTrouble
 
 
@@ -60,7 +60,7 @@ def test_failures_are_told_apart_and_not_kept(error, kind):
 
 
 def test_the_oldest_name_makes_room(monkeypatch):
-    monkeypatch.setattr("hostwise._net.resolver.MAX_CACHED_NAMES", 5)
+    monkeypatch.setattr("hostwise._http.resolver.MAX_CACHED_NAMES", 5)
     dns = Dns()
     resolver = Resolver(dns, clock=lambda: 0)
     for number in [*range(6), 1, 0]:

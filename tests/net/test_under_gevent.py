@@ -10,9 +10,9 @@ import gevent
 import pytest
 from gevent.monkey import get_original
 
-from hostwise._net.clock import is_cooperative
-from hostwise._net.failures import DeadlineExceeded, LookupFailed, UsersCodeFailed
-from hostwise._net.resolver import Resolver
+from hostwise._http.clock import is_cooperative
+from hostwise._http.failures import DeadlineExceeded, LookupFailed, UsersCodeFailed
+from hostwise._http.resolver import Resolver
 from hostwise._trouble import LocalTrouble
 from tests.net.conftest import loopback_only
 from tests.net.test_users_adapters import Wrapping

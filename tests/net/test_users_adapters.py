@@ -8,9 +8,9 @@ from requests.adapters import BaseAdapter, HTTPAdapter
 from urllib3 import HTTPConnectionPool, Retry
 from urllib3.connection import HTTPConnection
 
-from hostwise._net import failures
-from hostwise._net.exchange import Outgoing
-from hostwise._net.fast import FastAdapter
+from hostwise._http import failures
+from hostwise._http.exchange import Outgoing
+from hostwise._http.fast import FastAdapter
 from tests.net.conftest import raw
 from tests.net.wire import CLOSE, drip, response
 

@@ -13,7 +13,7 @@ import typer.main
 import hostwise
 import hostwise_backoff
 from hostwise._cli.main import cli
-from hostwise._monitor.operations import ROUTES
+from hostwise._console.operations import ROUTES
 from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._settings.model import Settings
 

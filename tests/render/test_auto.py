@@ -2,9 +2,9 @@
 
 import pytest
 
+from hostwise._render import lessons
 from hostwise._render.comparing import gain, kind_of
-from hostwise._state import render_lessons
-from hostwise._state.render_lessons import Choice, Lessons
+from hostwise._render.lessons import Choice, Lessons
 from tests.render.mixed_web import host
 from tests.render.pages import crawled, seen, why
 
@@ -70,7 +70,7 @@ def test_pages_wait_for_the_probes_that_are_under_way(visit):
 
 def test_a_host_whose_pages_all_differ_is_still_learned(visit):
     rendered = sum(visit(n, kind=str(n)) is not Choice.PLAIN for n in range(400))
-    assert render_lessons.MOST_KINDS < rendered <= 40
+    assert lessons.MOST_KINDS < rendered <= 40
 
 
 def test_a_kind_ignores_what_varies_within_a_template():

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from hostwise import Crawler, HostwiseError
-from hostwise._runtime.embedded import find_server
+from hostwise._worker.embedded import find_server
 from tests.support.fleet import ENVIRONMENT, HOSTWISE, QUICK, hostwise, read_results, write_settings
 from tests.support.processes import eventually, running
 from tests.support.web import Reply

@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from hostwise import HostwiseError
-from hostwise._runtime.deployment import Deployment
 from hostwise._settings.model import Settings
+from hostwise._worker.deployment import Deployment
 
 
 def open_deployment(**settings):

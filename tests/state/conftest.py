@@ -1,7 +1,7 @@
 import pytest
 
+from hostwise._core.state import leases
 from hostwise._model.records import Verdict
-from hostwise._state import leases
 from tests.support.fleet import fleet_of
 from tests.support.processes import eventually
 

@@ -2,7 +2,7 @@
 
 import time
 
-from hostwise._state.leases import GroupLease
+from hostwise._core.state.leases import GroupLease
 from tests.support.processes import eventually
 
 

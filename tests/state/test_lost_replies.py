@@ -3,9 +3,9 @@
 import pytest
 from redis import ConnectionError
 
+from hostwise._core.state import leases
 from hostwise._model.records import Entry, Verdict
 from hostwise._settings.model import Quarantine
-from hostwise._state import leases
 from hostwise_backoff._database import Database
 from hostwise_backoff._scripts import Script
 

@@ -1,12 +1,12 @@
 """Raising `http.max_body` queues the URLs that it had refused. test_migration.py has format 1's refusals."""
 
 from hostwise import Crawler
-from hostwise._frontier import oversized
+from hostwise._core.frontier import oversized
+from hostwise._core.state import leases
+from hostwise._core.state.fleet import WorkerRecord
 from hostwise._model.records import Verdict
 from hostwise._settings.model import Settings
 from hostwise._settings.secrets import comparable
-from hostwise._state import leases
-from hostwise._state.fleet import WorkerRecord
 from tests.support.fleet import QUICK, finish, hostwise, read_results, write_settings
 from tests.support.web import Reply
 

@@ -6,13 +6,13 @@ from datetime import timedelta
 import pytest
 
 from hostwise import Request
-from hostwise._frontier.admission import Admission
-from hostwise._frontier.rules import CrawlRules
+from hostwise._core.frontier.admission import Admission
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.state import leases
+from hostwise._core.state.frontier import BATCH, CrawlDeleted, Ruling
+from hostwise._core.state.repair import Repair
 from hostwise._model.records import Entry, Role, StageFailure, Verdict
 from hostwise._settings.model import Settings
-from hostwise._state import leases
-from hostwise._state.frontier import BATCH, CrawlDeleted, Ruling
-from hostwise._state.repair import Repair
 from tests.support.processes import eventually
 
 HOST = "one.test"

@@ -5,7 +5,7 @@ import subprocess
 
 import redis
 
-from hostwise._runtime.embedded import find_server
+from hostwise._worker.embedded import find_server
 from tests.support.processes import eventually, free_port
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import redis
 
-from hostwise._runtime.embedded import find_server
+from hostwise._worker.embedded import find_server
 from tests.support.processes import eventually, free_port, is_listening, running
 from tests.support.redis_server import RedisServer, redis_server
 

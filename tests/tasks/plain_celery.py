@@ -4,7 +4,7 @@ import json
 import sys
 from base64 import b64decode
 
-from hostwise._tasks.celery_app import create_app
+from hostwise._worker.celery_app import create_app
 from tests.support.fleet import ENVIRONMENT
 from tests.support.processes import running
 

@@ -4,7 +4,7 @@ import threading
 
 import psutil
 
-from hostwise._tasks.autoscaler import Peaks
+from hostwise._worker.autoscaler import Peaks
 from tests.support.fleet import finish
 from tests.support.processes import eventually
 from tests.support.web import Reply

@@ -1,6 +1,6 @@
 import pytest
 
-from hostwise._tasks import ticks
+from hostwise._worker import ticks
 
 
 @pytest.mark.parametrize(

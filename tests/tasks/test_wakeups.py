@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from hostwise._state.leases import Lease
-from hostwise._state.wakeups import ETA_HORIZON_MS
+from hostwise._core.state.leases import Lease
+from hostwise._core.state.wakeups import ETA_HORIZON_MS
 from tests.support.processes import eventually
 
 HOST = "one.test"

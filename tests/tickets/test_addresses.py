@@ -12,13 +12,13 @@ from celery.exceptions import Ignore
 from kombu.serialization import loads
 
 import hostwise
+from hostwise._core.state.state import State
 from hostwise._settings.model import Settings
-from hostwise._state.state import State
-from hostwise._tasks.sending import Publisher
 from hostwise._tickets import dispatcher as dispatching
 from hostwise._tickets.brokers import broker_of
 from hostwise._tickets.courier import Courier
 from hostwise._tickets.dispatcher import Dispatcher
+from hostwise._worker.sending import Publisher
 from tests.state.conftest import bench, idle_fleet  # noqa: F401
 from tests.state.test_format import load_keys
 from tests.support.processes import eventually, free_port

@@ -8,15 +8,15 @@ from celery import Celery, chord, group
 from kombu.exceptions import OperationalError
 
 from hostwise import Crawler, UsageError
+from hostwise._core.state import leases
 from hostwise._model.records import Verdict
 from hostwise._settings.model import Settings
-from hostwise._state import leases
-from hostwise._state.outbox import Outbox
-from hostwise._tasks.sending import Publisher
 from hostwise._tickets.callbacks import to_callbacks, to_signature
 from hostwise._tickets.courier import Courier
 from hostwise._tickets.desk import Desk
 from hostwise._tickets.dispatcher import Dispatcher
+from hostwise._tickets.outbox import Outbox
+from hostwise._worker.sending import Publisher
 from tests.state.conftest import bench, idle_fleet  # noqa: F401
 from tests.support.processes import eventually, free_port
 

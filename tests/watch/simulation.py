@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from random import Random
 
-from hostwise._model.change_rate import after_visit, first_estimate, next_interval
+from hostwise._watch.change_rate import after_visit, first_estimate, next_interval
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hostwise._model.change_rate import after_visit, first_estimate, next_interval
+from hostwise._watch.change_rate import after_visit, first_estimate, next_interval
 from tests.watch.simulation import CASES, DAY, HOUR, MINUTE, Adaptive, compare
 
 

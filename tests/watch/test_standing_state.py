@@ -2,11 +2,11 @@
 
 import pytest
 
+from hostwise._core.state import leases
+from hostwise._core.state.results import Results
 from hostwise._model.records import Entry, Verdict, stored_copy
-from hostwise._state import leases
-from hostwise._state.results import Results
-from hostwise._state.watches import Watch
 from hostwise._watch import plan
+from hostwise._watch.store import Watch
 from hostwise._watch.visits import next_visit
 from tests.state.conftest import bench, idle_fleet  # noqa: F401
 

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import gevent
 
-from hostwise._frontier import big_bodies
-from hostwise._frontier.big_bodies import giving_way, reading_slot
+from hostwise._core.frontier import big_bodies
+from hostwise._core.frontier.big_bodies import giving_way, reading_slot
 from hostwise._web.links import extract_links
 
 

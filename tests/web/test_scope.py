@@ -1,6 +1,6 @@
 import pytest
 
-from hostwise._frontier.rules import CrawlRules
+from hostwise._core.frontier.rules import CrawlRules
 from hostwise._model.records import Entry
 from hostwise._settings.crawl_options import CrawlOptions
 

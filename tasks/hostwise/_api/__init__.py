@@ -1,1 +1,1 @@
-"""The Python interface: signatures and docstrings. The work is done in `_service`."""
+"""`Crawler` and `Crawl`, which the command and the console use too."""

@@ -5,17 +5,17 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Any
 
+from hostwise._api.arguments import DEFAULT_MAX_AGE, DurationLike, ManyNamed, Named, Outcomes, max_age_of
+from hostwise._api.crawl_service import CrawlService
+from hostwise._core.frontier.authorizing import checked_credentials, checked_origin
+from hostwise._core.frontier.entries import to_entries
+from hostwise._core.frontier.listed import listed_entries
+from hostwise._core.page import Page
 from hostwise._export.service import Format
-from hostwise._frontier.authorizing import checked_credentials, checked_origin
-from hostwise._frontier.entries import to_entries
-from hostwise._frontier.listed import listed_entries
-from hostwise._handlers.page import Page
 from hostwise._model.receipt import Receipt
 from hostwise._model.records import Role
 from hostwise._model.reports import Explanation, Failure, Result, Status
 from hostwise._model.request import Request
-from hostwise._service.arguments import DEFAULT_MAX_AGE, DurationLike, ManyNamed, Named, Outcomes, max_age_of
-from hostwise._service.crawl import CrawlService
 from hostwise._tickets.ticket import Ticket
 from hostwise._watch.changes import Change
 from hostwise._watch.watchlist import Every

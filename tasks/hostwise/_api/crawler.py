@@ -6,25 +6,25 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from hostwise._api.arguments import DurationLike, ManyNamed
 from hostwise._api.crawl import Crawl
+from hostwise._api.hosts import BLOCK_REASON
+from hostwise._api.marks import QUARANTINE_REASON
+from hostwise._api.service import DEFAULT_CRAWL, LOCAL_GRACE, Service
+from hostwise._api.workers_settings import warning_about
+from hostwise._core.frontier.entries import to_entries
 from hostwise._errors import UsageError
-from hostwise._frontier.entries import to_entries
 from hostwise._model.receipt import Receipt
 from hostwise._model.reports import Host, Incident, MarkedUrl
 from hostwise._model.request import Request
-from hostwise._runtime.deployment import Deployment
-from hostwise._runtime.workers import preflight, worker_programs
-from hostwise._service.arguments import DurationLike, ManyNamed
-from hostwise._service.hosts import BLOCK_REASON
-from hostwise._service.marks import QUARANTINE_REASON
-from hostwise._service.service import DEFAULT_CRAWL, LOCAL_GRACE, Service
-from hostwise._service.workers_settings import warning_about
 from hostwise._settings.crawl_options import GivenOptions
 from hostwise._settings.sources import load_settings
+from hostwise._worker.deployment import Deployment
+from hostwise._worker.workers import preflight, worker_programs
 from hostwise_backoff._inner import HostRule
 
 if TYPE_CHECKING:
-    from hostwise._doctor.checks import Finding
+    from hostwise._api.doctor import Finding
     from hostwise._tickets.callbacks import Signatures
 
 Path = str | os.PathLike[str]
@@ -212,7 +212,7 @@ class Crawler:
 
     def doctor(self) -> "list[Finding]":
         """Check Redis, the broker and the workers."""
-        from hostwise._doctor.checks import examine
+        from hostwise._api.doctor import examine
 
         deployment = self._deployment
         embedded = {"redis": None} if deployment.server else {}

@@ -7,12 +7,12 @@ from celery import Celery
 
 from hostwise._api.crawler import Crawler, LazyCrawler, Path
 from hostwise._errors import UsageError
-from hostwise._runtime.deployment import Deployment
 from hostwise._settings.model import Settings
 from hostwise._settings.sources import INHERITED, load_settings, worker_settings
-from hostwise._tasks.joining import Installation, installations, installed_settings
 from hostwise._tickets.brokers import state_urls
 from hostwise._tickets.canvas import register_task
+from hostwise._worker.deployment import Deployment
+from hostwise._worker.joining import Installation, installations, installed_settings
 
 
 def install(app: Celery, redis: str | None = None, *, config: Path | None = None, **settings: Any) -> Crawler:

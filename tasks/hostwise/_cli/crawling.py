@@ -10,26 +10,26 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from hostwise._api import last_runs
+from hostwise._api.arguments import checked_options, optional_seconds, seconds_of
+from hostwise._api.crawl_service import CrawlService
+from hostwise._api.service import DEFAULT_CRAWL, LOCAL_GRACE, Service
+from hostwise._api.wording import counted, receipt_line, state_sentence
 from hostwise._cli.flags import AsJson, Common, Options, PolitenessFlags, Seeds, Stage, command
 from hostwise._cli.output import rejection_lines, report, tell
 from hostwise._cli.running import print_changes, run_to_end
+from hostwise._console.address import with_token
 from hostwise._errors import UsageError
 from hostwise._model.reports import receipt_fields
-from hostwise._monitor.address import with_token
 from hostwise._permissions import make_private_folders
 from hostwise._render.installed import find_chromium
 from hostwise._render.sandbox import find_confinement
-from hostwise._runtime import last_runs
-from hostwise._runtime.deployment import Deployment
-from hostwise._runtime.embedded import state_folder
-from hostwise._runtime.supervisor import Program
-from hostwise._runtime.workers import preflight, worker_programs
-from hostwise._service.arguments import checked_options, optional_seconds, seconds_of
-from hostwise._service.crawl import CrawlService
-from hostwise._service.service import DEFAULT_CRAWL, LOCAL_GRACE, Service
-from hostwise._service.wording import counted, receipt_line, state_sentence
 from hostwise._settings.model import Settings
 from hostwise._watch.watchlist import interval_of
+from hostwise._worker.deployment import Deployment
+from hostwise._worker.embedded import state_folder
+from hostwise._worker.supervisor import Program
+from hostwise._worker.workers import preflight, worker_programs
 
 commands = typer.Typer()
 
@@ -121,7 +121,7 @@ def _opened(
     _warn(settings)
     if not run.processes:
         common.warn_of_workers_settings()
-    flower = [Program("Flower", "hostwise._monitor.main")] if run.flower else []
+    flower = [Program("Flower", "hostwise._console.main")] if run.flower else []
     if flower:
         settings, link = with_token(settings)
         tell(f"Flower: {link}")
@@ -209,7 +209,7 @@ def worker(
     celery: Annotated[str | None, Option(metavar="ARGS", help="For your app's own worker: '-Q mail -c 4'.")] = None,
 ) -> None:
     """Run this machine's workers until SIGTERM or Ctrl-C. SIGHUP reloads settings and handlers."""
-    from hostwise._runtime.machine import WorkerFlags, run_workers
+    from hostwise._worker.machine import WorkerFlags, run_workers
 
     limits = _autoscale_limits(autoscale) if autoscale else None
     overrides = politeness.added_to(common).overrides()

@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from hostwise._api.service import Service
+from hostwise._api.wording import counted
 from hostwise._cli.crawling import Run, crawl
 from hostwise._cli.flags import Common, Options, PolitenessFlags, Seeds, command
 from hostwise._cli.output import say, tell
 from hostwise._cli.running import Exit
 from hostwise._errors import UsageError
-from hostwise._runtime.embedded import state_folder
-from hostwise._service.service import Service
-from hostwise._service.wording import counted
 from hostwise._settings.units import describe_duration
+from hostwise._worker.embedded import state_folder
 
 if TYPE_CHECKING:
     from hostwise._cli.demo_web import DemoWeb

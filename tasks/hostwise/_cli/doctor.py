@@ -20,7 +20,7 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check Redis, the broker and the workers, and name the fix for each problem."""
-    from hostwise._doctor.checks import examine, examine_this_machine
+    from hostwise._api.doctor import examine, examine_this_machine
 
     findings = (examine_this_machine if this_machine else examine)(common.settings())
     report(as_json, findings)

@@ -12,21 +12,21 @@ from typing import Annotated, Any, get_type_hints
 
 from typer import Argument, Option, Typer
 
+from hostwise._api.crawl_service import CrawlService
+from hostwise._api.service import Service
+from hostwise._api.workers_settings import warning_about
 from hostwise._cli.help import Command
 from hostwise._cli.output import tell
+from hostwise._core.frontier.entries import check_priority, encode_meta, request_from_json, to_entries
+from hostwise._core.frontier.listed import listed_entries
 from hostwise._errors import UsageError
-from hostwise._frontier.entries import check_priority, encode_meta, request_from_json, to_entries
-from hostwise._frontier.listed import listed_entries
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import Entry, Role
 from hostwise._model.request import Request
-from hostwise._runtime.deployment import Deployment
-from hostwise._service.crawl import CrawlService
-from hostwise._service.service import Service
-from hostwise._service.workers_settings import warning_about
 from hostwise._settings.model import Settings
 from hostwise._settings.sources import allow_imports, parse_assignments
-from hostwise._tasks.joining import load_with_app
+from hostwise._worker.deployment import Deployment
+from hostwise._worker.joining import load_with_app
 
 ONE_REQUEST = "A URL, a result's id, or a request as a JSON object."
 

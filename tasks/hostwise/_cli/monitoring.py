@@ -6,15 +6,15 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from hostwise._api.arguments import checked_options
+from hostwise._api.service import DEFAULT_CRAWL
+from hostwise._api.wording import receipt_line
 from hostwise._cli.flags import AsJson, Common, Seeds, command
 from hostwise._cli.output import rejection_lines, report, tell
 from hostwise._errors import UsageError
 from hostwise._model.reports import receipt_fields
-from hostwise._runtime.deployment import Deployment
-from hostwise._service.arguments import checked_options
-from hostwise._service.service import DEFAULT_CRAWL
-from hostwise._service.wording import receipt_line
 from hostwise._settings.sources import with_overrides
+from hostwise._worker.deployment import Deployment
 
 commands = typer.Typer()
 
@@ -28,12 +28,12 @@ def flower(
     port: Annotated[int | None, Option(metavar="N", help="Default: 5555.")] = None,
 ) -> None:
     """Serve Flower, with pages for crawls, hosts and failures, a JSON API and /metrics."""
-    from hostwise._monitor.address import with_token
+    from hostwise._console.address import with_token
 
     flags = {key: value for key, value in (("address", address), ("port", port)) if value is not None}
     settings, link = with_token(with_overrides(common.settings(), {"flower": flags}))
 
-    from hostwise._monitor.server import serve
+    from hostwise._console.server import serve
 
     deployment = Deployment(settings, create=True)
     try:
@@ -55,7 +55,7 @@ def send(
 ) -> None:
     """Hand URLs to another deployment, and mark those that it knows to be dead. --name is the crawl there."""
     from hostwise._peers import sending
-    from hostwise._tasks.logs import set_up_logging
+    from hostwise._worker.logs import set_up_logging
 
     if not seeds:
         raise UsageError("nothing to send: give URLs, --from FILE or --sitemap URL")

@@ -5,11 +5,11 @@ import time
 from collections import deque
 from typing import Any, Self
 
+from hostwise._api.service import Service
+from hostwise._api.wording import trouble_line
 from hostwise._cli.output import outcomes_line, pause_line, tell
 from hostwise._model.records import Outcome
 from hostwise._model.reports import Status
-from hostwise._service.service import Service
-from hostwise._service.wording import trouble_line
 from hostwise._settings.units import describe_duration
 from hostwise._terminal import printable
 

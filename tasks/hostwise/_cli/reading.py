@@ -8,6 +8,7 @@ import msgspec
 import typer
 from typer import Argument, Option
 
+from hostwise._api.wording import LIMITS, counted, observed, outlook, state_sentence, trouble_line
 from hostwise._cli.flags import ONE_REQUEST, AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
 from hostwise._cli.output import (
     halt_lines,
@@ -20,7 +21,6 @@ from hostwise._cli.output import (
 )
 from hostwise._errors import HostwiseError, UsageError
 from hostwise._export.service import Format
-from hostwise._service.wording import LIMITS, counted, observed, outlook, state_sentence, trouble_line
 from hostwise._settings.units import describe_duration
 
 commands = typer.Typer()

@@ -8,14 +8,14 @@ from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from pathlib import Path
 
+from hostwise._api.crawl_service import CrawlService
+from hostwise._api.service import Service
+from hostwise._api.wording import clock_time, counted
 from hostwise._cli.output import halt_lines, outcomes_line, say, tell
 from hostwise._cli.progress import ProgressDisplay
 from hostwise._errors import StorageError
+from hostwise._handlers.names import removed_handlers
 from hostwise._model.reports import Status
-from hostwise._service.crawl import CrawlService
-from hostwise._service.service import Service
-from hostwise._service.stages import removed_handlers
-from hostwise._service.wording import clock_time, counted
 from hostwise._settings.units import describe_duration
 from hostwise_backoff._inner import REDIS_ERRORS
 

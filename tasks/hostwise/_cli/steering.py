@@ -5,12 +5,12 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from hostwise._api.hosts import BLOCK_REASON
+from hostwise._api.marks import QUARANTINE_REASON
+from hostwise._api.wording import counted, host_rule
 from hostwise._cli.flags import ONE_REQUEST, AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
 from hostwise._cli.output import pause_line, report, report_all, request_cell
 from hostwise._errors import UsageError
-from hostwise._service.hosts import BLOCK_REASON
-from hostwise._service.marks import QUARANTINE_REASON
-from hostwise._service.wording import counted, host_rule
 
 commands = typer.Typer()
 dead = typer.Typer(help="URLs that no crawl fetches again.", no_args_is_help=True)

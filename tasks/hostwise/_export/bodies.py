@@ -1,8 +1,8 @@
 """From a result to its stored body."""
 
+from hostwise._archive.reader import StoredResponse, open_response
+from hostwise._core.state.roots import Roots
 from hostwise._model.records import Entry, Location, Verdict, stored_copy
-from hostwise._state.roots import Roots
-from hostwise._warc.reader import StoredResponse, open_response
 
 
 def body_location(entry: Entry, verdict: Verdict) -> Location | None:

@@ -6,14 +6,14 @@ from contextlib import closing
 
 import msgspec
 
-from hostwise._bodies.codings import BodyOverLimit, CorruptBody
+from hostwise._archive.reader import StoredResponse
+from hostwise._core.state.results import Stored
 from hostwise._errors import UsageError
-from hostwise._handlers.text import to_markdown
+from hostwise._http.codings import BodyOverLimit, CorruptBody
 from hostwise._model.records import Entry, Role, Verdict, decode_result, encode
 from hostwise._model.reports import moment
-from hostwise._state.results import Stored
-from hostwise._warc.reader import StoredResponse
 from hostwise._web.charset import HTML_TYPES, media_type
+from hostwise._web.text import to_markdown
 
 LARGEST_PAGE = 16 * 1024 * 1024  # a page is converted whole
 

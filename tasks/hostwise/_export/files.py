@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
+from hostwise._archive.blobs import storage_errors
 from hostwise._permissions import make_private_folder, make_private_folders, private_opener
-from hostwise._warc.blobs import storage_errors
 from hostwise._web.charset import media_type
 
 _UNSAFE = re.compile(r'[<>:"/\\|?*~]|^[. ]|[. ]$')

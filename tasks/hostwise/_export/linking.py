@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
+from hostwise._core.state.results import Stored
 from hostwise._model.records import Verdict
 from hostwise._model.reports import Result
-from hostwise._state.results import Stored
 
 _MOST_LINKING_PAGES = 1000
 _READ_OR_GONE = ("fetched", "not_modified", "dead")

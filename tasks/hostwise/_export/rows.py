@@ -13,10 +13,10 @@ from typing import IO, Any, TextIO
 
 import msgspec
 
+from hostwise._archive.blobs import storage_errors
 from hostwise._errors import UsageError
 from hostwise._export.parquet import parquet_writer
 from hostwise._export.targets import Target, stream_to
-from hostwise._warc.blobs import storage_errors
 
 ROW_FORMATS = ("jsonl", "csv", "parquet")
 

@@ -6,7 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, get_args, get_type_hints
 
-from hostwise._bodies.codings import CorruptBody
+from hostwise._archive.losses import Losses
+from hostwise._core.frontier.requeue import WITH_PAGE
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.state.crawls import Spec
+from hostwise._core.state.results import Stored
+from hostwise._core.state.state import State
 from hostwise._errors import UsageError
 from hostwise._export.bodies import open_body
 from hostwise._export.corpus import distinct_pages, markdown_document, start_of_page
@@ -15,15 +20,10 @@ from hostwise._export.linking import with_linking_pages
 from hostwise._export.rows import ROW_FORMATS, export_rows
 from hostwise._export.targets import Target, folder_of, stream_to
 from hostwise._export.wacz import write_wacz
-from hostwise._frontier.requeue import WITH_PAGE
-from hostwise._frontier.rules import CrawlRules
+from hostwise._http.codings import CorruptBody
 from hostwise._model.records import Entry, Verdict
 from hostwise._model.reports import Result, to_result
-from hostwise._state.crawls import Spec
-from hostwise._state.renderings import Rendering
-from hostwise._state.results import Stored
-from hostwise._state.state import State
-from hostwise._warc.losses import Losses
+from hostwise._render.renderings import Rendering
 from hostwise._web.charset import decode_text
 
 log = logging.getLogger("hostwise")

@@ -14,20 +14,20 @@ from typing import IO, NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser
 
-from hostwise._bodies.codings import CorruptBody
+from hostwise._archive.losses import Losses
+from hostwise._archive.reader import StoredResponse
+from hostwise._archive.records import encode_warcinfo
+from hostwise._archive.spans import StoredCapture, read_span, spans
+from hostwise._core.frontier.requeue import WITH_PAGE
+from hostwise._core.state.results import Stored
+from hostwise._core.state.roots import Roots
 from hostwise._errors import DataLost, StorageError
 from hostwise._export.bodies import body_location
 from hostwise._export.cdxj import body_query, request_key
 from hostwise._export.rows import json_line
-from hostwise._frontier.requeue import WITH_PAGE
+from hostwise._http.codings import CorruptBody
 from hostwise._model.records import Entry, Role, Verdict
 from hostwise._settings.model import SOFTWARE
-from hostwise._state.results import Stored
-from hostwise._state.roots import Roots
-from hostwise._warc.losses import Losses
-from hostwise._warc.reader import StoredResponse
-from hostwise._warc.records import encode_warcinfo
-from hostwise._warc.spans import StoredCapture, read_span, spans
 from hostwise._web.charset import HTML_TYPES, decode_text, media_type
 
 _WARC = "data.warc.gz"

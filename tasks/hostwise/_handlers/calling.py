@@ -17,8 +17,8 @@ from typing import Any
 import msgspec
 from pydantic import BaseModel
 
+from hostwise._core.page import Page
 from hostwise._errors import UsageError
-from hostwise._handlers.page import Page
 from hostwise._handlers.runner import Postponed
 from hostwise._model.request import Request
 from hostwise._settings.values import import_object

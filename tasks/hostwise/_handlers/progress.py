@@ -8,7 +8,7 @@ from enum import IntEnum
 
 import msgspec
 
-from hostwise._state.jobs import Batch, Ending, Job, unbegun
+from hostwise._handlers.jobs import Batch, Ending, Job, unbegun
 
 MOST_PER_BATCH = 64
 

@@ -15,17 +15,17 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 import msgspec
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.frontier.rules_cache import cached_rules
+from hostwise._core.policy import CarryOn, Halt, Retry, StagePolicy, bounded_wait
+from hostwise._core.state.frontier import CrawlDeleted
+from hostwise._core.state.state import State
 from hostwise._errors import HostwiseError, StorageError
-from hostwise._frontier.rules import CrawlRules
-from hostwise._frontier.rules_cache import cached_rules
+from hostwise._handlers.jobs import Attempts, Batch, Ending, Job, later, unbegun
 from hostwise._handlers.progress import MOST_PER_BATCH, Progress, Step
 from hostwise._model.records import Entry, StageFailure, Verdict, stored_copy
-from hostwise._policy import CarryOn, Halt, Retry, StagePolicy, bounded_wait
 from hostwise._settings.model import Settings
 from hostwise._settings.secrets import Scrubber
-from hostwise._state.frontier import CrawlDeleted
-from hostwise._state.jobs import Attempts, Batch, Ending, Job, later, unbegun
-from hostwise._state.state import State
 from hostwise_backoff._inner import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")

@@ -4,20 +4,20 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hostwise._frontier.intake import take_in
-from hostwise._frontier.rules import CrawlRules
+from hostwise._core.frontier.intake import take_in
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.page import entries_from
+from hostwise._core.state.state import State
 from hostwise._handlers.calling import Handler
-from hostwise._handlers.page import entries_from
+from hostwise._handlers.item_encoding import encode_item
+from hostwise._handlers.items import ItemStore, PageItems
+from hostwise._handlers.jobs import Batch
 from hostwise._handlers.runner import Output, Work
 from hostwise._handlers.stored import StoredPages
-from hostwise._items.encoding import encode_item
-from hostwise._items.store import ItemStore, PageItems
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import Entry
 from hostwise._model.request import Request
 from hostwise._settings.model import Settings
-from hostwise._state.jobs import Batch
-from hostwise._state.state import State
 
 log = logging.getLogger("hostwise")
 

@@ -8,20 +8,20 @@ from functools import partial
 from itertools import groupby, islice
 from operator import itemgetter
 
+from hostwise._archive.losses import Losses
+from hostwise._archive.reader import StoredResponse, open_response
+from hostwise._archive.records import WarcLocation
+from hostwise._archive.spans import open_span, spans
+from hostwise._core.frontier.admission import Admission
+from hostwise._core.frontier.intake import take_in
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.page import Page, Rendered
+from hostwise._core.state.results import Stored
+from hostwise._core.state.state import State
 from hostwise._errors import StorageError, UsageError
-from hostwise._frontier.admission import Admission
-from hostwise._frontier.intake import take_in
-from hostwise._frontier.rules import CrawlRules
-from hostwise._handlers.page import Page, Rendered
 from hostwise._handlers.progress import MOST_PER_BATCH
 from hostwise._model.records import Entry, Location, Role, Verdict, stored_copy
 from hostwise._settings.model import Settings
-from hostwise._state.results import Stored
-from hostwise._state.state import State
-from hostwise._warc.losses import Losses
-from hostwise._warc.reader import StoredResponse, open_response
-from hostwise._warc.records import WarcLocation
-from hostwise._warc.spans import open_span, spans
 
 _JOBS_PER_CALL = 1000
 _LARGEST_READ_AHEAD = 512 * 1024

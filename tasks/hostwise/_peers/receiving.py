@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Sequence
 
+from hostwise._api.crawl_service import CrawlService
 from hostwise._model.receipt import Receipt, Rejection
 from hostwise._model.records import SAFE_METHODS, Entry, Sent
 from hostwise._model.reports import receipt_fields
 from hostwise._peers.tally import count, some_of
 from hostwise._peers.wire import request_from_wire, url_from_wire
-from hostwise._service.crawl import CrawlService
 
 log = logging.getLogger("hostwise")
 

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import requests
 
+from hostwise._core.state.frontier import BATCH
 from hostwise._errors import HostwiseError
 from hostwise._model.receipt import Receipt, Rejection, reject
 from hostwise._model.records import Entry
 from hostwise._peers.tally import count, some_of
 from hostwise._peers.transport import Peer, find_peer, post
 from hostwise._peers.wire import is_plain, to_wire
-from hostwise._runtime.deployment import Deployment
-from hostwise._state.frontier import BATCH
 from hostwise._web.urls import redact
+from hostwise._worker.deployment import Deployment
 
 log = logging.getLogger("hostwise")
 

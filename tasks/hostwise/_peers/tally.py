@@ -1,7 +1,7 @@
 """What both sides count and log."""
 
-from hostwise._runtime.deployment import Deployment
 from hostwise._web.urls import redact
+from hostwise._worker.deployment import Deployment
 
 _URLS_LOGGED = 5
 

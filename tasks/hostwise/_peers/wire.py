@@ -9,8 +9,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from hostwise._core.frontier.entries import request_from_json, to_entries
 from hostwise._errors import UsageError
-from hostwise._frontier.entries import request_from_json, to_entries
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import Entry, Role
 from hostwise._web.urls import redact

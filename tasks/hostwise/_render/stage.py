@@ -6,22 +6,22 @@ from hashlib import blake2b
 
 import msgspec
 
-from hostwise._frontier.admission import Admission
-from hostwise._frontier.discovery import Discovery
-from hostwise._frontier.rules import CrawlRules
+from hostwise._core.frontier.admission import Admission
+from hostwise._core.frontier.discovery import Discovery
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.state.frontier import CrawlDeleted
+from hostwise._core.state.state import State
+from hostwise._handlers.jobs import Batch
 from hostwise._handlers.runner import Output, Postponed, Work
 from hostwise._model.records import Copy, stored_copy
 from hostwise._render.browser import Browser
 from hostwise._render.comparing import gain, kind_of
+from hostwise._render.lessons import Choice, Lessons, Sample
 from hostwise._render.messages import BrowserResponse, Snapshot
+from hostwise._render.renderings import Rendering
 from hostwise._render.subrequests import Gateway, Subrequests
 from hostwise._render.tab import Tab
 from hostwise._settings.model import Settings
-from hostwise._state.frontier import CrawlDeleted
-from hostwise._state.jobs import Batch
-from hostwise._state.render_lessons import Choice, Lessons, Sample
-from hostwise._state.renderings import Rendering
-from hostwise._state.state import State
 from hostwise._web.charset import decode_text
 from hostwise._web.links import Links, extract_links, is_html
 from hostwise._web.urls import BadUrl, host_of, normalize

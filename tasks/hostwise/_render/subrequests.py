@@ -5,11 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from hashlib import blake2b
 
-from hostwise._bodies.codings import BodyOverLimit, CorruptBody
-from hostwise._frontier.entries import to_entries
-from hostwise._frontier.requeue import WITH_PAGE
-from hostwise._frontier.rules import CrawlRules
+from hostwise._archive.reader import open_response
+from hostwise._core.frontier.entries import to_entries
+from hostwise._core.frontier.requeue import WITH_PAGE
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.state.results import Stored
+from hostwise._core.state.sites import NAME_FIELD
+from hostwise._core.state.state import State
 from hostwise._handlers.runner import Postponed, StageTrouble, Work
+from hostwise._http.codings import BodyOverLimit, CorruptBody
+from hostwise._http.cookies import CookieJar
 from hostwise._model.credentials import has_credentials
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import (
@@ -23,18 +28,13 @@ from hostwise._model.records import (
     stored_copy,
 )
 from hostwise._model.request import Request
-from hostwise._net.cookies import CookieJar
 from hostwise._render.messages import BrowserRequest, BrowserResponse
+from hostwise._render.renderings import PutBack
 from hostwise._render.site_rules import sent_as
 from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
-from hostwise._state.renderings import PutBack
-from hostwise._state.results import Stored
-from hostwise._state.sites import NAME_FIELD
-from hostwise._state.state import State
 from hostwise._tickets.desk import Desk
 from hostwise._tickets.listener import Listener
-from hostwise._warc.reader import open_response
 from hostwise._web.urls import host_of, origin_of, redact
 
 _CODE = frozenset({"Script", "Stylesheet"})

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from hostwise._errors import UsageError
+from hostwise._http.options import HttpOptions
 from hostwise._model.credentials import has_credentials
-from hostwise._net.options import HttpOptions
 from hostwise._settings.model import Backoff, Http, Politeness, Settings, given
 from hostwise._settings.values import import_object
 from hostwise._web.robots import agent_token

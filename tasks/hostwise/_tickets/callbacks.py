@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from hostwise._errors import UsageError
-from hostwise._state.outbox import Callback
 from hostwise._tickets.brokers import broker_of, keyprefix_of, name_of
+from hostwise._tickets.outbox import Callback
 
 if TYPE_CHECKING:
     from celery.canvas import Signature

@@ -11,8 +11,8 @@ import msgspec
 from celery import Celery
 from celery.exceptions import Ignore
 
+from hostwise._core.frontier.entries import one_entry
 from hostwise._errors import UsageError
-from hostwise._frontier.entries import one_entry
 from hostwise._model.records import Entry, digest_of_headers
 from hostwise._model.request import Request
 from hostwise._tickets.client import TicketClient

@@ -4,15 +4,15 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from hostwise._core.frontier.entries import encode_meta, to_entries
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.frontier.runs import Runs
+from hostwise._core.state.state import State
 from hostwise._errors import UsageError
-from hostwise._frontier.entries import encode_meta, to_entries
-from hostwise._frontier.rules import CrawlRules
-from hostwise._frontier.runs import Runs
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import SAFE_METHODS, Entry
 from hostwise._model.request import Request
 from hostwise._settings.model import Settings
-from hostwise._state.state import State
 from hostwise._tickets.callbacks import to_callbacks
 from hostwise._tickets.courier import Courier
 from hostwise._tickets.desk import Desk

@@ -4,11 +4,11 @@ import logging
 import time
 from collections.abc import Iterable
 
+from hostwise._core.state.bells import OUTBOX_HAS_NEWS, Bell
+from hostwise._core.state.state import State
 from hostwise._settings.model import Settings
-from hostwise._state.bells import OUTBOX_HAS_NEWS, Bell
-from hostwise._state.outbox import MOST_TAKEN, Ended, Idle, decode_news
-from hostwise._state.state import State
 from hostwise._tickets.desk import Desk
+from hostwise._tickets.outbox import MOST_TAKEN, Ended, Idle, decode_news
 from hostwise_backoff._inner import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from hostwise._frontier import requeue
-from hostwise._frontier.admission import Admission
-from hostwise._frontier.rules import CrawlRules
+from hostwise._core.frontier import requeue
+from hostwise._core.frontier.admission import Admission
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.state.frontier import DELETED, CrawlDeleted
+from hostwise._core.state.results import Stored
+from hostwise._core.state.state import State
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import Entry, Role, Verdict
 from hostwise._model.reports import to_result
 from hostwise._settings.model import Settings
-from hostwise._state.frontier import DELETED, CrawlDeleted
-from hostwise._state.outbox import Callback, Ended, Waiter
-from hostwise._state.results import Stored
-from hostwise._state.state import State
-from hostwise._state.tickets import Delivery, RequestState
 from hostwise._tickets import reuse
+from hostwise._tickets.outbox import Callback, Ended, Waiter
+from hostwise._tickets.store import Delivery, RequestState
 from hostwise._web.urls import host_of
 
 # Counted from the request's `not_before`. A ticket that has lapsed still gets its result, and its callbacks run.

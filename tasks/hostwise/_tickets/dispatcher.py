@@ -13,15 +13,15 @@ from celery import Celery
 from kombu import Exchange, Queue
 from kombu.exceptions import OperationalError
 
+from hostwise._core.state.bells import CALLBACK_IS_DUE, Bell
+from hostwise._core.state.state import State
 from hostwise._model.records import encode
 from hostwise._settings.model import Settings
 from hostwise._settings.secrets import Scrubber
-from hostwise._state.bells import CALLBACK_IS_DUE, Bell
-from hostwise._state.outbox import MOST_TAKEN, Address, App, Callback, decode_callback
-from hostwise._state.state import State
 from hostwise._tickets.brokers import aliases_of, broker_of, is_same_broker, keyprefix_of, name_of
 from hostwise._tickets.callbacks import task_names, to_signature
 from hostwise._tickets.confirming import ConfirmingProducer, Refused, publishing_through
+from hostwise._tickets.outbox import MOST_TAKEN, Address, App, Callback, decode_callback
 
 log = logging.getLogger("hostwise")
 

@@ -8,9 +8,9 @@ import threading
 import time
 from concurrent.futures import Future, InvalidStateError
 
+from hostwise._core.state.results import Stored
 from hostwise._errors import UsageError
-from hostwise._state.results import Stored
-from hostwise._state.tickets import TicketStore
+from hostwise._tickets.store import TicketStore
 from hostwise_backoff._inner import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")

@@ -1,11 +1,11 @@
 """Which stored results answer a ticket, and which are asked for again."""
 
-from hostwise._frontier import requeue
-from hostwise._frontier.rules import CrawlRules
+from hostwise._core.frontier import requeue
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.state.results import Stored
+from hostwise._core.state.state import State
 from hostwise._model.records import SAFE_METHODS, Entry, Verdict
-from hostwise._state.outbox import Waiter
-from hostwise._state.results import Stored
-from hostwise._state.state import State
+from hostwise._tickets.outbox import Waiter
 from hostwise._web.urls import host_of
 
 

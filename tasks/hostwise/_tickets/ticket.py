@@ -11,8 +11,8 @@ from typing import Any
 from hostwise._errors import UsageError
 from hostwise._model.reports import Result, to_result
 from hostwise._settings.units import parse_duration
-from hostwise._state.tickets import TicketStore
 from hostwise._tickets.listener import Listener, NoSuchTicket
+from hostwise._tickets.store import TicketStore
 
 
 class Ticket:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import repeat
 
+from hostwise._core.state.state import State
 from hostwise._errors import UsageError
 from hostwise._model.reports import Result, moment, to_result
-from hostwise._state.changes import ChangeKind
-from hostwise._state.state import State
+from hostwise._watch.change_log import ChangeKind
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 
 from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.page import Page
 from hostwise._errors import UsageError
-from hostwise._frontier.rules import CrawlRules
-from hostwise._handlers.page import Page
 from hostwise._model.records import Entry, Verdict
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.values import import_object
 from hostwise._trouble import own_cause
 
 if TYPE_CHECKING:  # it imports requests, which most commands do not need
-    from hostwise._net.exchange import Exchange
+    from hostwise._http.exchange import Exchange
 
 log = logging.getLogger("hostwise")
 

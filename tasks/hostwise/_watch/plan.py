@@ -2,10 +2,10 @@
 
 import msgspec
 
-from hostwise._frontier.requeue import WITH_PAGE, is_barred
-from hostwise._model.change_rate import ChangeRate, after_visit, first_estimate, next_interval
+from hostwise._core.frontier.requeue import WITH_PAGE, is_barred
 from hostwise._model.records import Entry, Verdict
-from hostwise._state.watches import Watch
+from hostwise._watch.change_rate import ChangeRate, after_visit, first_estimate, next_interval
+from hostwise._watch.store import Watch
 
 # A failure says nothing about how often a page changes.
 _TELLING = (*WITH_PAGE, "redirected", "dead")

@@ -5,13 +5,13 @@ import logging
 
 import msgspec
 
+from hostwise._core.frontier import requeue
+from hostwise._core.state.frontier import CrawlDeleted
+from hostwise._core.state.state import State
 from hostwise._errors import StorageError
-from hostwise._frontier import requeue
 from hostwise._model.records import Entry, Keyed, Verdict
-from hostwise._state.frontier import CrawlDeleted
-from hostwise._state.state import State
-from hostwise._state.watches import Due, Edit, Watch
 from hostwise._watch import plan
+from hostwise._watch.store import Due, Edit, Watch
 
 log = logging.getLogger("hostwise")
 

@@ -6,17 +6,17 @@ from itertools import islice
 
 import msgspec
 
+from hostwise._core.frontier.admission import Admission
+from hostwise._core.frontier.intake import take_in
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.frontier.runs import Runs
+from hostwise._core.state.state import State
 from hostwise._errors import UsageError
-from hostwise._frontier.admission import Admission
-from hostwise._frontier.intake import take_in
-from hostwise._frontier.rules import CrawlRules
-from hostwise._frontier.runs import Runs
 from hostwise._model.receipt import Receipt, Rejection
 from hostwise._model.records import Entry, Keyed
 from hostwise._settings.model import Settings
 from hostwise._settings.units import parse_duration
-from hostwise._state.state import State
-from hostwise._state.watches import Watch
+from hostwise._watch.store import Watch
 
 Every = float | str | timedelta | Sequence[float | str | timedelta]
 

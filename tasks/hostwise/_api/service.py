@@ -1,0 +1,116 @@
+"""A deployment's crawls, hosts and marks."""
+
+from collections.abc import Mapping
+from itertools import compress
+from typing import TYPE_CHECKING, Any, Self
+
+from hostwise._api.arguments import (
+    DurationLike,
+    Named,
+    Outcomes,
+    checked_options,
+    optional_seconds,
+    outcomes_of,
+    request_of,
+)
+from hostwise._api.crawl_service import CrawlService
+from hostwise._api.hosts import HostService
+from hostwise._api.marks import MarkService
+from hostwise._api.workers_settings import WorkersSettings
+from hostwise._core.state.crawls import Spec
+from hostwise._core.state.frontier import CrawlDeleted
+from hostwise._errors import UsageError
+from hostwise._handlers.names import check_handlers
+from hostwise._tickets.callbacks import to_callbacks
+from hostwise._worker.deployment import Deployment
+
+if TYPE_CHECKING:
+    from hostwise._tickets.callbacks import Signatures
+
+DEFAULT_CRAWL = "default"
+# Leaving a `with` block or pressing Ctrl-C should not wait for a slow page, which is safe in its queue anyway.
+LOCAL_GRACE = 5.0
+_NAMES_SHOWN = 20
+
+
+class NoSuchCrawl(UsageError):
+    pass
+
+
+class Service:
+    def __init__(self, deployment: Deployment, *, starts_workers: bool = False) -> None:
+        self.deployment, self.state = deployment, deployment.state
+        self.workers_settings = WorkersSettings(self.state.fleet, deployment.settings if starts_workers else None)
+        self.hosts = HostService(self.state, self.workers_settings)
+        self.marks = MarkService(deployment)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.deployment.close()
+
+    def crawl(
+        self,
+        name: str,
+        options: Mapping[str, Any],
+        time_limit: DurationLike | None = None,
+        on_finished: "Signatures" = None,
+        *,
+        create: bool = True,
+    ) -> CrawlService:
+        """Open or create a crawl. A time limit or `recheck` begins a new run."""
+        limit = optional_seconds(time_limit, "time_limit")
+        checked = checked_options(name, options)
+        to_callbacks(on_finished, "on_finished")  # a bad one must not leave a new crawl behind
+        crawl = self.open(name, checked, renew=bool(checked.get("recheck")), create=create)
+        if on_finished is not None:
+            self.deployment.tickets.set_on_finished(crawl.id, on_finished)
+        if (limit is not None or checked.get("recheck")) and crawl.runs.may_run():
+            crawl.runs.begin()
+            if limit is not None:
+                crawl.runs.limit_time(limit)
+        return crawl
+
+    def open(self, name: str, checked: Mapping[str, Any], *, renew: bool, create: bool = True) -> CrawlService:
+        check_handlers(self.deployment, checked.get("handlers") or ())
+        try:
+            crawl = self.crawl_of(spec := self.state.crawls.open(name, checked, renew=renew, create=create))
+        except CrawlDeleted:
+            raise NoSuchCrawl(f"no crawl is called {name!r}") from None
+        crawl.runs.catch_up(spec)
+        return crawl
+
+    def crawls(self) -> list[CrawlService]:
+        return [self.crawl_of(spec) for spec in self.state.crawls.all()]
+
+    def latest_first(self) -> list[Spec]:
+        return sorted(self.state.crawls.all(), key=lambda spec: -spec.renewed_at)
+
+    def crawl_of(self, spec: Spec) -> CrawlService:
+        return CrawlService(self.deployment, self.hosts, spec)
+
+    def crawls_with(self, named: Named) -> list[CrawlService]:
+        """Those in which a request waits or has a result, the latest started first."""
+        specs = self.latest_first()
+        found = self.state.frontier.crawls_with([spec.id for spec in specs], request_of(named))
+        return [self.crawl_of(spec) for spec in compress(specs, found)]
+
+    def retry_everywhere(self, named: Named, outcomes: Outcomes) -> list[CrawlService]:
+        """A mark belongs to no crawl, so its request is queued in each one where it ended that way."""
+        wanted = outcomes_of(outcomes)
+        ended = [crawl for crawl in self.crawls_with(named) if (r := crawl.result(named)) and r.outcome in wanted]
+        return [crawl for crawl in ended if crawl.retry([named])]
+
+    def existing(self, name: str | None) -> CrawlService:
+        """The named crawl; without a name, the default one or the only one."""
+        if spec := self.state.crawls.find(name or DEFAULT_CRAWL):
+            return self.crawl_of(spec)
+        specs = self.state.crawls.all()
+        if name is None and len(specs) == 1:
+            return self.crawl_of(specs[0])
+        problem = (
+            f"no crawl is called {name!r:.140}" if name else "say which crawl, with --name" if specs else "no crawl yet"
+        )
+        names = ", ".join(spec.name for spec in specs[:_NAMES_SHOWN]) + (", ..." if len(specs) > _NAMES_SHOWN else "")
+        raise NoSuchCrawl(f"{problem}; there are: {names}" if specs else problem)

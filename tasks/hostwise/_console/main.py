@@ -1,0 +1,31 @@
+"""The entry point of a supervised Flower. It stops when its standard input closes."""
+
+import os
+import sys
+import threading
+
+
+def main() -> None:
+    threading.Thread(target=_watch_lifeline, daemon=True).start()
+
+    from hostwise._console.server import serve
+    from hostwise._errors import HostwiseError
+    from hostwise._settings.sources import worker_settings
+    from hostwise._worker.deployment import Deployment
+
+    try:
+        serve(Deployment(worker_settings(), create=False))
+    except HostwiseError as error:
+        raise SystemExit(f"hostwise: {error}") from None
+    os._exit(0)
+
+
+def _watch_lifeline() -> None:
+    while os.read(sys.stdin.fileno(), 1024):
+        pass
+    # Flower holds nothing that needs saving, and its threads would retry a lost broker for ever.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

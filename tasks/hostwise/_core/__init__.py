@@ -1,0 +1,1 @@
+"""Requests, admission, queues, the schedule, the turn and results. It imports no slice."""

@@ -1,0 +1,145 @@
+"""A redirect's target is a request of its own, and passes the same admission as any other."""
+
+import msgspec
+
+from hostwise._core.frontier.admission import Admission
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.state import leases
+from hostwise._core.state.leases import Disposition, Queued
+from hostwise._core.state.state import State
+from hostwise._http.exchange import Exchange
+from hostwise._model.credentials import has_credentials
+from hostwise._model.records import SAFE_METHODS, Entry, Role, Sent, Verdict, stored_copy
+from hostwise._web.urls import BadUrl, host_of, origin_of, over_http, resolve_location
+
+_MOST_RETURNS_TO_A_URL = 2
+_WAITS_FOR_A_COMMIT = 3
+_HOP = " -> "
+
+
+def redirected(entry: Entry, status: int, url: str) -> Entry:
+    """The request that follows a redirect to `url` (RFC 9110 §15.4). Pure."""
+    onward = Entry(url, entry.role, entry.depth, entry.url, entry.priority, entry.meta, nesting=entry.nesting)
+    onward.label, onward.recheck, onward.is_also_sitemap = entry.label, entry.recheck, entry.is_also_sitemap
+    onward.is_watched = entry.is_watched
+    onward.render, onward.idempotent, onward.answer_to = entry.render, entry.idempotent, entry.answer_to
+    if entry.method not in SAFE_METHODS:
+        onward.answer_to = entry.answer_to or entry.id
+    becomes_get = entry.method != "HEAD" if status == 303 else entry.method == "POST" and status in (301, 302)
+    if not becomes_get:
+        onward.method, onward.body, onward.content_type = entry.method, entry.body, entry.content_type
+    if entry.key is not None:
+        # Requests that their keys keep apart must not meet at the target.
+        is_same = (url, onward.method) == (entry.url, entry.method)
+        onward.key = entry.key if is_same else f"{entry.key.partition(_HOP)[0]}{_HOP}{onward.method} {url}"
+    return onward
+
+
+def _keeps_headers(source: str, target: str) -> bool:
+    """Headers stay with their origin, and follow it from http to https on the usual ports."""
+    origin = origin_of(source)
+    is_upgrade = origin == f"http://{host_of(source)}" and origin_of(target) == f"https://{host_of(source)}"
+    return origin == origin_of(target) or is_upgrade
+
+
+def pass_on_headers(state: State, crawl: CrawlRules, entry: Entry, onward: Entry) -> None:
+    """A request with credentials of its own stays apart from its crawl's to the end of its redirects."""
+    headers = {} if entry.headers is None else state.frontier.headers_of(crawl.id, entry)
+    onward.sent = Sent.ON_ITS_OWN if has_credentials(headers) else entry.sent
+    if headers and _keeps_headers(entry.url, onward.url):
+        onward.headers, onward.headers_digest = headers, entry.headers_digest
+    elif onward.sent == Sent.ON_ITS_OWN:
+        onward.answer_to = onward.answer_to or entry.id
+
+
+class Redirects:
+    def __init__(self, state: State, admission: Admission, most: int) -> None:
+        self._state, self._admission, self._most = state, admission, most
+
+    def follow(
+        self, queued: Queued, crawl: CrawlRules, exchange: Exchange, verdict: Verdict, *, has_new_cookie: bool
+    ) -> Disposition | None:
+        """Fill in the verdict, or return the change that sends the request again.
+
+        Targets go to the front: a signed URL may expire, and other pages may need a consent page's cookie.
+        """
+        entry = queued.entry
+        try:
+            onward = redirected(entry, exchange.status, _target(entry.url, exchange.headers.get("location")))
+        except BadUrl as error:
+            verdict.outcome, verdict.reason = "http_error", f"bad Location: {error}"
+            return None
+        pass_on_headers(self._state, crawl, entry, onward)
+        verdict.redirect_to, verdict.redirect_id = onward.url, onward.special_id
+        if entry.role == Role.SUBREQUEST:
+            return None  # the browser follows it, under its own rules, with another sub-request
+
+        chain, got_cookie = (*entry.redirects, queued.id), entry.got_cookie or has_new_cookie
+        visits = chain.count(onward.id)
+        onward.redirects, onward.got_cookie = chain, got_cookie and not visits
+        again = msgspec.structs.replace(entry, attempts=entry.attempts + 1)
+
+        if visits and not self._may_return(crawl, onward.url, visits, got_cookie):
+            verdict.outcome, verdict.reason = "gave_up", "redirect loop"
+        elif len(chain) > self._most:
+            verdict.outcome, verdict.reason = "gave_up", f"more than {self._most} redirects (http.max_redirects)"
+        elif onward.id == queued.id:
+            again.redirects, again.got_cookie = chain, False
+            return leases.move_to_back(queued, again)
+        elif not visits:
+            self._offer(onward, crawl, f"{queued.id.hex()}:{verdict.at}")
+        elif not self._return_to(onward, crawl) and again.attempts <= _WAITS_FOR_A_COMMIT:
+            again.got_cookie = True
+            return leases.defer(queued, again, 1.0)
+        return None
+
+    def try_http(self, queued: Queued, crawl: CrawlRules, cause: str) -> Disposition:
+        """For a URL that was given without a scheme, and whose host gives no answer over https."""
+        entry = queued.entry
+        onward = redirected(entry, 307, over_http(entry.url))
+        onward.redirects = (queued.id,)
+        self._offer(onward, crawl)
+        reason = f"no scheme was given, and https failed, so http is tried ({cause})"
+        return leases.end(
+            queued,
+            Verdict("redirected", reason, at=self._state.now(), redirect_to=onward.url, redirect_id=onward.special_id),
+        )
+
+    def _may_return(self, crawl: CrawlRules, target: str, visits: int, got_cookie: bool) -> bool:
+        """With a new cookie to show, coming back to a URL is no loop. Another page's chain may have got it for us."""
+        if got_cookie:
+            return visits <= _MOST_RETURNS_TO_A_URL
+        return visits == 1 and bool(self._state.sessions.open(crawl.spec, target).jar())
+
+    def _return_to(self, target: Entry, crawl: CrawlRules) -> bool:
+        """False if the worker that made the first visit has not committed it yet."""
+        is_waiting = self._state.frontier.waiting_entry(crawl.id, host_of(target.url), target.id) is not None
+        if is_waiting or (first_visit := self._state.results.find(crawl.id, target)) is None:
+            return False
+        target.parent, target.previous = first_visit[0].parent, first_visit[0].previous
+        self._admission.offer(crawl, [target], "again", to_front=True)
+        return True
+
+    def _offer(self, target: Entry, crawl: CrawlRules, call_id: str | None = None) -> None:
+        is_excluded = target.role != Role.SEED and crawl.excludes(target.url)
+        is_named_sitemap = target.role == Role.SITEMAP and not target.nesting
+        if is_named_sitemap or (target.role == Role.SEED and crawl.needs_scope):
+            self._admission.widen_scope(crawl, [crawl.scope_root(target)])
+        elif target.role == Role.LINK and not self._admission.is_inside(crawl, target.url):
+            is_excluded, target.role = is_excluded or not crawl.options.check_links, Role.CHECKED
+        if is_excluded:
+            refusal = Verdict("refused", "a redirect leads here, out of the crawl's scope", barrier="scope")
+            self._state.frontier.set_aside(crawl.id, [(target, refusal)])
+        elif target.answer_to:  # each time that its request is sent, it has another answer
+            last = self._state.results.find(crawl.id, target) if target.is_watched else None
+            if copy := last and stored_copy(*last):
+                target.previous = msgspec.structs.replace(copy, etag=None, last_modified=None)
+            self._admission.offer(crawl, [target], "again", to_front=True, call_id=call_id)
+        else:
+            self._admission.offer(crawl, [target], "page", to_front=True)
+
+
+def _target(url: str, location: str | None) -> str:
+    if not location:
+        raise BadUrl("there is none")
+    return resolve_location(url, location)

@@ -1,0 +1,140 @@
+"""Starting a crawl off again: after a time limit, for a retry or a refresh, or under wider options."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from hostwise._core.frontier import oversized, requeue, widening
+from hostwise._core.frontier.admission import Admission
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.state.crawls import Spec
+from hostwise._core.state.frontier import CrawlDeleted
+from hostwise._core.state.results import Stored
+from hostwise._core.state.state import State
+from hostwise._model.records import Entry, Keyed
+from hostwise._settings.crawl_options import CrawlOptions
+from hostwise._settings.model import Settings
+from hostwise._web.urls import host_of
+
+_SOON = 10.0
+
+
+class Runs:
+    def __init__(self, state: State, settings: Settings, crawl_id: str) -> None:
+        self._settings, self._state, self._id = settings, state, crawl_id
+        self._crawls = state.crawls
+
+    def spec(self) -> Spec:
+        if (spec := self._crawls.by_id(self._id)) is None:
+            raise CrawlDeleted
+        return spec
+
+    def begin(self) -> None:
+        """Lift a cancellation or an old time limit, and queue again what this run may get further with."""
+        counts, recheck = self._crawls.counts(self._id), self.spec().crawl_options().recheck
+        self._crawls.reopen(self._id)
+        allows_private = bool(self._settings.allow_private) and "refused" in counts.outcomes
+        if "expired" in counts.outcomes or allows_private or (recheck and "dead" in counts.outcomes):
+            results = self._state.results.stream(self._id)
+            self.requeue(requeue.for_resumption(results, recheck=recheck, allows_private=allows_private))
+        if "refused" in counts.outcomes:
+            self.before_adding_work()
+            fitting = oversized.now_fitting(self._state.results.stream(self._id), self._settings)
+            requeue.requeue(self._state, self._id, fitting)
+        if counts.closes_at:
+            self._state.frontier.reschedule_crawl(self._id)
+        self.catch_up(self.spec())
+
+    def limit_time(self, seconds: float) -> None:
+        self._crawls.close_after(self._id, seconds, "the crawl's time limit was reached")
+
+    def is_closed(self) -> bool:
+        closes_at = self._crawls.counts(self._id).closes_at
+        return closes_at is not None and closes_at <= self._state.now()
+
+    def is_cancelled(self) -> bool:
+        """Only a user who resumes the crawl lifts that."""
+        return self._crawls.counts(self._id).is_cancelled
+
+    def may_run(self) -> bool:
+        """For a caller who has asked for work. They are told if they will not get it."""
+        if is_cancelled := self.is_cancelled():
+            warnings.warn(f"crawl {self.spec().name} is cancelled, so nothing is queued: resume it first", stacklevel=4)
+        return not is_cancelled
+
+    def reopen(self) -> None:
+        """Lift a cancellation, or a time limit that has passed."""
+        if self.is_closed():
+            self._state.frontier.expire(self._id)
+            self._crawls.reopen(self._id)
+            self._state.frontier.reschedule_crawl(self._id)
+
+    def requeue(self, entries: Iterable[Entry]) -> int:
+        if not self.may_run():
+            return 0
+        self._make_ready()
+        return requeue.requeue(self._state, self._id, entries)
+
+    def refresh(
+        self, requests: Sequence[Keyed] | None = None, host: str | None = None, older_than: float | None = None
+    ) -> int:
+        """Queue the finished URLs that pass all the given filters again. With none, one that was cut short goes on."""
+        state, before = self._state, self._state.now() - (older_than or 0)
+        if not self.may_run():
+            return 0
+        self._make_ready()
+        state.changes.keep(self._id, self.spec().crawl_options().change_history)
+        if requests is None and host is None and older_than is None:
+            if self._crawls.is_refreshing(self._id) and not self._was_cut_short():
+                self._crawls.end_refresh(self._id)
+            before = self._crawls.begin_refresh(self._id)
+        results: Iterable[Stored]
+        if requests is None:
+            results = state.results.stream(self._id, host)
+        else:
+            results = state.results.find_each(
+                self._id, (r for r in requests if host in (None, host_of(r.url)))
+            ).values()
+        return requeue.requeue(state, self._id, requeue.for_refresh(results, before, are_named=requests is not None))
+
+    def catch_up(self, spec: Spec) -> None:
+        """Noted only when it is done, so that an interrupted one is made up for, and one put off by a cancellation."""
+        if spec.options != spec.caught_up_with and not self.is_cancelled():
+            old, rules = CrawlOptions.model_validate(spec.caught_up_with), CrawlRules(spec)
+            if widening.is_wider(rules.options, old):
+                self._make_ready()
+                widening.catch_up(self._state, Admission(self._state, self._settings), rules, old)
+            self._crawls.amend(spec, caught_up_with=spec.options)
+
+    def before_adding_work(self) -> None:
+        """Afterwards, nothing would show that the crawl had finished, and a refresh that had would look cut short."""
+        self._state.finishes.report_if_finished(self._id)
+        if self._crawls.is_refreshing(self._id):
+            counts = self._crawls.counts(self._id)
+            if not counts.waiting and "expired" not in counts.outcomes:
+                self._crawls.end_refresh(self._id)
+
+    def _was_cut_short(self) -> bool:
+        """Whether the last refresh was stopped before URLs that could be fetched now.
+
+        One that only waits for a blocked host, or for a retry, must not keep the other URLs from their next refresh.
+        """
+        state, counts = self._state, self._crawls.counts(self._id)
+        if counts.waiting and not any("fetch" in worker.stages for worker in state.fleet.roll_call()[0]):
+            earliest = state.frontier.earliest_work(self._id, _SOON)
+            if earliest and earliest[0] <= _SOON:
+                return True
+        results = state.results.stream(self._id) if "expired" in counts.outcomes else ()
+        unreached = (
+            e for e, v in results if v.outcome == "expired" and not e.attempts and (e.not_before or 0) < state.now()
+        )
+        hosts = iter({host_of(entry.url) for entry in unreached})
+        while some := list(islice(hosts, 500)):
+            if not all(host.is_paused for host in state.hosts.read(some)):
+                return True
+        return False
+
+    def _make_ready(self) -> None:
+        self.before_adding_work()
+        self.reopen()
+        self._crawls.amend(self.spec(), renewed_at=self._state.now())

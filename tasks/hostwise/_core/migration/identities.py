@@ -1,0 +1,93 @@
+"""Formats 1 and 2 shared all cookies, kept marks for ever, and left a request's headers out of its id."""
+
+import logging
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from hostwise._core.state.crawls import Spec
+from hostwise._core.state.scripts import WAITING
+from hostwise._errors import StorageError
+from hostwise._model.records import Entry, decode_entry, decode_mark, encode
+from hostwise._settings.model import Settings
+from hostwise._web.urls import origin_of
+from hostwise_backoff._inner import Database, milliseconds
+
+if TYPE_CHECKING:
+    from hostwise._core.state.state import State
+
+log = logging.getLogger("hostwise")
+
+_JAR_LIFETIME = 30 * 86400
+
+
+def migrate_identities(state: "State", settings: Settings) -> None:
+    crawls = state.crawls.all()
+    _hand_over_jars(state.database, crawls[0] if len(crawls) == 1 else None)
+    for prefix in state.database.prefixes:
+        _date_marks(state.database, prefix, settings.dead.recheck_after)
+    for crawl in crawls:
+        _read_requests(state, crawl)
+
+
+def _hand_over_jars(database: Database, heir: Spec | None) -> None:
+    """With several crawls, nobody can say whose a cookie is. A login is made anew, for its cookies' sake."""
+    redis, everywhere = database.redis, database.meta.replace("{meta}", "{*}")
+    for key in list(redis.scan_iter(f"{everywhere}*", count=1000)):
+        prefix, _, name = key.decode(errors="replace").partition("}:")
+        kind, _, domain = name.partition(":")
+        if kind == "cookies" and heir:
+            redis.zadd(f"{prefix}}}:jars:{heir.id}", {domain: milliseconds(database.clock.now() + _JAR_LIFETIME)})
+            if cookies := redis.hgetall(key):
+                redis.hset(jar := f"{prefix}}}:jar:{heir.id}:{domain}", mapping=cookies)
+                redis.expire(jar, _JAR_LIFETIME)
+        if kind in ("cookies", "login"):
+            redis.unlink(key)
+
+
+def _date_marks(database: Database, prefix: str, first_hold: float) -> None:
+    """A dead mark holds as if it had been made now. A quarantine binds whom it bound."""
+    redis, now = database.redis, database.clock.now()
+    for key in (f"{prefix}dead", f"{prefix}quarantine_info"):
+        stored = ((id, decode_mark(record)) for id, record in redis.hscan_iter(key, count=500))
+        if key.endswith("dead"):
+            dated = (
+                (id, replace(m, at=now, holds_for=first_hold, dead_since=m.at)) for id, m in stored if not m.holds_for
+            )
+        else:
+            dated = ((id, replace(mark, binds_all=True)) for id, mark in stored)
+        while page := {id: encode(mark) for id, mark in islice(dated, 500)}:
+            redis.hset(key, mapping=page)
+
+
+def _read_requests(state: "State", crawl: Spec) -> None:
+    redis, origins = state.database.redis, set[str]()
+    for prefix in state.database.prefixes:
+        for entry in _waiting(state.database, prefix, crawl):
+            origins.update(_named_origin(entry))
+            if entry.is_sent_once and _may_have_arrived(entry):
+                redis.sadd(f"{prefix}sent:{crawl.id}", entry.id)
+    try:
+        origins.update(origin for entry, _ in state.results.stream(crawl.id) for origin in _named_origin(entry))
+    except StorageError as error:
+        log.warning("crawl %s: enqueue its seeds again, if their hosts have credentials: %s", crawl.name, error)
+    state.sessions.name_origins(crawl.id, origins)
+    if any(redis.exists(f"{prefix}headers:{crawl.id}") for prefix in state.database.prefixes):
+        state.crawls.amend(crawl, has_given_ids=True)
+
+
+def _waiting(database: Database, prefix: str, crawl: Spec) -> Iterator[Entry]:
+    stored = database.redis.hscan_iter(f"{prefix}urls:{crawl.id}", count=1000)
+    return (decode_entry(value[1:]) for _, value in stored if value.startswith(WAITING))
+
+
+def _named_origin(entry: Entry) -> list[str]:
+    return [origin_of(entry.url)] if entry.parent is None else []
+
+
+def _may_have_arrived(entry: Entry) -> bool:
+    """It waits to be sent again, and its last failure does not show that it was turned away."""
+    turned_away = ("HTTP 408", "HTTP 425", "HTTP 429", "HTTP 430", "HTTP 503", "throttle", "logged out", "refused")
+    return entry.last_failure is not None and not any(words in entry.last_failure for words in turned_away)

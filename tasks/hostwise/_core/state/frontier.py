@@ -1,0 +1,241 @@
+"""The URLs that wait: getting them in, ending them in bulk, and finding out when they are due."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import partial
+from itertools import compress, islice
+from typing import Any, Literal
+
+import msgspec
+
+from hostwise._core.state.bells import OUTBOX_HAS_NEWS, Bell
+from hostwise._core.state.scripts import SET_ASIDE, WAITING, script
+from hostwise._errors import HostwiseError
+from hostwise._model.records import (
+    OUTCOME_CODES,
+    Entry,
+    Keyed,
+    Verdict,
+    decode_entry,
+    digest_of_headers,
+    encode,
+    url_id,
+)
+from hostwise._web.urls import host_of
+from hostwise_backoff._inner import Argument, Database, milliseconds
+
+_ADMIT = script("admit")
+_PROMOTE = script("promote")
+_SET_ASIDE = script("set_aside")
+_EXPIRE = script("expire")
+_RESCHEDULE = script("reschedule")
+_EARLIEST_WORK = script("earliest_work")
+_LOCATE = script("locate")
+
+# Lua's `unpack` takes 8,000 values, and a long script would hold up every other client.
+BATCH = 2000
+# Taking a URL out of the middle of a queue reads that queue.
+_PROMOTED_AT_ONCE = 20
+
+# "page" offers a link or a redirect. "again" queues a finished URL anew, and "refetch" also a waiting one, once it has
+# been fetched.
+Sender = Literal["caller", "peer", "page", "again", "refetch"]
+DELETED = Verdict("expired", "the crawl was deleted")
+_DELETED = encode(DELETED)
+
+
+class Ruling(Enum):
+    """What admit.lua and spend_budget.lua say of a URL. A letter each keeps the reply for a page's links short."""
+
+    ACCEPTED = "A"
+    DUPLICATE = "="
+    PROMOTABLE = "P"  # a duplicate that waits with a lower priority
+    MARKED = "M"  # as dead, in quarantine or exhausted, which may or may not bind this request
+    TOO_MANY_VARIANTS = "V"
+    CLOSED = "E"
+    OVER_BUDGET = "C"
+    OVER_HOST_BUDGET = "H"
+
+
+_RULINGS = {ord(ruling.value): ruling for ruling in Ruling}
+
+
+class CrawlDeleted(HostwiseError):
+    def __init__(self) -> None:
+        super().__init__("the crawl has been deleted")
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    not_before: float | None
+    ahead: int | None
+
+
+class Frontier:
+    def __init__(self, database: Database) -> None:
+        self._database, self._outbox_bell = database, Bell(database, OUTBOX_HAS_NEWS)
+
+    def admit(
+        self,
+        crawl_id: str,
+        entries: Sequence[Entry],
+        sender: Sender,
+        *,
+        ignores_marks: bool = False,
+        ignores_dead: bool = False,
+        most_variants: int = 0,
+        to_front: bool = False,
+        is_dry_run: bool = False,
+        call_id: str | None = None,
+    ) -> tuple[list[tuple[Entry, Ruling]], set[int]]:
+        """Offer at most BATCH entries. Return those not accepted, and the partitions that need a sweep.
+
+        If the same entries come again with the same `call_id`, they get the same rulings.
+        """
+        lanes: dict[tuple[str, int], list[Entry]] = {}
+        for entry in entries:
+            lanes.setdefault((host_of(entry.url), entry.priority), []).append(entry)
+
+        by_partition: dict[int, tuple[list[Entry], list[tuple[Argument, ...]]]] = {}
+        for (host, priority), lane in lanes.items():
+            offered, offers = by_partition.setdefault(self._database.partition_of(host), ([], []))
+            offered += lane
+            for entry in lane:
+                path = url_id(entry.url.partition("?")[0]) if most_variants and "?" in entry.url else b""
+                not_before = milliseconds(entry.not_before) if entry.not_before else b""
+                offers.append((host, priority, entry.id, _stored(entry), path, not_before, _headers(entry)))
+
+        admit = partial(
+            _ADMIT,
+            crawl=crawl_id,
+            sender=sender,
+            call_id=call_id,
+            is_dry_run=is_dry_run,
+            ignores_marks=ignores_marks,
+            ignores_dead=ignores_dead,
+            to_front=to_front,
+            most_variants=most_variants,
+        )
+        prefixes = self._database.prefixes
+        replies = self._database.run_many([admit(prefixes[p], offers=own[1]) for p, own in by_partition.items()])
+        if b"deleted" in replies:
+            raise CrawlDeleted
+        declined: list[tuple[Entry, Ruling]] = []
+        for (offered, _), (letters, _, _) in zip(by_partition.values(), replies, strict=True):
+            rulings = zip(offered, map(_RULINGS.__getitem__, letters), strict=True)
+            declined += [pair for pair in rulings if pair[1] is not Ruling.ACCEPTED]
+        self._outbox_bell.ring(list(compress(by_partition, (has_posted for _, _, has_posted in replies))))
+        return declined, set(compress(by_partition, (needs_wakeup for _, needs_wakeup, _ in replies)))
+
+    def promote(self, crawl_id: str, entries: Sequence[Entry]) -> None:
+        """Give the waiting URLs of these entries their priorities, where those are higher."""
+        for start in range(0, len(entries), _PROMOTED_AT_ONCE):
+            while self._try_to_promote(crawl_id, entries[start : start + _PROMOTED_AT_ONCE]):
+                pass
+
+    def set_aside(self, crawl_id: str, refusals: Sequence[tuple[Entry, Verdict]]) -> None:
+        calls = [
+            _SET_ASIDE(
+                self._prefix(entry.url),
+                crawl=crawl_id,
+                id=entry.id,
+                entry=_stored(entry),
+                headers=_headers(entry),
+                code=OUTCOME_CODES[verdict.outcome],
+                verdict=encode(verdict),
+            )
+            for entry, verdict in refusals
+        ]
+        self._database.run_many(calls)
+
+    def expire(self, crawl_id: str) -> None:
+        """End the waiting URLs of a closed crawl, but for hosts in mid-turn. Drop all those of a deleted one."""
+        calls = [_EXPIRE(p, crawl=crawl_id, limit=500, deleted_verdict=_DELETED) for p in self._database.prefixes]
+        while any(done := self._database.run_many(calls)):
+            self._outbox_bell.ring(list(compress(range(len(done)), done)))
+
+    def reschedule_host(self, host: str) -> None:
+        self._database.run(_RESCHEDULE(self._database.prefix_of(host), crawl=None, hosts=[host]))
+
+    def reschedule_crawl(self, crawl_id: str) -> None:
+        """Needed whenever a crawl may run again."""
+        for prefix in self._database.prefixes:
+            hosts = self._database.redis.sscan_iter(f"{prefix}hosts:{crawl_id}", count=500)
+            while page := list(islice(hosts, 500)):
+                self._database.run(_RESCHEDULE(prefix, crawl=crawl_id, hosts=page))
+
+    def earliest_work(self, crawl_id: str, near_enough: float) -> tuple[float, str] | None:
+        """Seconds until the crawl's next URL is due, and its host. Stops looking at one that is near enough."""
+        earliest: tuple[float, str] | None = None
+        cursors: dict[str, Any] = dict.fromkeys(self._database.prefixes, b"0")
+        while cursors and (earliest is None or earliest[0] > near_enough):
+            pages = self._database.run_many([_EARLIEST_WORK(p, crawl=crawl_id, cursor=c) for p, c in cursors.items()])
+            found = [(page[1] / 1000, page[2].decode()) for page in pages if len(page) > 1]
+            earliest = min([*found, earliest] if earliest else found, default=None)
+            cursors = {prefix: page[0] for prefix, page in zip(cursors, pages, strict=True) if page[0] != b"0"}
+        return earliest
+
+    def has_queued(self, crawl_id: str, entries: Sequence[Entry]) -> list[bool]:
+        """For each entry, whether its URL waits or has finished in the crawl."""
+        return [bool(stored) and not stored.startswith(SET_ASIDE) for stored in self._known(crawl_id, entries)]
+
+    def crawls_with(self, crawl_ids: Sequence[str], request: Keyed) -> list[bool]:
+        """For each crawl, whether the request waits or has a result there."""
+        pipeline = self._database.redis.pipeline(transaction=False)
+        for crawl_id in crawl_ids:
+            pipeline.hexists(f"{self._prefix(request.url)}urls:{crawl_id}", request.id)
+        return list(map(bool, pipeline.execute()))
+
+    def waiting_entry(self, crawl_id: str, host: str, id: bytes) -> Entry | None:
+        stored = self._database.redis.hget(f"{self._database.prefix_of(host)}urls:{crawl_id}", id)
+        return decode_entry(stored[1:]) if stored and stored.startswith(WAITING) else None
+
+    def locate(self, crawl_id: str, entry: Entry) -> Place:
+        call = _LOCATE(self._prefix(entry.url), host=host_of(entry.url), lane=lane_of(crawl_id, entry), id=entry.id)
+        not_before, ahead = self._database.run(call)
+        return Place(float(not_before) / 1000 if not_before else None, ahead)
+
+    def headers_of(self, crawl_id: str, request: Keyed) -> dict[str, str]:
+        stored = self._database.redis.hget(f"{self._prefix(request.url)}headers:{crawl_id}", request.id)
+        return msgspec.msgpack.decode(stored, type=dict[str, str]) if stored else {}
+
+    def restore_ids(self, crawl_id: str, entries: Iterable[Entry]) -> None:
+        """Give each entry the id that leaves its headers out, if the crawl has it stored under that."""
+        for entry in entries:
+            if entry.headers and entry.headers_digest:
+                plain = msgspec.structs.replace(entry, headers_digest=None)
+                if digest_of_headers(self.headers_of(crawl_id, plain)) == entry.headers_digest:
+                    entry.headers_digest = None
+
+    def _prefix(self, url: str) -> str:
+        return self._database.prefix_of(host_of(url))
+
+    def _known(self, crawl_id: str, entries: Sequence[Entry]) -> list[bytes]:
+        pipeline = self._database.redis.pipeline(transaction=False)
+        for entry in entries:
+            pipeline.hget(f"{self._prefix(entry.url)}urls:{crawl_id}", entry.id)
+        return [stored or b"" for stored in pipeline.execute()]
+
+    def _try_to_promote(self, crawl_id: str, entries: Sequence[Entry]) -> int:
+        """Return the number that a turn or another caller changed meanwhile."""
+        calls = []
+        for entry, stored in zip(entries, self._known(crawl_id, entries), strict=True):
+            if stored.startswith(WAITING) and (known := decode_entry(stored[1:])).priority < entry.priority:
+                known.priority = entry.priority
+                promotion = (host_of(entry.url), entry.id, stored[1:], encode(known))
+                calls.append(_PROMOTE(self._prefix(entry.url), crawl=crawl_id, promotions=[promotion]))
+        return sum(self._database.run_many(calls))
+
+
+def lane_of(crawl_id: str, entry: Entry) -> str:
+    return f"{crawl_id}/{entry.priority}"
+
+
+def _stored(entry: Entry) -> bytes:
+    return encode(msgspec.structs.replace(entry, headers={}) if entry.headers else entry)
+
+
+def _headers(entry: Entry) -> bytes:
+    """As `keep_headers` in shared/ledger.lua takes them."""
+    return b"" if entry.headers is None else encode(entry.headers) if entry.headers else b"="

@@ -1,0 +1,171 @@
+"""Builds each turn from the parts that a worker's turns share, and those that are its own."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+
+from hostwise._core.frontier.admission import Admission
+from hostwise._core.frontier.discovery import Discovery
+from hostwise._core.frontier.redirects import Redirects
+from hostwise._core.frontier.rules_cache import cached_rules
+from hostwise._core.policy import StagePolicy
+from hostwise._core.state.leases import Disposition, Lease
+from hostwise._core.state.state import State
+from hostwise._core.turn.blocking import Blocker
+from hostwise._core.turn.classify import Classifier
+from hostwise._core.turn.cpu_budget import CpuBudget
+from hostwise._core.turn.dns_health import DnsHealth, Witnesses
+from hostwise._core.turn.groups import join_group
+from hostwise._core.turn.host_secrets import HostSecrets
+from hostwise._core.turn.identity import Identities
+from hostwise._core.turn.login import LoginTools
+from hostwise._core.turn.next_stages import NextStages
+from hostwise._core.turn.other_hosts import OtherHosts
+from hostwise._core.turn.own_trouble import OwnTrouble
+from hostwise._core.turn.pacing import Pacing, WorkerSignals
+from hostwise._core.turn.recording import Recorder
+from hostwise._core.turn.redis_retry import RedisRetry
+from hostwise._core.turn.requester import Requester
+from hostwise._core.turn.robots_cache import RobotsCache
+from hostwise._core.turn.site import SiteCheck
+from hostwise._core.turn.stage_failures import StageFailures
+from hostwise._core.turn.store import WarcStore
+from hostwise._core.turn.traffic import Traffic
+from hostwise._core.turn.turn import Turn
+from hostwise._core.turn.visit import Visitor
+from hostwise._http.client import HostClient
+from hostwise._http.exchange import Exchange
+from hostwise._http.resolver import Resolver
+from hostwise._settings.model import TURN_STAGES, Settings
+from hostwise._settings.per_host import PerHost
+from hostwise._settings.secrets import Scrubber
+from hostwise._settings.values import import_object
+from hostwise_backoff._inner import RuleSet
+
+OnJobs = Callable[[list[str], int], None]  # told a page's stages and its partition
+
+
+class TurnFactory:
+    def __init__(
+        self,
+        state: State,
+        settings: Settings,
+        per_host: PerHost,
+        store: WarcStore,
+        retry: RedisRetry,
+        worker: WorkerSignals,
+        *,
+        on_due: Callable[[set[int]], None],
+        on_answer: Callable[[str], None],
+        on_jobs: OnJobs,
+    ) -> None:
+        """`on_due` is told the partitions in which a host needs a wake-up. `on_answer` is told a host."""
+        self._state, self._settings, self._per_host = state, settings, per_host
+        self._store, self._retry, self._worker = store, retry, worker
+        self._on_answer, self._on_jobs = on_answer, on_jobs
+        self._scrub, self._admission = Scrubber(settings), Admission(state, settings, on_due)
+        self._policies = {stage: StagePolicy(stage, settings.policy_of(stage)) for stage in TURN_STAGES}
+        self._traffic, self._trouble = Traffic(state.fleet, state.meters), OwnTrouble(state.trouble)
+        self._robots, self._rules_of = RobotsCache(state.sites), cached_rules(state.crawls)
+        self._cpu, self._next_stages = CpuBudget(), NextStages(state.jobs, settings, self._rules_of)
+
+        own_resolver = settings.dns.resolver
+        self._resolver = Resolver(import_object(own_resolver, "dns.resolver") if own_resolver else None)
+        self._witnesses = Witnesses(state.sites, self._resolver, settings.dns.canaries)
+        reports_outages = sys.platform == "linux" and not own_resolver
+        self._dns = DnsHealth(
+            self._witnesses,
+            self._policies["fetch"],
+            reports_outages=reports_outages,
+            dead_for=settings.dead.recheck_after,
+        )
+        self._other_hosts = OtherHosts(state, per_host, self._resolver)
+
+    def new(self, lease: Lease, rules: RuleSet) -> Turn:
+        """`rules` are those from before the lease was taken."""
+        state, settings, retry, name = self._state, self._settings, self._retry, lease.host
+        host = self._per_host(name)
+        pacing = Pacing(state, retry, lease, host, rules, self._worker, time_slice=settings.turn.slice)
+        blocker = Blocker(state.gates, retry, lease, host, pacing)
+        failures = StageFailures(state, retry, self._policies, self._scrub, pacing)
+        client, classifier = HostClient(host.options, self._resolver), Classifier(host, settings.dead.statuses)
+        requester = Requester(client, classifier, pacing, blocker, self._cpu, partial(self._note_response, name))
+        host_secrets = HostSecrets(state.sessions, self._per_host)
+        discovery = Discovery(state, self._admission, host.token, host.http.max_redirects)
+        redirects = Redirects(state, self._admission, host.http.max_redirects)
+        recorder = Recorder(
+            self._store, retry, discovery, redirects, failures, self._cpu, self._scrub, verifies=host.http.verify
+        )
+        site = SiteCheck(
+            lease,
+            host,
+            settings.robots,
+            shared=state.sites,
+            retry=retry,
+            cache=self._robots,
+            dns=self._dns,
+            pacing=pacing,
+            requester=requester,
+            other_hosts=self._other_hosts,
+            host_secrets=host_secrets,
+            archive=recorder.keep_as_evidence,
+        )
+        login_tools = LoginTools(
+            name,
+            host,
+            self._policies["fetch"],
+            self._scrub,
+            pacing,
+            blocker,
+            requester,
+            self._other_hosts,
+            host_secrets,
+        )
+        visitor = Visitor(
+            state,
+            settings,
+            host,
+            admission=self._admission,
+            site=site,
+            lease=lease,
+            identities=Identities(state, retry, login_tools),
+            requester=requester,
+            blocker=blocker,
+            discovery=discovery,
+            redirects=redirects,
+            failures=failures,
+        )
+        return Turn(
+            lease,
+            pacing=pacing,
+            blocker=blocker,
+            visitor=visitor,
+            recorder=recorder,
+            failures=failures,
+            retry=retry,
+            trouble=self._trouble,
+            scrub=self._scrub,
+            rules_of=self._rules_of,
+            join_group=partial(join_group, state, settings, self._resolver, lease, host, pacing),
+            on_commit=partial(self._note_commit, name),
+            next_stages=self._next_stages,
+            gather_for=self._store.gather_for,
+        )
+
+    def publish(self) -> None:
+        """Share what is gathered in memory to spare Redis a write for each page."""
+        self._witnesses.publish()
+        self._traffic.publish()
+        self._trouble.publish()
+
+    def _note_response(self, host: str, exchange: Exchange) -> None:
+        self._traffic.note(exchange.raw_body.size, exchange.latency)
+        self._on_answer(host)
+
+    def _note_commit(self, host: str, changes: list[Disposition]) -> None:
+        now = self._state.now()
+        for change in changes:
+            if change.outcome:
+                self._traffic.note_page(change.queued.crawl_id, now)
+            if change.stages:
+                self._on_jobs(change.stages.split(","), self._state.database.partition_of(host))

@@ -1,0 +1,53 @@
+"""A turn's use of the memory of failures. Only a request that anyone could have sent leaves or obeys shared marks."""
+
+from typing import NamedTuple
+
+from hostwise._core.frontier import marking
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.state import leases
+from hostwise._core.state.leases import Queued
+from hostwise._core.state.state import State
+from hostwise._core.turn.identity import Identities
+from hostwise._model.records import Entry, Mark, Verdict
+from hostwise._settings.model import Settings
+
+
+class Visit(NamedTuple):
+    """One try of a request, as far as marks go."""
+
+    entry: Entry
+    owner: str | None  # its crawl's id, or None if the request is public
+    earlier: Mark | None  # its dead mark
+
+
+class TurnMarks:
+    def __init__(self, state: State, settings: Settings, identities: Identities) -> None:
+        self._state, self._settings, self._identities = state, settings, identities
+
+    def look_up(self, queued: Queued, crawl: CrawlRules) -> Visit | Verdict:
+        """Return a verdict if a mark keeps the request from being sent."""
+        entry, is_public = queued.entry, self._identities.is_public(queued.entry, crawl)
+        owner = None if is_public else crawl.id
+        if not queued.has_mark:
+            return Visit(entry, owner, None)
+        marks, probes = self._state.marks.read([entry], crawl.id)[0], crawl.probes_dead or entry.recheck
+        refusal = marking.refusal(marks, self._state.now(), is_public=is_public, probes_dead=probes, is_for_peer=False)
+        return refusal or Visit(entry, owner, marks.dead)
+
+    def alive(self, entry: Entry, crawl: CrawlRules) -> bytes:
+        """That a page is there for one who is logged in says nothing about the others."""
+        return b"" if self._identities.is_authorized(entry.url, crawl) else leases.ALIVE
+
+    def dead(self, visit: Visit, verdict: Verdict, at: float) -> bytes:
+        if visit.owner:
+            return b""
+        return leases.dead(
+            marking.dead_mark(visit.entry, verdict, at, visit.earlier, self._settings.dead.recheck_after)
+        )
+
+    def exhausted(self, visit: Visit) -> bytes:
+        return b"" if visit.owner else leases.exhausted(self._settings.dead.retry_after)
+
+    def strike(self, visit: Visit, reason: str) -> bool:
+        """Count a fatal failure. Return whether it put the request in quarantine."""
+        return self._state.marks.strike(visit.entry, reason, self._settings.quarantine, visit.owner)

@@ -1,0 +1,61 @@
+"""What follows when fetching, storing or reading links fails on a URL."""
+
+import logging
+from collections.abc import Mapping
+
+import msgspec
+
+from hostwise._core.policy import Halt, Retry, StagePolicy
+from hostwise._core.state import leases
+from hostwise._core.state.leases import Disposition, Queued
+from hostwise._core.state.state import State
+from hostwise._core.turn.pacing import Pacing
+from hostwise._core.turn.redis_retry import RedisRetry
+from hostwise._http.failures import FetchError
+from hostwise._model.records import StageFailure, Verdict
+from hostwise._settings.secrets import Scrubber
+
+log = logging.getLogger("hostwise")
+
+MAY_HAVE_ARRIVED = "it may have arrived, so it is not sent again"
+
+
+class StageFailures:
+    def __init__(
+        self, state: State, retry: RedisRetry, policies: Mapping[str, StagePolicy], scrub: Scrubber, pacing: Pacing
+    ) -> None:
+        self._state, self._retry, self._policies, self._scrub, self._pacing = state, retry, policies, scrub, pacing
+        self._turn_began = state.now()
+
+    def apply_policy(
+        self, stage: str, queued: Queued, error: Exception, ending: Verdict, mark: bytes = b""
+    ) -> Disposition:
+        """`ending` is the URL's verdict if the stage carries on without it."""
+        entry, now = queued.entry, self._state.now()
+        reason = str(error) if isinstance(error, FetchError) else self._scrub.describe(error)
+        kept = msgspec.structs.replace(entry, attempts=entry.attempts + 1, last_failure=reason)
+        failure = StageFailure.of(stage, entry, reason, now)
+        step = self._policies[stage].after_failure(error, entry.retry, now)
+        if isinstance(step, Retry) and not queued.may_have_arrived:
+            kept.retry = step.state
+            return leases.defer(queued, kept, step.wait)
+        if isinstance(self._policies[stage].last_resort, Halt):
+            self._halt(queued.crawl_id, failure)
+            if not queued.may_have_arrived:
+                return leases.defer(queued, kept, 0)
+        self._retry(lambda: self._state.failures.add(queued.crawl_id, failure))
+        ending.reason = reason if stage == "fetch" else f"{stage} failed: {reason}"
+        if queued.may_have_arrived and ending.outcome == "gave_up":
+            ending.reason, ending.at = f"{ending.reason}; {MAY_HAVE_ARRIVED}", ending.at or now
+        return leases.end(queued, ending, mark)
+
+    def note(self, queued: Queued, reason: str) -> None:
+        """List a fetch that has failed, and to which no policy applies."""
+        failure = StageFailure.of("fetch", queued.entry, reason, self._state.now())
+        self._retry(lambda: self._state.failures.add(queued.crawl_id, failure))
+
+    def _halt(self, crawl_id: str, failure: StageFailure) -> None:
+        """A turn ends at a halt, so a resume since it began has answered this failure already."""
+        self._pacing.end(f"{failure.stage} halted")
+        if self._retry(lambda: self._state.failures.halt(crawl_id, failure, began_at=self._turn_began)):
+            log.error("%s halts on %s: %s", failure.stage, failure.url, failure.error)

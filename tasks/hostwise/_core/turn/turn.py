@@ -1,0 +1,255 @@
+"""One turn on one host: take its lease, visit its URLs, commit in small batches, and hand back."""
+
+import logging
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import gevent
+from gevent.event import Event
+from gevent.lock import Semaphore
+
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.state.frontier import CrawlDeleted
+from hostwise._core.state.leases import MOST_UNCOMMITTED, Disposition, GroupLease, Lease, LeaseLost, Queued, is_any_lost
+from hostwise._core.turn.blocking import Blocker
+from hostwise._core.turn.groups import leave_group
+from hostwise._core.turn.next_stages import NextStages
+from hostwise._core.turn.own_trouble import OwnTrouble
+from hostwise._core.turn.pacing import HandBack, Pacing
+from hostwise._core.turn.recording import Recorder
+from hostwise._core.turn.redis_retry import RedisRetry
+from hostwise._core.turn.stage_failures import StageFailures
+from hostwise._core.turn.visit import Fetched, Visitor
+from hostwise._model.decision import Kind
+from hostwise._model.records import Verdict
+from hostwise._settings.secrets import Scrubber
+from hostwise._trouble import own_cause
+from hostwise_backoff._inner import REDIS_ERRORS, Call
+
+log = logging.getLogger("hostwise")
+
+# With a gap this long, each page is committed on its own: there is time, and its links are wanted.
+_SLOW_GAP = 0.25
+_OLDEST_UNCOMMITTED = 1.0
+_MOST_BYTES_HELD = 256 * 1024  # by one turn, so that a worker's memory follows from its slots
+_LONGEST_SPARE = 1.0
+_PAUSE_AFTER_A_FAULT = 60.0
+# URLs that need no request, such as disallowed ones, go through in bulk.
+_BULK = 200
+_NEVER = float("inf")
+
+
+class Turn:
+    def __init__(
+        self,
+        lease: Lease,
+        *,
+        pacing: Pacing,
+        blocker: Blocker,
+        visitor: Visitor,
+        recorder: Recorder,
+        failures: StageFailures,
+        retry: RedisRetry,
+        trouble: OwnTrouble,
+        scrub: Scrubber,
+        rules_of: Callable[[str, int], CrawlRules],
+        join_group: Callable[[], GroupLease | None],
+        on_commit: Callable[[list[Disposition]], None],
+        next_stages: NextStages,
+        gather_for: float,
+    ) -> None:
+        """`gather_for` is how long pages are held so that they share an upload, or 0 where writes are cheap."""
+        self.has_lost_lease = False
+        self.needs_wakeup = False  # once it has run
+        self._lease, self._pacing, self._blocker, self._visitor = lease, pacing, blocker, visitor
+        self._recorder, self._failures, self._retry, self._trouble = recorder, failures, retry, trouble
+        self._scrub, self._rules_of, self._join_group, self._on_commit = scrub, rules_of, join_group, on_commit
+        self._next_stages, self._gather_for = next_stages, gather_for
+        self.group: GroupLease | None = None
+        self._most_uncommitted = max(MOST_UNCOMMITTED, pacing.connections)
+
+        self._batch = deque(lease.first_urls)
+        self._in_flight: set[bytes] = set()
+        self._visited: dict[bytes, Fetched | Disposition] = {}
+        self._uncommitted = self._bytes_held = 0
+        self._commit_by = _NEVER
+        self._committing = Semaphore()
+        self._visit_ended = Event()
+        self._is_releasing = False
+        self._done: Counter[str] = Counter()
+
+    def run(self) -> str:
+        """Return what the turn did, in words."""
+        try:
+            self._guarded(self._take_group)
+            others = [gevent.spawn(self._work) for _ in range(self._pacing.connections - 1)]
+            self._work()
+            gevent.joinall(others)
+            self._guarded(lambda: self._commit(refill=False))
+            if self._lease.has_closed_crawl:
+                self._lease.expire_closed()
+            if self._blocker.given_up:
+                self._lease.give_up(self._blocker.given_up)
+        except LeaseLost:
+            self._lose_lease()
+        finally:
+            self._visitor.close()
+            self._release()
+        done = ", ".join(f"{count} {what}" for what, count in self._done.items()) or "nothing done"
+        return f"{done}; {self._pacing.ended_because}"
+
+    def renewals(self) -> list[Call]:
+        group = [self.group.renewal()] if self.group else []
+        return [self._lease.renewal(), *group, *self._pacing.saving()]
+
+    def renewed(self, replies: Sequence[object]) -> None:
+        if self._is_releasing:
+            return
+        if is_any_lost(replies):
+            self._lose_lease()
+        elif time.monotonic() > self._commit_by and not self._committing.locked():
+            # A slow request must not keep finished pages waiting.
+            gevent.spawn(self._guarded, lambda: self._commit(refill=False))
+
+    def _take_group(self) -> None:
+        self.group = self._join_group()
+
+    def _work(self) -> None:
+        """One connection's loop."""
+        self._guarded(self._visit_all)
+        self._visit_ended.set()
+
+    def _visit_all(self) -> None:
+        while queued := self._next():
+            self._in_flight.add(queued.id)
+            try:
+                visited = self._visited[queued.id] = self._visit(queued)
+            finally:
+                self._in_flight.discard(queued.id)
+                if self._pacing.connections > 1:
+                    self._visit_ended.set()
+            # Only a URL that needed no request is free: a crash would not make us ask for it twice.
+            self._uncommitted += queued.was_requested
+            if isinstance(visited, Fetched):
+                self._bytes_held += visited.exchange.raw_body.size
+            if self._is_urgent(queued, visited):
+                self._commit_by = 0.0
+            elif self._commit_by == _NEVER:
+                self._commit_by = time.monotonic() + max(_OLDEST_UNCOMMITTED, self._gather_for)
+
+    def _is_urgent(self, queued: Queued, visited: Fetched | Disposition) -> bool:
+        if queued.is_awaited or not queued.was_requested:
+            return queued.is_awaited
+        if queued.entry.method != "GET" or self._bytes_held > _MOST_BYTES_HELD:
+            return True  # a crash must repeat as few POSTs as it can
+        if not isinstance(visited, Fetched):
+            return self._pacing.gap >= _SLOW_GAP
+        return visited.decision.kind is Kind.REDIRECT or (self._pacing.gap >= _SLOW_GAP and not self._gather_for)
+
+    def _visit(self, queued: Queued) -> Fetched | Disposition:
+        try:
+            return self._visitor.visit(queued, self._rules_of(queued.crawl_id, queued.revision))
+        except (HandBack, LeaseLost, CrawlDeleted, *REDIS_ERRORS):
+            raise
+        except Exception as error:
+            if own_cause(error):
+                raise
+            # A fault of ours, or of a user's hook, must not keep this URL at the head of the queue for ever.
+            log.exception("fetching %s raised", queued.entry.url)
+            ending = Verdict("gave_up", attempts=queued.entry.attempts + 1)
+            return self._failures.apply_policy("fetch", queued, error, ending)
+
+    def _guarded(self, action: Callable[[], None]) -> None:
+        """Whatever goes wrong ends the turn. What it has not committed stays queued."""
+        try:
+            action()
+        except HandBack:
+            pass
+        except LeaseLost:
+            self._lose_lease()
+        except CrawlDeleted:
+            self._pacing.end("crawl deleted")
+        except REDIS_ERRORS as error:
+            self._retry.note_outage()
+            self._pacing.end(f"Redis failed: {self._scrub(str(error))}")
+        except Exception as error:
+            if cause := own_cause(error):
+                self._pacing.end(f"the worker's own trouble: {cause}")
+                self._pacing.hold_off(self._trouble.note(cause))
+            else:
+                log.exception("the turn on %s raised", self._lease.host)
+                self._pacing.end(self._scrub.describe(error))
+                self._pacing.hold_off(_PAUSE_AFTER_A_FAULT)
+
+    def _lose_lease(self) -> None:
+        self.has_lost_lease = True
+        self._pacing.end("lease lost")
+
+    def _next(self) -> Queued | None:
+        while not self._pacing.is_over() or self._visitor.is_clearing_out():
+            has_room = self._uncommitted + len(self._in_flight) < self._most_uncommitted
+            if has_room and time.monotonic() < self._commit_by:
+                if self._gather_for and self._visited and not self._batch:
+                    self._look_ahead()
+                if self._batch:
+                    return self._batch.popleft()
+            self._visit_ended.clear()
+            self._commit(refill=True)
+            if self._batch or self._visited:
+                continue
+            if not self._in_flight:
+                self._pacing.end("a crawl closed" if self._lease.has_closed_crawl else "no URL is ready")
+                break
+            self._visit_ended.wait()
+        return None
+
+    def _look_ahead(self) -> None:
+        """Take the next URL and leave the pages in hand uncommitted, unless someone now waits for one of them."""
+        with self._committing:
+            wanted = len(self._visited) + len(self._in_flight) + 1
+            ahead = self._retry(partial(self._lease.commit, [], then_peek=wanted))
+            is_awaited = any(queued.is_awaited and queued.id in self._visited for queued in ahead)
+            self._refill([] if is_awaited else ahead)
+
+    def _commit(self, *, refill: bool) -> None:
+        with self._committing:
+            if refill and self._batch and not self._visited:
+                return  # another connection has just done it
+            visited, self._visited, self._commit_by = list(self._visited.values()), {}, _NEVER
+            requested, self._bytes_held = self._uncommitted, 0
+            changes = [change for change in visited if not isinstance(change, Fetched)]
+            try:
+                fetched = [one for one in visited if isinstance(one, Fetched)]
+                changes += self._recorder.record(fetched, self._spare_time(fetched) if refill else 0.0)
+                changes = self._retry(lambda: [self._next_stages.add_to(change) for change in changes])
+                wanted = self._batch_size(is_bulk=bool(visited) and not requested) if refill else 0
+                ahead = self._retry(partial(self._lease.commit, changes, then_peek=wanted))
+            finally:
+                self._uncommitted -= requested
+            for change in changes:
+                self._done[change.outcome or "put back"] += 1
+            self._on_commit(changes)
+            if refill:
+                self._refill(ahead)
+
+    def _spare_time(self, fetched: list[Fetched]) -> float:
+        """While the turn would only sleep, other hosts' records may as well join its upload."""
+        if not self._gather_for or any(one.queued.is_awaited for one in fetched):
+            return 0.0
+        return min(self._pacing.wait_left(), _LONGEST_SPARE)
+
+    def _refill(self, ahead: list[Queued]) -> None:
+        self._batch = deque(q for q in ahead if q.id not in self._in_flight and q.id not in self._visited)
+
+    def _batch_size(self, *, is_bulk: bool) -> int:
+        if is_bulk:
+            return _BULK
+        return len(self._in_flight) + 1 if self._pacing.gap >= _SLOW_GAP else self._most_uncommitted
+
+    def _release(self) -> None:
+        self._is_releasing, pacing, notes = True, self._pacing, self._blocker.notes()
+        self._retry(pacing.follow_rules)
+        calls = [*pacing.saving(), *([leave_group(self.group, pacing)] if self.group else ())]
+        self.needs_wakeup = self._retry(lambda: self._lease.release(pacing.wait_left(), notes, calls))

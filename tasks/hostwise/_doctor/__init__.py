@@ -1,1 +1,0 @@
-"""Checks a deployment without changing it."""

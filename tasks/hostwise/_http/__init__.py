@@ -1,0 +1,1 @@
+"""HTTP: requests, connections, and bodies as they arrive."""

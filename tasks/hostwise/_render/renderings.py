@@ -1,0 +1,118 @@
+"""What the render stage made of each page. Redis has a short record, which names the files."""
+
+import gzip
+import secrets
+import zlib
+
+import msgspec
+
+from hostwise._core.state.roots import Roots
+from hostwise._errors import DataLost
+from hostwise._model.records import Entry, Keyed, Verdict, encode, stored_copy
+from hostwise._web.urls import host_of
+from hostwise_backoff._inner import Database
+
+_PROGRESS_LIFETIME = 7 * 86400
+
+File = tuple[str, int]  # name, size
+
+
+class Rendering(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
+    """Which way a page went. Without a document, it was left as the server sent it."""
+
+    fetched_at: float  # of the result that it was made for
+    source: str  # the digest of the body that it was made from
+    made_at: float
+    reason: str
+    document: File | None = None
+    digest: str | None = None  # of the document
+    screenshot: File | None = None
+    remarks: tuple[str, ...] = ()
+
+    def explained(self) -> list[str]:
+        return [f"It was {'' if self.document else 'not '}rendered: {self.reason}.", *self.remarks]
+
+
+class PutBack(msgspec.Struct, array_like=True, frozen=True):
+    """Where a page stood when its render was last put back."""
+
+    requests_sent: int = 0
+    waits_for: tuple[str, ...] = ()  # origins
+
+
+_decode = msgspec.msgpack.Decoder(Rendering).decode
+
+
+class Renderings:
+    """`renderings:<crawl>` is a hash by request id. `subrequests:<crawl>:...` holds a `PutBack`."""
+
+    def __init__(self, database: Database, roots: Roots) -> None:
+        self._database, self._redis, self._roots = database, database.redis, roots
+
+    def find(self, crawl_id: str, entry: Entry, verdict: Verdict) -> Rendering | None:
+        """That of the result's stored page, and never one of an earlier version."""
+        copy = stored_copy(entry, verdict)
+        rendering = self.latest(crawl_id, entry) if copy else None
+        return rendering if copy and rendering and rendering.source == copy.digest else None
+
+    def latest(self, crawl_id: str, page: Keyed) -> Rendering | None:
+        stored = self._redis.hget(f"{self._prefix(page)}renderings:{crawl_id}", page.id)
+        return _decode(stored) if stored else None
+
+    def document(self, rendering: Rendering) -> bytes:
+        """HTML in UTF-8."""
+        assert rendering.document
+        try:
+            return gzip.decompress(self._read(rendering.document))
+        except (OSError, EOFError, zlib.error) as error:
+            raise DataLost(f"{rendering.document[0]} is damaged: {error}") from None
+
+    def screenshot(self, rendering: Rendering) -> bytes | None:
+        """A PNG file."""
+        return self._read(rendering.screenshot) if rendering.screenshot else None
+
+    def write_files(self, crawl_id: str, html: bytes, png: bytes | None) -> tuple[File, File | None]:
+        """They count only once a saved record names them."""
+        self._roots.register(self._roots.own)
+        stem = f"{_folder(crawl_id)}/{secrets.token_hex(1)}/{secrets.token_hex(8)}"
+        document = self._write(f"{stem}.html.gz", gzip.compress(html, compresslevel=3))
+        return document, self._write(f"{stem}.png", png) if png else None
+
+    def save(self, crawl_id: str, page: Keyed, rendering: Rendering) -> None:
+        """Replace the page's record, and delete the files of the old one."""
+        replaced = self.latest(crawl_id, page)
+        self._redis.hset(f"{self._prefix(page)}renderings:{crawl_id}", page.id, encode(rendering))
+        if not (replaced and self._roots.owns(crawl_id, self._roots.own)):
+            return
+        for file in (replaced.document, replaced.screenshot):
+            if file and file not in (rendering.document, rendering.screenshot):
+                self._roots.own.delete(file[0])
+
+    def delete(self, crawl_id: str) -> None:
+        for prefix in self._database.prefixes:
+            self._redis.unlink(f"{prefix}renderings:{crawl_id}")
+        self._roots.delete_files(crawl_id, "rendered")
+
+    def progress(self, crawl_id: str, page: Keyed, fetched_at: float) -> PutBack:
+        stored = self._redis.get(self._progress_key(crawl_id, page, fetched_at))
+        return msgspec.msgpack.decode(stored, type=PutBack) if stored else PutBack()
+
+    def note_progress(self, crawl_id: str, page: Keyed, fetched_at: float, progress: PutBack) -> None:
+        self._redis.set(self._progress_key(crawl_id, page, fetched_at), encode(progress), ex=_PROGRESS_LIFETIME)
+
+    def _progress_key(self, crawl_id: str, page: Keyed, fetched_at: float) -> str:
+        return f"{self._prefix(page)}subrequests:{crawl_id}:{page.id.hex()}:{fetched_at}"
+
+    def _prefix(self, page: Keyed) -> str:
+        return self._database.prefix_of(host_of(page.url))
+
+    def _write(self, name: str, data: bytes) -> File:
+        self._roots.own.put(name, data)
+        return name, len(data)
+
+    def _read(self, file: File) -> bytes:
+        return self._roots.read(lambda blobs: blobs.read(file[0], 0, file[1]))
+
+
+def _folder(crawl_id: str) -> str:
+    return f"rendered/{crawl_id}"

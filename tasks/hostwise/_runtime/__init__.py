@@ -1,1 +1,0 @@
-"""Processes: the embedded Redis server, and the supervisor of workers."""

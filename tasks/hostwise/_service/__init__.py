@@ -1,1 +1,0 @@
-"""What can be done to a deployment. The Python interface, the command, Flower and peers all call this."""

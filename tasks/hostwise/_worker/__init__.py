@@ -1,0 +1,1 @@
+"""Celery, the supervisor and the embedded server."""

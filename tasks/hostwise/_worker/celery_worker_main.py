@@ -1,0 +1,25 @@
+"""Runs Celery's own command for the user's worker, and gives it a warm shutdown when the lifeline is cut."""
+
+import os
+import subprocess
+import sys
+import time
+
+from hostwise._settings.sources import allow_imports
+from hostwise._worker import lifeline
+
+
+def main(config: str, *arguments: str) -> None:
+    known = len(sys.path)
+    allow_imports(config or None)  # the app is found where the supervisor found it
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *sys.path[known:]]))
+    command, environment = [sys.executable, "-m", "celery", *arguments], os.environ | {"PYTHONPATH": path}
+    worker = subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment)
+    while worker.poll() is None and not lifeline.is_cut():
+        time.sleep(0.2)
+    worker.terminate()
+    sys.exit(worker.wait())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
