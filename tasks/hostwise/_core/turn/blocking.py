@@ -3,12 +3,13 @@
 import logging
 
 from hostwise._core.state.leases import Lease
-from hostwise._core.turn.pacing import Pacing
+from hostwise._core.state.state import State
+from hostwise._core.turn.ending import Ending
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._model.records import Verdict
 from hostwise._settings.per_host import HostSettings
 from hostwise._settings.units import describe_duration
-from hostwise_backoff._inner import Block, Gates, Signal
+from hostwise_backoff._inner import Block, Signal
 
 log = logging.getLogger("hostwise")
 
@@ -17,10 +18,11 @@ _ID_SIZE = 12
 
 
 class Blocker:
-    def __init__(self, gates: Gates, retry: RedisRetry, lease: Lease, host: HostSettings, pacing: Pacing) -> None:
+    def __init__(self, state: State, retry: RedisRetry, lease: Lease, host: HostSettings, ending: Ending) -> None:
         self.signal: Signal | None = None  # the last that blocked the host in this turn
         self.given_up: Verdict | None = None  # for all the host's URLs
-        self._gates, self._retry, self._name, self._host, self._pacing = gates, retry, lease.host, host, pacing
+        self._gates, self._now, self._retry = state.gates, state.now, retry
+        self._name, self._host, self._ending = lease.host, host, ending
         self._is_failing = lease.gate.block is not None and lease.gate.block.failing_since is not None
         self._failed_in_a_row = {lease.notes[i : i + _ID_SIZE] for i in range(0, len(lease.notes), _ID_SIZE)}
 
@@ -40,14 +42,14 @@ class Blocker:
     def block(self, signal: Signal) -> tuple[Block, bool]:
         """Return the block, and whether it is a new incident."""
         # First, so that the turn's other connections stop before Redis has answered.
-        self._pacing.end(f"blocked: {signal.cause}")
+        self._ending.end(f"blocked: {signal.cause}")
         self.signal, self._is_failing = signal, True
         block, is_new = self._retry(lambda: self._gates.signal(self._name, signal, curve=self._host.curve))
         if is_new:
             length = describe_duration(block.until - block.started)
             log.info("%s is blocked for %s: %s", self._name, length, signal.cause)
         limit = self._host.backoff.give_up_after
-        if block.failing_since is not None and self._pacing.now() - block.failing_since >= limit:
+        if block.failing_since is not None and self._now() - block.failing_since >= limit:
             reason = f"the host has had no success for {describe_duration(limit)} (backoff.give_up_after)"
             self.given_up = Verdict("gave_up", f"{reason}: {signal.cause}")
         return block, is_new

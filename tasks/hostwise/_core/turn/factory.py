@@ -15,6 +15,7 @@ from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.classify import Classifier
 from hostwise._core.turn.cpu_budget import CpuBudget
 from hostwise._core.turn.dns_health import DnsHealth, Witnesses
+from hostwise._core.turn.ending import Ending, WorkerSignals
 from hostwise._core.turn.groups import join_group
 from hostwise._core.turn.host_secrets import HostSecrets
 from hostwise._core.turn.identity import Identities
@@ -22,7 +23,7 @@ from hostwise._core.turn.login import LoginTools
 from hostwise._core.turn.next_stages import NextStages
 from hostwise._core.turn.other_hosts import OtherHosts
 from hostwise._core.turn.own_trouble import OwnTrouble
-from hostwise._core.turn.pacing import Pacing, WorkerSignals
+from hostwise._core.turn.pacing import Pacing
 from hostwise._core.turn.recording import Recorder
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._core.turn.requester import Requester
@@ -85,9 +86,10 @@ class TurnFactory:
         """`rules` are those from before the lease was taken."""
         state, settings, retry, name = self._state, self._settings, self._retry, lease.host
         host = self._per_host(name)
-        pacing = Pacing(state, retry, lease, host, rules, self._worker, time_slice=settings.turn.slice)
-        blocker = Blocker(state.gates, retry, lease, host, pacing)
-        failures = StageFailures(state, retry, self._policies, self._scrub, pacing)
+        ending = Ending(self._worker, settings.turn.slice)
+        pacing = Pacing(state, retry, lease, host, rules, self._worker, ending)
+        blocker = Blocker(state, retry, lease, host, ending)
+        failures = StageFailures(state, retry, self._policies, self._scrub, ending)
         client, classifier = HostClient(host.options, self._resolver), Classifier(host, settings.dead.statuses)
         requester = Requester(client, classifier, pacing, blocker, self._cpu, partial(self._note_response, name))
         host_secrets = HostSecrets(state.sessions, self._per_host)
@@ -116,6 +118,7 @@ class TurnFactory:
             self._policies["fetch"],
             self._scrub,
             pacing,
+            ending,
             blocker,
             requester,
             self._other_hosts,
@@ -138,6 +141,7 @@ class TurnFactory:
         return Turn(
             lease,
             pacing=pacing,
+            ending=ending,
             blocker=blocker,
             visitor=visitor,
             recorder=recorder,
@@ -146,7 +150,7 @@ class TurnFactory:
             trouble=self._trouble,
             scrub=self._scrub,
             rules_of=self._rules_of,
-            join_group=partial(join_group, state, settings, self._resolver, lease, host, pacing),
+            join_group=partial(join_group, state, settings, self._resolver, lease, host, pacing, ending),
             on_commit=partial(self._note_commit, name),
             next_stages=self._next_stages,
             gather_for=self._store.gather_for,

@@ -2,6 +2,7 @@
 
 from hostwise._core.state.leases import GroupLease, Lease
 from hostwise._core.state.state import State
+from hostwise._core.turn.ending import Ending
 from hostwise._core.turn.pacing import Pacing
 from hostwise._http.failures import FetchError
 from hostwise._http.resolver import Resolver
@@ -12,14 +13,20 @@ from hostwise_backoff._inner import Call
 
 
 def join_group(
-    state: State, settings: Settings, resolver: Resolver, lease: Lease, host: HostSettings, pacing: Pacing
+    state: State,
+    settings: Settings,
+    resolver: Resolver,
+    lease: Lease,
+    host: HostSettings,
+    pacing: Pacing,
+    ending: Ending,
 ) -> GroupLease | None:
     """Return the group's lease if the host has a group. If it must wait in line for that, end the turn."""
     if (name := _group_of(lease.host, host, resolver)) is None:
         return None
     group = GroupLease(state.database, name, lease, settings.turn.lease, pacing.delay)
     if (wait := group.acquire()) is None:
-        pacing.end(f"waiting for {name}")
+        ending.end(f"waiting for {name}")
         return None
     pacing.hold_off(wait)
     return group

@@ -18,10 +18,11 @@ from hostwise._core.state.leases import LeaseLost
 from hostwise._core.state.sessions import Session, Sessions
 from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.classify import shows_logout
+from hostwise._core.turn.ending import Ending, HandBack
 from hostwise._core.turn.host_secrets import HostSecrets
 from hostwise._core.turn.login_session import LoginSession
 from hostwise._core.turn.other_hosts import OtherHostNotDue, OtherHosts
-from hostwise._core.turn.pacing import HandBack, Pacing
+from hostwise._core.turn.pacing import Pacing
 from hostwise._core.turn.requester import Reply, Requester
 from hostwise._http.exchange import Exchange, Outgoing
 from hostwise._model.credentials import Login
@@ -59,6 +60,7 @@ class LoginTools:
     policy: StagePolicy
     scrub: Scrubber
     pacing: Pacing
+    ending: Ending
     blocker: Blocker
     requester: Requester
     other_hosts: OtherHosts
@@ -110,7 +112,7 @@ class LoginKeeper(ABC):
     def _failed(self, login: Login, error: Exception, reason: str) -> None: ...
 
     def _log_in(self, origin: str, crawl_id: str, previous: Login) -> None:
-        pacing = self._pacing
+        pacing, ending = self._pacing, self._tools.ending
         pacing.approach()
         session = LoginSession(origin, partial(self._send, crawl_id))
         try:
@@ -122,16 +124,16 @@ class LoginKeeper(ABC):
             raise
         except OtherHostNotDue as other:
             pacing.hold_off(other.wait)
-            pacing.end(f"its login waits: {other}")
+            ending.end(f"its login waits: {other}")
             raise HandBack from None
         except Exception as error:
             if own_cause(error):
                 raise
-            if pacing.ended_because:
+            if ending.reason:
                 raise HandBack from None
             log.error("the login to %s raised\n%s", origin, self._scrub(traceback.format_exc()).rstrip())
             return self._failed(previous, error, self._scrub.describe(error))
-        if pacing.ended_because:  # it was throttled, say, so what it got may be no login
+        if ending.reason:  # it was throttled, say, so what it got may be no login
             raise HandBack
         cookies, serial = tuple(session.set_cookie_lines()), secrets.token_hex(8)
         self._save(Login(headers, False, previous.retry, origin, serial, cookies, tuple(session.forms)))

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from hostwise._core.state.state import State
 from hostwise._core.turn.classify import Classifier
-from hostwise._core.turn.pacing import LONGEST_SLEEP
+from hostwise._core.turn.ending import LONGEST_SLEEP
 from hostwise._core.turn.requester import BLOCKING, Reply, signal_of
 from hostwise._http.client import HostClient
 from hostwise._http.exchange import Outgoing

@@ -2,15 +2,15 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Protocol
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 
 import gevent
 from gevent.lock import Semaphore
 
 from hostwise._core.state.leases import Denial, Lease
 from hostwise._core.state.state import State
+from hostwise._core.turn.ending import LONGEST_SLEEP, Ending, HandBack, WorkerSignals
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._settings.per_host import HostSettings
 from hostwise_backoff._inner import Answer, Block, Call, Pace, Pacer, RuleSet, Signal
@@ -19,23 +19,7 @@ log = logging.getLogger("hostwise")
 
 # A request starts within 100 ms of the last check of lease and block. The rest is margin.
 _CHECK_HOLDS_FOR = 0.09
-# A sleeping greenlet is cheaper than a message, up to about here.
-LONGEST_SLEEP = 3.0
-_LONGEST_DOZE = 1.0  # between looks at the worker's signals
 _STALE_CHECKS_THAT_WARN = 20
-
-
-class WorkerSignals(Protocol):
-    """What a worker tells its running turns."""
-
-    @property
-    def is_stopping(self) -> bool: ...
-    @property
-    def rules(self) -> RuleSet: ...
-
-
-class HandBack(Exception):
-    """The turn ends here. The URL in hand stays queued, untouched."""
 
 
 class Pacing:
@@ -47,26 +31,19 @@ class Pacing:
         host: HostSettings,
         rules: RuleSet,
         worker: WorkerSignals,
-        *,
-        time_slice: float,
+        ending: Ending,
     ) -> None:
         """`rules` are those from before the lease was taken."""
-        self.ended_because: str | None = None
         self.now = state.now  # on Redis's clock
         self._gates, self._database, self._retry = state.gates, state.database, retry
-        self._lease, self._host, self._worker = lease, host, worker
+        self._lease, self._host, self._worker, self._ending = lease, host, worker, ending
         self._rules, self._gate, self._crawl_delay = rules, lease.gate, 0.0
         self.delay, self.connections = self._limits()
         self._pace_anew(lease.gate.pace)
-        self._slice_ends = time.monotonic() + time_slice
-        self._uninterrupted = 0
         self._last_start = float("-inf")
         self._not_before = 0.0
         self._cleared = (float("-inf"), "")  # when, and for which crawl
         self._one_at_a_time = Semaphore()
-
-    def end(self, reason: str) -> None:
-        self.ended_because = self.ended_because or reason
 
     def obey_crawl_delay(self, seconds: float) -> None:
         if seconds != self._crawl_delay:
@@ -83,18 +60,11 @@ class Pacing:
             self.delay, connections = self._limits()
             self._pace_anew(None if is_forgotten else self._pacer.snapshot())
             if connections != self.connections:
-                self.end("its connections were changed")
+                self._ending.end("its connections were changed")
 
-    @contextmanager
-    def uninterrupted(self) -> Iterator[None]:
-        """Neither a long gap nor the end of the time slice ends the turn meanwhile."""
-        self._uninterrupted += 1
-        try:
-            yield
-        finally:
-            self._uninterrupted -= 1
-            # Otherwise a login that outlasts its slice would be followed by no page, turn after turn.
-            self._slice_ends = max(self._slice_ends, time.monotonic() + self.wait_left() + 1)
+    def uninterrupted(self) -> AbstractContextManager[None]:
+        """Meanwhile requests wait out gaps of any length, even past the turn's time slice."""
+        return self._ending.put_off(self.wait_left)
 
     def hold_off(self, seconds: float) -> None:
         self._not_before = max(self._not_before, time.monotonic() + seconds)
@@ -106,23 +76,15 @@ class Pacing:
         """What is left of `politeness.delay`, the one part of the gap that a group shares."""
         return max(0.0, self._last_start + self.delay - time.monotonic())
 
-    def is_over(self) -> bool:
-        self.follow_rules()
-        if self._worker.is_stopping:
-            self.end("worker stopping")
-        elif time.monotonic() > self._slice_ends and not self._uninterrupted:
-            self.end("time slice over")
-        return self.ended_because is not None
-
     def approach(self) -> None:
         """Sleep through a short gap, or hand back. Called before connecting, so no connection idles."""
-        while not self.is_over() and (self.gap or self._not_before) and (wait := self.wait_left()) > 0:
-            if wait > LONGEST_SLEEP and not self._uninterrupted:
-                self.end("not due yet")
-            else:
-                time.sleep(min(wait, _LONGEST_DOZE))
-        if self.ended_because:
-            raise HandBack
+        while True:
+            self.follow_rules()
+            if self._ending.is_over():
+                raise HandBack
+            if not (self.gap or self._not_before) or not (wait := self.wait_left()):
+                return
+            self._ending.sleep_or_end(wait)
 
     def start(self, crawl_id: str) -> float:
         """Called right before a request is written. Returns the time, on Redis's clock."""
@@ -181,7 +143,7 @@ class Pacing:
         gap = self.gap
         checked_at, wait = self._lease.check_may_start(crawl_id, booked=gap and gap + 0.1, patience=LONGEST_SLEEP)
         if isinstance(wait, Denial):
-            self.end(wait)
+            self._ending.end(wait)
         elif wait:
             self.hold_off(wait)
         else:

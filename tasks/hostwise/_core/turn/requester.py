@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.classify import Classifier
 from hostwise._core.turn.cpu_budget import CpuBudget
-from hostwise._core.turn.pacing import HandBack, Pacing
+from hostwise._core.turn.ending import HandBack
+from hostwise._core.turn.pacing import Pacing
 from hostwise._http.client import HostClient
 from hostwise._http.exchange import Exchange, Outgoing
 from hostwise._http.failures import FetchError

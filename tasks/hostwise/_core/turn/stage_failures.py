@@ -9,7 +9,7 @@ from hostwise._core.policy import Halt, Retry, StagePolicy
 from hostwise._core.state import leases
 from hostwise._core.state.leases import Disposition, Queued
 from hostwise._core.state.state import State
-from hostwise._core.turn.pacing import Pacing
+from hostwise._core.turn.ending import Ending
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._http.failures import FetchError
 from hostwise._model.records import StageFailure, Verdict
@@ -22,15 +22,15 @@ MAY_HAVE_ARRIVED = "it may have arrived, so it is not sent again"
 
 class StageFailures:
     def __init__(
-        self, state: State, retry: RedisRetry, policies: Mapping[str, StagePolicy], scrub: Scrubber, pacing: Pacing
+        self, state: State, retry: RedisRetry, policies: Mapping[str, StagePolicy], scrub: Scrubber, ending: Ending
     ) -> None:
-        self._state, self._retry, self._policies, self._scrub, self._pacing = state, retry, policies, scrub, pacing
+        self._state, self._retry, self._policies, self._scrub, self._ending = state, retry, policies, scrub, ending
         self._turn_began = state.now()
 
     def apply_policy(
-        self, stage: str, queued: Queued, error: Exception, ending: Verdict, mark: bytes = b""
+        self, stage: str, queued: Queued, error: Exception, verdict: Verdict, mark: bytes = b""
     ) -> Disposition:
-        """`ending` is the URL's verdict if the stage carries on without it."""
+        """`verdict` is the URL's if the stage carries on without it."""
         entry, now = queued.entry, self._state.now()
         reason = str(error) if isinstance(error, FetchError) else self._scrub.describe(error)
         kept = msgspec.structs.replace(entry, attempts=entry.attempts + 1, last_failure=reason)
@@ -44,10 +44,10 @@ class StageFailures:
             if not queued.may_have_arrived:
                 return leases.defer(queued, kept, 0)
         self._retry(lambda: self._state.failures.add(queued.crawl_id, failure))
-        ending.reason = reason if stage == "fetch" else f"{stage} failed: {reason}"
-        if queued.may_have_arrived and ending.outcome == "gave_up":
-            ending.reason, ending.at = f"{ending.reason}; {MAY_HAVE_ARRIVED}", ending.at or now
-        return leases.end(queued, ending, mark)
+        verdict.reason = reason if stage == "fetch" else f"{stage} failed: {reason}"
+        if queued.may_have_arrived and verdict.outcome == "gave_up":
+            verdict.reason, verdict.at = f"{verdict.reason}; {MAY_HAVE_ARRIVED}", verdict.at or now
+        return leases.end(queued, verdict, mark)
 
     def note(self, queued: Queued, reason: str) -> None:
         """List a fetch that has failed, and to which no policy applies."""
@@ -56,6 +56,6 @@ class StageFailures:
 
     def _halt(self, crawl_id: str, failure: StageFailure) -> None:
         """A turn ends at a halt, so a resume since it began has answered this failure already."""
-        self._pacing.end(f"{failure.stage} halted")
+        self._ending.end(f"{failure.stage} halted")
         if self._retry(lambda: self._state.failures.halt(crawl_id, failure, began_at=self._turn_began)):
             log.error("%s halts on %s: %s", failure.stage, failure.url, failure.error)

@@ -14,10 +14,11 @@ from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.leases import MOST_UNCOMMITTED, Disposition, GroupLease, Lease, LeaseLost, Queued, is_any_lost
 from hostwise._core.turn.blocking import Blocker
+from hostwise._core.turn.ending import Ending, HandBack
 from hostwise._core.turn.groups import leave_group
 from hostwise._core.turn.next_stages import NextStages
 from hostwise._core.turn.own_trouble import OwnTrouble
-from hostwise._core.turn.pacing import HandBack, Pacing
+from hostwise._core.turn.pacing import Pacing
 from hostwise._core.turn.recording import Recorder
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._core.turn.stage_failures import StageFailures
@@ -47,6 +48,7 @@ class Turn:
         lease: Lease,
         *,
         pacing: Pacing,
+        ending: Ending,
         blocker: Blocker,
         visitor: Visitor,
         recorder: Recorder,
@@ -66,7 +68,7 @@ class Turn:
         self._lease, self._pacing, self._blocker, self._visitor = lease, pacing, blocker, visitor
         self._recorder, self._failures, self._retry, self._trouble = recorder, failures, retry, trouble
         self._scrub, self._rules_of, self._join_group, self._on_commit = scrub, rules_of, join_group, on_commit
-        self._next_stages, self._gather_for = next_stages, gather_for
+        self._ending, self._next_stages, self._gather_for = ending, next_stages, gather_for
         self.group: GroupLease | None = None
         self._most_uncommitted = max(MOST_UNCOMMITTED, pacing.connections)
 
@@ -98,7 +100,7 @@ class Turn:
             self._visitor.close()
             self._release()
         done = ", ".join(f"{count} {what}" for what, count in self._done.items()) or "nothing done"
-        return f"{done}; {self._pacing.ended_because}"
+        return f"{done}; {self._ending.reason}"
 
     def renewals(self) -> list[Call]:
         group = [self.group.renewal()] if self.group else []
@@ -158,8 +160,8 @@ class Turn:
                 raise
             # A fault of ours, or of a user's hook, must not keep this URL at the head of the queue for ever.
             log.exception("fetching %s raised", queued.entry.url)
-            ending = Verdict("gave_up", attempts=queued.entry.attempts + 1)
-            return self._failures.apply_policy("fetch", queued, error, ending)
+            verdict = Verdict("gave_up", attempts=queued.entry.attempts + 1)
+            return self._failures.apply_policy("fetch", queued, error, verdict)
 
     def _guarded(self, action: Callable[[], None]) -> None:
         """Whatever goes wrong ends the turn. What it has not committed stays queued."""
@@ -170,25 +172,29 @@ class Turn:
         except LeaseLost:
             self._lose_lease()
         except CrawlDeleted:
-            self._pacing.end("crawl deleted")
+            self._ending.end("crawl deleted")
         except REDIS_ERRORS as error:
             self._retry.note_outage()
-            self._pacing.end(f"Redis failed: {self._scrub(str(error))}")
+            self._ending.end(f"Redis failed: {self._scrub(str(error))}")
         except Exception as error:
             if cause := own_cause(error):
-                self._pacing.end(f"the worker's own trouble: {cause}")
+                self._ending.end(f"the worker's own trouble: {cause}")
                 self._pacing.hold_off(self._trouble.note(cause))
             else:
                 log.exception("the turn on %s raised", self._lease.host)
-                self._pacing.end(self._scrub.describe(error))
+                self._ending.end(self._scrub.describe(error))
                 self._pacing.hold_off(_PAUSE_AFTER_A_FAULT)
 
     def _lose_lease(self) -> None:
         self.has_lost_lease = True
-        self._pacing.end("lease lost")
+        self._ending.end("lease lost")
+
+    def _is_over(self) -> bool:
+        self._pacing.follow_rules()
+        return self._ending.is_over()
 
     def _next(self) -> Queued | None:
-        while not self._pacing.is_over() or self._visitor.is_clearing_out():
+        while not self._is_over() or self._visitor.is_clearing_out():
             has_room = self._uncommitted + len(self._in_flight) < self._most_uncommitted
             if has_room and time.monotonic() < self._commit_by:
                 if self._gather_for and self._visited and not self._batch:
@@ -200,7 +206,7 @@ class Turn:
             if self._batch or self._visited:
                 continue
             if not self._in_flight:
-                self._pacing.end("a crawl closed" if self._lease.has_closed_crawl else "no URL is ready")
+                self._ending.end("a crawl closed" if self._lease.has_closed_crawl else "no URL is ready")
                 break
             self._visit_ended.wait()
         return None
