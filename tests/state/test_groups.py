@@ -34,7 +34,7 @@ def line_up(bench, *crawls):
 def test_hosts_sleep_until_they_are_called_in_order(bench):
     crawl = bench.fleet.crawl()
     holder = line_up(bench, *[crawl] * 8)
-    assert bench.state.hosts.read(["h5.test"])[0].waits_for_group
+    assert [host.limited_by for host in bench.fleet.crawler.hosts("h5.test")] == ["group"]
     for number in range(1, 8):
         assert bench.wakeups() == []
         assert bench.state.fleet.measure().demand["fetch"] == 1

@@ -108,13 +108,11 @@ def test_a_page_and_a_census_cost_the_same_however_many_crawls_share_the_host(be
     def costs(number):
         """A third of the crawls run, a third are paused, and a third wait for tomorrow."""
         for count in range(number):
-            crawl_id = bench.state.crawls.open(f"{number}-{count}", {}).id
+            crawl = bench.fleet.crawl()
             not_before = time.time() + 86400 if count % 3 == 2 else None
-            bench.state.frontier.admit(
-                crawl_id, [Entry(url(f"/{n}"), not_before=not_before) for n in range(40)], "page"
-            )
+            crawl.enqueue([Request(url(f"/{n}"), not_before=not_before) for n in range(40)])
             if count % 3 == 1:
-                bench.state.crawls.set_flags(crawl_id, {"paused": 1})
+                crawl.pause()
         lease = bench.lease()
         bench.fetch(lease, most=2 * number // 3)  # passes every lane once
         start = bench.commands()
@@ -162,7 +160,7 @@ def test_waiting_urls_that_are_in_no_schedule_are_queued_again(bench, lost):
     list(Repair(bench.state.database).round())
     if lost == "leases":
         assert bench.redis.zadd(f"{bench.prefix}leases", {HOST: 0}, xx=True, ch=True)
-    assert bench.state.hosts.read([HOST])[0].backlog == 51
+    assert [host.backlog for host in bench.fleet.crawler.hosts()] == [51]
     assert sorted(bench.fetch(bench.lease())) == sorted(f"/{n}" for n in range(50))
     assert bench.redis.zcard(*bench.redis.keys(f"{bench.prefix}later:*")) == crawl.status().waiting == 1
 

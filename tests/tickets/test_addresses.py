@@ -256,10 +256,9 @@ def test_a_crawl_past_its_time_limit_is_demand_until_its_urls_have_expired(bench
     crawl = bench.fleet.crawl(time_limit="1h")
     crawl.enqueue(["http://one.test/"])
     assert demand(bench) == 0
-    crawl_id = bench.state.crawls.find(crawl.name).id
-    bench.state.crawls.close_after(crawl_id, 0.001, "time is up")
+    bench.fleet.crawler.crawl(crawl.name, time_limit="1ms")
     eventually(lambda: demand(bench) == 1)
-    bench.state.frontier.expire(crawl_id)
+    assert crawl.wait(60).outcomes == {"expired": 1}
     assert demand(bench) == 0
 
 
