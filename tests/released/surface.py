@@ -1,12 +1,15 @@
-"""Prints the public surface of the hostwise that this interpreter imports: `python tests/released/surface.py`.
+"""Prints what the docs show of the hostwise that this interpreter imports: `python tests/released/surface.py`.
 
-b8850f2.json is what it printed for that release. Never write that file again: a new release gets one beside it.
+Each release has its file of that beside this one. Never write one again. Flags count if `--help` lists them, as the
+docs say.
 """
 
-import dataclasses
 import inspect
 import json
+import re
+import runpy
 import typing
+from pathlib import Path
 
 import typer.main
 
@@ -17,18 +20,14 @@ from hostwise._console.operations import ROUTES
 from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._settings.model import Settings
 
-try:
-    from hostwise._model import reports
-except ImportError:
-    from hostwise._api import reports
-
-RETURNED = ("WarcRecord", "Failure", "Host", "Incident", "MarkedUrl", "Explanation")
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def parameters(function):
     """Each public parameter's kind and default. A positional one also has its place."""
     described = {}
-    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+    given = [parameter for parameter in inspect.signature(function).parameters.values() if parameter.name != "self"]
+    for place, parameter in enumerate(given):
         if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
             described["**" if parameter.kind is parameter.VAR_KEYWORD else "*"] = "optional"
         elif not parameter.name.startswith("_"):
@@ -38,33 +37,35 @@ def parameters(function):
 
 
 def names():
+    """The classes, functions and members that the reference has. A class may have any others."""
+    reference = runpy.run_path(str(DOCS / "reference.py"))
+    sections = dict(section.split("\n", 1) for section in reference["reference"]().split("\n### ")[1:])
     values = {f"{p.__name__}.{name}": getattr(p, name) for p in (hostwise, hostwise_backoff) for name in p.__all__}
-    for name, value in (values | {f"returned {name}": getattr(reports, name) for name in RETURNED}).items():
+    for name, value in (values | {f"returned {value.__name__}": value for value in reference["RETURNED"]}).items():
+        if not inspect.isclass(value) or value.__name__ in (*reference["CONSTRUCTED"], "Page"):
+            yield name, parameters(value.__init__ if inspect.isclass(value) else value)
         if not inspect.isclass(value):
-            yield name, parameters(value)
             continue
-        yield f"{name} is a", {base.__name__: "base" for base in value.__mro__ if not base.__name__.startswith("_")}
-        fields = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
-        own = [member for base in value.__mro__ if base.__module__.startswith("hostwise") for member in vars(base)]
-        yield f"{name} has", {member: "member" for member in (*fields, *own) if not member.startswith("_")}
-        for member in own:
-            # Users never construct a Crawl, nor the values that methods return.
-            is_constructor = (
-                member == "__init__" and value is not hostwise.Crawl and (value is hostwise.Page or not fields)
-            )
-            if (is_constructor or not member.startswith("_")) and callable(getattr(value, member)):
-                yield f"{name}.{member}", parameters(getattr(value, member))
+        if issubclass(value, Exception):
+            yield f"{name} is a", {base.__name__: "base" for base in value.__mro__[1:] if issubclass(base, Exception)}
+        shown = re.findall(r"(?:^#### \w+\.|^\| `|^- `|`(?=\w+: ))(\w+)", sections[value.__name__], re.MULTILINE)
+        members = [member for member in shown if member in (*dir(value), *getattr(value, "__dataclass_fields__", ()))]
+        yield f"{name} has", dict.fromkeys(members, "member")
+        for member in members:
+            if inspect.isroutine(method := getattr(value, member, None)) and callable(method):
+                yield f"{name}.{member}", parameters(method)
 
 
 def commands(command, name="hostwise"):
     flags = {}
-    for parameter in command.params:
+    for parameter in (parameter for parameter in command.params if not getattr(parameter, "hidden", False)):
         use = "required" if parameter.required else "optional" if parameter.default is None else repr(parameter.default)
         for flag in (*parameter.opts, *parameter.secondary_opts):
             flags[flag if flag.startswith("-") else "argument"] = use
     yield name, flags
     for word, inner in getattr(command, "commands", {}).items():
-        yield from commands(inner, f"{name} {word}")
+        if not inner.hidden:
+            yield from commands(inner, f"{name} {word}")
 
 
 def settings(model, name):

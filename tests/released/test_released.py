@@ -1,4 +1,4 @@
-"""A program that was written against a release keeps working."""
+"""A program that follows a release's docs keeps working. Names that they did not show may go."""
 
 import json
 import subprocess
@@ -30,7 +30,7 @@ def breaks(released, now):
 
 
 @pytest.mark.parametrize("release", ["b8850f2", "9dbf881"])
-def test_every_released_name_signature_flag_setting_and_route_is_there(release):
+def test_every_documented_name_signature_flag_setting_and_route_is_there(release):
     assert list(breaks(json.loads((HERE / f"{release}.json").read_text()), surface())) == []
 
 
@@ -40,9 +40,9 @@ def test_each_kind_of_break_is_noticed():
     assert len(list(breaks(released, now))) == 4
 
 
-@pytest.mark.parametrize("program", ["library.py", "fleet.py"])
+@pytest.mark.parametrize("program", ["library.py", "fleet.py", "application.py"])
 def test_a_program_written_for_the_release_runs(program, tmp_path):
-    """Each one passes with b8850f2's interpreter too. Edit one only to take an upgrade step of the changelog."""
+    """Each one passes with the release that it names too. Edit one only to take an upgrade step of the changelog."""
     command = [sys.executable, HERE / "programs" / program]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=170)
     assert (done.returncode, done.stdout) == (0, "ok\n"), done.stderr
