@@ -1,12 +1,13 @@
 """The entry point of a supervised Flower. It stops when its standard input closes."""
 
 import os
-import sys
-import threading
+
+from hostwise._worker import lifeline
 
 
 def main() -> None:
-    threading.Thread(target=_watch_lifeline, daemon=True).start()
+    # Flower holds nothing that needs saving, and its threads would retry a lost broker for ever.
+    lifeline.when_cut(lambda: os._exit(0))
 
     from hostwise._console.server import serve
     from hostwise._errors import HostwiseError
@@ -17,13 +18,6 @@ def main() -> None:
         serve(Deployment(worker_settings(), create=False))
     except HostwiseError as error:
         raise SystemExit(f"hostwise: {error}") from None
-    os._exit(0)
-
-
-def _watch_lifeline() -> None:
-    while os.read(sys.stdin.fileno(), 1024):
-        pass
-    # Flower holds nothing that needs saving, and its threads would retry a lost broker for ever.
     os._exit(0)
 
 

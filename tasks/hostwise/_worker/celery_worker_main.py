@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 
 from hostwise._settings.sources import allow_imports
 from hostwise._worker import lifeline
@@ -15,9 +14,7 @@ def main(config: str, *arguments: str) -> None:
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *sys.path[known:]]))
     command, environment = [sys.executable, "-m", "celery", *arguments], os.environ | {"PYTHONPATH": path}
     worker = subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment)
-    while worker.poll() is None and not lifeline.is_cut():
-        time.sleep(0.2)
-    worker.terminate()
+    lifeline.when_cut(worker.terminate)
     sys.exit(worker.wait())
 
 

@@ -1,9 +1,11 @@
 """A supervised child's standard input: a socket that ends when the child should stop, and carries one word back."""
 
 import contextlib
+import fcntl
 import os
-import select
+import signal
 import socket
+from collections.abc import Callable
 from dataclasses import dataclass
 
 _STANDARD_INPUT = 0
@@ -35,8 +37,22 @@ class Lifeline:
         return LastWord(said.startswith(_READY), reason)
 
 
-def is_cut() -> bool:
-    return bool(select.select([_STANDARD_INPUT], [], [], 0)[0])
+def when_cut(stop: Callable[[], object]) -> None:
+    """Call `stop` once, in a signal handler, when the supervisor closes its end or dies.
+
+    The kernel sends SIGIO, which works in every kind of child. A thread would be unsafe to fork, and Celery's timer
+    stands still while the broker is away.
+    """
+    once = iter([stop])
+
+    def check(*_: object) -> None:
+        if _is_cut() and (call := next(once, None)):
+            call()
+
+    signal.signal(signal.SIGIO, check)
+    fcntl.fcntl(_STANDARD_INPUT, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(_STANDARD_INPUT, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
+    check()  # no signal comes for a cut that is already there
 
 
 def say_ready() -> None:
@@ -45,6 +61,13 @@ def say_ready() -> None:
 
 def say_cannot_start(reason: str) -> None:
     _say(_CANNOT_START + reason.encode(errors="replace")[:_LONGEST_REASON])
+
+
+def _is_cut() -> bool:
+    try:
+        return not os.read(_STANDARD_INPUT, 1)
+    except OSError as error:  # a close is a reset if our word is still unread
+        return not isinstance(error, BlockingIOError)
 
 
 def _say(word: bytes) -> None:

@@ -7,9 +7,11 @@ import atexit
 import gc
 import json
 import os
+import signal
 import sys
 import time
 import warnings
+from collections.abc import Callable
 from typing import Any, TypedDict
 
 _ORPHAN_GRACE = 5.0
@@ -49,7 +51,8 @@ def main() -> None:
         sys.exit(1)
     gc.enable()
     lifeline.say_ready()
-    (_watch_lifeline_in_greenlet if is_fetch else _watch_lifeline_on_alarm)(worker, plan["supervisor"])
+    supervisor = plan["supervisor"]
+    lifeline.when_cut(lambda: _stop_fetching(worker, supervisor) if is_fetch else _stop_handling(supervisor))
     worker.start()
     sys.exit(worker.exitcode)
 
@@ -90,43 +93,37 @@ def _build_worker(plan: Plan) -> Any:
     )
 
 
-def _watch_lifeline_in_greenlet(worker: Any, supervisor: int) -> None:
-    import gevent.socket
+def _deadline(supervisor: int) -> Callable[[], bool]:
+    """Whether the time to finish is up. A supervisor that is alive sets the limit itself."""
+    ends_at = time.monotonic() + _ORPHAN_GRACE
+    return lambda: os.getppid() != supervisor and time.monotonic() > ends_at
+
+
+def _stop_fetching(worker: Any, supervisor: int) -> None:
+    import gevent
     from celery.worker import state
 
-    def watch() -> None:
-        gevent.socket.wait_read(sys.stdin.fileno())
-        cut_at = time.monotonic()
+    def stop() -> None:
         # Stop consuming: while a slow request ends, we would swallow wake-ups that other workers could use.
         state.should_stop = 0  # type: ignore[assignment]
-        worker.hostwise.stop(lambda: os.getppid() != supervisor and time.monotonic() > cut_at + _ORPHAN_GRACE)
+        worker.hostwise.stop(_deadline(supervisor))
         # Celery's own shutdown would idle for seconds to give back messages that the sweep sends again anyway.
         os._exit(0)
 
-    gevent.spawn(watch)
+    gevent.get_hub().loop.run_callback_threadsafe(gevent.spawn, stop)  # a signal handler must not wait
 
 
-def _watch_lifeline_on_alarm(worker: Any, supervisor: int) -> None:
-    """Celery's timer stands still while the broker is away and during shutdown, and a thread is unsafe to fork."""
-    import signal
+def _stop_handling(supervisor: int) -> None:
+    is_out_of_time = _deadline(supervisor)
 
-    from hostwise._worker import lifeline
-
-    cut_at: float | None = None
-
-    def watch(*_: object) -> None:
-        nonlocal cut_at
-        if cut_at is None and lifeline.is_cut():
-            cut_at = time.monotonic()
-            os.kill(os.getpid(), signal.SIGTERM)
-        elif cut_at is not None and os.getppid() != supervisor and time.monotonic() > cut_at + _ORPHAN_GRACE:
+    def kill_if_late(*_: object) -> None:
+        if is_out_of_time():
             os.killpg(os.getpid(), signal.SIGKILL)
 
-    signal.signal(signal.SIGALRM, watch)
+    signal.signal(signal.SIGALRM, kill_if_late)  # Celery's timer stands still during its shutdown
     signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
-    # The pool's processes inherit no timer. Their handlers may want the signal for themselves.
-    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGALRM, signal.SIG_DFL))
     atexit.register(signal.setitimer, signal.ITIMER_REAL, 0)
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 if __name__ == "__main__":
