@@ -36,7 +36,8 @@ def say_text(pieces: Iterable[str]) -> None:
 def tell(*lines: str) -> None:
     """Progress and warnings, which must not mix with a command's output."""
     for line in lines:
-        print(printable(line), file=sys.stderr, flush=True)
+        # In one write, or another thread's log line could land before the line's end, and spoil a link.
+        print(f"{printable(line)}\n", end="", file=sys.stderr, flush=True)
 
 
 def report(as_json: bool, value: object, *lines: str) -> None:
