@@ -1,16 +1,38 @@
+import functools
 import itertools
-from types import SimpleNamespace
 
 import gevent
+import pytest
 
-from hostwise._core.frontier import big_bodies
-from hostwise._core.frontier.big_bodies import giving_way, reading_slot
+from hostwise._core.frontier.big_bodies import reading_slot
+from hostwise._http import cpu
+from hostwise._http.cpu import giving_way
 from hostwise._web.links import extract_links
 
 
-def test_timers_fire_while_a_big_page_is_read(monkeypatch):
-    clock = itertools.count(step=0.0001)
-    monkeypatch.setattr(big_bodies, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+@pytest.fixture
+def clock(monkeypatch):
+    """Each look at it takes 0.1 ms."""
+    ticks = itertools.count(step=0.0001)
+    monkeypatch.setattr(cpu, "monotonic", ticks.__next__)
+    monkeypatch.setattr(cpu, "is_cooperative", lambda: True)
+    monkeypatch.setattr(cpu, "_budget_of", functools.cache(cpu._Budget))
+    yield ticks.__next__
+    cpu._budget_of(gevent.get_hub())._after_each_poll.close()
+
+
+def test_many_long_loops_share_one_round(clock):
+    loops = [gevent.spawn(lambda: list(giving_way(range(300)))) for _ in range(50)]
+    wakings = []
+    while not all(loop.ready() for loop in loops):
+        gevent.sleep(1e-6)
+        wakings.append(clock())
+    # In the first round, they do not know of each other yet.
+    assert max(b - a for a, b in itertools.pairwise(wakings[2:])) < 0.05
+
+
+@pytest.mark.usefixtures("clock")
+def test_timers_fire_while_a_big_page_is_read():
     body = "".join(f'<a href="/{number}">' for number in range(2000)).encode()
     reader = gevent.spawn(extract_links, "http://h.test/", body, {}, token="x", requisites=False, wrap=giving_way)
     wakings = 0

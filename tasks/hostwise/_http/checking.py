@@ -1,10 +1,10 @@
 """Finds bombs and corrupt compression before a body is stored, with as little decoding as will do."""
 
 from hostwise._http.codings import GZIP_MAGIC, BodyOverLimit, CorruptBody, decoded, known_codings
+from hostwise._http.cpu import giving_way
 from hostwise._http.exchange import Exchange
 from hostwise._http.failures import BrokenResponse, too_large
 from hostwise._http.spool import Spool
-from hostwise._http.waiting import let_others_run
 from hostwise._trouble import LocalTrouble
 
 _GZIP_MEMBER_START = GZIP_MAGIC + b"\x08"
@@ -83,9 +83,8 @@ def store(body: Spool, piece: bytes) -> None:
 
 
 def _decode_and_discard(exchange: Exchange, coding: str) -> None:
-    for count, _ in enumerate(decoded(exchange.raw_body.chunks(), coding, exchange.max_body)):
-        if count:
-            let_others_run()
+    for _ in giving_way(decoded(exchange.raw_body.chunks(), coding, exchange.max_body)):
+        pass
 
 
 def _trailer_vouches(exchange: Exchange) -> bool:
@@ -106,9 +105,8 @@ def _undo_transfer_codings(exchange: Exchange, may_cut: bool) -> None:
     coded = exchange.raw_body
     exchange.raw_body = Spool(folder=coded.folder)
     try:
-        for piece in decoded(coded.chunks(), transfer_codings(exchange), exchange.max_body):
+        for piece in giving_way(decoded(coded.chunks(), transfer_codings(exchange), exchange.max_body)):
             store(exchange.raw_body, piece)
-            let_others_run()
     except (BodyOverLimit, CorruptBody) as error:
         _cut_or_fail(exchange, error, may_cut)
     finally:

@@ -5,14 +5,12 @@ from collections.abc import Callable
 from hostwise._http import checking, ranges
 from hostwise._http.attempt import CallbackFailed
 from hostwise._http.codings import COMPRESSION_SLACK
+from hostwise._http.cpu import giving_way
 from hostwise._http.exchange import Exchange
 from hostwise._http.failures import BrokenOff, BrokenResponse, FetchError, TimedOut, too_large
 from hostwise._http.incoming import Incoming
 from hostwise._http.limits import MAX_RESTARTS, MAX_RESUMES
 from hostwise._http.sender import Sender
-from hostwise._http.waiting import let_others_run
-
-_BYTES_BETWEEN_PAUSES = 256 * 1024
 
 
 class Download:
@@ -101,18 +99,14 @@ class Download:
         body, limit = exchange.raw_body, self._max_body
         if self._truncate and (exchange.headers.get("content-encoding") or checking.transfer_codings(exchange)):
             limit += COMPRESSION_SLACK
-        pause_at = body.size + _BYTES_BETWEEN_PAUSES
         try:
-            while piece := incoming.next_piece():
+            for piece in giving_way(iter(incoming.next_piece, b"")):  # a fast server never makes us wait
                 if body.size + len(piece) > limit:
                     self._refuse_above_cap(body.size + len(piece))
                     checking.store(body, piece[: limit - body.size])
                     exchange.truncated = True
                     break
                 checking.store(body, piece)
-                if body.size > pause_at:  # a fast server never makes us wait
-                    pause_at = body.size + _BYTES_BETWEEN_PAUSES
-                    let_others_run()
         except (BrokenOff, TimedOut) as failure:
             return failure
         return None

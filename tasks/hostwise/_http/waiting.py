@@ -2,18 +2,12 @@
 
 import select
 import threading
-import time
 from collections.abc import Callable
 from typing import Any
 
 from hostwise._http.clock import Clock, is_cooperative
 
 _LONGEST_POLL = 2**31 - 1
-
-
-def let_others_run() -> None:
-    """For loops that may go on for long without waiting. Under gevent, a sleep lets the other greenlets run."""
-    time.sleep(0)
 
 
 def in_background(function: Callable[[], None]) -> None:

@@ -1,20 +1,15 @@
 """Reading a big page or sitemap takes seconds of CPU, in a worker that has leases to renew and other hosts to serve."""
 
-import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from typing import TypeVar
 
-import gevent
 from gevent.lock import Semaphore
 
 BIG = 128 * 1024  # bytes; a smaller body is read in a few milliseconds
 OFFERED_AT_ONCE = 500  # URLs, which are admitted in a few milliseconds too
-_SLICE = 0.004
 _AT_ONCE = 2  # one works while the other waits for Redis
 
-_Item = TypeVar("_Item")
 _by_size: defaultdict[int, Semaphore] = defaultdict(lambda: Semaphore(_AT_ONCE))
 
 
@@ -31,13 +26,3 @@ def start_of(chunks: Iterable[bytes], size: int) -> bytes:
 def reading_slot(size: int) -> AbstractContextManager[object]:
     """Big bodies wait in line, which bounds memory. Each fourfold size has its own line, so none waits for a giant."""
     return _by_size[size.bit_length() // 2]
-
-
-def giving_way(items: Iterable[_Item]) -> Iterator[_Item]:
-    """The items, with a pause for other greenlets every few milliseconds of the work on them."""
-    due = time.monotonic() + _SLICE
-    for item in items:
-        yield item
-        if time.monotonic() > due:
-            gevent.sleep(1e-6)  # after sleep(0), gevent may come back dozens of times before it polls any socket
-            due = time.monotonic() + _SLICE

@@ -7,11 +7,12 @@ from typing import TypeVar
 
 from hostwise._core.frontier import sitemaps
 from hostwise._core.frontier.admission import Admission
-from hostwise._core.frontier.big_bodies import BIG, OFFERED_AT_ONCE, giving_way, reading_slot, start_of
+from hostwise._core.frontier.big_bodies import BIG, OFFERED_AT_ONCE, reading_slot, start_of
 from hostwise._core.frontier.redirects import pass_on_headers, redirected
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.state import State
+from hostwise._http.cpu import giving_way
 from hostwise._http.exchange import Exchange
 from hostwise._model.records import Entry, Role, Verdict
 from hostwise._web.links import Links, LoopWrapper, extract_links, has_links, header_redirect

@@ -6,8 +6,9 @@ from contextlib import suppress
 from itertools import islice
 
 from hostwise._core.frontier.admission import Admission
-from hostwise._core.frontier.big_bodies import OFFERED_AT_ONCE, giving_way, start_of
+from hostwise._core.frontier.big_bodies import OFFERED_AT_ONCE, start_of
 from hostwise._core.frontier.rules import CrawlRules
+from hostwise._http.cpu import giving_way
 from hostwise._model.records import Entry, Role
 from hostwise._web.limits import MAX_ROBOTS_BYTES, MAX_SITEMAP_NESTING
 from hostwise._web.robots import Robots

@@ -13,7 +13,6 @@ from hostwise._core.state.leases import Disposition, Lease
 from hostwise._core.state.state import State
 from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.classify import Classifier
-from hostwise._core.turn.cpu_budget import CpuBudget
 from hostwise._core.turn.dns_health import DnsHealth, Witnesses
 from hostwise._core.turn.ending import Ending, WorkerSignals
 from hostwise._core.turn.groups import join_group
@@ -68,7 +67,7 @@ class TurnFactory:
         self._policies = {stage: StagePolicy(stage, settings.policy_of(stage)) for stage in TURN_STAGES}
         self._traffic, self._trouble = Traffic(state.fleet, state.meters), OwnTrouble(state.trouble)
         self._robots, self._rules_of = RobotsCache(state.sites), cached_rules(state.crawls)
-        self._cpu, self._next_stages = CpuBudget(), NextStages(state.jobs, settings, self._rules_of)
+        self._next_stages = NextStages(state.jobs, settings, self._rules_of)
 
         own_resolver = settings.dns.resolver
         self._resolver = Resolver(import_object(own_resolver, "dns.resolver") if own_resolver else None)
@@ -91,13 +90,11 @@ class TurnFactory:
         blocker = Blocker(state, retry, lease, host, ending)
         failures = StageFailures(state, retry, self._policies, self._scrub, ending)
         client, classifier = HostClient(host.options, self._resolver), Classifier(host, settings.dead.statuses)
-        requester = Requester(client, classifier, pacing, blocker, self._cpu, partial(self._note_response, name))
+        requester = Requester(client, classifier, pacing, blocker, partial(self._note_response, name))
         host_secrets = HostSecrets(state.sessions, self._per_host)
         discovery = Discovery(state, self._admission, host.token, host.http.max_redirects)
         redirects = Redirects(state, self._admission, host.http.max_redirects)
-        recorder = Recorder(
-            self._store, retry, discovery, redirects, failures, self._cpu, self._scrub, verifies=host.http.verify
-        )
+        recorder = Recorder(self._store, retry, discovery, redirects, failures, self._scrub, verifies=host.http.verify)
         site = SiteCheck(
             lease,
             host,

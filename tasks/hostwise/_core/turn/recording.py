@@ -12,12 +12,12 @@ from hostwise._core.frontier.redirects import Redirects
 from hostwise._core.state import leases
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.leases import Disposition
-from hostwise._core.turn.cpu_budget import CpuBudget
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._core.turn.stage_failures import StageFailures
 from hostwise._core.turn.store import WarcStore
 from hostwise._core.turn.visit import Fetched
 from hostwise._errors import StorageError
+from hostwise._http.cpu import wait_for_cpu
 from hostwise._http.exchange import Exchange
 from hostwise._model.decision import Kind
 from hostwise._model.records import Outcome, Role, Verdict
@@ -42,13 +42,12 @@ class Recorder:
         discovery: Discovery,
         redirects: Redirects,
         failures: StageFailures,
-        cpu: CpuBudget,
         scrub: Scrubber,
         *,
         verifies: bool,
     ) -> None:
         self._store, self._retry, self._discovery, self._redirects = store, retry, discovery, redirects
-        self._failures, self._cpu, self._scrub, self._verifies = failures, cpu, scrub, verifies
+        self._failures, self._scrub, self._verifies = failures, scrub, verifies
         self._outages = retry.outages
         self._evidence: list[Exchange] = []
 
@@ -115,7 +114,7 @@ class Recorder:
         queued, crawl, exchange = fetched.queued, fetched.crawl, fetched.exchange
         if fetched.decision.kind is Kind.PAGE:
             if crawl.options.fingerprint or self._discovery.reads_body(queued.entry, crawl):
-                self._cpu.wait()
+                wait_for_cpu()
             self._discovery.read(queued.entry, crawl, exchange, verdict)
             apply_fingerprint(crawl, queued.entry, exchange, verdict, self._scrub)
         elif fetched.decision.kind is Kind.REDIRECT:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 
 from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.classify import Classifier
-from hostwise._core.turn.cpu_budget import CpuBudget
 from hostwise._core.turn.ending import HandBack
 from hostwise._core.turn.pacing import Pacing
 from hostwise._http.client import HostClient
+from hostwise._http.cpu import wait_for_cpu
 from hostwise._http.exchange import Exchange, Outgoing
 from hostwise._http.failures import FetchError
 from hostwise._model.decision import Decision, Kind
@@ -42,11 +42,10 @@ class Requester:
         classifier: Classifier,
         pacing: Pacing,
         blocker: Blocker,
-        cpu: CpuBudget,
         on_response: Callable[[Exchange], None],
     ) -> None:
         self._client, self._classifier, self._pacing, self._blocker = client, classifier, pacing, blocker
-        self._cpu, self._on_response = cpu, on_response
+        self._on_response = on_response
 
     def page(
         self,
@@ -62,7 +61,7 @@ class Requester:
             return self._report(started, answer, self._classifier.of_failure(answer, self._pacing.now()))
         self._on_response(answer)
         if self._classifier.has_users_code:
-            self._cpu.wait()
+            wait_for_cpu()
         return self._report(started, answer, self._classifier.of_page(answer, self._pacing.now()))
 
     def login_step(self, outgoing: Outgoing, crawl_id: str, *, max_body: int) -> Reply:
