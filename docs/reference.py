@@ -1,4 +1,4 @@
-"""Writes docs/reference.md from the docstrings: `python docs/reference.py`."""
+"""Writes reference.md from the docstrings, and keys.md from the declarations of keys: `python docs/reference.py`."""
 
 import ast
 import inspect
@@ -12,6 +12,8 @@ from typing import Any
 import hostwise
 import hostwise_backoff
 from hostwise._api.doctor import Finding
+from hostwise._core.slices import registered
+from hostwise._core.state.keys import KEYS
 from hostwise._model.reports import Explanation, Failure, Host, Incident, MarkedUrl, WarcRecord
 from hostwise_backoff._inner import HostRule
 
@@ -21,6 +23,13 @@ INTRODUCTION = """# Python reference
 
 A duration is seconds, a `timedelta`, or text such as `"5m"`. Values that you get back are for reading, and may gain
 fields. You construct only a `Request`, a `Decision` and, in tests, a `Page`."""
+
+ABOUT_KEYS = """# Redis keys
+
+<!-- Made from `_core/state/keys.py` and each `slice.py` by reference.py. Edit those, and run it. -->
+
+A key starts with `hw1:{<partition>}:`, or with `hw1:{meta}:` where the table says `meta:`. `<crawl>` is a crawl's id,
+and `<id>` a request's. [Stored formats](storage.md) explains the rest."""
 
 FIRST = ["install", "Crawler", "Crawl", "Request", "Result", "Ticket", "Page", "Decision"]
 CONSTRUCTED = {"Crawler", "FastAdapter", "PoliteAdapter", "Request", "SharedHosts", "wait_for_host"}
@@ -37,6 +46,14 @@ def reference() -> str:
     for title, values in sections.items():
         parts += [f"## {title}", *(part for value in values for part in entry(value))]
     return "\n\n".join(part for part in parts if part) + "\n"
+
+
+def keys() -> str:
+    parts = [ABOUT_KEYS]
+    for owner, declared in {"Core": KEYS, **{feature.__name__: feature.keys for feature in registered()}}.items():
+        rows = [f"| `{key.pattern}` | {key.type}{', expires' * key.expires} | {key.holds} |" for key in declared]
+        parts += [f"## {owner}", "\n".join(["| Key | Type | Holds |", "| --- | --- | --- |", *rows])]
+    return "\n\n".join(parts) + "\n"
 
 
 def contents(values: list[Any]) -> str:
@@ -112,3 +129,4 @@ def prose(text: str) -> Iterator[str]:
 
 if __name__ == "__main__":
     Path(__file__).with_suffix(".md").write_text(reference())
+    Path(__file__).with_name("keys.md").write_text(keys())

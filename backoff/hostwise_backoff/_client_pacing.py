@@ -4,16 +4,17 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import Call, milliseconds
 from hostwise_backoff._curve import Block, Curve
-from hostwise_backoff._database import Database
-from hostwise_backoff._gate import Gate, Gates, milliseconds
+from hostwise_backoff._gate import Gate, Gates
 from hostwise_backoff._pace import Pacer
 from hostwise_backoff._refusals import HostBlocked, HostNotDue
 from hostwise_backoff._rules import HostRules
-from hostwise_backoff._scripts import Call, load_script
+from hostwise_backoff._scripts import script
 from hostwise_backoff._signals import Answer, Signal
 
-_HOLD_START = load_script("hold_start")
+_HOLD_START = script("hold_start")
 # The crawler too starts a request within 100 ms of its check.
 _BOOKING_HOLDS_FOR = 0.1
 # A place is reckoned from when Redis's answer arrived, so it is a little later than Redis has it.

@@ -1,6 +1,5 @@
 """A host's gate: its block and its pace, shared by everything that talks to the host."""
 
-import math
 import random
 import time
 from collections.abc import Callable, Iterable
@@ -8,20 +7,21 @@ from dataclasses import dataclass
 
 import msgspec
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import Call, milliseconds, new_call_id
 from hostwise_backoff._curve import Block, Curve, after_signal, after_success, forgotten_at, imposed
-from hostwise_backoff._database import Database
 from hostwise_backoff._pace import PACE_LIFETIME, Pace
-from hostwise_backoff._scripts import Call, load_script, new_call_id
+from hostwise_backoff._scripts import script
 from hostwise_backoff._signals import Signal
 
 INCIDENTS_KEPT_PER_PARTITION = 10_000
 # Most hosts never push back. Keeping their tallies for days would cost more memory than their queues.
 _PLAIN_PACE_LIFETIME = 600.0
 
-_READ = load_script("read_gate")
-_SWAP_BLOCK = load_script("swap_block")
-_SAVE_PACE = load_script("save_pace")
-_RESERVE = load_script("reserve_start")
+_READ = script("read_gate")
+_SWAP_BLOCK = script("swap_block")
+_SAVE_PACE = script("save_pace")
+_RESERVE = script("reserve_start")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +47,6 @@ class Reservation:
 
     granted: bool
     wait: float
-
-
-def milliseconds(seconds: float) -> int:
-    """Round up, so that nothing comes due early."""
-    return math.ceil(seconds * 1000)
 
 
 def decode_block(stored: bytes | None) -> Block | None:

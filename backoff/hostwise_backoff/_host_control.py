@@ -3,15 +3,16 @@
 import time
 from collections.abc import Callable, Iterator
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import milliseconds
 from hostwise_backoff._curve import Curve
-from hostwise_backoff._database import Database
-from hostwise_backoff._gate import Gate, Gates, milliseconds
+from hostwise_backoff._gate import Gate, Gates
 from hostwise_backoff._pace import Pacer
 from hostwise_backoff._rules import RULES_CACHED_FOR, HostPatterns, HostRule, HostRules, is_glob
-from hostwise_backoff._scripts import load_script
+from hostwise_backoff._scripts import script
 
-_FORGET_PACE = load_script("forget_pace")
-_REBOOK = load_script("rebook_start")
+_FORGET_PACE = script("forget_pace")
+_REBOOK = script("rebook_start")
 _HOSTS_IN_A_TRIP = 500
 # For a reader that has just looked at its copy of the rules, and has yet to book.
 _BOOKING_TAKES = 0.1

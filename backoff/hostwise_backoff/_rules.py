@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from fnmatch import translate
 
-from hostwise_backoff._database import Database
-from hostwise_backoff._scripts import load_script
+from _hostwise_redis.database import Database
+from hostwise_backoff._scripts import script
 
 # The seconds for which a reader goes by its copy of the rules.
 RULES_CACHED_FOR = 0.5
 
-_READ = load_script("read_rules")
-_WRITE = load_script("write_rule")
+_READ = script("read_rules")
+_WRITE = script("write_rule")
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Protocol
 
+from _hostwise_redis.connecting import REDIS_ERRORS
+from _hostwise_redis.database import Database, StateError
+from _hostwise_redis.urls import REDIS_SCHEMES, hide_password
 from hostwise_backoff._client_pacing import Booking, ClientPacing, ClientSettings
 from hostwise_backoff._curve import Curve, WaitStrategy
-from hostwise_backoff._database import Database, StateError
 from hostwise_backoff._host_names import host_name
-from hostwise_backoff._redis import REDIS_ERRORS
-from hostwise_backoff._redis_urls import REDIS_SCHEMES, hide_password
 from hostwise_backoff._refusals import HostBlocked
 from hostwise_backoff._signals import THROTTLE_STATUSES, answer_of, throttle_signal
 

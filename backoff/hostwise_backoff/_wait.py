@@ -6,7 +6,7 @@ from typing import Any
 from tenacity import RetryCallState, wait_exponential
 from tenacity.wait import wait_base
 
-from hostwise_backoff._database import StateError
+from _hostwise_redis.database import StateError
 from hostwise_backoff._refusals import HostNotDue
 from hostwise_backoff._shared import SharedHosts
 

@@ -76,7 +76,7 @@ def test_meta_comes_back_whole(fleet):
 def test_options_that_are_not_given_keep_their_stored_values(fleet):
     fleet.crawler.crawl("kept", depth=2, scope="domain")
     fleet.crawler.crawl("kept", depth=3)
-    assert fleet.crawler.crawl("kept")._crawl.runs.spec().options == {"depth": 3, "scope": "domain"}
+    assert fleet.crawler.crawl("kept").runs.spec().options == {"depth": 3, "scope": "domain"}
 
 
 @pytest.mark.parametrize(

@@ -104,8 +104,8 @@ def test_a_rate_follows_a_change_of_speed_and_falls_when_nothing_comes(fleet):
     crawl, now = fleet.crawl(), fleet.state.now()
     for second in range(-400, 0, 2):
         pages = 200 if second < -200 else 20
-        fleet.state.meters.add({crawl._id: Reading(pages, now + second, now + second + 2)})
-    assert 8 < fleet.state.meters.rate(crawl._id) < 11
+        fleet.state.meters.add({crawl.id: Reading(pages, now + second, now + second + 2)})
+    assert 8 < fleet.state.meters.rate(crawl.id) < 11
     assert [Reading(11, 0, 100).rate(at) for at in (100, 115, 1015)] == [0.1, 0.1, 0.01]
 
 
@@ -121,7 +121,7 @@ def test_a_mistyped_stage_is_an_error_and_a_mistyped_crawl_warns(fleet):
 
 def test_resuming_from_a_halt_leaves_a_cancellation_in_force(fleet, site):
     web, crawl = site(), fleet.crawl()
-    fleet.state.failures.halt(crawl._id, StageFailure("store", web.url("/0"), "full", fleet.state.now()))
+    fleet.state.failures.halt(crawl.id, StageFailure("store", web.url("/0"), "full", fleet.state.now()))
     crawl.enqueue(web.urls(2))
     with pytest.raises(StageHalted):
         crawl.wait(60)

@@ -88,8 +88,8 @@ def test_delete_leaves_no_key_and_frees_the_name(fleet, site):
     eventually(lambda: crawl.status().done)
     crawl.compact()
     crawl.delete()
-    eventually(lambda: not fleet.redis.client.keys(f"*{crawl._id}*"))
-    assert not list((fleet.out / "results").glob(f"{crawl._id}/*"))
+    eventually(lambda: not fleet.redis.client.keys(f"*{crawl.id}*"))
+    assert not list((fleet.out / "results").glob(f"{crawl.id}/*"))
     assert all(host.backlog == 0 for host in fleet.crawler.hosts(SLOW))
     with pytest.raises(HostwiseError, match="deleted"):
         crawl.enqueue([web.url()])
@@ -169,7 +169,7 @@ def test_results_moved_to_files_read_the_same_from_anywhere(fleet, site, tmp_pat
     crawl.enqueue(web.urls(700), meta={"n": 1})
     before = finish(crawl)
     assert crawl.compact() == 700
-    assert not fleet.redis.client.keys(f"*log:{crawl._id}")
+    assert not fleet.redis.client.keys(f"*log:{crawl.id}")
     assert crawl.enqueue(web.urls(701)).duplicates == 700
     crawl.retry(urls=[web.url("/300")])
     crawl.wait(60)

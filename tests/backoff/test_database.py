@@ -1,7 +1,7 @@
 from contextlib import closing
 
-from hostwise_backoff._database import Database
-from hostwise_backoff._scripts import Script
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import Script
 
 ECHO = Script("echo", "-- args: word\nreturn word")
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from _hostwise_redis.database import Database
 from hostwise import Crawler
 from hostwise_backoff._curve import Curve
-from hostwise_backoff._database import Database
 from hostwise_backoff._gate import Gates
 from hostwise_backoff._pace import Pacer
 from hostwise_backoff._signals import Signal

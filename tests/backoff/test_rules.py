@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from _hostwise_redis.database import Database
 from hostwise_backoff import HostNotDue, SharedHosts
 from hostwise_backoff._curve import Curve
-from hostwise_backoff._database import Database
 from hostwise_backoff._gate import Gates
 from hostwise_backoff._host_control import HostControl
 from hostwise_backoff._rules import HostRule, HostRules, RuleSet

@@ -114,7 +114,7 @@ def _parser():
     add("--scale", type=_positive(float), default=1.0, metavar="F", help="multiply the number of hosts or URLs")
     add("--repeat", type=_positive(int), default=1, metavar="N", help="give the median and range of N runs")
     add("--only", choices=("hostwise", "scrapy"))
-    add("--against", type=other_python, metavar="FOLDER", help="also run `plain` on the hostwise installed there")
+    add("--against", type=other_python, metavar="FOLDER", help="also run the crawls on the hostwise installed there")
     add("--throttle-scrapy", action="store_true", help="also run Scrapy on the throttled web (a few minutes)")
     add("--chart", type=Path, metavar="FILE", help="draw the last throttled runs, as SVG or PNG")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting of hostwise")

@@ -29,7 +29,7 @@ def fill(fleet, hosts):
         fleet.crawler.block(name, "1h")
         fleet.crawler.quarantine([f"http://{name}/broken"])
         fleet.state.marks.strike(
-            Entry(f"http://{name}/flaky"), "HTTP 500", fleet.crawler._deployment.settings.quarantine
+            Entry(f"http://{name}/flaky"), "HTTP 500", fleet.crawler._deployment.settings.quarantine, None
         )
 
 

@@ -8,6 +8,7 @@ from tests.bench.crawlers import RUNNERS, Job
 from tests.bench.nginx_web import ManualWeb
 from tests.bench.plan import scratch
 from tests.bench.report import Figure
+from tests.bench.speed import runs_of
 from tests.bench.web import require
 
 
@@ -19,20 +20,20 @@ def handler(plan):
         spider="tests.bench.handler_spider.TitleSpider",
     )
     costs = {}
-    for crawler in (name for name in plan.crawlers if name != "wget"):
+    for label, crawler, its_job in runs_of(job, plan, with_wget=False):
         with scratch() as folder, job.web.serving(folder) as server:
-            cost = RUNNERS[crawler](plan.adjusted(job), server, folder)
+            cost = RUNNERS[crawler](plan.adjusted(its_job), server, folder)
             server.check_all_fetched()
             if crawler == "hostwise":
                 _check_items(folder / "out", job.web.size)
-        costs[crawler] = cost
-        yield Figure(f"{crawler}: pages per CPU-second", job.web.size / cost.cpu)
-        yield Figure(f"{crawler}: wall time", cost.wall, "{:.1f} s")
-    if ours := costs.get("hostwise"):
+        costs[label] = cost
+        yield Figure(f"{label}: pages per CPU-second", job.web.size / cost.cpu)
+        yield Figure(f"{label}: wall time", cost.wall, "{:.1f} s")
+    if ours := costs.pop("hostwise", None):
         yield Figure("workers' CPU a page", ours.cpu_by_role["workers"] / job.web.size * 1e6, "{:,.0f} µs")
         yield Figure("Redis's CPU a page", ours.cpu_by_role["Redis"] / job.web.size * 1e6, "{:.0f} µs")
-        if "Scrapy" in costs:
-            yield Figure("hostwise ÷ Scrapy", costs["Scrapy"].cpu / ours.cpu, "{:.2f}×", at_least=2)
+        for label, cost in costs.items():
+            yield Figure(f"hostwise ÷ {label}", cost.cpu / ours.cpu, "{:.2f}×", 2 if label == "Scrapy" else None)
 
 
 def _check_items(out, wanted):

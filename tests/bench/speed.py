@@ -38,12 +38,17 @@ def warm_up(plan, *, with_scrapy):
         plan.crawl("hostwise", dataclasses.replace(ONE_URL, python=str(plan.against)))
 
 
+def runs_of(job, plan, *, with_wget):
+    """A label, a crawler and its job."""
+    runs = [(crawler, crawler, job) for crawler in plan.crawlers if crawler != "wget" or with_wget]
+    if plan.against:
+        runs.insert(1, (_OTHER, "hostwise", dataclasses.replace(job, python=str(plan.against))))
+    return runs
+
+
 def side_by_side(name, plan):
     job, costs = jobs(plan)[name], {}
-    runs = [(crawler, crawler, job) for crawler in plan.crawlers if crawler != "wget" or isinstance(job.web, ManualWeb)]
-    if plan.against and name == "plain":
-        runs.insert(1, (_OTHER, "hostwise", dataclasses.replace(job, python=str(plan.against))))
-    for label, crawler, its_job in runs:
+    for label, crawler, its_job in runs_of(job, plan, with_wget=isinstance(job.web, ManualWeb)):
         cost = costs[label] = plan.crawl(crawler, its_job)[0]
         yield Figure(f"{label}: pages per CPU-second", job.web.size / cost.cpu)
         yield Figure(f"{label}: wall time", cost.wall, "{:.1f} s")

@@ -260,7 +260,8 @@ def test_a_sitemap_that_a_page_links_to_is_still_read(fleet, site, first):
     web.routes["/posts.xml"] = urlset(web.url("/orphan"))
     results = fleet.run([web.url()], depth=5, sitemaps=True)
     assert results[web.url("/orphan")].outcome == "fetched"
-    assert (results[web.url("/posts.xml")].parent, len(web.hits("/posts.xml"))) == (web.url(), 2)
+    assert results[web.url("/posts.xml")].parent == web.url()
+    assert len(web.hits("/posts.xml")) <= 2  # once, if it still waited when the index named it
 
 
 def test_a_finished_seed_can_be_named_as_a_sitemap_once(fleet, site):

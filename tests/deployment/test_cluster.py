@@ -39,7 +39,7 @@ def test_a_crawl_spreads_over_every_node_and_is_deleted_from_every_node(fleet, n
     assert crawl.status().outcomes == {"fetched": 48, "redirected": 16}
     assert notes_in(fleet.folder).keys() >= {url for url, result in results.items() if result.outcome == "fetched"}
     assert "trying again" not in fleet.log.read_text()
-    assert all(node.client.keys(f"*urls:{crawl._id}") for node in nodes)
+    assert all(node.client.keys(f"*urls:{crawl.id}") for node in nodes)
 
     assert crawl.compact() == 64
     assert {result.url: result for result in crawl.results()} == results
@@ -47,7 +47,7 @@ def test_a_crawl_spreads_over_every_node_and_is_deleted_from_every_node(fleet, n
     assert crawl.refresh() > 0
     assert finish(crawl).keys() == results.keys()
     crawl.delete()
-    assert [key for node in nodes for key in node.client.keys(f"*{crawl._id}*")] == []
+    assert [key for node in nodes for key in node.client.keys(f"*{crawl.id}*")] == []
 
 
 def test_operators_steer_as_on_one_server(fleet, site):

@@ -4,12 +4,12 @@ import socket
 import pytest
 from celery import Celery
 
+from _hostwise_redis.database import FORMAT_KEY, FORMAT_VERSION
 from hostwise import Crawler
 from hostwise._api.doctor import _judge_version, examine, examine_this_machine
 from hostwise._core.state.fleet import WorkerRecord
 from hostwise._settings.secrets import comparable
 from hostwise._settings.sources import load_settings
-from hostwise_backoff._database import FORMAT_KEY, FORMAT_VERSION
 from tests.deployment.handlers import noting_in
 from tests.support.fleet import hostwise
 from tests.support.processes import free_port

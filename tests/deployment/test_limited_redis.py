@@ -20,7 +20,7 @@ def test_a_user_without_dangerous_commands_can_do_everything(redis, new_fleet, s
     [ill] = [finding for finding in examine(load_settings(fleet.config)) if finding.level != "ok"]
     assert (ill.level, ill.check) == ("warning", "persistence")
     assert "+info" in ill.fix
-    assert {entry["object"] for entry in redis.client.acl_log()} == {"info"}
+    assert {entry["object"] for entry in redis.client.acl_log()} == {"info", "role"}
 
 
 def test_clients_and_workers_adopt_the_stored_partition_count(redis, new_fleet, site):

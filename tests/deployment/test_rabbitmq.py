@@ -11,7 +11,8 @@ from kombu import Exchange, Queue
 from hostwise._api.doctor import examine
 from hostwise._settings.model import Settings
 from hostwise._settings.sources import load_settings
-from hostwise._tickets import dispatcher as dispatching
+from hostwise._tickets import publisher as dispatching
+from hostwise._tickets.outbox import Outbox
 from hostwise._worker.sending import Publisher
 from tests.deployment.certificates import issue
 from tests.deployment.compose import compose_services, is_healthy
@@ -95,14 +96,14 @@ def sender(rabbit, new_fleet, monkeypatch):
     queues = [Queue("full", Exchange("full"), "full", queue_arguments=limit), Queue("free", Exchange("free"), "free")]
     with Celery(broker=url, backend=fleet.redis.url, set_as_current=False) as app, app.connection() as connection:
         app.conf.task_queues = queues
-        own = dispatching.Dispatcher(fleet.state, Settings(app="users"), app, Publisher(app).producer)
+        own = dispatching.CallbackPublisher(fleet.state, Settings(app="users"), app, Publisher(app).producer)
         channel = connection.default_channel
 
         def send(signature=None):
             """Returns how many callbacks still wait."""
             fleet.crawl().submit("no URL", link_error=signature)
             own.send_some()
-            return fleet.state.outbox.unsent_callbacks()
+            return Outbox(fleet.state.database).unsent_callbacks()
 
         def take(queue):
             return [one.headers["task"] for one in iter(lambda: channel.basic_get(queue, no_ack=True), None)]

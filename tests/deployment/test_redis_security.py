@@ -11,12 +11,12 @@ from kombu.utils.url import parse_url as parse_as_kombu
 from redis.connection import parse_url as parse_as_redis
 from redis.credentials import CredentialProvider
 
+from _hostwise_redis.urls import escape_password, hide_password
 from hostwise import Crawler, HostwiseError, UsageError, install
 from hostwise._api.doctor import examine
 from hostwise._settings.model import Settings
 from hostwise._worker.broker import broker_url
 from hostwise._worker.embedded import find_server
-from hostwise_backoff._redis_urls import escape_password, hide_password
 from tests.deployment.certificates import issue
 from tests.deployment.handlers import notes_in, noting_in
 from tests.deployment.running_proj import running_proj

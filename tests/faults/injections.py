@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import redis
 
+from hostwise._tickets.outbox import Outbox
 from hostwise._worker.celery_app import create_app
 from tests.faults.judge import Fault
 from tests.faults.web import read_log
@@ -76,7 +77,8 @@ class Injector:
         started, self._broker_relay.is_cut = time.time(), True
         try:
             time.sleep(self._settings.turn.lease + 0.5)
-            return Fault("broker outage", started, time.time(), messages=self._fleet.state.outbox.unsent_callbacks())
+            unsent = Outbox(self._fleet.state.database).unsent_callbacks()
+            return Fault("broker outage", started, time.time(), messages=unsent)
         finally:
             self._broker_relay.is_cut = False
 

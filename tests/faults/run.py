@@ -16,6 +16,7 @@ from warcio.archiveiterator import ArchiveIterator
 
 from hostwise import HostwiseError
 from hostwise._archive.reader import open_response
+from hostwise._tickets.outbox import Outbox
 from hostwise._web.urls import host_of
 from tests.deployment.relay import relay_to
 from tests.faults import judge
@@ -112,7 +113,7 @@ def _wrong_answers(fleet, web, tickets, injector, total):
         if (final_url := ticket.get(_PATIENCE).url) != expected[url][1]:
             yield f"the ticket for {url} has the result of {final_url}"
     eventually(lambda: not any(map(fleet.state.database.redis.exists, _outboxes(fleet))), timeout=_PATIENCE)
-    eventually(lambda: not fleet.state.outbox.unsent_callbacks(), timeout=_PATIENCE)
+    eventually(lambda: not Outbox(fleet.state.database).unsent_callbacks(), timeout=_PATIENCE)
     calls = injector.callbacks()
     own = [(call[3], call[0], call[2]["url"], call[1]) for call in calls if call[0] != "finished"]
     yield from judge.wrong_callbacks(expected, own)
@@ -126,7 +127,7 @@ def _outboxes(fleet):
 
 def _unreadable_records(fleet, crawl, web):
     numbers = {host: number for number, host in enumerate(web.hosts())}
-    for entry, verdict in crawl._crawl.stored("fetched"):
+    for entry, verdict in crawl._stored("fetched", None):
         try:
             body = fleet.state.roots.read(partial(open_response, location=verdict.warc)).content()
         except HostwiseError as error:

@@ -9,10 +9,11 @@ import pytest
 
 from hostwise import Crawler, StorageError
 from hostwise._archive.blobs import open_blobs
-from hostwise._core.state.roots import CRAWL_FOLDERS, RootKeys
+from hostwise._core.state.keys import crawl_folders
+from hostwise._core.state.roots import RootKeys
 from hostwise._handlers.items import ItemStore
 from hostwise._model.records import Entry
-from hostwise._render.renderings import Rendering
+from hostwise._render.renderings import Rendering, Renderings
 from tests.support.fleet import ENVIRONMENT, QUICK, hostwise, write_settings
 from tests.support.redis_server import redis_server
 from tests.support.s3 import s3_server
@@ -22,7 +23,9 @@ PAGE = Entry("http://example.test/")
 
 
 def files(out):
-    return {str(path.relative_to(out)) for name in CRAWL_FOLDERS for path in (out / name).rglob("*") if path.is_file()}
+    return {
+        str(path.relative_to(out)) for name in crawl_folders() for path in (out / name).rglob("*") if path.is_file()
+    }
 
 
 def state_of(crawler):
@@ -32,7 +35,7 @@ def state_of(crawler):
 def render(crawler, name="default"):
     """Store a render of the page, in place of the last. Returns its record."""
     crawler.crawl(name)
-    renderings, crawl_id = state_of(crawler).renderings, state_of(crawler).crawls.find(name).id
+    renderings, crawl_id = Renderings(state_of(crawler)), state_of(crawler).crawls.find(name).id
     document, _ = renderings.write_files(crawl_id, b"<p>", None)
     renderings.save(crawl_id, PAGE, rendering := Rendering(1, "digest", 1, "asked", document))
     return rendering
@@ -124,7 +127,7 @@ def store(server, tmp_path, monkeypatch):
         location=blobs.location,
         endpoint=server.endpoint,
         environment=server.environment,
-        files=lambda: {name for folder in CRAWL_FOLDERS for name in blobs.names(folder)},
+        files=lambda: {name for folder in crawl_folders() for name in blobs.names(folder)},
     )
 
 
@@ -176,7 +179,7 @@ def test_a_fleet_reads_and_deletes_in_each_machines_folder_after_a_restart(redis
     redis.stop()
     redis.start()
     with Crawler(redis=redis.url, out=tmp_path / "b") as other:
-        assert state_of(other).renderings.document(rendering) == b"<p>"
+        assert Renderings(state_of(other))._document(rendering) == b"<p>"
         other.crawl().delete()
     assert files(tmp_path / "a") == files(tmp_path / "b") == set()
 
@@ -197,7 +200,7 @@ def test_a_copied_dump_beside_a_copied_folder_leaves_the_original_alone(redis, t
             redis = stack.enter_context(redis_server(shutil.copytree(tmp_path / "redis", tmp_path / "dump")))
         crawler = stack.enter_context(Crawler(redis=redis.url, out=copy))
         with pytest.raises(StorageError, match="is a copy of it"):
-            state_of(crawler).renderings.document(rendering)
+            Renderings(state_of(crawler))._document(rendering)
         crawler.crawl("second").delete()
         if not at_the_same_address:
             stack.enter_context(Crawler(redis=redis.url, out=tmp_path / "nowhere")).crawl().delete()

@@ -15,7 +15,7 @@ import requests
 
 from hostwise import Request
 from hostwise._export.targets import replacing
-from hostwise._render.renderings import Rendering
+from hostwise._render.renderings import Rendering, Renderings
 from tests.files.replay import replaying, run_tool
 from tests.files.samples import checked_records
 from tests.support.fleet import fleet_of
@@ -192,12 +192,12 @@ def test_a_record_is_dated_when_its_fetch_began(fleet, site):
 
 
 def test_rendered_pages_with_one_shell_are_exported_as_the_browser_left_them(fleet, site, tmp_path):
-    web, renderings = site({"*": Reply(body="<div id=app></div>")}), fleet.state.renderings
+    web, renderings = site({"*": Reply(body="<div id=app></div>")}), Renderings(fleet.state)
     urls = [web.url("/a.html"), web.url("/b.html")]
     crawl = crawled(fleet, urls)
-    for entry, verdict in fleet.state.results.stream(crawl._id):
-        document, screenshot = renderings.write_files(crawl._id, f"<h1>{entry.url[-6]}</h1>".encode(), b"png")
-        renderings.save(crawl._id, entry, Rendering(verdict.at, verdict.digest, 0, "", document, entry.url, screenshot))
+    for entry, verdict in fleet.state.results.stream(crawl.id):
+        document, screenshot = renderings.write_files(crawl.id, f"<h1>{entry.url[-6]}</h1>".encode(), b"png")
+        renderings.save(crawl.id, entry, Rendering(verdict.at, verdict.digest, 0, "", document, entry.url, screenshot))
     crawl = fleet.crawler.crawl(crawl.name, render="auto")
 
     assert crawl.export(tmp_path / "corpus", format="markdown") == crawl.export(tmp_path / "files", format="files") == 2

@@ -7,14 +7,15 @@ from types import SimpleNamespace
 import pytest
 import redis
 
+from hostwise._core.state.deleting import delete_crawl
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.state import State
 from hostwise._errors import StorageError
-from hostwise._handlers.jobs import Ending
+from hostwise._handlers.jobs import Ending, Jobs
 from hostwise._handlers.progress import ProgressTable, Step
-from hostwise._handlers.runner import JobRunner, Output, Postponed, StageTrouble
-from hostwise._handlers.service import JobWakeups
-from hostwise._model.records import Entry, RetryState, Verdict, encode
+from hostwise._handlers.prompts import Prompter
+from hostwise._handlers.runner import JobRunner, Postponed, StageTrouble
+from hostwise._model.records import Entry, Verdict
 from hostwise._settings.model import Settings
 from tests.support.redis_server import redis_server
 
@@ -40,20 +41,30 @@ def entry(number):
     return Entry(f"http://shop.test/{number}")
 
 
+IDS = [entry(number).id for number in range(10)]
+
+
 def crawl_with_jobs(state, count, name="shop", verdict=FETCHED):
     crawl = state.crawls.open(name, {}).id
     state.frontier.set_aside(crawl, [(entry(number), verdict) for number in range(count)])
-    state.jobs.make_known(["mine"])
-    state.jobs.add(crawl, "mine", 0, range(count))
+    state.fleet.make_known(["mine"])
+    add_jobs(state, crawl, range(count))
     return crawl
 
 
+def add_jobs(state, crawl, numbers):
+    """One by one, so that they are due in this order."""
+    for number in numbers:
+        Jobs(state).add(crawl, "mine", [entry(number)])
+        time.sleep(0.001)
+
+
 def claim(state, most=10, seconds=60):
-    return state.jobs.claim("mine", 0, most=most, seconds=seconds)
+    return Jobs(state).claim("mine", 0, most=most, seconds=seconds)
 
 
-def positions(batch):
-    return [job.position for job in batch.jobs]
+def numbers_in(batch):
+    return [IDS.index(job.id) for job in batch.jobs]
 
 
 class Stage:
@@ -74,13 +85,13 @@ class Stage:
         pass
 
     def run(self, crawl, work):
-        self.seen.append((work.job.position, work.postponements))
+        self.seen.append((IDS.index(work.job.id), work.postponements))
         if error := self.trouble(work):
             raise error
-        return work.job.position
+        return IDS.index(work.job.id)
 
     def store(self, crawl, batch, products):
-        return [Output(1, f"place {product}") for product in products]
+        return [f"place {product}" for product in products]
 
 
 def strikes(state, count):
@@ -90,10 +101,10 @@ def strikes(state, count):
 
 def test_an_outage_strikes_no_page_however_often_it_fails(state):
     crawl, stage = crawl_with_jobs(state, 5), Stage(state, max_retries=10, continue_on_failure=True)
-    stage.trouble = lambda work: work.job.position > 1 and ConnectionError("the database is down")
+    stage.trouble = lambda work: IDS.index(work.job.id) > 1 and ConnectionError("the database is down")
     for _ in range(3):
         stage.work_off()
-        state.jobs.add(crawl, "mine", 0, [2, 3, 4])
+        add_jobs(state, crawl, [2, 3, 4])
     assert (len(stage.seen), state.failures.count(crawl)) == (2 + 3 * 3 * 11, 3)
     stage.trouble = lambda work: None
     stage.work_off()
@@ -102,17 +113,17 @@ def test_an_outage_strikes_no_page_however_often_it_fails(state):
 
 def test_a_page_that_uses_up_its_policy_while_others_get_through_is_struck(state):
     crawl, stage = crawl_with_jobs(state, 5), Stage(state, max_retries=3, continue_on_failure=True)
-    stage.trouble = lambda work: work.job.position == 0 and ValueError()
+    stage.trouble = lambda work: IDS.index(work.job.id) == 0 and ValueError()
     stage.work_off()
     assert strikes(state, 2) == [1, 0]
-    state.jobs.add(crawl, "mine", 0, range(5))
+    add_jobs(state, crawl, range(5))
     stage.work_off()
     assert strikes(state, 2) == ["quarantined", 0]
 
 
 def test_a_stages_own_trouble_is_a_failure_but_no_strike(state):
     crawl, stage = crawl_with_jobs(state, 5), Stage(state, max_retries=3, continue_on_failure=True)
-    stage.trouble = lambda work: work.job.position == 0 and StageTrouble("the browser cannot start")
+    stage.trouble = lambda work: IDS.index(work.job.id) == 0 and StageTrouble("the browser cannot start")
     stage.work_off()
     assert (strikes(state, 1), state.failures.count(crawl)) == ([0], 1)
 
@@ -121,8 +132,7 @@ def test_a_failure_leaves_nothing_behind_of_a_crawl_that_was_deleted_meanwhile(s
     crawl, stage = crawl_with_jobs(state, 1), Stage(state, max_retries=0)
 
     def delete(work):
-        state.crawls.disown(spec := state.crawls.by_id(crawl))
-        state.crawls.erase(spec)
+        delete_crawl(state, state.crawls.by_id(crawl))
         return CrawlDeleted()
 
     stage.trouble = delete
@@ -138,8 +148,8 @@ def test_a_page_is_not_blamed_when_redis_fails_as_its_products_are_stored(state)
 
     stage.store = fail
     stage.work_off()
-    assert (state.jobs.tokens_in_use(), state.crawls.counts(crawl).jobs) == (set(), 1)
-    assert 0 < state.jobs.earliest(crawl) <= 5
+    assert (Jobs(state).tokens_in_use(), state.crawls.counts(crawl).jobs) == (set(), 1)
+    assert 0 < Jobs(state).earliest(crawl) <= 5
 
 
 @pytest.mark.parametrize(("pages", "expected"), [(2, "quarantined"), (6, 0)])
@@ -147,8 +157,8 @@ def test_pages_that_all_hang_are_not_quarantined_but_a_few_are(state, pages, exp
     crawl, stage = crawl_with_jobs(state, pages), Stage(state)
 
     def die(work):
-        state.database.redis.zadd(f"{state.database.prefixes[0]}claims", {f"{crawl}:mine:{work.job.position}": 0})
-        state.jobs.sweep("mine", [0])
+        state.database.redis.zadd(f"{state.database.prefixes[0]}claims", {f"{crawl}:mine:".encode() + work.job.id: 0})
+        Jobs(state).sweep("mine", [0])
         return Postponed(0)
 
     stage.trouble = die
@@ -162,7 +172,7 @@ def test_a_postponement_is_counted_but_is_no_failure(state):
     stage.trouble = lambda work: troubles.pop(0)
     stage.work_off()
     assert stage.seen == [(0, 0), (0, 1), (0, 2), (0, 0)]
-    assert (state.failures.halts(crawl), state.jobs.earliest(crawl) > 3000) == ([], True)
+    assert (state.failures.halts(crawl), Jobs(state).earliest(crawl) > 3000) == ([], True)
 
 
 def test_a_job_whose_result_has_no_page_is_dropped(state):
@@ -175,24 +185,22 @@ def test_a_claim_that_is_sent_twice_takes_one_batch(state, monkeypatch):
     crawl_with_jobs(state, 4)
     run = state.database.run
     monkeypatch.setattr(state.database, "run", lambda call: [run(call), run(call)][1])
-    assert positions(claim(state, most=2)) == [0, 1]
-    assert state.jobs.sweep("mine", [0])[0] == (2, 2)
+    assert numbers_in(claim(state, most=2)) == [0, 1]
+    assert Jobs(state).sweep("mine", [0])[0] == (2, 2)
 
 
 def test_after_an_unseen_death_a_batch_goes_singly_and_only_a_lone_page_is_blamed(state):
     crawl = crawl_with_jobs(state, 3)
     frozen = claim(state, seconds=0)
-    state.jobs.sweep("mine", [0])
-    assert [(job.position, job.crashes) for job in claim(state, seconds=0).jobs] == [(0, 0)]
-    state.jobs.sweep("mine", [0])
-    assert sorted((job.position, job.crashes) for _ in range(3) for job in claim(state).jobs) == [
-        (0, 1),
-        (1, 0),
-        (2, 0),
-    ]
+    Jobs(state).sweep("mine", [0])
+    [alone] = claim(state, seconds=0).jobs
+    assert alone.crashes == 0
+    Jobs(state).sweep("mine", [0])
+    crashes = {job.id: job.crashes for _ in range(3) for job in claim(state).jobs}
+    assert crashes == dict.fromkeys(IDS[:3], 0) | {alone.id: 1}
 
-    state.jobs.settle(frozen, [Ending(0, "done", id=b"id", version=1, output="late")])
-    assert (state.jobs.outputs(crawl, "mine", 0), state.crawls.counts(crawl).jobs) == ({}, 3)
+    Jobs(state).settle(frozen, [Ending(IDS[0], "done", output="late")])
+    assert (Jobs(state).outputs(crawl, "mine", 0), state.crawls.counts(crawl).jobs) == ({}, 3)
 
 
 def test_the_parent_knows_how_far_a_dead_child_was(state):
@@ -210,27 +218,19 @@ def test_the_parent_knows_how_far_a_dead_child_was(state):
     assert table.take_unfinished("dead") is None
 
 
-def test_an_older_version_does_not_replace_a_newer_ones_output(state):
-    crawl = crawl_with_jobs(state, 4)
-    batch = claim(state)
-    endings = [(b"a", 2, "new"), (b"a", 1, "old"), (b"b", 2, ""), (b"b", 1, "old")]
-    state.jobs.settle(batch, [Ending(n, "done", id=e[0], version=e[1], output=e[2]) for n, e in enumerate(endings)])
-    assert state.jobs.outputs(crawl, "mine", 0) == {b"a": "new"}
-
-
 def test_a_paused_crawls_jobs_wait_for_its_resumption(state):
     crawl = crawl_with_jobs(state, 2)
     state.crawls.set_flags(crawl, {"paused": 1})
     assert (claim(state), state.fleet.measure().demand.get("mine")) == (None, None)
     state.crawls.set_flags(crawl, {"paused": ""})
-    assert (state.fleet.measure().demand["mine"], positions(claim(state))) == (2, [0, 1])
+    assert (state.fleet.measure().demand["mine"], numbers_in(claim(state))) == (2, [0, 1])
 
 
 def test_a_job_can_be_skipped_before_the_process_that_it_halted_has_put_it_back(state):
     crawl = crawl_with_jobs(state, 1)
     batch = claim(state)
-    state.jobs.edit(crawl, "mine", "shop.test", 0, "remove")
-    state.jobs.settle(batch, [Ending(0, "later")])
+    Jobs(state).remove(crawl, "mine", [entry(0)])
+    Jobs(state).settle(batch, [Ending(IDS[0], "later")])
     assert (claim(state), state.crawls.counts(crawl).jobs) == (None, 0)
 
 
@@ -260,42 +260,29 @@ def test_products_that_cannot_be_stored_halt_the_stage_and_are_made_again(state)
     del stage.store
     state.failures.lift_halt(crawl, "mine")
     stage.work_off()
-    assert sorted(state.jobs.outputs(crawl, "mine", 0).values()) == ["place 0", "place 1", "place 2"]
+    assert sorted(Jobs(state).outputs(crawl, "mine", 0).values()) == ["place 0", "place 1", "place 2"]
 
 
-def test_a_commit_wakes_an_idle_stage_once_and_leaves_a_busy_one_to_its_sweep(state, monkeypatch):
-    monkeypatch.setattr("hostwise._handlers.service.time", SimpleNamespace(monotonic=lambda: 0.0))
+def test_a_commit_prompts_an_idle_stage_and_leaves_a_busy_one_to_its_sweep(state, monkeypatch):
+    monkeypatch.setattr("hostwise._handlers.prompts.time", SimpleNamespace(monotonic=lambda: 0.0))
     sent = []
-    worker = SimpleNamespace(app=SimpleNamespace(send_task=lambda name, arguments, **options: sent.append(arguments)))
-    wakeups = JobWakeups(worker, Settings(**SETTINGS), state, SimpleNamespace(consumers_of=lambda queue: 1))
+    app = SimpleNamespace(send_task=lambda name, arguments, **options: sent.append(arguments))
+    worker = SimpleNamespace(app=app, membership=SimpleNamespace(consumers_of=lambda queue: 1))
+    prompter = Prompter(worker, Settings(**SETTINGS), Jobs(state))
 
-    def woken_by(pages):
+    def prompted_by(pages):
+        sent.clear()
         for _ in range(pages):
-            wakeups.prompt(["mine"], 0)
-        wakeups.send_prompted()
-        return [state.jobs.accept_wakeup(*sent.pop()) for _ in list(sent)]
+            prompter.note(["mine"], 0)
+        prompter.work()
+        return sent
 
-    assert woken_by(1) == []
+    assert prompted_by(1) == []
     crawl_with_jobs(state, 1)
-    assert woken_by(2) == [True]
-    assert woken_by(50) == [True]
-    wakeups.prompt(["mine"], 0)
-    assert not wakeups._has_prompted.is_set()
-
-
-def test_the_jobs_claims_and_wakeups_of_format_1_go_on(state):
-    crawl, redis, prefix = state.crawls.open("old", {}).id, state.database.redis, state.database.prefixes[0]
-    redis.sadd(f"{prefix}job_queues", f"{crawl}:mine")
-    redis.zadd(f"{prefix}jobs:{crawl}:mine", {"0": 1})
-    redis.hset(f"{prefix}job_retries:{crawl}:mine", "0", encode(RetryState("mine", 2, 1.0, 3.0)))
-    redis.zadd(f"{prefix}claims", {f"{crawl}:mine:1": 1})
-    redis.hset(f"{prefix}claim_tokens", f"{crawl}:mine:1", "a-task-id")
-    redis.zadd(f"{prefix}nudges:mine", {"7": 2**50})
-
-    assert [state.jobs.accept_wakeup("mine", 0, 7) for _ in range(2)] == [True, False]
-    assert state.jobs.sweep("mine", [0])[0] == (2, 0)
-    (waited,), (claimed,) = claim(state).jobs, claim(state).jobs
-    assert (waited.attempts.failures, claimed.position, claimed.crashes) == (2, 1, 1)
+    assert prompted_by(2) == [("mine", 0)]
+    assert prompted_by(50) == [("mine", 0)]
+    prompter.note(["mine"], 0)
+    assert not prompter._has_pages.is_set()
 
 
 def test_sweeping_and_claiming_cost_the_same_with_many_crawls(state):
@@ -307,8 +294,8 @@ def test_sweeping_and_claiming_cost_the_same_with_many_crawls(state):
             if number % 2:
                 state.crawls.set_flags(crawl, {"paused": 1})
         redis.config_resetstat()
-        state.jobs.sweep("mine", [0])
-        state.jobs.settle(claim(state), [Ending(0, "done")])
+        Jobs(state).sweep("mine", [0])
+        Jobs(state).settle(claim(state), [Ending(IDS[0], "done")])
         return sum(stats["calls"] for name, stats in redis.info("commandstats").items() if "eval" not in name)
 
     few = commands_with(range(20))
@@ -318,10 +305,10 @@ def test_sweeping_and_claiming_cost_the_same_with_many_crawls(state):
 def test_a_job_that_is_asked_for_while_it_runs_runs_once_more(state):
     crawl = crawl_with_jobs(state, 1)
     running = claim(state)
-    state.jobs.add(crawl, "mine", 0, [0])
+    add_jobs(state, crawl, [0])
     assert claim(state) is None
-    state.jobs.settle(running, [Ending(0, "done")])
+    Jobs(state).settle(running, [Ending(IDS[0], "done")])
     again = claim(state)
-    assert positions(again) == [0]
-    state.jobs.settle(again, [Ending(0, "done")])
+    assert numbers_in(again) == [0]
+    Jobs(state).settle(again, [Ending(IDS[0], "done")])
     assert claim(state) is None

@@ -48,7 +48,7 @@ def test_a_404_or_a_lost_name_is_asked_about_again_once_its_mark_has_run_out(new
 
     set_zone(fleet.folder, {"back.test": named.address})
     eventually(lambda: time.time() > max(mark.until for mark in marks).timestamp())
-    for_peers = fleet.crawl()._crawl.take_in([Entry(url) for url in urls], "peer")
+    for_peers = fleet.crawl().runs.take_in([Entry(url) for url in urls], "peer")
     assert sorted(for_peers.error_urls) == sorted(urls)
     assert [result.outcome for result in fleet.run(urls).values()] == ["fetched"] * 2
     assert list(fleet.crawler.dead()) == []

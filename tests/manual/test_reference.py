@@ -38,9 +38,10 @@ def keys_of(model, prefix=""):
 KEYS = dict(keys_of(Settings))
 
 
-def test_the_reference_is_current():
-    reference = runpy.run_path(ROOT / "docs/reference.py")["reference"]()
-    assert (ROOT / "docs/reference.md").read_text() == reference, "run `python docs/reference.py`"
+@pytest.mark.parametrize("page", ["reference", "keys"])
+def test_the_generated_pages_are_current(page):
+    text = runpy.run_path(ROOT / "docs/reference.py")[page]()
+    assert (ROOT / f"docs/{page}.md").read_text() == text, "run `python docs/reference.py`"
 
 
 def test_each_setting_has_one_row():

@@ -131,7 +131,7 @@ def test_stretches_of_results_leave_none_out(fleet, monkeypatch):
     for host, wanted in ((None, urls), ("host3.test", urls[3::7])):
         seen, cursor = [], (0, 0, 0)
         while cursor:
-            stretch = browsing.read_stretch(crawl._crawl, {"expired"}, host, cursor)
+            stretch = browsing.read_stretch(crawl, {"expired"}, host, cursor)
             seen, cursor = seen + [result.url for result in stretch.results], stretch.next
         assert sorted(seen) == sorted(wanted)
     crawl.delete()
@@ -235,7 +235,7 @@ def test_each_action_on_a_failed_url_leads_on_to_the_fetch(fleet, flower, tab, s
     finish(crawl)
     fleet.state.marks.mark_dead([Entry(web.url("/told"))], MARKUP, 3600)
     for _ in range(3):
-        fleet.state.marks.strike(Entry(web.url("/flaky")), MARKUP, fleet.crawler._deployment.settings.quarantine)
+        fleet.state.marks.strike(Entry(web.url("/flaky")), MARKUP, fleet.crawler._deployment.settings.quarantine, None)
     web.routes.clear()
 
     tab.goto(failures := f"{flower.url}/failures?host={web.host}")
@@ -320,7 +320,7 @@ def test_clearing_a_halt_does_not_undo_a_cancellation(fleet, flower, tab, site):
 def test_a_halt_is_shown_skipped_and_replayed(fleet, flower, tab, site):
     web, crawl = site(), fleet.crawl()
     url = web.url(MARKUP_PATH[:-1])
-    fleet.state.failures.halt(crawl._id, StageFailure("store", url, MARKUP, fleet.state.now()))
+    fleet.state.failures.halt(crawl.id, StageFailure("store", url, MARKUP, fleet.state.now()))
     crawl.enqueue([url])
     card = card_of(tab, flower, crawl)
     expect(card.locator(".hw-halt p")).to_have_text(f"Stage store halted on {url}{MARKUP}")
@@ -398,4 +398,4 @@ def test_a_page_of_another_site_cannot_write(fleet, flower, browser, site):
         tab.goto(site({"/": Reply(body=form)}).url())
         click(tab, "go")
         expect(tab.get_by_text("another site may not")).to_be_visible()
-    assert not fleet.state.crawls.counts(crawl._id).is_paused
+    assert not fleet.state.crawls.counts(crawl.id).is_paused

@@ -42,8 +42,8 @@ def visit(fleet, request):
     """Takes a page through the lessons, and returns the choice."""
     lessons = Lessons(fleet.state.database)
 
-    def one(position, *, helps=False, addition="", kind="kind", finishes=True):
-        sample = lessons.sample(f"{request.node.name}.test", kind, "crawl", position)
+    def one(number, *, helps=False, addition="", kind="kind", finishes=True):
+        sample = lessons.sample(f"{request.node.name}.test", kind, "crawl", b"%012d" % number)
         choice = lessons.choose(sample, 60)
         if finishes and choice not in (Choice.PLAIN, Choice.WAIT):
             lessons.learn(sample, has_helped=helps, addition=addition)

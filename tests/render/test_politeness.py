@@ -4,6 +4,7 @@ import contextlib
 import select
 import socket
 
+from hostwise._handlers.jobs import Jobs
 from tests.render.conftest import DELAY, OFF_LIMITS, PACED
 from tests.render.pages import app, crawled, data, script, seen, why
 from tests.support.processes import eventually
@@ -99,8 +100,8 @@ def test_a_blocked_host_puts_the_render_back_and_its_answers_so_far_are_kept(fle
     crawl = fleet.crawl(render="always")
     crawl.enqueue([web.url()])
     crawl_id = fleet.state.crawls.find(crawl.name).id
-    eventually(lambda: api.hits() and (fleet.state.jobs.earliest(crawl_id) or 0) > 1, timeout=60)
-    assert not any(demand.running for demand in fleet.state.jobs.sweep("render", range(16)).values())
+    eventually(lambda: api.hits() and (Jobs(fleet.state).earliest(crawl_id) or 0) > 1, timeout=60)
+    assert not any(demand.running for demand in Jobs(fleet.state).sweep("render", range(16)).values())
     assert "It waits to be rendered" in why(crawl, web.url())
 
     fleet.crawler.unblock(api.host)

@@ -4,6 +4,7 @@ import struct
 
 from hostwise import Request
 from tests.render.pages import app, crawled, data, script, seen, why
+from tests.support.processes import eventually
 from tests.support.web import Reply, page
 
 
@@ -79,7 +80,7 @@ def test_a_refresh_finds_new_data_and_code_under_an_unchanged_shell(fleet, site)
     crawl.wait(timeout=60)
     assert crawl.result(web.url()).outcome == "not_modified"
     assert seen(crawl)[web.url()]["app"] == "new2"
-    assert len(list((fleet.out / "rendered" / fleet.state.crawls.find(crawl.name).id).rglob("*.gz"))) == 1
+    eventually(lambda: len(list((fleet.out / "rendered" / crawl.id).rglob("*.gz"))) == 1)
     assert crawl.retry(host=web.host) == 1  # the page, which brings its own sub-requests
 
 

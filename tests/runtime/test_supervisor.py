@@ -99,7 +99,7 @@ def test_a_machine_without_a_browser_says_so_once_and_goes_on_fetching(new_fleet
     fleet = new_fleet(render={"chromium": "/no/such/browser"})
     assert "/no/such/browser" in fleet.cli("worker", "--stage", "render", expect=2).stderr
     assert "renders no pages" not in fleet.log.read_text()
-    fleet.state.jobs.make_known(["render"])
+    fleet.state.fleet.make_known(["render"])
     eventually(lambda: "renders no pages" in fleet.log.read_text())
     assert len(fleet.run([site().url()])) == 1
     assert fleet.log.read_text().count("renders no pages") == 1

@@ -25,7 +25,7 @@ class Bench:
 
     def fetch(self, lease, most=10**6):
         """End the host's URLs as fetched, one by one. Returns their paths, in order."""
-        paths, shown = [], lease.commit([], then_peek=1)
+        paths, shown = [], lease.peek(1)
         while shown and len(paths) < most:
             paths.append("/" + shown[0].entry.url.split("/", 3)[3])
             shown = lease.commit([leases.end(shown[0], Verdict("fetched"))], then_peek=1)

@@ -105,6 +105,9 @@ def commands_for(client):
             case b"zset":
                 scored = client.zrange(key, 0, -1, withscores=True)
                 yield [b"ZADD", key, *(word for member, score in scored for word in (b"%r" % score, member))]
+            case b"stream":
+                for id, fields in client.xrange(key):
+                    yield [b"XADD", key, id, *(word for pair in fields.items() for word in pair)]
 
 
 def main(target):

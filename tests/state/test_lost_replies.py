@@ -3,11 +3,11 @@
 import pytest
 from redis import ConnectionError
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import Script
 from hostwise._core.state import leases
 from hostwise._model.records import Entry, Verdict
 from hostwise._settings.model import Quarantine
-from hostwise_backoff._database import Database
-from hostwise_backoff._scripts import Script
 
 URLS = [f"http://one.test/{number}" for number in range(100)]
 
@@ -60,13 +60,12 @@ def test_strikes_counters_and_forgotten_marks_count_once(twice):
 def test_a_commit_changes_nothing_twice(bench, request):
     crawl = bench.fleet.crawl()
     crawl.enqueue(URLS[:3])
-    crawl_id, lease = bench.state.crawls.find(crawl.name).id, bench.lease()
-    bench.state.frontier.admit(crawl_id, [Entry(URLS[0], is_also_sitemap=True)], "refetch")
+    lease = bench.lease()
+    first, second, _ = lease.peek(3)
     request.getfixturevalue("twice")
-
-    first, second, _ = lease.commit([], then_peek=3)
+    crawl.enqueue_sitemaps(URLS[:1])
     ahead = lease.commit(
-        [leases.end(q, Verdict("fetched"))._replace(stages="index") for q in (first, second)], then_peek=3
+        [leases.end(q, Verdict("fetched"))._replace(stages=["index"]) for q in (first, second)], then_peek=3
     )
     assert [(q.entry.url, q.entry.is_also_sitemap) for q in ahead] == [(URLS[2], False), (URLS[0], True)]
     assert (crawl.status().done, crawl.status().handling, crawl.status().waiting) == (1, 1, 2)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from _hostwise_redis.database import FORMAT_KEY
 from hostwise import Crawler, HostwiseError
-from hostwise_backoff._clock import RedisClock
-from hostwise_backoff._database import FORMAT_KEY, Database
 from tests.state import mid_crawl
+from tests.state.cutting import assert_any_cut_ends_the_same
 from tests.state.test_format import load_keys
 from tests.support.fleet import finish
 from tests.support.processes import eventually
@@ -26,16 +26,17 @@ def old(redis):
     return redis
 
 
-def contents(client):
-    return list(mid_crawl.commands_for(client))
-
-
-def test_the_crawl_finishes_on_this_release(old, new_fleet, site):
+def test_the_crawl_finishes_on_this_release(old, new_fleet, site, tmp_path):
     assert old.client.keys("hostwise.fetch.*")
     assert all(old.client.keys(f"hw1:*:{key}") for key in ("leases", "later:*", "claims", "jobs:*", "segments:*"))
+    # As if the upgrade had taken a while, even when this runs at once.
+    for key in [*old.client.keys("hw1:*:claims"), *old.client.keys("hw1:*:later:*"), *old.client.keys("hw1:*:leases")]:
+        old.client.zadd(key, dict.fromkeys(old.client.zrange(key, 0, -1), 1))
     web = site({"*": lambda hit: mid_crawl.answer(hit, is_recording=False)})
+    shutil.copytree(STORED, tmp_path / "out")
     fleet = new_fleet(
         workers=0,
+        out=tmp_path / "out",
         redis=old.url,
         http={"proxy": web.origin},
         handlers={"note": "tests.state.mid_crawl:note"},
@@ -47,11 +48,7 @@ def test_the_crawl_finishes_on_this_release(old, new_fleet, site):
     assert (census.crawls, census.waiting) == ({"running": 2, "paused": 1, "halted": 0, "finished": 1}, 18)
     assert b"/private" in fleet.state.sites.robots_txt("shop.test", "http://shop.test")
 
-    shutil.copytree(STORED, fleet.out, dirs_exist_ok=True)
     shutil.copy(STORED / "handled.txt", fleet.folder)
-    # As if the upgrade had taken a while, even when this runs at once.
-    for key in [*old.client.keys("hw1:*:claims"), *old.client.keys("hw1:*:later:*"), *old.client.keys("hw1:*:leases")]:
-        old.client.zadd(key, dict.fromkeys(old.client.zrange(key, 0, -1), 1))
     fleet.start_worker()
     crawl = fleet.crawler.crawl("shop")
     eventually(lambda: crawl.status().waiting == 1 and crawl.result("http://shop.test/big").outcome == "fetched", 90)
@@ -80,30 +77,13 @@ def test_the_crawl_finishes_on_this_release(old, new_fleet, site):
     assert [result.outcome for result in finish(paused).values()] == ["fetched"]
 
 
-def test_a_migration_that_is_cut_short_at_any_step_ends_the_same(old, monkeypatch):
-    now = time.time()
-    monkeypatch.setattr(RedisClock, "now", lambda self: now)  # marks carry the time of the migration
-    Crawler(redis=old.url).close()
-    whole, submit = contents(old.client), Database.submit
+def test_a_migration_that_is_cut_short_at_any_step_ends_the_same(redis, tmp_path):
+    def load():
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
+        shutil.copytree(STORED, tmp_path / "out")
+        load_keys(redis, STORED)
 
-    def fail_after_some(self, calls):
-        nonlocal allowed
-        replies = [submit(self, [call])[0] for call in calls[:allowed]]
-        if (allowed := allowed - len(calls)) < 0:
-            raise KeyboardInterrupt
-        return replies
-
-    for steps in (0, 1, 9):
-        old.client.flushall()
-        load_keys(old, STORED)
-        allowed = steps
-        with monkeypatch.context() as patch:
-            patch.setattr(Database, "submit", fail_after_some)
-            with pytest.raises(KeyboardInterrupt):
-                Crawler(redis=old.url)
-        assert old.client.hmget(FORMAT_KEY, "version", "migrating") == [b"3", b"1"]
-        Crawler(redis=old.url).close()
-        assert list(map(sorted, contents(old.client))) == list(map(sorted, whole))
+    assert_any_cut_ends_the_same(redis.client, load, lambda: Crawler(redis=redis.url, out=tmp_path / "out").close())
 
 
 def test_it_refuses_while_a_format_1_worker_is_alive_and_changes_nothing(old):

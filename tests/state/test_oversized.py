@@ -28,7 +28,7 @@ def test_a_fleet_catches_up_once_all_its_workers_have_the_higher_limit(bench):
     crawl.enqueue(["http://raised.test/", "http://same.test/"])
     for lease in map(bench.acquire, bench.wakeups()):
         refusal = Verdict("refused", barrier="size", size_limit=1000)
-        lease.commit([leases.end(lease.first_urls[0], refusal)], then_peek=0)
+        lease.commit([leases.end(lease.first_urls[0], refusal)])
         lease.release(0, b"")
     low = Settings(http={"max_body": 1000})
     high = Settings(http={"max_body": 1000}, hosts={"raised.test": {"http": {"max_body": 1001}}})

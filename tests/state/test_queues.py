@@ -74,7 +74,7 @@ def test_a_url_that_is_promoted_while_in_hand_is_neither_lost_nor_fetched_twice(
     crawl.enqueue([url("/0"), url("/1")])
     lease = bench.lease()
     crawl.enqueue([url("/0")], priority=9)
-    lease.commit([change(lease.first_urls[0])], then_peek=0)
+    lease.commit([change(lease.first_urls[0])])
     assert bench.fetch(lease) == [*left, "/1"]
     assert (crawl.status().state, crawl.status().done) == ("finished", 2)
     assert not bench.redis.exists(f"{bench.prefix}backlog")
@@ -99,7 +99,7 @@ def test_a_turn_ends_the_urls_of_a_crawl_that_is_cancelled_under_it(bench):
     cancelled.enqueue([url("/x"), url("/y")])
     lease = bench.lease()
     cancelled.cancel()
-    assert (lease.commit([], then_peek=1), lease.has_closed_crawl) == ([], True)
+    assert (lease.peek(1), lease.has_closed_crawl) == ([], True)
     lease.expire_closed()
     assert (cancelled.status().outcomes, busy.status().waiting) == ({"expired": 2}, 2)
 

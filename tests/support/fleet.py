@@ -8,15 +8,18 @@ import subprocess
 import sys
 from pathlib import Path
 
+import redis
+
 from hostwise import Crawler
 from hostwise._settings.sources import merge
+from tests.support.keys import undeclared_keys
 from tests.support.processes import eventually, running
 from tests.support.redis_server import redis_server
 
 ROOT = Path(__file__).parents[2]
 HOSTWISE = [sys.executable, "-m", "hostwise"]
 # Workers import the tests' handlers and resolvers as `tests.<...>`.
-ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
+ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))}
 
 QUICK = {
     "allow_private": True,
@@ -105,3 +108,5 @@ def fleet_of(folder, workers=1, **settings):
             fleet.start_worker("--processes", workers)
             fleet.await_workers(workers)
         yield fleet
+        with contextlib.suppress(redis.ConnectionError):  # some tests stop the server
+            assert not (server and (leaked := undeclared_keys(server.client))), leaked

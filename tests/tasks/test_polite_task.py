@@ -12,9 +12,10 @@ from types import SimpleNamespace
 import pytest
 from celery import chord
 
+from _hostwise_redis.database import Database
 from hostwise import Crawler, UsageError
 from hostwise_backoff import HostBlocked
-from hostwise_backoff._inner import Database, HostControl, HostRule
+from hostwise_backoff._inner import HostControl, HostRule
 from tests.backoff.examples import examples
 from tests.backoff.test_adapter import keeps_delay
 from tests.support.processes import eventually, running

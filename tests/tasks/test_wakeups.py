@@ -79,11 +79,11 @@ def test_a_commit_counts_as_a_check_of_the_gate_only_while_it_is_open(schedule):
     lease = schedule.acquire(*schedule.sweep())
     assert [queued.entry.url for queued in lease.first_urls] == [f"http://{HOST}/0"]
     opened_at, crawl_id = lease.seen_open
-    assert crawl_id == schedule.crawl._id
+    assert crawl_id == schedule.crawl.id
     assert 0 < opened_at <= time.monotonic()
 
     schedule.fleet.crawler.block(HOST, 100)
-    assert len(lease.commit([], then_peek=2)) == 2
+    assert len(lease.peek(2)) == 2
     assert lease.seen_open[0] < opened_at
 
 

@@ -14,10 +14,11 @@ from kombu.serialization import loads
 import hostwise
 from hostwise._core.state.state import State
 from hostwise._settings.model import Settings
-from hostwise._tickets import dispatcher as dispatching
+from hostwise._tickets import publisher as dispatching
 from hostwise._tickets.brokers import broker_of
-from hostwise._tickets.courier import Courier
-from hostwise._tickets.dispatcher import Dispatcher
+from hostwise._tickets.outbox import Outbox
+from hostwise._tickets.publisher import CallbackPublisher
+from hostwise._tickets.relay import OutboxRelay
 from hostwise._worker.sending import Publisher
 from tests.state.conftest import bench, idle_fleet  # noqa: F401
 from tests.state.test_format import load_keys
@@ -52,7 +53,7 @@ def apps(bench):
 def worker(bench):
     def new_worker(app=None):
         own = app or Celery(broker=bench.fleet.redis.url, set_as_current=False)
-        return Dispatcher(bench.state, Settings(app="users" if app else None), own, Publisher(own).producer)
+        return CallbackPublisher(bench.state, Settings(app="users" if app else None), own, Publisher(own).producer)
 
     return new_worker
 
@@ -93,12 +94,12 @@ def test_each_app_gets_its_own_callbacks_of_every_kind(bench, apps, worker, apar
         crawl.submit("http://one.test/", link=app.ok.s(f"{id(app)} link"))
     bench.fetch(lease := bench.lease())
     lease.release(0, b"")
-    Courier(bench.state, Settings()).deliver()
+    OutboxRelay(bench.state, Settings()).deliver()
     for one in workers:  # the second has not been heard of when the first looks
         one.send_some()
     for app in both:
         assert tags(app) == [f"{id(app)} {kind}" for kind in ("chain", "finished", "link")]
-    assert (bench.state.outbox.unsent_callbacks(), demand(bench)) == (0, 0)
+    assert (Outbox(bench.state.database).unsent_callbacks(), demand(bench)) == (0, 0)
 
 
 def test_an_app_whose_workers_are_there_sends_its_callbacks_itself(apps, worker, post):
@@ -135,7 +136,7 @@ def test_a_broker_beside_the_state_is_known_by_that_whatever_a_machine_calls_it(
         crawler.crawl().submit("no URL", link_error=app.ok.s("beside"))
     in_container = apps(database=1, host="redis.test")
     settings = Settings(app="users", redis=f"redis://redis.test:{bench.fleet.redis.port}/0")
-    Dispatcher(bench.state, settings, in_container, Publisher(app).producer).send_some()
+    CallbackPublisher(bench.state, settings, in_container, Publisher(app).producer).send_some()
     assert tags(app) == ["beside"]
 
 
@@ -188,11 +189,11 @@ def test_nothing_is_unpickled_that_the_workers_app_would_not_accept(bench, apps,
     post(apps(**PICKLE).ok.s(Telltale(sign := tmp_path / "unpickled")))
     for one in (worker(), worker(apps(name="blog", **PICKLE)), worker(apps())):
         one.send_some()
-    assert (sign.exists(), bench.state.outbox.unsent_callbacks()) == (False, 1)
+    assert (sign.exists(), Outbox(bench.state.database).unsent_callbacks()) == (False, 1)
     assert "Refusing to deserialize untrusted content" in caplog.text
     make_due(bench)
     worker(apps(**PICKLE)).send_some()
-    assert (sign.exists(), bench.state.outbox.unsent_callbacks()) == (True, 0)
+    assert (sign.exists(), Outbox(bench.state.database).unsent_callbacks()) == (True, 0)
 
 
 @pytest.mark.parametrize("has_moved", [False, True])
@@ -205,17 +206,17 @@ def test_callbacks_that_format_2_stored_go_to_the_app_that_has_their_tasks(bench
     app, stranger = apps(prefix="a:", **known_as), apps(prefix="b:", **known_as)
     hostwise.install(app)
     del stranger.tasks["ok"]
-    assert (bench.state.outbox.unsent_callbacks(), demand(bench)) == (2, 2)
+    assert (Outbox(bench.state.database).unsent_callbacks(), demand(bench)) == (2, 2)
     bench.fetch(lease := bench.lease())
     lease.release(0, b"")
-    Courier(bench.state, Settings()).deliver()
+    OutboxRelay(bench.state, Settings()).deliver()
     worker(stranger).send_some()
     assert received(stranger) == []
     make_due(bench)
     worker(app).send_some()
     heard = [args[1] if args[1:] else embedded["chain"][0]["args"][0] for args, _, embedded in received(app)]
     assert sorted(heard) == ["chain", "finished", "later", "posted", "waiting"]
-    assert (bench.state.outbox.unsent_callbacks(), demand(bench)) == (0, 0)
+    assert (Outbox(bench.state.database).unsent_callbacks(), demand(bench)) == (0, 0)
 
 
 def test_demand_lasts_from_a_result_until_its_callback_has_left(bench, apps, worker):
@@ -224,7 +225,7 @@ def test_demand_lasts_from_a_result_until_its_callback_has_left(bench, apps, wor
     bench.fetch(lease := bench.lease())
     lease.release(0, b"")
     assert (bench.state.fleet.measure().due_hosts, demand(bench)) == (0, 1)
-    Courier(bench.state, Settings()).deliver()
+    OutboxRelay(bench.state, Settings()).deliver()
     assert demand(bench) == 1
     worker(app).send_some()
     assert (tags(app), demand(bench)) == (["done"], 0)
@@ -235,7 +236,7 @@ def test_a_due_visit_is_demand_unless_its_crawl_is_paused(bench):
     crawl.watch(["http://one.test/"], every="1s")
     bench.fetch(lease := bench.lease())
     lease.release(0, b"")
-    Courier(bench.state, Settings()).deliver()
+    OutboxRelay(bench.state, Settings()).deliver()
     eventually(lambda: demand(bench) == 1)
     crawl.pause()
     assert demand(bench) == 0
@@ -247,7 +248,7 @@ def test_a_visit_that_is_not_due_is_no_demand(bench):
     bench.fleet.crawl().watch(["http://one.test/"], every="1d")
     bench.fetch(lease := bench.lease())
     lease.release(0, b"")
-    Courier(bench.state, Settings()).deliver()
+    OutboxRelay(bench.state, Settings()).deliver()
     assert demand(bench) == 0
 
 

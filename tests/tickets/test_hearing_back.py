@@ -11,6 +11,7 @@ import pytest
 from celery import chain, chord, group
 
 from hostwise import Request, UsageError
+from hostwise._tickets.store import TicketStore
 from tests.support.processes import eventually
 from tests.support.web import Reply, page, redirect
 
@@ -147,7 +148,7 @@ def test_many_tickets_are_awaited_without_blocking_the_loop_or_polling(shop, sit
     web, crawl = site(), shop.crawl()
     crawl.pause()
     tickets = [crawl.submit(url) for url in web.urls(100)]
-    read, reads = shop.state.tickets.read, []
+    read, reads = TicketStore.read, []
 
     async def wait_for_all():
         waiting = asyncio.gather(*tickets)
@@ -161,7 +162,7 @@ def test_many_tickets_are_awaited_without_blocking_the_loop_or_polling(shop, sit
         return await asyncio.wait_for(waiting, PATIENCE)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shop.state.tickets, "read", lambda ids, listener: reads.extend(ids) or read(ids, listener))
+        patch.setattr(TicketStore, "read", lambda self, ids, listener: reads.extend(ids) or read(self, ids, listener))
         assert [result.url for result in asyncio.run(wait_for_all())] == web.urls(100)
 
 

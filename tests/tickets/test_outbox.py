@@ -12,10 +12,10 @@ from hostwise._core.state import leases
 from hostwise._model.records import Verdict
 from hostwise._settings.model import Settings
 from hostwise._tickets.callbacks import to_callbacks, to_signature
-from hostwise._tickets.courier import Courier
-from hostwise._tickets.desk import Desk
-from hostwise._tickets.dispatcher import Dispatcher
 from hostwise._tickets.outbox import Outbox
+from hostwise._tickets.publisher import CallbackPublisher
+from hostwise._tickets.relay import OutboxRelay
+from hostwise._tickets.tracker import TicketTracker
 from hostwise._worker.sending import Publisher
 from tests.state.conftest import bench, idle_fleet  # noqa: F401
 from tests.support.processes import eventually, free_port
@@ -32,9 +32,9 @@ def app(bench):  # noqa: F811
         yield app
 
 
-def dispatcher(app, own_app=None, *, is_users=True):
+def publisher(app, own_app=None, *, is_users=True):
     sending = own_app or app
-    return Dispatcher(
+    return CallbackPublisher(
         app.bench.state, Settings(app="users" if is_users else None), sending, Publisher(sending).producer
     )
 
@@ -55,24 +55,24 @@ def test_a_callback_outlasts_a_death_at_each_step_and_keeps_its_id(app, monkeypa
     ticket = app.bench.fleet.crawl().submit(URL, link=app.signature("ok", ["extra"]))
     lease = app.bench.lease()
     assert lease.first_urls[0].is_awaited
-    lease.commit([leases.end(lease.first_urls[0], Verdict("fetched"))], then_peek=0)
+    lease.commit([leases.end(lease.first_urls[0], Verdict("fetched"))])
 
-    courier, own = Courier(state, Settings()), dispatcher(app)
-    state.outbox.take(state.database.prefixes)  # by a worker that dies at once
-    courier.deliver()
+    relay, own = OutboxRelay(state, Settings()), publisher(app)
+    Outbox(state.database).take(state.database.prefixes)  # by a worker that dies at once
+    relay.deliver()
     assert not ticket.ready()
-    for dies_after in (courier.deliver, own.send_some):
+    for dies_after in (relay.deliver, own.send_some):
         let_time_pass(app)
         with monkeypatch.context() as patch:
             patch.setattr(Outbox, "remove", lambda *_: None)
             dies_after()
     let_time_pass(app)
-    courier.deliver()
+    relay.deliver()
 
     cut_off = Celery(broker=f"redis://127.0.0.1:{free_port()}/0", set_as_current=False)
     cut_off.conf.hostwise_broker_aliases = [app.conf.broker_url]
     with pytest.raises(OperationalError):
-        dispatcher(app, cut_off).send_some()
+        publisher(app, cut_off).send_some()
     let_time_pass(app)
     own.send_some()
 
@@ -87,16 +87,16 @@ def test_a_callback_outlasts_a_death_at_each_step_and_keeps_its_id(app, monkeypa
 
 
 def test_odd_meta_is_delivered_and_a_ticket_that_cannot_be_holds_up_no_other(app, monkeypatch):
-    crawl, follow = app.bench.fleet.crawl(), Desk._follow
+    crawl, follow = app.bench.fleet.crawl(), TicketTracker._follow
     odd = crawl.submit(URL, meta={"title": "cut \ud83d"}, link=app.signature("ok"))
     stuck = crawl.submit(URL, meta={"stuck": 1})
     lease = app.bench.lease()
-    lease.commit([leases.end(lease.first_urls[0], Verdict("fetched"))], then_peek=0)
+    lease.commit([leases.end(lease.first_urls[0], Verdict("fetched"))])
     monkeypatch.setattr(
-        Desk, "_follow", lambda self, ended: 1 / 0 if "stuck" in ended.waiter.meta else follow(self, ended)
+        TicketTracker, "_follow", lambda self, ended: 1 / 0 if "stuck" in ended.waiter.meta else follow(self, ended)
     )
-    Courier(app.bench.state, Settings()).deliver()
-    dispatcher(app).send_some()
+    OutboxRelay(app.bench.state, Settings()).deliver()
+    publisher(app).send_some()
     assert (odd.ready(), stuck.ready()) == (True, False)
     assert messages(app)[0][1][0]["meta"] == {"title": "cut \ud83d"}
 
@@ -122,9 +122,9 @@ def test_workers_without_the_app_send_what_they_can_route_and_keep_the_rest(app,
         for link in (foreign.signature("ok"), app.signature("ok") | app.signature("ok"), app.signature("ok")):
             crawl.submit("no URL", link_error=link)
     with Celery(broker=app.bench.fleet.redis.url.removesuffix("/0"), set_as_current=False) as workers_own:
-        dispatcher(app, workers_own, is_users=False).send_some()
+        publisher(app, workers_own, is_users=False).send_some()
         assert "mine" not in workers_own.amqp.queues
-    assert (len(messages(app)), app.bench.state.outbox.unsent_callbacks()) == (1, 2)
+    assert (len(messages(app)), Outbox(app.bench.state.database).unsent_callbacks()) == (1, 2)
     assert "its broker is redis://elsewhere.test:6379/: start the workers with -A" in caplog.text
 
 

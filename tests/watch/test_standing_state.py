@@ -3,7 +3,7 @@
 import pytest
 
 from hostwise._core.state import leases
-from hostwise._core.state.results import Results
+from hostwise._core.state.files import Files
 from hostwise._model.records import Entry, Verdict, stored_copy
 from hostwise._watch import plan
 from hostwise._watch.store import Watch
@@ -17,15 +17,15 @@ URLS = [f"http://one.test/{number}" for number in range(50)]
 def crawl(bench):  # noqa: F811
     crawl = bench.fleet.crawl(change_history=20)
     crawl.watch(URLS, every="1h")
-    crawl.bench, crawl.id = bench, bench.state.crawls.find(crawl.name).id
+    crawl.bench = bench
     return crawl
 
 
-def visit_all(crawl, version, handlers="", outcome="fetched"):
+def visit_all(crawl, version, handlers=(), outcome="fetched"):
     lease = crawl.bench.lease()
     verdict = Verdict(outcome, None, 200, 1, crawl.bench.state.now(), warc=("file", 0, 1), digest=version)
-    shown = lease.commit([], then_peek=99)
-    lease.commit([leases.end(queued, verdict)._replace(stages=handlers) for queued in shown], then_peek=0)
+    shown = lease.peek(99)
+    lease.commit([leases.end(queued, verdict)._replace(stages=handlers) for queued in shown])
     lease.release(0, b"")
 
 
@@ -70,33 +70,28 @@ def test_a_page_that_is_fetched_in_full_again_is_no_change_if_it_is_the_same(cra
     assert [change.kind for change in crawl.changes()] == ["new"] * 50
 
 
-def test_a_result_that_a_handler_has_yet_to_get_is_not_replaced(crawl):
-    visit_all(crawl, "v1", "index")
+def test_a_page_has_one_job_however_often_it_changes(crawl):
+    visit_all(crawl, "v1", ["index"])
     crawl.refresh()
-    visit_all(crawl, "v2", "index")
-    state = crawl.bench.state
-    digests = [state.results.at(crawl.id, *job)[1].digest for job in state.jobs.positions(crawl.id, "index")]
-    assert sorted(digests) == ["v1"] * 50 + ["v2"] * 50
-    assert [result.digest for result in crawl.results()] == ["v2"] * 50
+    visit_all(crawl, "v2", ["index"])
+    assert ([result.digest for result in crawl.results()], crawl.status().handling) == (["v2"] * 50, 50)
 
 
 def test_a_result_that_arrives_while_the_former_moves_to_a_file_is_kept(crawl, monkeypatch):
     visit_all(crawl, "v1")
     crawl.refresh()
-    read = Results._read
 
-    def read_and_be_overtaken(*arguments):
+    def write_and_be_overtaken(*arguments):
         monkeypatch.undo()
-        page = read(*arguments)
+        Files.write(*arguments)
         visit_all(crawl, "v2")
-        return page
 
-    monkeypatch.setattr(Results, "_read", read_and_be_overtaken)
-    assert crawl.bench.state.results.archive(crawl.id, crawl.bench.state.roots.own) == 50
+    monkeypatch.setattr(Files, "write", write_and_be_overtaken)
+    crawl.compact()
     assert [result.digest for result in crawl.results()] == ["v2"] * 50
     crawl.refresh()
     visit_all(crawl, "v3")
-    assert ([result.digest for result in crawl.results()], length(crawl, "log")) == (["v3"] * 50, 50)
+    assert [result.digest for result in crawl.results()] == ["v3"] * 50
 
 
 def test_urls_that_were_fetched_together_are_visited_apart(crawl):

@@ -14,7 +14,6 @@ from hostwise._model.request import Request
 from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._settings.sources import validate
 from hostwise._settings.units import parse_duration
-from hostwise._watch.fingerprints import check_fingerprint
 
 DurationLike = float | str | timedelta
 DEFAULT_MAX_AGE = "1h"
@@ -67,5 +66,7 @@ def checked_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
         raise UsageError(f"bad crawl name {name!r:.80}: use up to 128 letters, digits, spaces and . : - _")
     checked = validate(CrawlOptions, options, "crawl option")
     if checked.fingerprint:
+        from hostwise._watch.fingerprints import check_fingerprint
+
         check_fingerprint(checked.fingerprint)
     return checked.model_dump(mode="json", exclude_unset=True)

@@ -1,29 +1,60 @@
 """A named crawl, as its users see it."""
 
+from __future__ import annotations
+
 import os
+import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Any
 
-from hostwise._api.arguments import DEFAULT_MAX_AGE, DurationLike, ManyNamed, Named, Outcomes, max_age_of
-from hostwise._api.crawl_service import CrawlService
+from hostwise._api import last_runs, stages
+from hostwise._api.arguments import (
+    DEFAULT_MAX_AGE,
+    DurationLike,
+    ManyNamed,
+    Named,
+    Outcomes,
+    max_age_of,
+    optional_seconds,
+    outcomes_of,
+    request_of,
+    requests_of,
+    seconds_of,
+)
+from hostwise._api.hosts import HostService
+from hostwise._api.lookup import Lookup
+from hostwise._core.frontier import requeue
 from hostwise._core.frontier.authorizing import checked_credentials, checked_origin
 from hostwise._core.frontier.entries import to_entries
 from hostwise._core.frontier.listed import listed_entries
-from hostwise._core.page import Page
-from hostwise._export.service import Format
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.frontier.runs import Runs
+from hostwise._core.state.archiver import Archiver
+from hostwise._core.state.crawls import Spec
+from hostwise._core.state.deleting import delete_crawl
+from hostwise._core.state.rows import Stored
+from hostwise._core.state.status import read_status
+from hostwise._errors import StageHalted, UsageError
+from hostwise._export.rows import export_rows
+from hostwise._export.service import Exporter, Format
 from hostwise._model.receipt import Receipt
-from hostwise._model.records import Role
-from hostwise._model.reports import Explanation, Failure, Result, Status
+from hostwise._model.records import Entry, Role
+from hostwise._model.reports import Explanation, Failure, Result, Status, to_failure, to_result
 from hostwise._model.request import Request
-from hostwise._tickets.ticket import Ticket
-from hostwise._watch.changes import Change
-from hostwise._watch.watchlist import Every
+from hostwise._settings.per_host import normalize_host
+from hostwise._web.urls import host_of
+from hostwise._worker.deployment import Deployment
 
+# A method imports its feature's slice when it is called, so a crawl needs only the slices that it uses.
 if TYPE_CHECKING:
     from celery.canvas import Signature
 
+    from hostwise._core.page import Page
     from hostwise._tickets.callbacks import Signatures
+    from hostwise._tickets.ticket import Ticket
+    from hostwise._watch.changes import Change
+    from hostwise._watch.watchlist import Every
 
 
 class Crawl:
@@ -32,9 +63,12 @@ class Crawl:
     Where a method asks about a `url`, it also takes a `Request`, a `Result` (as JSON too), or a result's `id`.
     """
 
-    def __init__(self, crawl: CrawlService) -> None:
-        self.name = crawl.name
-        self._crawl, self._id = crawl, crawl.id
+    def __init__(self, deployment: Deployment, hosts: HostService, spec: Spec) -> None:
+        self.name, self.id = spec.name, spec.id
+        # For the command and the console. They are not documented, and may change.
+        self.deployment, self.state = deployment, deployment.state
+        self.runs = Runs(deployment.state, deployment.settings, spec.id)
+        self.lookup = Lookup(deployment, hosts, spec.id)
 
     def __repr__(self) -> str:
         return f"<Crawl {self.name}>"
@@ -43,7 +77,7 @@ class Crawl:
         self, urls: Iterable[str | Request] | Request, *, priority: int = 0, meta: Mapping[str, Any] | None = None
     ) -> Receipt:
         """Add URLs and requests from any iterable. Within a host, a higher priority goes first."""
-        return self._crawl.take_in(to_entries(urls, priority=priority, meta=meta))
+        return self.runs.take_in(to_entries(urls, priority=priority, meta=meta))
 
     def enqueue_file(
         self,
@@ -58,13 +92,13 @@ class Crawl:
 
         It may be packed, and "-" is standard input. `encoding` overrides the guess for text that is not Unicode.
         """
-        return self._crawl.take_in(
+        return self.runs.take_in(
             listed_entries(os.fspath(path), column=column, encoding=encoding, priority=priority, meta=meta)
         )
 
     def enqueue_sitemaps(self, urls: Iterable[str | Request] | Request, *, priority: int = 0) -> Receipt:
         """Add sitemaps or feeds. The pages that they list are crawled as seeds are."""
-        return self._crawl.take_in(to_entries(urls, priority=priority, role=Role.SITEMAP))
+        return self.runs.take_in(to_entries(urls, priority=priority, role=Role.SITEMAP))
 
     def authorize(
         self,
@@ -87,14 +121,21 @@ class Crawl:
                 the session has expired.
             secrets: For `login`. They stay out of logs, results and archives.
         """
-        self._crawl.authorize(checked_origin(origin), checked_credentials(headers, cookies, login, secrets))
+        origin, credentials = checked_origin(origin), checked_credentials(headers, cookies, login, secrets)
+        had_any = self.state.sessions.authorize(self.id, origin, credentials)
+        if credentials:
+            self.state.sessions.name_origins(self.id, [origin])
+        if credentials or had_any:
+            self.state.crawls.amend(self.runs.spec(), authorized_at=self.state.now())
+        if had_any:
+            self.deployment.forget_history()
 
     def submit(
         self,
         url: str | Request,
         *,
-        link: "Signatures" = None,
-        link_error: "Signatures" = None,
+        link: Signatures = None,
+        link_error: Signatures = None,
         max_age: DurationLike | None = DEFAULT_MAX_AGE,
         priority: int = 0,
         meta: Mapping[str, Any] | None = None,
@@ -110,76 +151,92 @@ class Crawl:
             priority: Within a host, a higher one goes first.
             meta: Comes back with this ticket's result.
         """
-        tickets, seconds = self._crawl.deployment.tickets, max_age_of(max_age)
+        tickets, seconds = self.deployment.tickets, max_age_of(max_age)
         return tickets.submit(
-            self._id, url, link=link, link_error=link_error, max_age=seconds, priority=priority, meta=meta
+            self.id, url, link=link, link_error=link_error, max_age=seconds, priority=priority, meta=meta
         )
 
     def ticket(self, id: str) -> Ticket:
         """Pick up a ticket by its id, in any process. An unknown or expired one is a `UsageError`."""
-        return self._crawl.deployment.tickets.find(self._id, id)
+        return self.deployment.tickets.find(self.id, id)
 
     def signature(
         self, url: str | Request | None = None, *, max_age: DurationLike | None = DEFAULT_MAX_AGE
-    ) -> "Signature[Any]":
+    ) -> Signature[Any]:
         """A request as a step of a chain, group or chord. Without a URL, it takes the one that the step before returns.
 
         The step returns the result as JSON, whatever its outcome, and holds no worker while it waits.
         """
         from hostwise._tickets.canvas import request_signature
 
-        step: Signature[Any] = request_signature(self._crawl.deployment.app, self._id, url, max_age_of(max_age))
+        step: Signature[Any] = request_signature(self.deployment.app, self.id, url, max_age_of(max_age))
         return step
 
     def wait(self, timeout: DurationLike | None = None) -> Status:
         """Return when every URL has an outcome and the handlers are through. Raise `TimeoutError` or `StageHalted`."""
-        status = self._crawl.wait(timeout)
+        ends_at = time.monotonic() + (float("inf") if timeout is None else seconds_of(timeout, "timeout"))
+        while (status := self._poll()).state != "finished":
+            for halt in status.halts:
+                raise StageHalted(f"stage {halt.stage} halted on {halt.url}: {halt.error}")
+            if time.monotonic() >= ends_at:
+                raise TimeoutError(
+                    f"crawl {self.name} has {status.waiting} URLs and {status.handling} handler runs to go"
+                )
+            time.sleep(0.1)
         self._warn_if_empty()
         return status
 
     def status(self) -> Status:
         """How far the crawl has come, and what holds it up."""
-        return self._crawl.status()
+        return read_status(self.state, self.id, self.name)
 
     def results(self, *, outcome: Outcomes = None, host: str | None = None) -> Iterator[Result]:
         """Stream the result of every request that has one, in no set order."""
-        return self._crawl.results(outcome, host)
+        return (to_result(*stored) for stored in self._stored(outcome, host))
 
     def result(self, url: Named) -> Result | None:
         """One request's result. None while it waits, or if the crawl never had it."""
-        return self._crawl.result(url)
+        stored = self.state.results.find(self.id, self.lookup.as_stored(request_of(url)))
+        return to_result(*stored) if stored else None
 
     def body(self, url: Named) -> bytes:
         """The stored body, decompressed. A redirect leads on to its target's."""
-        return self._crawl.response(url).content()
+        return self.lookup.response(url).content()
 
     def rendered(self, url: Named) -> str | None:
         """The page's HTML after its scripts had run. None if it was not rendered."""
-        document = self._crawl.rendered(url)
-        return None if document is None else document.decode()
+        return found.html().decode() if (found := self.lookup.rendered(url)) else None
 
     def screenshot(self, url: Named) -> bytes | None:
         """The rendered page's picture, as a PNG file. None if none was taken."""
-        return self._crawl.screenshot(url)
+        return found.screenshot() if (found := self.lookup.rendered(url)) else None
 
     def why(self, url: Named) -> Explanation:
         """What happened to a request, or what it waits for. Print it, or read its `state`, `until` and `lines`."""
-        return self._crawl.why(url)
+        return self.lookup.explain(self.lookup.as_stored(request_of(url)))
 
     def items(self, *, handler: str | None = None, host: str | None = None) -> Iterator[dict[str, Any]]:
         """Stream what the handlers have yielded, as dicts that also have `_url`, `_fetched_at` and `_handler`."""
-        return self._crawl.items(handler, host)
+        from hostwise._handlers.items import ItemStore
+
+        stages.check_handlers(self.deployment, filter(None, [handler]))
+        return ItemStore(self.state).read(self.id, handler=handler, host=host and normalize_host(host))
 
     def pages(self, *, host: str | None = None) -> Iterator[Page]:
         """Stream the stored pages into this process, as handlers get them."""
-        return self._crawl.pages(host)
+        from hostwise._handlers.stored import StoredPages
+
+        pages = StoredPages(self.state, self.deployment.settings)
+        return pages.stream(CrawlRules(self.runs.spec()), host and normalize_host(host))
 
     def reprocess(self, stage: str | None = None) -> int:
         """Give the stored pages to one handler again, or to all of the crawl's. Return how many pages.
 
         No request is sent for them, and their items are replaced. `wait` returns when they are through.
         """
-        return self._crawl.reprocess(stage)
+        from hostwise._handlers.stored import StoredPages
+
+        return StoredPages(self.state, self.deployment.settings).reprocess(CrawlRules(self.runs.spec()), stage)
 
     def export(
         self,
@@ -202,11 +259,18 @@ class Crawl:
             linked_from: Add the pages that link to each URL.
             items: Write the handlers' items in place of the results, as `jsonl`, `csv` or `parquet`.
         """
-        return self._crawl.export(to, format, outcome=outcome, host=host, linked_from=linked_from, items=items)
+        if items and (outcome or linked_from):
+            raise UsageError("items have no outcome and no linking pages: filter them by host only")
+        if items:
+            return export_rows(self.items(host=host), to, format)
+        exporter = Exporter(
+            self.state, self.runs.spec(), outcomes=outcomes_of(outcome), host=host and normalize_host(host)
+        )
+        return exporter.write(to, format, linked_from=linked_from)
 
     def pause(self) -> None:
         """Start no more requests or handler runs, until `resume`."""
-        self._crawl.pause()
+        self.state.crawls.set_flags(self.id, {"paused": 1})
 
     def resume(self, *, skip: bool = False) -> None:
         """Go on after a pause, a halt, a time limit or a cancellation.
@@ -214,15 +278,23 @@ class Crawl:
         `skip` moves the records that halted stages to the failures, and so the pages that wait for a removed handler.
         A crawl that is both halted and cancelled stays cancelled, until another call.
         """
-        self._crawl.resume(skip=skip)
+        was_held_up = stages.clear_halts(self.deployment, self.id, skip=skip)
+        self.runs.unpause()
+        if self.runs.is_closed() and not (was_held_up and self.runs.is_cancelled()):
+            self.runs.begin()
 
     def cancel(self) -> None:
         """End every waiting URL as `expired`. Requests in flight still get their outcome."""
-        self._crawl.cancel()
+        self.state.crawls.close_after(self.id, 0, "the crawl was cancelled")
+        self.state.frontier.expire(self.id)
+        self.runs.catch_up_slices()
 
     def delete(self) -> None:
         """Forget the crawl, its results and its secrets. WARC files, dead marks and what was learned of hosts stay."""
-        self._crawl.delete()
+        if server := self.deployment.server:
+            last_runs.forget(server.folder, self.name)
+        delete_crawl(self.state, self.runs.spec())
+        self.deployment.forget_history()
 
     def retry(self, *, outcome: Outcomes = None, host: str | None = None, urls: ManyNamed = ()) -> int:
         """Queue finished requests again: those that match all the given filters. Return how many.
@@ -230,7 +302,21 @@ class Crawl:
         A URL that the crawl's scope, budgets or trap rules kept out is queued only if it is named, and so is a POST
         that may have had an effect. A cancelled crawl queues nothing, until `resume`.
         """
-        return self._crawl.retry(urls, outcome, host)
+        wanted, outcomes, name = requests_of(urls), outcomes_of(outcome), host and normalize_host(host)
+        if not (wanted or outcomes or host):
+            raise UsageError("say what to retry: an outcome, a host, or URLs")
+        if not wanted:
+            chosen = (stored for stored in self._stored(outcomes, host) if requeue.is_for_bulk_retry(*stored))
+            return self.runs.requeue(requeue.for_retry(chosen))
+        found = []
+        for request in (self.lookup.as_stored(one) for one in wanted if name in (None, host_of(one.url))):
+            if (stored := self.state.results.find(self.id, request)) and (
+                not outcomes or stored[1].outcome in outcomes
+            ):
+                if isinstance(request, Entry) and request.headers:  # under a `key`, they may be new
+                    stored[0].headers = request.headers
+                found.append(stored)
+        return self.runs.requeue(requeue.for_retry(found))
 
     def refresh(
         self, *, urls: ManyNamed | None = None, host: str | None = None, older_than: DurationLike | None = None
@@ -240,7 +326,8 @@ class Crawl:
         With no filter, a refresh that was cut short goes on. Each result stays readable until a newer one replaces it.
         """
         self._warn_if_empty()
-        return self._crawl.refresh(urls, host, older_than)
+        requests = None if urls is None else [self.lookup.as_stored(one) for one in requests_of(urls)]
+        return self.runs.refresh(requests, host and normalize_host(host), optional_seconds(older_than, "older_than"))
 
     def watch(
         self,
@@ -254,28 +341,50 @@ class Crawl:
 
         `every` is a duration, or a pair such as `("5m", "7d")`, within which each page's interval follows its changes.
         """
-        return self._crawl.watch(to_entries(urls, priority=priority, meta=meta), every)
+        from hostwise._watch.watchlist import watch
+
+        return watch(
+            self.state, self.deployment.settings, self.id, to_entries(urls, priority=priority, meta=meta), every
+        )
 
     def unwatch(self, urls: ManyNamed) -> int:
         """Stop visiting URLs. Their results stay. Return how many were watched."""
-        return self._crawl.unwatch(urls)
+        from hostwise._watch.watchlist import unwatch
+
+        return unwatch(self.state, self.id, map(self.lookup.as_stored, requests_of(urls)))
 
     def changes(self, *, after: str | None = None) -> Iterator[Change]:
         """The changes that `watch` and `refresh` have found, oldest first. `after` is a change's `cursor`."""
-        return self._crawl.changes(after)
+        from hostwise._watch.changes import read_changes
+
+        return read_changes(self.state, self.runs.spec().id, after)
 
     def failures(self, *, stage: str | None = None) -> Iterator[Failure]:
         """The records that a stage failed on and carried on past."""
-        return self._crawl.failures(stage)
+        stages.check_stage(self.deployment, stage)
+        return map(to_failure, self.state.failures.all(self.id, stage))
 
     def replay(self, *, stage: str | None = None) -> int:
         """Give failed records to their stage again. Return how many."""
-        return self._crawl.replay(stage)
+        stages.check_stage(self.deployment, stage)
+        return stages.replay(self.state, self.runs, self.id, stage)
 
     def compact(self) -> int:
         """Move the finished results from Redis to files beside the WARC files. Return how many."""
-        return self._crawl.compact()
+        moved = Archiver(self.state).archive_all(self.id)
+        for feature in self.state.slices:
+            feature.compact(self.id)
+        self.state.files.delete_discarded(waits=True)
+        return moved
+
+    def _poll(self) -> Status:
+        self.deployment.check()
+        return self.runs.poll(self.name)
+
+    def _stored(self, outcome: Outcomes, host: str | None) -> Iterator[Stored]:
+        outcomes, results = outcomes_of(outcome), self.state.results.stream(self.id, host and normalize_host(host))
+        return (stored for stored in results if stored[1].outcome in outcomes) if outcomes else results
 
     def _warn_if_empty(self) -> None:
-        if warning := self._crawl.warning_if_empty():
+        if warning := self.runs.warning_if_empty():
             warnings.warn(warning, stacklevel=3)

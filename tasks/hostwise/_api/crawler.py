@@ -121,11 +121,11 @@ class Crawler:
             scroll: Scroll a rendered page to its end, up to this many times.
             screenshot: Keep a picture of each rendered page.
         """
-        return Crawl(self._service.crawl(name, options, time_limit, on_finished, create=create))
+        return self._service.crawl(name, options, time_limit, on_finished, create=create)
 
     def crawls(self) -> list[Crawl]:
         """Every crawl, by name."""
-        return [Crawl(crawl) for crawl in self._service.crawls()]
+        return self._service.crawls()
 
     def hosts(self, search: str = "", *, paused: bool = False, offset: int = 0, limit: int = 100) -> list[Host]:
         """Hosts with work, a pause or a pace: paused ones first, then by backlog."""
@@ -208,7 +208,8 @@ class Crawler:
         """
         from hostwise._peers.sending import send
 
-        return send(self._deployment, peer, to_entries(urls, priority=priority, meta=meta), crawl=crawl, token=token)
+        deployment, entries = self._deployment, to_entries(urls, priority=priority, meta=meta)
+        return send(deployment.state, deployment.settings, peer, entries, crawl=crawl, token=token)
 
     def doctor(self) -> "list[Finding]":
         """Check Redis, the broker and the workers."""

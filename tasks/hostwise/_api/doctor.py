@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from redis.exceptions import AuthenticationError, NoPermissionError, ResponseError
 
+from _hostwise_redis.connecting import CONNECT_ERRORS, connect, greeting_of
+from _hostwise_redis.database import FORMAT_KEY, FORMAT_VERSION, Database
+from _hostwise_redis.urls import hide_password
 from hostwise._core.state.fleet import Fleet, WorkerRecord
 from hostwise._errors import HostwiseError
-from hostwise._handlers.jobs import Jobs
 from hostwise._render.installed import find_chromium
 from hostwise._render.sandbox import find_confinement
 from hostwise._settings.model import Settings, StageSettings
@@ -25,15 +27,6 @@ from hostwise._tickets.outbox import Outbox
 from hostwise._web.robots import agent_token
 from hostwise._worker.embedded import EmbeddedServer, find_server, state_folder
 from hostwise._worker.joining import users_app
-from hostwise_backoff._inner import (
-    CONNECT_ERRORS,
-    FORMAT_KEY,
-    FORMAT_VERSION,
-    Database,
-    connect,
-    greeting_of,
-    hide_password,
-)
 
 if TYPE_CHECKING:
     from celery import Celery
@@ -129,7 +122,7 @@ def _read_state(url: str, settings: Settings) -> _Reading:
             with closing(Database(url)) as database:
                 workers = Fleet(database).roll_call()[0]
                 findings += _check_callbacks(Outbox(database))
-                findings += _check_rendering(Jobs(database), workers, settings)
+                findings += _check_rendering(Fleet(database), workers, settings)
     except Exception as error:
         return _Reading([_unreachable(url, error)], is_reachable=False)
     return _Reading(findings, workers=workers, partitions=partitions or settings.partitions)
@@ -144,9 +137,9 @@ def _check_callbacks(outbox: Outbox) -> Iterator[Finding]:
             yield Finding("callbacks", "warning", f"callbacks wait to be sent: {count}", fix)
 
 
-def _check_rendering(jobs: Jobs, workers: Sequence[WorkerRecord], settings: Settings) -> Iterator[Finding]:
+def _check_rendering(fleet: Fleet, workers: Sequence[WorkerRecord], settings: Settings) -> Iterator[Finding]:
     stage = settings.render_stage
-    if stage not in jobs.known_handlers():
+    if stage not in fleet.known_stages():
         return
     try:
         here = f"this machine has {find_chromium(settings.render)}"

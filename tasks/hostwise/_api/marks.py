@@ -9,7 +9,6 @@ from hostwise._errors import UsageError
 from hostwise._model.records import Entry, Ref
 from hostwise._model.reports import MarkedUrl, public_id, to_marked_url
 from hostwise._settings.per_host import normalize_host
-from hostwise._web.urls import host_of
 from hostwise._worker.deployment import Deployment
 
 QUARANTINE_REASON = "added by an operator"
@@ -58,7 +57,7 @@ class MarkService:
         """A mark shows its URL and method, which an id does not give."""
         state, ids = self._state, [spec.id for spec in self._state.crawls.all()]
         for crawl_id in compress(ids, state.frontier.crawls_with(ids, request)):
-            if waiting := state.frontier.waiting_entry(crawl_id, host_of(request.url), request.id):
+            if waiting := state.frontier.waiting_entry(crawl_id, request):
                 return waiting
             if stored := state.results.find(crawl_id, request):
                 return stored[0]

@@ -13,15 +13,14 @@ from hostwise._api.arguments import (
     outcomes_of,
     request_of,
 )
-from hostwise._api.crawl_service import CrawlService
+from hostwise._api.crawl import Crawl
 from hostwise._api.hosts import HostService
 from hostwise._api.marks import MarkService
+from hostwise._api.stages import check_handlers
 from hostwise._api.workers_settings import WorkersSettings
 from hostwise._core.state.crawls import Spec
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._errors import UsageError
-from hostwise._handlers.names import check_handlers
-from hostwise._tickets.callbacks import to_callbacks
 from hostwise._worker.deployment import Deployment
 
 if TYPE_CHECKING:
@@ -58,11 +57,14 @@ class Service:
         on_finished: "Signatures" = None,
         *,
         create: bool = True,
-    ) -> CrawlService:
+    ) -> Crawl:
         """Open or create a crawl. A time limit or `recheck` begins a new run."""
         limit = optional_seconds(time_limit, "time_limit")
         checked = checked_options(name, options)
-        to_callbacks(on_finished, "on_finished")  # a bad one must not leave a new crawl behind
+        if on_finished is not None:
+            from hostwise._tickets.callbacks import to_callbacks
+
+            to_callbacks(on_finished, "on_finished")  # a bad one must not leave a new crawl behind
         crawl = self.open(name, checked, renew=bool(checked.get("recheck")), create=create)
         if on_finished is not None:
             self.deployment.tickets.set_on_finished(crawl.id, on_finished)
@@ -72,7 +74,7 @@ class Service:
                 crawl.runs.limit_time(limit)
         return crawl
 
-    def open(self, name: str, checked: Mapping[str, Any], *, renew: bool, create: bool = True) -> CrawlService:
+    def open(self, name: str, checked: Mapping[str, Any], *, renew: bool, create: bool = True) -> Crawl:
         check_handlers(self.deployment, checked.get("handlers") or ())
         try:
             crawl = self.crawl_of(spec := self.state.crawls.open(name, checked, renew=renew, create=create))
@@ -81,28 +83,28 @@ class Service:
         crawl.runs.catch_up(spec)
         return crawl
 
-    def crawls(self) -> list[CrawlService]:
+    def crawls(self) -> list[Crawl]:
         return [self.crawl_of(spec) for spec in self.state.crawls.all()]
 
     def latest_first(self) -> list[Spec]:
         return sorted(self.state.crawls.all(), key=lambda spec: -spec.renewed_at)
 
-    def crawl_of(self, spec: Spec) -> CrawlService:
-        return CrawlService(self.deployment, self.hosts, spec)
+    def crawl_of(self, spec: Spec) -> Crawl:
+        return Crawl(self.deployment, self.hosts, spec)
 
-    def crawls_with(self, named: Named) -> list[CrawlService]:
+    def crawls_with(self, named: Named) -> list[Crawl]:
         """Those in which a request waits or has a result, the latest started first."""
         specs = self.latest_first()
         found = self.state.frontier.crawls_with([spec.id for spec in specs], request_of(named))
         return [self.crawl_of(spec) for spec in compress(specs, found)]
 
-    def retry_everywhere(self, named: Named, outcomes: Outcomes) -> list[CrawlService]:
+    def retry_everywhere(self, named: Named, outcomes: Outcomes) -> list[Crawl]:
         """A mark belongs to no crawl, so its request is queued in each one where it ended that way."""
         wanted = outcomes_of(outcomes)
         ended = [crawl for crawl in self.crawls_with(named) if (r := crawl.result(named)) and r.outcome in wanted]
-        return [crawl for crawl in ended if crawl.retry([named])]
+        return [crawl for crawl in ended if crawl.retry(urls=[named])]
 
-    def existing(self, name: str | None) -> CrawlService:
+    def existing(self, name: str | None) -> Crawl:
         """The named crawl; without a name, the default one or the only one."""
         if spec := self.state.crawls.find(name or DEFAULT_CRAWL):
             return self.crawl_of(spec)

@@ -3,17 +3,17 @@
 from datetime import datetime
 
 from hostwise._api.hosts import HostService
-from hostwise._api.wording import LIMITS, clock_time, observed, trouble_line
+from hostwise._api.wording import LIMITS, observed, trouble_line
+from hostwise._core.slices import pending_jobs
 from hostwise._core.state.crawls import Spec
 from hostwise._core.state.hosts import HostState
 from hostwise._core.state.marks import UrlMarks
 from hostwise._core.state.sites import NAME_FIELD
 from hostwise._core.state.state import State
 from hostwise._model.records import Entry, Keyed, Outcome, Ref, Role
-from hostwise._model.reports import Explanation, Host, Result, moment, public_id, to_result
+from hostwise._model.reports import Explanation, Host, Result, clock_time, moment, public_id, to_result
 from hostwise._settings.model import TURN_STAGES
 from hostwise._settings.units import describe_duration
-from hostwise._watch.visits import next_visit
 from hostwise._web.urls import host_of, origin_of
 
 _ENDINGS: dict[Outcome, str] = {
@@ -42,16 +42,13 @@ def explain(state: State, hosts: HostService, crawl: Spec, request: Entry | Ref,
         *_about_marks(state.marks.read([request], crawl.id)[0], state.now()),
         *_about_host(host, hosts.settings_of(name).politeness.group_by),
     ]
-    if entry := state.frontier.waiting_entry(crawl.id, name, request.id):
+    if entry := state.frontier.waiting_entry(crawl.id, request):
         until, lines = _about_waiting(state, crawl, entry, host, host_state)
         return Explanation(entry.url, "waiting", until, [f"{_called(entry)} is waiting.", *lines, *background])
     if stored := state.results.find(crawl.id, request):
         result = to_result(*stored)
-        rendering = state.renderings.find(crawl.id, *stored)
-        lines = [*_about_result(result, stored[0].role), *(rendering.explained() if rendering else ())]
-        lines += [*_about_handlers(state, crawl, request, render_stage), *background]
-        if (visit := next_visit(state, crawl.id, request)) is not None:
-            lines.append(f"It is watched, and its next visit is at {clock_time(moment(visit))}.")
+        lines = [*_about_result(result, stored[0].role), *_about_handlers(state, crawl, request, render_stage)]
+        lines += [*(line for feature in state.slices for line in feature.explain(crawl.id, *stored)), *background]
         return Explanation(result.url, result.outcome, None, lines)
     if isinstance(request, Ref):
         return Explanation(public_id(request), "unknown", None, [f"{public_id(request)} is not in crawl {crawl.name}."])
@@ -96,11 +93,11 @@ def _about_result(result: Result, role: int) -> list[str]:
 
 
 def _about_handlers(state: State, crawl: Spec, request: Keyed, render_stage: str) -> list[str]:
-    lines, host, position = [], host_of(request.url), state.results.position_of(crawl.id, request)
-    for handler, due, retry in state.jobs.pending(crawl.id, host, position) if position is not None else ():
-        when = f" until {clock_time(moment(due))}" if due > state.now() else ""
-        failed = f"; attempt {retry.failures} failed" if retry else ""
-        what = "to be rendered" if handler == render_stage else f"for handler {handler}"
+    lines, partition = [], state.database.partition_of(host_of(request.url))
+    for job in sorted(pending_jobs(state, crawl.id, partition, [request.id])):
+        when = f" until {clock_time(moment(job.due))}" if job.due and job.due > state.now() else ""
+        failed = f"; attempt {job.failures} failed" if job.failures else ""
+        what = "to be rendered" if job.stage == render_stage else f"for handler {job.stage}"
         lines.append(f"It waits {what}{when}{failed}.")
     return lines
 

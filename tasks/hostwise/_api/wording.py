@@ -1,7 +1,5 @@
 """Reports in plain words, the same in `why`, on a terminal and in Flower."""
 
-from datetime import datetime
-
 from hostwise._model.receipt import Receipt
 from hostwise._model.reports import Host, Limit, Status
 from hostwise._settings.units import describe_duration
@@ -19,10 +17,6 @@ LIMITS: dict[Limit, str] = {
     "crawl_delay": "its Crawl-delay",
     "learned_pace": "a learned pace",
 }
-
-
-def clock_time(when: datetime) -> str:
-    return f"{when:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,7 +8,6 @@ from hashlib import sha1
 from hostwise._archive import members
 from hostwise._archive.records import Capture
 from hostwise._http.head import lenient_fields
-from hostwise._http.secret_fields import without_secrets
 
 _LENGTH = re.compile(rb"(?<=\ncontent-length:)[^\r\n]*", re.IGNORECASE)
 _BLOCK_DIGEST = re.compile(rb"(?<=\nWARC-Block-Digest:)[^\r\n]*")
@@ -24,6 +23,8 @@ def redacted_capture(capture: Capture) -> Capture:
 def redacted_request(head: bytes, body: bytes) -> tuple[bytes, bytes]:
     if not body:
         return head, body
+    from hostwise._http.secret_fields import without_secrets  # slow to import, and needed only for bodies
+
     shown = without_secrets(body, lenient_fields(head).headers.get("content-type", ""))
     # The true length would also tell that of the password.
     return _LENGTH.sub(b" %d" % len(shown), head), shown

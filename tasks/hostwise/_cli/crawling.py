@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import os
 import signal
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Annotated
 
@@ -12,7 +13,7 @@ from typer import Option
 
 from hostwise._api import last_runs
 from hostwise._api.arguments import checked_options, optional_seconds, seconds_of
-from hostwise._api.crawl_service import CrawlService
+from hostwise._api.crawl import Crawl
 from hostwise._api.service import DEFAULT_CRAWL, LOCAL_GRACE, Service
 from hostwise._api.wording import counted, receipt_line, state_sentence
 from hostwise._cli.flags import AsJson, Common, Options, PolitenessFlags, Seeds, Stage, command
@@ -22,10 +23,7 @@ from hostwise._console.address import with_token
 from hostwise._errors import UsageError
 from hostwise._model.reports import receipt_fields
 from hostwise._permissions import make_private_folders
-from hostwise._render.installed import find_chromium
-from hostwise._render.sandbox import find_confinement
 from hostwise._settings.model import Settings
-from hostwise._watch.watchlist import interval_of
 from hostwise._worker.deployment import Deployment
 from hostwise._worker.embedded import state_folder
 from hostwise._worker.supervisor import Program
@@ -56,19 +54,19 @@ def crawl(seeds: Seeds, run: Run, options: Options, politeness: PolitenessFlags,
 def _run(seeds: Seeds, run: Run, options: Options, common: Common, *, is_new_run: bool) -> None:
     max_wait = seconds_of(run.max_wait, "--max-wait")
     time_limit = optional_seconds(run.time_limit, "--time-limit")
-    if optional_seconds(run.older_than, "--older-than") is not None and not run.refresh:
+    if (older_than := optional_seconds(run.older_than, "--older-than")) is not None and not run.refresh:
         raise UsageError("--older-than goes with --refresh")
     entries = seeds.entries()
     with _opened(bool(seeds), run, options, common) as (service, current, start_workers):
-        if not seeds and (warning := current.warning_if_empty()):
+        if not seeds and (warning := current.runs.warning_if_empty()):
             tell(f"warning: {warning}")
         if run.refresh:
             current.runs.reopen()
-            tell(f"Refreshing {counted(current.refresh(older_than=run.older_than), 'URL')}.")
+            tell(f"Refreshing {counted(current.runs.refresh(older_than=older_than), 'URL')}.")
         if is_new_run:
             current.runs.begin()
         if seeds:
-            receipt = current.take_in(entries)
+            receipt = current.runs.take_in(entries)
             tell(*rejection_lines(receipt), f"Enqueued: {receipt_line(receipt)}.")
             if not (status := current.status()).done and not status.waiting:
                 problem = "every URL was rejected" if receipt.rejected else "the input holds no URL"
@@ -94,15 +92,17 @@ def watch(
     flower: WithFlower = False,
 ) -> None:
     """Visit URLs again and again, and print each change, until SIGTERM or Ctrl-C. Without URLs, it goes on."""
+    from hostwise._watch import watchlist
+
     if bool(seeds) != (every is not None):
         raise UsageError("give both URLs and --every, or neither to go on watching")
-    interval, entries = None if every is None else interval_of(every), seeds.entries()
+    interval, entries = None if every is None else watchlist.interval_of(every), seeds.entries()
     run, common = Run(processes=processes, flower=flower), politeness.added_to(common)
     with _opened(bool(seeds), run, options, common) as (service, current, start_workers):
-        cursor = current.latest_cursor()
+        cursor = next((last.cursor for last in deque(current.changes(), maxlen=1)), None)
         current.runs.begin()
         if interval:
-            receipt = current.watch(entries, interval)
+            receipt = watchlist.watch(service.state, service.deployment.settings, current.id, entries, interval)
             tell(*rejection_lines(receipt), f"Added: {receipt_line(receipt)}.")
         if not (watched := current.status().watched):
             raise UsageError("nothing to watch: give URLs and --every")
@@ -114,7 +114,7 @@ def watch(
 @contextlib.contextmanager
 def _opened(
     has_seeds: bool, run: Run, options: Options, common: Common
-) -> Iterator[tuple[Service, CrawlService, Callable[[], None]]]:
+) -> Iterator[tuple[Service, Crawl, Callable[[], None]]]:
     """The crawl that this process will run, and the function that starts its workers."""
     settings, name = common.settings(), common.name or DEFAULT_CRAWL
     given = checked_options(name, {"recheck": run.refresh} | options.given())
@@ -142,6 +142,8 @@ def _opened(
             name = service.existing(common.name).name
         stored = service.state.crawls.find(name)
         if run.processes and ((stored.options if stored else {}) | given).get("render", "never") != "never":
+            from hostwise._render.installed import find_chromium
+
             find_chromium(settings.render)
         current = service.open(name, given, renew=True)
         if deployment.server:
@@ -161,7 +163,7 @@ def enqueue(seeds: Seeds, options: Options, common: Common, as_json: AsJson = Fa
     name = common.name or DEFAULT_CRAWL
     given, entries = checked_options(name, options.given()), seeds.entries()
     with common.service(create=True) as service:
-        receipt = service.crawl(name, given).take_in(entries)
+        receipt = service.crawl(name, given).runs.take_in(entries)
     report(as_json, receipt_fields(receipt), *rejection_lines(receipt), receipt_line(receipt))
 
 
@@ -224,7 +226,11 @@ def _warn(settings: Settings) -> None:
 
 def _warn_of_sandbox(settings: Settings, stages: list[str]) -> None:
     """For a render worker that is asked for. One that starts on demand warns then."""
-    if settings.render_stage in stages and (warning := find_confinement(settings.render, settings.out).warning):
+    if settings.render_stage not in stages:
+        return
+    from hostwise._render.sandbox import find_confinement
+
+    if warning := find_confinement(settings.render, settings.out).warning:
         tell(f"warning: {warning}")
 
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any, get_type_hints
 
 from typer import Argument, Option, Typer
 
-from hostwise._api.crawl_service import CrawlService
+from hostwise._api.crawl import Crawl
 from hostwise._api.service import Service
 from hostwise._api.workers_settings import warning_about
 from hostwise._cli.help import Command
@@ -88,7 +88,7 @@ class Common:
             tell(f"warning: {warning}")
 
     @contextmanager
-    def crawl(self) -> Iterator[CrawlService]:
+    def crawl(self) -> Iterator[Crawl]:
         with self.service() as service:
             yield service.existing(self.name)
 

@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
+from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._cli import crawling, demo, doctor, monitoring, reading, steering
 from hostwise._cli.help import Root
 from hostwise._cli.output import say, tell
 from hostwise._cli.running import Exit
 from hostwise._errors import HostwiseError, UsageError
 from hostwise._settings.model import SOFTWARE
-from hostwise_backoff._inner import REDIS_ERRORS
 
 _EXAMPLES = """\
 crawl https://example.org/ --depth 2

@@ -63,5 +63,5 @@ def send(
     checked_options(name, {})
     with common.service(create=True) as service:
         set_up_logging(service.deployment.settings)
-        receipt = sending.send(service.deployment, peer, entries, crawl=name, token=token)
+        receipt = sending.send(service.state, service.deployment.settings, peer, entries, crawl=name, token=token)
     report(as_json, receipt_fields(receipt), *rejection_lines(receipt), receipt_line(receipt))

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import TypeVar
 
-from hostwise._api.wording import clock_time, counted
+from hostwise._api.wording import counted
 from hostwise._export.rows import json_line
 from hostwise._model.receipt import Receipt
 from hostwise._model.records import Entry
-from hostwise._model.reports import Host, MarkedUrl, Status, public_id
+from hostwise._model.reports import Host, MarkedUrl, Status, clock_time, public_id
 from hostwise._settings.units import describe_duration
 from hostwise._terminal import printable
 

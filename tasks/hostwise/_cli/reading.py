@@ -85,7 +85,7 @@ def export(
     """Write results or items as a table, or the pages as files or a web archive."""
     target = to or sys.stdout.buffer
     with common.crawl() as crawl:
-        count = crawl.export(target, format, outcome=outcome, host=host, linked_from=linked_from, items=items)
+        count = crawl.export(target, format=format, outcome=outcome, host=host, linked_from=linked_from, items=items)
     if to:
         noun = "item" if items else "file" if format in ("files", "markdown") else "result"
         tell(f"Wrote {counted(count, noun)} to {to}.")
@@ -104,9 +104,9 @@ def cat(
     with common.crawl() as crawl:
         [request] = named([url])
         if not (rendered or screenshot):
-            chunks = crawl.response(request).chunks()
+            chunks = crawl.lookup.response(request).chunks()
         elif (made := crawl.rendered(request) if rendered else crawl.screenshot(request)) is not None:
-            chunks = iter([made])
+            chunks = iter([made.encode() if isinstance(made, str) else made])
         else:
             what, flags = ("rendered page", "--render") if rendered else ("screenshot", "--render and --screenshot")
             raise HostwiseError(f"no {what} is stored: a crawl makes one with {flags}; `hostwise why` says more")
@@ -135,7 +135,7 @@ def changes(
     """List the changes that watching and refreshing have found, oldest first."""
     with common.crawl() as crawl:
         headings = ("AT", "KIND", "URL", "CURSOR")
-        report_all(as_json, crawl.changes(after), headings, lambda c: (c.at, c.kind, c.result.url, c.cursor))
+        report_all(as_json, crawl.changes(after=after), headings, lambda c: (c.at, c.kind, c.result.url, c.cursor))
 
 
 @command(commands, "hosts --paused")

@@ -8,16 +8,15 @@ from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from pathlib import Path
 
-from hostwise._api.crawl_service import CrawlService
+from _hostwise_redis.connecting import REDIS_ERRORS
+from hostwise._api.crawl import Crawl
 from hostwise._api.service import Service
-from hostwise._api.wording import clock_time, counted
+from hostwise._api.wording import counted
 from hostwise._cli.output import halt_lines, outcomes_line, say, tell
 from hostwise._cli.progress import ProgressDisplay
 from hostwise._errors import StorageError
-from hostwise._handlers.names import removed_handlers
-from hostwise._model.reports import Status
+from hostwise._model.reports import Status, clock_time
 from hostwise._settings.units import describe_duration
-from hostwise_backoff._inner import REDIS_ERRORS
 
 _OUTAGE_PATIENCE = 60.0
 _RESULTS_READ_FOR_HINTS = 1000
@@ -33,7 +32,7 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-def run_to_end(service: Service, crawl: CrawlService, max_wait: float) -> Exit:
+def run_to_end(service: Service, crawl: Crawl, max_wait: float) -> Exit:
     deployment, started = service.deployment, time.monotonic()
     log = deployment.out / "hostwise.log"
     logged_before = log.stat().st_size if log.exists() else 0
@@ -66,14 +65,15 @@ def run_to_end(service: Service, crawl: CrawlService, max_wait: float) -> Exit:
     return exit
 
 
-def print_changes(service: Service, crawl: CrawlService, cursor: str | None) -> Exit:
+def print_changes(service: Service, crawl: Crawl, cursor: str | None) -> Exit:
     """Until it is stopped, or a stage halts."""
     with contextlib.suppress(KeyboardInterrupt):
         while True:
             # A fleet's Redis may be restarting. Nothing will restart an embedded one.
             with contextlib.suppress(*(() if service.deployment.server else REDIS_ERRORS)):
-                status = crawl.poll()
-                for change in crawl.changes(cursor):
+                crawl.deployment.check()
+                status = crawl.runs.poll(crawl.name)
+                for change in crawl.changes(after=cursor):
                     say(f"{clock_time(change.at)}  {change.kind:7}  {change.result.url}")
                     cursor = change.cursor
                 sys.stdout.flush()
@@ -92,7 +92,7 @@ def _lost_returns(log: Path, start: int) -> list[str]:
     return []
 
 
-def _hints(crawl: CrawlService, status: Status) -> list[str]:
+def _hints(crawl: Crawl, status: Status) -> list[str]:
     """When little or nothing was fetched, or a page was not read in full, the reason should be on the screen."""
     if status.done > _RESULTS_READ_FOR_HINTS:
         return []
@@ -105,7 +105,7 @@ def _hints(crawl: CrawlService, status: Status) -> list[str]:
 
 
 class _Follower:
-    def __init__(self, service: Service, crawl: CrawlService, max_wait: float) -> None:
+    def __init__(self, service: Service, crawl: Crawl, max_wait: float) -> None:
         self._service, self._state, self._crawl, self._max_wait = service, service.state, crawl, max_wait
         self._is_embedded = service.deployment.server is not None
         self._last_change = (time.monotonic(), -1, -1, "")
@@ -115,7 +115,8 @@ class _Follower:
         started = answered_at = time.monotonic()
         while True:
             try:
-                status = self._crawl.poll()
+                self._crawl.deployment.check()
+                status = self._crawl.runs.poll(self._crawl.name)
                 if status.state == "finished":
                     return Exit.DONE, ""
                 if status.halts:
@@ -134,8 +135,11 @@ class _Follower:
             time.sleep(min(0.05 + (time.monotonic() - started) / 20, 0.25))
 
     def _lacks_a_handler(self, status: Status) -> str | None:
-        is_stuck = status.handling and not status.waiting and time.monotonic() > self._last_change[0] + 1
-        if is_stuck and (removed := removed_handlers(self._service.deployment, self._crawl.id)):
+        if not status.handling or status.waiting or time.monotonic() <= self._last_change[0] + 1:
+            return None
+        from hostwise._handlers.removed import removed_handlers
+
+        if removed := removed_handlers(self._state, self._service.deployment.settings, self._crawl.id):
             return (
                 f"Pages wait for handler {removed[0]}, which the settings no longer have. "
                 "Put it back, or move them to the failures with `hostwise resume --skip`."
@@ -156,7 +160,11 @@ class _Follower:
             return None
         if status.state == "paused":
             return "The crawl is paused; `hostwise resume` goes on." if still_for > self._max_wait else None
-        work, job = state.frontier.earliest_work(id, self._max_wait), state.jobs.earliest(id)
+        work, job = state.frontier.earliest_work(id, self._max_wait), None
+        if status.handling:
+            from hostwise._handlers.jobs import Jobs
+
+            job = Jobs(state).earliest(id)
         self._look_ahead_at = time.monotonic() + max(1.0, 20 * (time.monotonic() - now))
         wait, what = min(
             [*([work] if work else ()), *([(job, "a handler")] if job is not None else ())], default=(0, "")

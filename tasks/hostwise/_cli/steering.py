@@ -103,7 +103,7 @@ def retry(
 ) -> None:
     """Queue finished URLs again, by outcome, host or URL."""
     with common.crawl() as crawl:
-        count = crawl.retry(named(urls), outcome, host)
+        count = crawl.retry(urls=named(urls), outcome=outcome, host=host)
     report(as_json, {"queued": count}, f"Queued {counted(count, 'URL')} again, for a worker or the next `crawl`.")
 
 

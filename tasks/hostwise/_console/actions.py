@@ -3,14 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from hostwise._api.crawl_service import CrawlService
+from hostwise._api import stages
+from hostwise._api.crawl import Crawl
 from hostwise._api.hosts import BLOCK_REASON
 from hostwise._api.marks import QUARANTINE_REASON
 from hostwise._api.service import DEFAULT_CRAWL, Service
-from hostwise._api.wording import clock_time, counted, host_rule, receipt_line, state_sentence
+from hostwise._api.wording import counted, host_rule, receipt_line, state_sentence
 from hostwise._console.wording import href
 from hostwise._core.frontier.entries import to_entries
-from hostwise._model.reports import Status
+from hostwise._model.reports import Status, clock_time
 from hostwise._settings.model import TURN_STAGES
 
 _MOST_NAMED = 5
@@ -41,7 +42,7 @@ def enqueue(
 ) -> Notice:
     entries = list(to_entries(filter(None, map(str.strip, urls.splitlines())), priority=priority))
     target = service.crawl(crawl, {} if depth is None else {"depth": depth})
-    receipt = target.take_in(entries)
+    receipt = target.runs.take_in(entries)
     counts = f"{receipt_line(receipt)}."
     rejected = [f"{url}: {reason}." for url, reason in receipt.rejected[:_MOST_NAMED]]
     warnings = [*rejected, *(_obstacles(service, [target]) if receipt.accepted else ())]
@@ -56,13 +57,13 @@ def pause(service: Service, *, crawl: str) -> Notice:
 
 @_action
 def unpause(service: Service, *, crawl: str) -> Notice:
-    (target := service.existing(crawl)).unpause()
+    (target := service.existing(crawl)).runs.unpause()
     return _going_on(service, target)
 
 
 @_action
 def clear_halts(service: Service, *, crawl: str, skip: bool = False) -> Notice:
-    (target := service.existing(crawl)).clear_halts(skip=skip)
+    stages.clear_halts(service.deployment, (target := service.existing(crawl)).id, skip=skip)
     return _going_on(service, target)
 
 
@@ -76,7 +77,8 @@ def cancel(service: Service, *, crawl: str) -> Notice:
 
 @_action
 def reopen(service: Service, *, crawl: str) -> Notice:
-    (target := service.existing(crawl)).reopen()
+    if (target := service.existing(crawl)).runs.is_closed():
+        target.runs.begin()
     return _going_on(service, target)
 
 
@@ -85,7 +87,7 @@ def retry(service: Service, *, crawl: str, ids: Sequence[str] = (), outcome: str
     target = service.existing(crawl)
     if target.runs.is_cancelled():
         return Notice("Nothing was queued, because the crawl is cancelled. Resume it first.", True)
-    if not (queued := target.retry(ids, outcome or None, host or None)):
+    if not (queued := target.retry(urls=ids, outcome=outcome or None, host=host or None)):
         return Notice(
             "Nothing was queued. What the scope, a budget or a trap kept out must be selected, and so must a POST.",
             True,
@@ -157,13 +159,13 @@ def set_host(
     return Notice(f"{rule.pattern}: {host_rule(rule)}{'; its learned pace is forgotten' * forget_pace}.")
 
 
-def _going_on(service: Service, crawl: CrawlService) -> Notice:
+def _going_on(service: Service, crawl: Crawl) -> Notice:
     status = crawl.status()
     is_stuck = status.state == "running" and not service.state.fleet.roll_call()[0]
     return Notice(f"{state_sentence(status)}.{' No worker is running.' * is_stuck}", is_stuck)
 
 
-def _fetching(service: Service, named: str, done: str, crawls: list[CrawlService]) -> Notice:
+def _fetching(service: Service, named: str, done: str, crawls: list[Crawl]) -> Notice:
     page = href("url", url=named)
     if not crawls:
         return Notice(f"{done} It had failed in no crawl, so nothing was queued.", True, ("Go on to fetch it", page))
@@ -177,7 +179,7 @@ def _lasting_name(service: Service, url: str) -> str:
     return url if service.crawls_with(url) else service.marks.url_of(url)
 
 
-def _obstacles(service: Service, crawls: Sequence[CrawlService]) -> list[str]:
+def _obstacles(service: Service, crawls: Sequence[Crawl]) -> list[str]:
     """Why what was just queued will not be fetched yet."""
     held = [status for crawl in crawls[:_MOST_NAMED] if _is_held(status := crawl.status())]
     lines = [f"{state_sentence(status)}, so nothing is fetched until it goes on." for status in held]

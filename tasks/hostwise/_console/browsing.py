@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from hostwise._api.crawl_service import CrawlService
-from hostwise._core.state.results import Stored
+from hostwise._api.crawl import Crawl
+from hostwise._core.state.rows import Stored
 from hostwise._model.records import Outcome
 from hostwise._model.reports import Result, to_result
 from hostwise._web.urls import host_of
@@ -26,7 +26,7 @@ class Stretch:
     next: Cursor | None = None
 
 
-def read_stretch(crawl: CrawlService, outcomes: set[str], host: str | None, start: Cursor) -> Stretch:
+def read_stretch(crawl: Crawl, outcomes: set[str], host: str | None, start: Cursor) -> Stretch:
     stretch = Stretch()
     for cursor, stored in _placed(crawl, host, start):
         if stretch.read >= RESULTS_READ:
@@ -43,7 +43,7 @@ def read_stretch(crawl: CrawlService, outcomes: set[str], host: str | None, star
     return stretch
 
 
-def _placed(crawl: CrawlService, host: str | None, start: Cursor) -> Iterator[tuple[Cursor, Stored]]:
+def _placed(crawl: Crawl, host: str | None, start: Cursor) -> Iterator[tuple[Cursor, Stored]]:
     """A host's whole partition is read, so that the others in it count towards the stretch too."""
     partition = crawl.state.database.partition_of(host) if host else None
     start = start if partition is None else max(start, (partition, 0, 0))

@@ -18,8 +18,8 @@ from tornado.ioloop import IOLoop, PeriodicCallback
 from tornado.template import Loader, Template
 from tornado.web import RequestHandler
 
+from _hostwise_redis.urls import hide_password
 from hostwise._tickets.canvas import TASK_NAME
-from hostwise_backoff._inner import hide_password
 
 MOST_TASKS = 10_000
 MOST_WORKERS = 1_000

@@ -50,7 +50,7 @@ class _Deployment(Collector):
             ("dead_urls", "URLs marked dead.", measures.dead_urls),
             ("quarantined_urls", "URLs in quarantine.", measures.quarantined_urls),
             ("workers", "Workers that are alive.", len(fleet.roll_call()[0])),
-            ("unsent_callbacks", "Callbacks that wait for the broker.", self._service.state.outbox.unsent_callbacks()),
+            *(gauge for feature in self._service.state.slices for gauge in feature.gauges()),
         ):
             yield GaugeMetricFamily(f"hostwise_{name}", meaning, value)
 

@@ -18,7 +18,7 @@ from hostwise._model.reports import moment, public_id, receipt_fields
 from hostwise._peers.receiving import receive
 from hostwise._peers.wire import from_json
 from hostwise._tickets.ticket import Ticket
-from hostwise._watch.watchlist import interval_of
+from hostwise._watch import watchlist
 
 Operation = Callable[..., object]
 Item = str | dict[str, Any]  # a URL, a result's id, or an object with the fields of a Request
@@ -71,7 +71,7 @@ def enqueue(
     if "fingerprint" in (options or {}):
         raise UsageError("fingerprint cannot be set over HTTP, because it may name code for the workers to run")
     entries = _entries(urls, priority, meta)
-    return receipt_fields(service.crawl(name, options or {}).take_in(entries))
+    return receipt_fields(service.crawl(name, options or {}).runs.take_in(entries))
 
 
 @_route("POST", "/crawls/NAME/watch")
@@ -84,8 +84,10 @@ def watch(
     priority: int = 0,
     meta: dict[str, Any] | None = None,
 ) -> object:
-    entries, interval = _entries(urls, priority, meta), interval_of(every)
-    return receipt_fields(service.crawl(name, {}).watch(entries, interval))
+    entries, interval = _entries(urls, priority, meta), watchlist.interval_of(every)
+    return receipt_fields(
+        watchlist.watch(service.state, service.deployment.settings, service.crawl(name, {}).id, entries, interval)
+    )
 
 
 @_route("POST", "/crawls/NAME/unwatch")
@@ -102,12 +104,12 @@ def refresh(
     host: str | None = None,
     older_than: str | float | None = None,
 ) -> object:
-    return {"queued": service.existing(name).refresh(urls, host, older_than)}
+    return {"queued": service.existing(name).refresh(urls=urls, host=host, older_than=older_than)}
 
 
 @_route("GET", "/crawls/NAME/changes")
 def changes(service: Service, name: str, *, after: str | None = None, limit: Limit = 100) -> object:
-    found = _slice(service.existing(name).changes(after), 0, limit)
+    found = _slice(service.existing(name).changes(after=after), 0, limit)
     return {"changes": found, "cursor": found[-1].cursor if found else after}
 
 
@@ -164,7 +166,7 @@ def retry(
     host: str | None = None,
     urls: Sequence[Item] = (),
 ) -> object:
-    return {"queued": service.existing(name).retry(urls, outcome, host)}
+    return {"queued": service.existing(name).retry(urls=urls, outcome=outcome, host=host)}
 
 
 @_route("POST", "/crawls/NAME/replay")
@@ -187,7 +189,7 @@ def items(
     offset: Offset = 0,
     limit: Limit = 100,
 ) -> object:
-    return _slice(service.existing(name).items(handler, host), offset, limit)
+    return _slice(service.existing(name).items(handler=handler, host=host), offset, limit)
 
 
 @_route("POST", "/crawls/NAME/compact")
@@ -312,7 +314,7 @@ def failing(service: Service, *, limit: Limit = 100) -> object:
 def take_from_peer(
     service: Service, origin: str, *, urls: list[Any], requests: Sequence[Any] = (), crawl: str = DEFAULT_CRAWL
 ) -> object:
-    return receive(service.crawl(crawl, {}), urls, requests, origin=origin)
+    return receive(service.state, service.crawl(crawl, {}).runs, urls, requests, origin=origin)
 
 
 def _entries(urls: list[Any], priority: int, meta: dict[str, Any] | None) -> Iterator[Entry | Rejection]:

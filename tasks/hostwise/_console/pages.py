@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import msgspec
 
 from hostwise._api.arguments import outcomes_of, request_of
-from hostwise._api.crawl_service import CrawlService
+from hostwise._api.crawl import Crawl
 from hostwise._api.service import Service
 from hostwise._api.wording import trouble_line
 from hostwise._console import charts
@@ -22,6 +22,7 @@ from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._errors import HostwiseError, UsageError
 from hostwise._model.reports import Incident, Result, from_public_id, moment, to_marked_url, to_result
 from hostwise._settings.per_host import normalize_host
+from hostwise._watch.change_log import changes_after
 from hostwise._web.charset import decode_text, media_type
 from hostwise._web.urls import host_of
 from hostwise_backoff._inner import HostRule
@@ -201,15 +202,17 @@ def search(service: Service, q: str) -> str:
     return href("hosts", search=q)
 
 
-def _latest_changes(crawl: CrawlService) -> list[tuple[datetime, str, Result]]:
+def _latest_changes(crawl: Crawl) -> list[tuple[datetime, str, Result]]:
     """From the end of each partition's log, so that a long one costs no more."""
     ends = enumerate(crawl.state.crawls.counts(crawl.id).changes_by_partition)
-    logged = (one for p, last in ends for one in crawl.state.changes.after(crawl.id, p, max(0, last - _TOP), last))
+    logged = (
+        one for p, last in ends for one in changes_after(crawl.state.database, crawl.id, p, max(0, last - _TOP), last)
+    )
     latest = heapq.nlargest(_TOP, logged, key=lambda one: one.at_ms)
     return [(moment(one.at_ms / 1000), one.kind, to_result(one.entry, one.verdict)) for one in latest]
 
 
-def _some_items(crawl: CrawlService, host: str | None) -> list[dict[str, Any]] | str:
+def _some_items(crawl: Crawl, host: str | None) -> list[dict[str, Any]] | str:
     """Or else why they cannot be read. The search for one host's items is bounded, as that for results is."""
     try:
         read = islice(crawl.items(), RESULTS_READ)
@@ -218,11 +221,11 @@ def _some_items(crawl: CrawlService, host: str | None) -> list[dict[str, Any]] |
         return crawl.deployment.scrub(str(error))
 
 
-def _preview(crawl: CrawlService, result: Result) -> Preview | str:
+def _preview(crawl: Crawl, result: Result) -> Preview | str:
     """Or else why there is none."""
     body = b""
     try:
-        response = crawl.response(result)
+        response = crawl.lookup.response(result)
         for chunk in response.chunks():
             if len(body := body + chunk) > BODY_SHOWN:
                 break

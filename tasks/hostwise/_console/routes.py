@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import prometheus_client
 from tornado.web import HTTPError, RequestHandler, stream_request_body
 
+from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._api.service import NoSuchCrawl, Service
 from hostwise._console import actions, login, metrics, operations, pages, wording
 from hostwise._console.access import NEEDS_TOKEN, Refusal
@@ -20,7 +21,6 @@ from hostwise._console.throughput import Throughput
 from hostwise._errors import HostwiseError, UsageError
 from hostwise._export.rows import json_line
 from hostwise._tickets.listener import NoSuchTicket
-from hostwise_backoff._inner import REDIS_ERRORS
 
 _Value = TypeVar("_Value")
 

@@ -8,8 +8,8 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import pairwise
 
+from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._core.state.state import State
-from hostwise_backoff._inner import REDIS_ERRORS
 
 SAMPLE_EVERY = 2.0
 _SAMPLES_KEPT = 451  # a quarter of an hour

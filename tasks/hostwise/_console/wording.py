@@ -6,8 +6,8 @@ from datetime import datetime
 from urllib.parse import urlencode
 
 from hostwise._api.wording import LIMITS, counted, host_rule, latency, observed, outlook, rate, states
-from hostwise._api.wording import clock_time as time
 from hostwise._model.reports import Host, Incident, MarkedUrl, Result
+from hostwise._model.reports import clock_time as time
 from hostwise._settings.units import describe_duration
 from hostwise._terminal import printable as text
 from hostwise_backoff._inner import HostRule

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 from w3lib.encoding import html_encoding
 
 from hostwise._core.frontier.entries import to_entries
+from hostwise._core.slices import Rendered
 from hostwise._model.receipt import Receipt, Rejection
 from hostwise._model.records import Entry
 from hostwise._model.request import Request
@@ -33,13 +34,6 @@ class _Body:
 
     def __set__(self, page: "Page", body: bytes | str | Callable[[], bytes]) -> None:
         page.__dict__["body"] = body.encode() if isinstance(body, str) else body
-
-
-class Rendered(NamedTuple):
-    """Reads what a browser made of a page."""
-
-    html: Callable[[], bytes]  # UTF-8
-    screenshot: Callable[[], bytes | None]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

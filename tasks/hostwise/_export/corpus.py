@@ -7,7 +7,7 @@ from contextlib import closing
 import msgspec
 
 from hostwise._archive.reader import StoredResponse
-from hostwise._core.state.results import Stored
+from hostwise._core.state.rows import Stored
 from hostwise._errors import UsageError
 from hostwise._http.codings import BodyOverLimit, CorruptBody
 from hostwise._model.records import Entry, Role, Verdict, decode_result, encode

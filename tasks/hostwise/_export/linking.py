@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from hostwise._core.state.results import Stored
+from hostwise._core.state.rows import Stored
 from hostwise._model.records import Verdict
 from hostwise._model.reports import Result
 

@@ -9,8 +9,9 @@ from typing import Literal, get_args, get_type_hints
 from hostwise._archive.losses import Losses
 from hostwise._core.frontier.requeue import WITH_PAGE
 from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.slices import Rendered, rendered
 from hostwise._core.state.crawls import Spec
-from hostwise._core.state.results import Stored
+from hostwise._core.state.rows import Stored
 from hostwise._core.state.state import State
 from hostwise._errors import UsageError
 from hostwise._export.bodies import open_body
@@ -23,7 +24,6 @@ from hostwise._export.wacz import write_wacz
 from hostwise._http.codings import CorruptBody
 from hostwise._model.records import Entry, Verdict
 from hostwise._model.reports import Result, to_result
-from hostwise._render.renderings import Rendering
 from hostwise._web.charset import decode_text
 
 log = logging.getLogger("hostwise")
@@ -79,15 +79,15 @@ class Exporter:
             _write(FolderExport(folder, "~undecoded"), entry, verdict, response.raw_chunks())
         if rendering := self._rendering(entry, verdict):
             # No URL's own name can end in these, because of the tilde.
-            _write(FolderExport(folder, "~rendered.html"), entry, verdict, [self._state.renderings.document(rendering)])
-            if screenshot := self._state.renderings.screenshot(rendering):
+            _write(FolderExport(folder, "~rendered.html"), entry, verdict, [rendering.html()])
+            if screenshot := rendering.screenshot():
                 _write(FolderExport(folder, "~screenshot.png"), entry, verdict, [screenshot])
         return True
 
     def _write_markdown(self, folder: Path, entry: Entry, verdict: Verdict) -> bool:
         is_cut = False
         if rendering := self._rendering(entry, verdict):
-            html, digest = self._state.renderings.document(rendering).decode(errors="replace"), rendering.digest
+            html, digest = rendering.html().decode(errors="replace"), rendering.digest
         elif response := open_body(self._state.roots, entry, verdict):
             start, is_cut = start_of_page(response)
             html, digest = decode_text(start, verdict.content_type, entry.url), verdict.digest
@@ -101,11 +101,8 @@ class Exporter:
         """All the pages of an application have one body, and differ only once they are rendered."""
         return (self._rendering(entry, verdict) or verdict).digest
 
-    def _rendering(self, entry: Entry, verdict: Verdict) -> Rendering | None:
-        if not self._rules.may_render(entry):
-            return None
-        rendering = self._state.renderings.find(self._spec.id, entry, verdict)
-        return rendering if rendering and rendering.document else None
+    def _rendering(self, entry: Entry, verdict: Verdict) -> Rendered | None:
+        return rendered(self._state, self._rules, entry, verdict)
 
 
 def _write(folder: FolderExport, entry: Entry, verdict: Verdict, chunks: Iterable[bytes]) -> None:

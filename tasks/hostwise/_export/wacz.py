@@ -19,8 +19,8 @@ from hostwise._archive.reader import StoredResponse
 from hostwise._archive.records import encode_warcinfo
 from hostwise._archive.spans import StoredCapture, read_span, spans
 from hostwise._core.frontier.requeue import WITH_PAGE
-from hostwise._core.state.results import Stored
 from hostwise._core.state.roots import Roots
+from hostwise._core.state.rows import Stored
 from hostwise._errors import DataLost, StorageError
 from hostwise._export.bodies import body_location
 from hostwise._export.cdxj import body_query, request_key

@@ -1,27 +1,29 @@
-"""The work of the stages that follow the commit: one job for each page and stage. A job names a result, not a body."""
+"""The work of the stages that follow the commit: one job for each page and stage."""
 
 import secrets
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, product
 from typing import Literal, NamedTuple
 
 import msgspec
 
+from _hostwise_redis.scripts import milliseconds
+from hostwise._core.slices import PendingJob
 from hostwise._core.state.scripts import script
+from hostwise._core.state.state import State
 from hostwise._model.records import Keyed, RetryState, encode
 from hostwise._web.urls import host_of
-from hostwise_backoff._inner import Database, milliseconds
 
 _SWEEP = script("sweep_jobs")
-_PLAN_WAKEUPS = script("plan_job_wakeups")
 _CLAIM = script("claim_jobs")
 _SETTLE = script("settle_jobs")
 _EDIT = script("edit_jobs")
-_HAS_JOB = script("has_job")
+_FIND = script("find_jobs")
 _NOTE_FAILURE = script("note_job_failure")
 _NOTE_DEATH = script("note_job_death")
 _RELEASE_LOCK = script("release_lock")
 
-_WAKEUP_PATIENCE = 15.0
 _DEATHS_REMEMBERED_FOR = 86400.0
 
 
@@ -32,7 +34,7 @@ class Attempts(RetryState, frozen=True, omit_defaults=True):
 
 
 class Job(NamedTuple):
-    position: int
+    id: bytes
     due_ms: int
     attempts: Attempts | None = None
     crashes: int = 0
@@ -53,21 +55,19 @@ class Batch(msgspec.Struct, frozen=True):
 class Ending(NamedTuple):
     """What becomes of a claimed job. settle_jobs.lua explains the fields."""
 
-    position: int
+    id: bytes
     action: Literal["done", "dropped", "later", "unbegun", "crashed", "suspect"]
     time: int = 0
     attempts: bytes | None = None
-    id: bytes | None = None
-    version: int | None = None
     output: str = ""
 
 
 def later(job: Job, wait: float, attempts: Attempts | None = None) -> Ending:
-    return Ending(job.position, "later", milliseconds(wait), encode(attempts) if attempts else None)
+    return Ending(job.id, "later", milliseconds(wait), encode(attempts) if attempts else None)
 
 
 def unbegun(job: Job) -> Ending:
-    return Ending(job.position, "unbegun", job.due_ms)
+    return Ending(job.id, "unbegun", job.due_ms)
 
 
 class Demand(NamedTuple):
@@ -76,20 +76,13 @@ class Demand(NamedTuple):
 
 
 class Jobs:
-    def __init__(self, database: Database) -> None:
-        self._database, self._prefixes, self._meta = database, database.prefixes, database.meta
+    def __init__(self, state: State) -> None:
+        self._state, self._database = state, state.database
+        self._prefixes, self._meta = state.database.prefixes, state.database.meta
 
     def register_handlers(self, names: Collection[str]) -> None:
-        self.make_known(names)
+        self._state.fleet.make_known(names)
         self._database.redis.set(f"{self._meta}latest_handlers", ",".join(names))
-
-    def make_known(self, names: Collection[str]) -> None:
-        if names:
-            self._database.redis.sadd(f"{self._meta}handlers", *names)
-
-    def known_handlers(self) -> list[str]:
-        """All that any worker's settings have ever named."""
-        return sorted(name.decode() for name in self._database.redis.smembers(f"{self._meta}handlers"))
 
     def latest_handlers(self) -> list[str]:
         """Those in the settings of the worker that started last."""
@@ -97,18 +90,16 @@ class Jobs:
         return [name for name in names.split(",") if name]
 
     def sweep(self, stage: str, partitions: Sequence[int]) -> dict[int, Demand]:
-        replies = self._database.run_many([_SWEEP(self._prefixes[p], stage=stage) for p in partitions])
-        return {partition: Demand(*reply) for partition, reply in zip(partitions, replies, strict=True)}
+        calls = [_SWEEP(self._prefixes[p], only_stage=stage, is_all_lost=False) for p in partitions]
+        return {p: Demand(*reply[0][1:]) for p, reply in zip(partitions, self._database.run_many(calls), strict=True)}
 
-    def plan_wakeups(self, stage: str, partition: int, wanted: int) -> list[int]:
-        """Return the generations to send, so that `wanted` wake-ups are on their way."""
-        patience = milliseconds(_WAKEUP_PATIENCE)
-        call = _PLAN_WAKEUPS(self._prefixes[partition], stage=stage, wanted=wanted, patience=patience)
-        return list(self._database.run(call))
-
-    def accept_wakeup(self, stage: str, partition: int, generation: int) -> bool:
-        """False for one that is doubled or late."""
-        return bool(self._database.redis.zrem(f"{self._prefixes[partition]}nudges:{stage}", generation))
+    def sweep_all(self, *, is_all_lost: bool = False) -> Counter[str]:
+        """Return, for each stage, the jobs that run or could run now."""
+        demand: Counter[str] = Counter()
+        calls = [_SWEEP(prefix, only_stage=None, is_all_lost=is_all_lost) for prefix in self._prefixes]
+        for stage, due, running in chain.from_iterable(self._database.run_many(calls)):
+            demand[stage.decode()] += due + running
+        return +demand
 
     def claim(self, stage: str, partition: int, *, most: int, seconds: float) -> Batch | None:
         token = secrets.token_hex(8)
@@ -116,18 +107,19 @@ class Jobs:
         if (reply := self._database.run(call)) == b"none":
             return None
         crawl_id, revision, is_more_due, claimed = reply
-        jobs = [Job(int(job), int(due), _attempts(attempts), int(crashes)) for job, due, attempts, crashes in claimed]
+        jobs = [Job(job, int(due), _attempts(attempts), int(crashes)) for job, due, attempts, crashes in claimed]
         return Batch(stage, partition, crawl_id.decode(), int(revision), token, jobs, bool(is_more_due))
 
     def settle(self, batch: Batch, endings: Sequence[Ending]) -> None:
         prefix = self._prefixes[batch.partition]
         self._database.run(_SETTLE(prefix, crawl=batch.crawl_id, stage=batch.stage, token=batch.token, endings=endings))
 
-    def add(self, crawl_id: str, stage: str, partition: int, positions: Sequence[int]) -> None:
-        self._edit(self._prefixes[partition], crawl_id, stage, positions, is_adding=True)
+    def add(self, crawl_id: str, stage: str, requests: Iterable[Keyed]) -> None:
+        self._state.before_work(crawl_id)
+        self._edit(crawl_id, stage, requests, is_adding=True)
 
-    def edit(self, crawl_id: str, stage: str, host: str, position: int, action: Literal["add", "remove"]) -> None:
-        self._edit(self._database.prefix_of(host), crawl_id, stage, [position], is_adding=action == "add")
+    def remove(self, crawl_id: str, stage: str, requests: Iterable[Keyed]) -> None:
+        self._edit(crawl_id, stage, requests, is_adding=False)
 
     def note_failure(self, stage: str, request: Keyed, *, is_final: bool, window: float) -> bool:
         """Return whether other pages have got through the stage since this one began to fail."""
@@ -159,10 +151,12 @@ class Jobs:
 
     def outputs(self, crawl_id: str, stage: str, partition: int) -> dict[bytes, str]:
         """By request id, where the stage stored what it made of each page's newest version."""
-        stored = self._database.redis.hscan_iter(
-            f"{self._prefixes[partition]}job_outputs:{crawl_id}:{stage}", count=1000
-        )
-        return {id: output for id, value in stored if (output := value.decode().partition(":")[2])}
+        stored = self._database.redis.hscan_iter(self._outputs_key(crawl_id, stage, partition), count=1000)
+        return {id: output.decode() for id, output in stored}
+
+    def outputs_of(self, crawl_id: str, stage: str, partition: int, ids: Sequence[bytes]) -> dict[bytes, str]:
+        stored = self._database.redis.hmget(self._outputs_key(crawl_id, stage, partition), ids)
+        return {id: output.decode() for id, output in zip(ids, stored, strict=True) if output}
 
     def tokens_in_use(self) -> set[str]:
         redis = self._database.redis
@@ -170,66 +164,49 @@ class Jobs:
 
     def earliest(self, crawl_id: str) -> float | None:
         """Seconds until one of the crawl's waiting jobs is due."""
-        redis = self._database.redis
-        pipeline = redis.pipeline(transaction=False)
-        for name in self.known_handlers():
-            for prefix in self._prefixes:
-                pipeline.zrange(f"{prefix}jobs:{crawl_id}:{name}", 0, 0, withscores=True)
+        pipeline = self._database.redis.pipeline(transaction=False)
         for prefix in self._prefixes:
-            pipeline.zrange(f"{prefix}claims", 0, -1, withscores=True)
-        now, claim = self._database.clock.now(), f"{crawl_id}:".encode()
-        found = [pair for reply in pipeline.execute() for pair in reply]
-        times = [
-            now if job.startswith(claim) else due / 1000 for job, due in found if job.startswith(claim) or job.isdigit()
-        ]
-        return max(0.0, min(times) - now) if times else None
+            pipeline.zrange(f"{prefix}claims", 0, -1)
+        if any(claim.startswith(f"{crawl_id}:".encode()) for claims in pipeline.execute() for claim in claims):
+            return 0.0
+        for name, prefix in product(self._state.fleet.known_stages(), self._prefixes):
+            pipeline.zrange(f"{prefix}jobs:{crawl_id}:{name}", 0, 0, withscores=True)
+        times = [due / 1000 for first in pipeline.execute() for _, due in first]
+        return max(0.0, min(times) - self._state.now()) if times else None
 
-    def pending(self, crawl_id: str, host: str, position: int) -> list[tuple[str, float, RetryState | None]]:
-        """The handlers that wait to run on one result, each with its due time and its failures so far."""
-        redis, prefix = self._database.redis, self._database.prefix_of(host)
-        found: list[tuple[str, float, RetryState | None]] = []
-        for name in self.known_handlers():
-            if (due := redis.zscore(f"{prefix}jobs:{crawl_id}:{name}", position)) is not None:
-                attempts = _attempts(redis.hget(f"{prefix}job_retries:{crawl_id}:{name}", position))
-                found.append((name, due / 1000, attempts if attempts and attempts.failures else None))
-        return found
-
-    def has(self, crawl_id: str, stage: str, host: str, position: int) -> bool:
-        """Whether the job waits or runs."""
-        return bool(
-            self._database.run(_HAS_JOB(self._database.prefix_of(host), queue=f"{crawl_id}:{stage}", job=position))
-        )
+    def pending(self, crawl_id: str, partition: int, ids: Sequence[bytes]) -> Iterator[PendingJob]:
+        for id, stage, due, stored, is_held in self._database.run(
+            _FIND(self._prefixes[partition], crawl=crawl_id, ids=ids)
+        ):
+            failures = attempts.failures if (attempts := _attempts(stored)) else 0
+            yield PendingJob(id, stage.decode(), due and float(due) / 1000, failures, bool(is_held))
 
     def handlers_with_work(self, crawl_id: str, other_than: Collection[str]) -> list[str]:
-        found = []
-        for name in sorted(set(self.known_handlers()).difference(other_than)):
-            self.sweep(name, range(len(self._prefixes)))  # frees stale claims
-            if any(self._database.redis.exists(f"{prefix}jobs:{crawl_id}:{name}") for prefix in self._prefixes):
-                found.append(name)
-        return found
+        self.sweep_all()  # frees stale claims
+        names, exists = (
+            sorted(set(self._state.fleet.known_stages()).difference(other_than)),
+            self._database.redis.exists,
+        )
+        return [name for name in names if any(exists(f"{prefix}jobs:{crawl_id}:{name}") for prefix in self._prefixes)]
 
-    def positions(self, crawl_id: str, stage: str) -> Iterator[tuple[int, int]]:
-        """Each waiting job's partition and position."""
-        for partition, prefix in enumerate(self._prefixes):
-            for position, _ in self._database.redis.zscan_iter(f"{prefix}jobs:{crawl_id}:{stage}", count=500):
-                yield partition, int(position)
+    def waiting(self, crawl_id: str, stage: str, partition: int) -> list[bytes]:
+        return list(self._database.redis.zrange(f"{self._prefixes[partition]}jobs:{crawl_id}:{stage}", 0, -1))
 
-    def erase(self, crawl_id: str) -> None:
-        pipeline = self._database.redis.pipeline(transaction=False)
-        for stage in self.known_handlers():
-            for prefix in self._prefixes:
-                pipeline.zrem(f"{prefix}job_heads:{stage}", crawl_id)
-                for kind in ("jobs", "job_retries", "job_crashes", "job_outputs"):
-                    pipeline.unlink(f"{prefix}{kind}:{crawl_id}:{stage}")
-        pipeline.execute()
+    def _edit(self, crawl_id: str, stage: str, requests: Iterable[Keyed], *, is_adding: bool) -> None:
+        ids: dict[str, list[bytes]] = {}
+        for request in requests:
+            ids.setdefault(self._database.prefix_of(host_of(request.url)), []).append(request.id)
+        self._database.run_many(
+            [_EDIT(p, crawl=crawl_id, stage=stage, is_adding=is_adding, jobs=own) for p, own in ids.items()]
+        )
 
-    def _edit(self, prefix: str, crawl_id: str, stage: str, positions: Sequence[int], *, is_adding: bool) -> None:
-        self._database.run(_EDIT(prefix, crawl=crawl_id, stage=stage, is_adding=is_adding, jobs=positions))
+    def _outputs_key(self, crawl_id: str, stage: str, partition: int) -> str:
+        return f"{self._prefixes[partition]}job_outputs:{crawl_id}:{stage}"
 
     def _successes(self, stage: str) -> int:
         pipeline = self._database.redis.pipeline(transaction=False)
         for prefix in self._prefixes:
-            pipeline.hget(f"{prefix}job_successes", stage)
+            pipeline.hget(f"{prefix}totals", f"jobs_done:{stage}")
         return sum(int(count or 0) for count in pipeline.execute())
 
 

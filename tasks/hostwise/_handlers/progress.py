@@ -14,7 +14,7 @@ MOST_PER_BATCH = 64
 
 # A slot holds a flag for being in use, a step for each job, and the length and text of (task id, batch).
 _STEPS, _LENGTH, _TEXT = 1, 1 + MOST_PER_BATCH, 3 + MOST_PER_BATCH
-_SLOT = 2048
+_SLOT = 4096
 # A dead process's slot stays in use until the parent has read it, and its successor may have started by then.
 _SLOTS_PER_PROCESS = 4
 _MOST_PROCESSES = 256
@@ -75,9 +75,9 @@ class Progress:
 
 def _ending(job: Job, step: int, all_steps: list[int]) -> Ending:
     if step == Step.FINISHED:
-        return Ending(job.position, "done")
+        return Ending(job.id, "done")
     if step == Step.RUNNING:
-        return Ending(job.position, "crashed")
+        return Ending(job.id, "crashed")
     if step == Step.TO_BE_STORED and Step.RUNNING not in all_steps:  # storing may be what killed it
-        return Ending(job.position, "crashed" if all_steps.count(Step.TO_BE_STORED) == 1 else "suspect")
+        return Ending(job.id, "crashed" if all_steps.count(Step.TO_BE_STORED) == 1 else "suspect")
     return unbegun(job)

@@ -15,18 +15,18 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 import msgspec
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
+from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.frontier.rules_cache import cached_rules
 from hostwise._core.policy import CarryOn, Halt, Retry, StagePolicy, bounded_wait
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.state import State
 from hostwise._errors import HostwiseError, StorageError
-from hostwise._handlers.jobs import Attempts, Batch, Ending, Job, later, unbegun
+from hostwise._handlers.jobs import Attempts, Batch, Ending, Job, Jobs, later, unbegun
 from hostwise._handlers.progress import MOST_PER_BATCH, Progress, Step
 from hostwise._model.records import Entry, StageFailure, Verdict, stored_copy
 from hostwise._settings.model import Settings
 from hostwise._settings.secrets import Scrubber
-from hostwise_backoff._inner import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")
 
@@ -55,13 +55,6 @@ class Work(NamedTuple):
         return self.job.attempts.postponements if self.job.attempts else 0
 
 
-class Output(NamedTuple):
-    """Where a stage stored what it made of a page. It replaces the page's output of a version that is no higher."""
-
-    version: int
-    place: str
-
-
 class Postponed(Exception):
     """Raised by a stage to run the page again later. It is no failure."""
 
@@ -82,8 +75,8 @@ class Stage(Protocol[Product]):
     def run(self, crawl: CrawlRules, work: Work) -> Product | None:
         """Work on one page, within the stage's timeout. Return what is to be stored, if anything."""
 
-    def store(self, crawl: CrawlRules, batch: Batch, products: Sequence[Product]) -> list[Output]:
-        """Make a batch's products last. They count only once their jobs are settled."""
+    def store(self, crawl: CrawlRules, batch: Batch, products: Sequence[Product]) -> list[str]:
+        """Make a batch's products last, and return where each is. They count only once their jobs are settled."""
 
     def close(self) -> None:
         """The process is ending."""
@@ -101,7 +94,7 @@ class _Ran(Generic[Product]):
 class JobRunner(Generic[Product]):
     def __init__(self, stage: Stage[Product], settings: Settings, state: State) -> None:
         self._stage = stage
-        self._name, self._settings, self._state, self._jobs = stage.name, settings, state, state.jobs
+        self._name, self._settings, self._state, self._jobs = stage.name, settings, state, Jobs(state)
         self._policy, self._scrub = StagePolicy(stage.name, settings.policy_of(stage.name)), Scrubber(settings)
         self._title = f"{'handler' if stage.name in settings.handlers else 'stage'} {stage.name}"
         self._watchdog = _Watchdog(settings.timeout_of(stage.name))
@@ -150,7 +143,7 @@ class JobRunner(Generic[Product]):
             if ran.failed and self._state.crawls.by_id(batch.crawl_id) is None:
                 raise CrawlDeleted
         except CrawlDeleted:
-            ran = _Ran([Ending(job.position, "dropped") for job in batch.jobs])
+            ran = _Ran([Ending(job.id, "dropped") for job in batch.jobs])
         except (StorageError, *REDIS_ERRORS) as error:  # a claim that lapsed instead would count as a crash
             log.warning("%s cannot reach its pages' state: %s (trying again)", self._title, error)
             ran = _Ran([later(job, _WAIT_FOR_STORAGE) for job in batch.jobs])
@@ -161,10 +154,10 @@ class JobRunner(Generic[Product]):
 
     def _run_pages(self, crawl: CrawlRules, batch: Batch, progress: Progress) -> _Ran[Product]:
         """A failure ends the batch, because it may halt the stage."""
-        results = self._state.results.at_each(batch.crawl_id, batch.partition, [job.position for job in batch.jobs])
-        # A job that is replayed late may find that a result without a page has taken the place of its own.
-        found = (Work(job, *results[job.position]) for job in batch.jobs if job.position in results)
-        works = {work.job.position: work for work in found if stored_copy(work.entry, work.verdict)}
+        results = self._state.results.by_id(batch.crawl_id, batch.partition, [job.id for job in batch.jobs])
+        # A job may find that a result without a page has taken the place of its own.
+        found = (Work(job, *results[job.id]) for job in batch.jobs if job.id in results)
+        works = {work.job.id: work for work in found if stored_copy(work.entry, work.verdict)}
         began = time.monotonic()
         self._stage.prepare(list(works.values()))
         ran, ends_at = _Ran[Product](), time.monotonic() + 2 * _BATCH_TIME
@@ -173,9 +166,9 @@ class JobRunner(Generic[Product]):
                 if ran.failed or time.monotonic() > ends_at:
                     ran.endings += map(unbegun, batch.jobs[index:])
                     break
-                work = works.get(job.position)
+                work = works.get(job.id)
                 if work is None or (job.crashes and self._gives_up_after_crashes(batch, work)):
-                    ran.endings.append(Ending(job.position, "dropped"))
+                    ran.endings.append(Ending(job.id, "dropped"))
                 else:
                     progress.note(index, Step.RUNNING)
                     progress.note(index, self._run_page(crawl, work, ran))
@@ -197,7 +190,7 @@ class JobRunner(Generic[Product]):
             if product is not None:
                 ran.made.append((work, product))
                 return Step.TO_BE_STORED
-            ran.endings.append(Ending(work.job.position, "done", id=work.entry.id))
+            ran.endings.append(Ending(work.job.id, "done"))
             return Step.FINISHED
         return Step.UNBEGUN
 
@@ -207,8 +200,8 @@ class JobRunner(Generic[Product]):
         except StorageError as error:
             ran.failed += [(work, error) for work, _ in ran.made]
             return
-        for (work, _), (version, place) in zip(ran.made, outputs, strict=True):
-            ran.endings.append(Ending(work.job.position, "done", id=work.entry.id, version=version, output=place))
+        for (work, _), place in zip(ran.made, outputs, strict=True):
+            ran.endings.append(Ending(work.job.id, "done", output=place))
 
     def _gives_up_after_crashes(self, batch: Batch, work: Work) -> bool:
         is_excused = self._jobs.note_death(self._name, work.entry, many=_DEATHS_OF_AN_OUTAGE)
@@ -239,7 +232,7 @@ class JobRunner(Generic[Product]):
             case CarryOn():
                 self._done["failed"] += 1
                 state.failures.add(batch.crawl_id, self._failure(work, reason))
-                return Ending(job.position, "dropped")
+                return Ending(job.id, "dropped")
             case Halt():
                 self._done["halted"] += 1
                 state.failures.halt(batch.crawl_id, self._failure(work, reason), began_at)
@@ -260,7 +253,7 @@ class JobRunner(Generic[Product]):
         return self._state.sessions.owner_of_marks(crawl, work.entry) if crawl else batch.crawl_id
 
     def _failure(self, work: Work, reason: str) -> StageFailure:
-        return StageFailure.of(self._name, work.entry, reason, self._state.now(), work.job.position)
+        return StageFailure.of(self._name, work.entry, reason, self._state.now())
 
 
 class _Watchdog:

@@ -12,7 +12,7 @@ from hostwise._handlers.calling import Handler
 from hostwise._handlers.item_encoding import encode_item
 from hostwise._handlers.items import ItemStore, PageItems
 from hostwise._handlers.jobs import Batch
-from hostwise._handlers.runner import Output, Work
+from hostwise._handlers.runner import Work
 from hostwise._handlers.stored import StoredPages
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import Entry
@@ -30,7 +30,6 @@ def load_handler(name: str, settings: Settings) -> Handler:
 class Yielded:
     items: PageItems
     entries: list[Entry]
-    version: int
 
 
 class HandlerStage:
@@ -56,16 +55,14 @@ class HandlerStage:
                 entries.append(entry)
 
         self._handler.call(page, work.postponements, take)
-        # Runs can end in any order. A later fetch wins, and within one fetch, the run that had a label or meta.
-        version = 2 * round(page.fetched_at.timestamp() * 1000) + bool(work.entry.label or work.entry.meta)
-        return Yielded(items, entries, version) if self._handler.yields else None
+        return Yielded(items, entries) if self._handler.yields else None
 
-    def store(self, crawl: CrawlRules, batch: Batch, products: Sequence[Yielded]) -> list[Output]:
+    def store(self, crawl: CrawlRules, batch: Batch, products: Sequence[Yielded]) -> list[str]:
         if entries := [entry for product in products for entry in product.entries]:
             take_in(self._pages.admission, crawl, entries, "caller")
         pages = [product.items for product in products if product.items.items]
         stem = self._items.write(batch, pages) if pages else ""
-        return [Output(product.version, stem if product.items.items else "") for product in products]
+        return [stem if product.items.items else "" for product in products]
 
     def close(self) -> None:
         self._handler.close()

@@ -5,8 +5,7 @@ import json
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import partial
-from itertools import groupby, islice
-from operator import itemgetter
+from itertools import islice
 
 from hostwise._archive.losses import Losses
 from hostwise._archive.reader import StoredResponse, open_response
@@ -15,10 +14,12 @@ from hostwise._archive.spans import open_span, spans
 from hostwise._core.frontier.admission import Admission
 from hostwise._core.frontier.intake import take_in
 from hostwise._core.frontier.rules import CrawlRules
-from hostwise._core.page import Page, Rendered
-from hostwise._core.state.results import Stored
+from hostwise._core.page import Page
+from hostwise._core.slices import rendered
+from hostwise._core.state.rows import Stored
 from hostwise._core.state.state import State
 from hostwise._errors import StorageError, UsageError
+from hostwise._handlers.jobs import Jobs
 from hostwise._handlers.progress import MOST_PER_BATCH
 from hostwise._model.records import Entry, Location, Role, Verdict, stored_copy
 from hostwise._settings.model import Settings
@@ -59,8 +60,8 @@ class StoredPages:
             parent=entry.parent,
             crawl=crawl.spec.name,
             fetched_at=datetime.fromtimestamp(copy.at, UTC),
-            _take_in=partial(take_in, self.admission, crawl, sender="caller"),
-            _rendered=self._rendered(crawl, entry, verdict),
+            _take_in=partial(take_in, self.admission, crawl, offered_by="caller"),
+            _rendered=rendered(self._state, crawl, entry, verdict),
         )
 
     def stream(self, crawl: CrawlRules, host: str | None = None) -> Iterator[Page]:
@@ -76,28 +77,20 @@ class StoredPages:
         """Queue a job for each page, for one handler or for all of the crawl's. Return the number of pages."""
         state, crawl_id, pages = self._state, crawl.id, 0
         # A client's own settings may name no handler.
-        available = list(dict.fromkeys([*self._handlers, *state.jobs.latest_handlers()]))
+        available = list(dict.fromkeys([*self._handlers, *Jobs(state).latest_handlers()]))
         if handler is not None and handler not in available:
             raise UsageError(f"no handler is called {handler}; there are: {', '.join(available) or 'none'}")
         chosen = crawl.handlers_among(available)
         if not (handlers := [handler] if handler else chosen):
             raise UsageError(f"crawl {crawl.spec.name} has no handler to give its pages to")
-        state.jobs.make_known(handlers)
-        located = (found for found in state.results.located(crawl_id) if _is_for_handlers(found[2]))
-        for partition, results in groupby(located, itemgetter(0)):
-            while some := {position: stored[0] for _, position, stored in islice(results, _JOBS_PER_CALL)}:
-                pages += len(some)
-                for name in handlers:
-                    state.failures.remove(crawl_id, name, list(some.values()))
-                    state.jobs.add(crawl_id, name, partition, list(some))
+        state.fleet.make_known(handlers)
+        entries = (stored[0] for stored in state.results.stream(crawl_id) if _is_for_handlers(stored))
+        while some := list(islice(entries, _JOBS_PER_CALL)):
+            pages += len(some)
+            for name in handlers:
+                state.failures.remove(crawl_id, name, some)
+                Jobs(state).add(crawl_id, name, some)
         return pages
-
-    def _rendered(self, crawl: CrawlRules, entry: Entry, verdict: Verdict) -> Rendered | None:
-        renderings = self._state.renderings
-        found = renderings.find(crawl.id, entry, verdict) if crawl.may_render(entry) else None
-        if found is None or found.document is None:
-            return None
-        return Rendered(partial(renderings.document, found), partial(renderings.screenshot, found))
 
 
 def _is_for_handlers(stored: Stored) -> bool:

@@ -11,6 +11,7 @@ from hostwise._http.failures import BrokenOff, BrokenResponse, FetchError, Timed
 from hostwise._http.incoming import Incoming
 from hostwise._http.limits import MAX_RESTARTS, MAX_RESUMES
 from hostwise._http.sender import Sender
+from hostwise._http.spool import MOST_IN_MEMORY
 
 
 class Download:
@@ -99,8 +100,9 @@ class Download:
         body, limit = exchange.raw_body, self._max_body
         if self._truncate and (exchange.headers.get("content-encoding") or checking.transfer_codings(exchange)):
             limit += COMPRESSION_SLACK
+        pieces, is_small = iter(incoming.next_piece, b""), 0 < (incoming.declared_length or 0) <= MOST_IN_MEMORY
         try:
-            for piece in giving_way(iter(incoming.next_piece, b"")):  # a fast server never makes us wait
+            for piece in pieces if is_small else giving_way(pieces):  # a fast server never makes us wait
                 if body.size + len(piece) > limit:
                     self._refuse_above_cap(body.size + len(piece))
                     checking.store(body, piece[: limit - body.size])

@@ -11,10 +11,10 @@ from urllib.parse import unquote_plus
 from requests import PreparedRequest
 
 from hostwise._http.request import Draft
-from hostwise._http.secret_fields import REDACTED, without_secrets
 from hostwise._http.writing import as_text
 from hostwise._trouble import causes_of
 
+REDACTED = "[redacted]"
 _WORDS = re.compile(r"""[^\s;,=&?/:"'{}\[\]]+""")
 _SHORTEST_SECRET = 6  # hiding shorter ones would garble ordinary words
 
@@ -38,8 +38,12 @@ def redacted_body(body: object, draft: Draft) -> bytes | None:
 
 def redacted_error(error: BaseException, request: PreparedRequest, draft: Draft, others: Iterable[str]) -> Exception:
     """A look-alike to log, with the same tracebacks and causes. An exception's text may quote any part of a request."""
+    from hostwise._http.secret_fields import without_secrets  # slow to import, and needed only for bodies
+
     hidden = [*others, *(field.value for field in draft.fields.values() if field.secret), *_hidden(request, draft)]
-    body = as_text(without_secrets(draft.body or b""))
+    body = as_text(shown := without_secrets(draft.body or b""))
+    if draft.body and shown != draft.body:
+        hidden += (as_text(draft.body), unquote_plus(as_text(draft.body)))
     known = set(_WORDS.findall(f"{draft.origin.url(draft.target)} {body} {unquote_plus(body)}"))
     secrets = {*hidden, *(word for value in hidden for word in _WORDS.findall(value) if word not in known)}
     longest_first = sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
@@ -61,8 +65,6 @@ def _hidden(request: PreparedRequest, draft: Draft) -> Iterator[str]:
         yield from (str(request.url), unquote_plus(str(request.url)))
     if request.body and request.body != draft.body:
         yield as_text(request.body)
-    if draft.body and without_secrets(draft.body) != draft.body:
-        yield from (as_text(draft.body), unquote_plus(as_text(draft.body)))
 
 
 def _may_show(name: str, value: str, draft: Draft) -> bool:

@@ -12,9 +12,9 @@ from typing import Any
 from urllib.parse import quote_plus, unquote_plus
 
 from hostwise._http.codings import GZIP_MAGIC, BodyOverLimit, CorruptBody, decoded
+from hostwise._http.redaction import REDACTED
 from hostwise._http.secret_names import is_secret
 
-REDACTED = "[redacted]"
 _MOST_UNPACKED = 4 * 1024 * 1024
 _DEEPEST = 8  # formats within formats, such as JSON in a form's field
 

@@ -167,6 +167,17 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
         return self.role == Role.SITEMAP or self.is_also_sitemap
 
 
+# The fields of an entry that its attempts change, as they are before the first.
+FRESH_HISTORY = {
+    "attempts": 0,
+    "throttles": 0,
+    "retry": None,
+    "last_failure": None,
+    "redirects": (),
+    "got_cookie": False,
+}
+
+
 class Verdict(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """How a URL ended."""
 
@@ -221,12 +232,11 @@ class StageFailure(msgspec.Struct, frozen=True, omit_defaults=True):
     url: str
     error: str
     at: float
-    position: int | None = None  # a handler's job: the result's place in its partition's log
     special_id: bytes | None = None
 
     @classmethod
-    def of(cls, stage: str, entry: Entry, error: str, at: float, position: int | None = None) -> "StageFailure":
-        return cls(stage, entry.url, error, at, position, entry.special_id)
+    def of(cls, stage: str, entry: Entry, error: str, at: float) -> "StageFailure":
+        return cls(stage, entry.url, error, at, entry.special_id)
 
     @property
     def id(self) -> bytes:

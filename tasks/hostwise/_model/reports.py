@@ -21,6 +21,10 @@ def moment(epoch: float) -> datetime:
     return datetime.fromtimestamp(epoch, UTC)
 
 
+def clock_time(when: datetime) -> str:
+    return f"{when:%Y-%m-%d %H:%M:%S} UTC"
+
+
 def public_id(request: Keyed) -> str:
     """The host says which partition to look in. No URL reads like this, since no port is that long."""
     return f"{host_of(request.url)}:{request.id.hex()}"

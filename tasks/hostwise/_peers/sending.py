@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import requests
 
 from hostwise._core.state.frontier import BATCH
+from hostwise._core.state.state import State
 from hostwise._errors import HostwiseError
 from hostwise._model.receipt import Receipt, Rejection, reject
 from hostwise._model.records import Entry
 from hostwise._peers.tally import count, some_of
 from hostwise._peers.transport import Peer, find_peer, post
 from hostwise._peers.wire import is_plain, to_wire
+from hostwise._settings.model import Settings
 from hostwise._web.urls import redact
-from hostwise._worker.deployment import Deployment
 
 log = logging.getLogger("hostwise")
 
@@ -31,26 +32,26 @@ class _Refusal(NamedTuple):
 
 
 def send(
-    deployment: Deployment, peer: str, items: Iterable[Entry | Rejection], *, crawl: str, token: str | None
+    state: State, settings: Settings, peer: str, items: Iterable[Entry | Rejection], *, crawl: str, token: str | None
 ) -> Receipt:
     """`peer` is a name in the settings, or the URL of a deployment's Flower."""
-    target, receipt = find_peer(deployment.settings, peer, token), Receipt()
+    target, receipt = find_peer(settings, peer, token), Receipt()
     with requests.Session() as session:
         for batch in _batches(items, receipt):
-            if not (entries := _without_failed(deployment, batch, receipt)):
+            if not (entries := _without_failed(state, settings, batch, receipt)):
                 continue
             plain, others = [e for e in entries if is_plain(e)], [e for e in entries if not is_plain(e)]
             message = {"crawl": crawl, "urls": [*map(to_wire, plain)]}
             if others:
                 message["requests"] = [*map(to_wire, others)]
             try:
-                answer = post(session, deployment.settings, target, message)
+                answer = post(session, settings, target, message)
             except HostwiseError as error:
                 taken = receipt.accepted + receipt.duplicates
                 progress = f"; it had taken {taken:,} URLs, and sending those again does no harm" if taken else ""
                 raise HostwiseError(f"peer {target.name} {error}{progress}") from None
             refusals = [*_url_refusals(target, plain, answer), *_request_refusals(target, others, answer)]
-            _settle(deployment, target, len(entries), refusals, answer, receipt)
+            _settle(state, settings, target, len(entries), refusals, answer, receipt)
     return receipt
 
 
@@ -76,9 +77,9 @@ def _batches(items: Iterable[Entry | Rejection], receipt: Receipt) -> Iterator[l
     yield batch
 
 
-def _without_failed(deployment: Deployment, batch: list[Entry], receipt: Receipt) -> list[Entry]:
+def _without_failed(state: State, settings: Settings, batch: list[Entry], receipt: Receipt) -> list[Entry]:
     passed, withheld = [], []
-    for entry, marks in zip(batch, deployment.state.marks.read(batch), strict=True):
+    for entry, marks in zip(batch, state.marks.read(batch), strict=True):
         if marks.dead:
             reject(receipt, entry.url, "dead", f"not sent: known to be dead ({marks.dead.reason})")
         elif marks.exhausted_until:
@@ -88,7 +89,7 @@ def _without_failed(deployment: Deployment, batch: list[Entry], receipt: Receipt
             continue
         withheld.append(entry.url)
     if withheld:
-        count(deployment, withheld=len(withheld))
+        count(state, withheld=len(withheld))
         log.info("withheld %d dead or exhausted URLs from a peer: %s", len(withheld), some_of(withheld))
     return passed
 
@@ -122,20 +123,24 @@ def _request_refusals(peer: Peer, sent: list[Entry], answer: dict[str, Any]) -> 
 
 
 def _settle(
-    deployment: Deployment, peer: Peer, sent: int, refusals: list[_Refusal], answer: dict[str, Any], receipt: Receipt
+    state: State,
+    settings: Settings,
+    peer: Peer,
+    sent: int,
+    refusals: list[_Refusal],
+    answer: dict[str, Any],
+    receipt: Receipt,
 ) -> None:
     dead = list({refusal.entry.id: refusal.entry for refusal in refusals if refusal.is_dead}.values())
     public = [entry for entry in dead if not entry.is_personal]
-    deployment.state.marks.mark_dead(
-        public, f"reported dead by peer {peer.name}", deployment.settings.dead.recheck_after
-    )
+    state.marks.mark_dead(public, f"reported dead by peer {peer.name}", settings.dead.recheck_after)
     taken, duplicates = sent - len(refusals), answer.get("duplicates")
     duplicates = duplicates if type(duplicates) is int and 0 <= duplicates <= taken else 0
     receipt.accepted += taken - duplicates
     receipt.duplicates += duplicates
     receipt.rejected += [Rejection(entry.url, f"peer {peer.name}: {reason}") for entry, reason, _ in refusals]
     receipt.error_urls += [entry.url for entry in dead]
-    count(deployment, sent=sent, refused=len(refusals), refused_dead=len(dead))
+    count(state, sent=sent, refused=len(refusals), refused_dead=len(dead))
     if urls := [refusal.entry.url for refusal in refusals]:
         log.info("peer %s rejected %d URLs, %d as dead: %s", peer.name, len(urls), len(dead), some_of(urls))
 

@@ -1,13 +1,13 @@
 """What both sides count and log."""
 
+from hostwise._core.state.state import State
 from hostwise._web.urls import redact
-from hostwise._worker.deployment import Deployment
 
 _URLS_LOGGED = 5
 
 
-def count(deployment: Deployment, **counts: int) -> None:
-    deployment.state.fleet.count({f"peer:{name}": number for name, number in counts.items()})
+def count(state: State, **counts: int) -> None:
+    state.fleet.count({f"peer:{name}": number for name, number in counts.items()})
 
 
 def some_of(urls: list[str]) -> str:

@@ -3,8 +3,11 @@
 from enum import Enum
 from typing import NamedTuple
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import milliseconds
 from hostwise._core.state.scripts import script
-from hostwise_backoff._inner import Database, milliseconds
+from hostwise._model.records import Keyed
+from hostwise._web.urls import host_of
 
 _CHOOSE = script("choose_render")
 _LEARN = script("learn_render")
@@ -35,21 +38,21 @@ class Sample(NamedTuple):
     host: str
     kind: str
     crawl_id: str
-    position: int
+    id: bytes
 
 
 class Lessons:
     def __init__(self, database: Database) -> None:
         self._database, self._redis = database, database.redis
 
-    def sample(self, host: str, kind: str, crawl_id: str, position: int) -> Sample:
+    def sample(self, host: str, kind: str, crawl_id: str, id: bytes) -> Sample:
         """Past a host's first kinds, the rest share one lesson: else a site whose pages all differ is never learned."""
         kinds = f"{self._database.prefix_of(host)}page_kinds:{host}"
         if not self._redis.sismember(kinds, kind):
             if self._redis.scard(kinds) >= MOST_KINDS:
-                return Sample(host, _ALL_OTHER_KINDS, crawl_id, position)
+                return Sample(host, _ALL_OTHER_KINDS, crawl_id, id)
             self._redis.pipeline(transaction=False).sadd(kinds, kind).expire(kinds, _LIFETIME).execute()
-        return Sample(host, kind, crawl_id, position)
+        return Sample(host, kind, crawl_id, id)
 
     def choose(self, sample: Sample, seconds: float) -> Choice:
         """Other pages wait for a probe until `release`, or for `seconds` at most."""
@@ -58,7 +61,7 @@ class Lessons:
             host=sample.host,
             kind=sample.kind,
             crawl=sample.crawl_id,
-            position=sample.position,
+            id=sample.id,
             probes_needed=PROBES,
             useless_to_stop=USELESS_TO_STOP,
             check_every=CHECK_EVERY,
@@ -81,11 +84,11 @@ class Lessons:
         )
         self._database.run(call)
 
-    def requeue_skipped(self, crawl_id: str, stage: str, host: str, own_position: int) -> bool:
+    def requeue_skipped(self, crawl_id: str, stage: str, page: Keyed) -> bool:
         """Queue the pages that turned out to need a browser after all. If False, the caller's job must run again."""
-        call = _RENDER_AGAIN(self._database.prefix_of(host), crawl=crawl_id, stage=stage, own=own_position)
+        call = _RENDER_AGAIN(self._database.prefix_of(host_of(page.url)), crawl=crawl_id, stage=stage, own=page.id)
         return not self._database.run(call)
 
     def release(self, sample: Sample) -> None:
         probes = f"{self._database.prefix_of(sample.host)}probes:{sample.host}:{sample.kind}"
-        self._redis.zrem(probes, f"{sample.crawl_id}:{sample.position}")
+        self._redis.zrem(probes, f"{sample.crawl_id}:".encode() + sample.id)

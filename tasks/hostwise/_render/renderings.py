@@ -3,18 +3,24 @@
 import gzip
 import secrets
 import zlib
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 import msgspec
 
-from hostwise._core.state.roots import Roots
+from hostwise._core.slices import Rendered
+from hostwise._core.state.files import follow
+from hostwise._core.state.state import State
 from hostwise._errors import DataLost
 from hostwise._model.records import Entry, Keyed, Verdict, encode, stored_copy
 from hostwise._web.urls import host_of
-from hostwise_backoff._inner import Database
 
+FOLDER = "rendered"
 _PROGRESS_LIFETIME = 7 * 86400
 
 File = tuple[str, int]  # name, size
+_Read = TypeVar("_Read")
 
 
 class Rendering(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
@@ -44,10 +50,8 @@ _decode = msgspec.msgpack.Decoder(Rendering).decode
 
 
 class Renderings:
-    """`renderings:<crawl>` is a hash by request id. `subrequests:<crawl>:...` holds a `PutBack`."""
-
-    def __init__(self, database: Database, roots: Roots) -> None:
-        self._database, self._redis, self._roots = database, database.redis, roots
+    def __init__(self, state: State) -> None:
+        self._database, self._redis, self._files = state.database, state.database.redis, state.files
 
     def find(self, crawl_id: str, entry: Entry, verdict: Verdict) -> Rendering | None:
         """That of the result's stored page, and never one of an earlier version."""
@@ -59,39 +63,33 @@ class Renderings:
         stored = self._redis.hget(f"{self._prefix(page)}renderings:{crawl_id}", page.id)
         return _decode(stored) if stored else None
 
-    def document(self, rendering: Rendering) -> bytes:
-        """HTML in UTF-8."""
-        assert rendering.document
-        try:
-            return gzip.decompress(self._read(rendering.document))
-        except (OSError, EOFError, zlib.error) as error:
-            raise DataLost(f"{rendering.document[0]} is damaged: {error}") from None
+    def open(self, crawl_id: str, page: Keyed, rendering: Rendering) -> Rendered:
+        """Its files are read when they are wanted. Should it have been replaced by then, the newer one's are."""
 
-    def screenshot(self, rendering: Rendering) -> bytes | None:
-        """A PNG file."""
-        return self._read(rendering.screenshot) if rendering.screenshot else None
+        def read(kind: Callable[[Rendering], _Read]) -> _Read:
+            return follow(lambda: self.latest(crawl_id, page) or rendering, kind, rendering)
+
+        return Rendered(partial(read, self._document), partial(read, self._screenshot), rendering.digest)
 
     def write_files(self, crawl_id: str, html: bytes, png: bytes | None) -> tuple[File, File | None]:
         """They count only once a saved record names them."""
-        self._roots.register(self._roots.own)
-        stem = f"{_folder(crawl_id)}/{secrets.token_hex(1)}/{secrets.token_hex(8)}"
+        stem = f"{FOLDER}/{crawl_id}/{secrets.token_hex(1)}/{secrets.token_hex(8)}"
         document = self._write(f"{stem}.html.gz", gzip.compress(html, compresslevel=3))
         return document, self._write(f"{stem}.png", png) if png else None
 
     def save(self, crawl_id: str, page: Keyed, rendering: Rendering) -> None:
-        """Replace the page's record, and delete the files of the old one."""
+        """Replace the page's record, and discard the files of the old one."""
         replaced = self.latest(crawl_id, page)
         self._redis.hset(f"{self._prefix(page)}renderings:{crawl_id}", page.id, encode(rendering))
-        if not (replaced and self._roots.owns(crawl_id, self._roots.own)):
-            return
-        for file in (replaced.document, replaced.screenshot):
-            if file and file not in (rendering.document, rendering.screenshot):
-                self._roots.own.delete(file[0])
+        files = (
+            {replaced.document, replaced.screenshot} - {rendering.document, rendering.screenshot} if replaced else ()
+        )
+        self._files.discard(file[0] for file in files if file)
 
-    def delete(self, crawl_id: str) -> None:
-        for prefix in self._database.prefixes:
-            self._redis.unlink(f"{prefix}renderings:{crawl_id}")
-        self._roots.delete_files(crawl_id, "rendered")
+    def drop(self, crawl_id: str, page: Keyed) -> None:
+        """For a crawl that was deleted during the page's render."""
+        self._redis.unlink(f"{self._prefix(page)}renderings:{crawl_id}")
+        self._files.erase(crawl_id, [FOLDER])
 
     def progress(self, crawl_id: str, page: Keyed, fetched_at: float) -> PutBack:
         stored = self._redis.get(self._progress_key(crawl_id, page, fetched_at))
@@ -107,12 +105,16 @@ class Renderings:
         return self._database.prefix_of(host_of(page.url))
 
     def _write(self, name: str, data: bytes) -> File:
-        self._roots.own.put(name, data)
+        self._files.write(name, data)
         return name, len(data)
 
-    def _read(self, file: File) -> bytes:
-        return self._roots.read(lambda blobs: blobs.read(file[0], 0, file[1]))
+    def _document(self, rendering: Rendering) -> bytes:
+        if not (file := rendering.document):
+            raise DataLost("the page has changed, and its new version was not rendered")
+        try:
+            return gzip.decompress(self._files.read(file[0], 0, file[1]))
+        except (OSError, EOFError, zlib.error) as error:
+            raise DataLost(f"{file[0]} is damaged: {error}") from None
 
-
-def _folder(crawl_id: str) -> str:
-    return f"rendered/{crawl_id}"
+    def _screenshot(self, rendering: Rendering) -> bytes | None:
+        return self._files.read(file[0], 0, file[1]) if (file := rendering.screenshot) else None

@@ -6,26 +6,26 @@ from hashlib import blake2b
 
 import msgspec
 
+from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._core.frontier.admission import Admission
 from hostwise._core.frontier.discovery import Discovery
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.state import State
-from hostwise._handlers.jobs import Batch
-from hostwise._handlers.runner import Output, Postponed, Work
+from hostwise._handlers.jobs import Batch, Jobs
+from hostwise._handlers.runner import Postponed, Work
 from hostwise._model.records import Copy, stored_copy
 from hostwise._render.browser import Browser
 from hostwise._render.comparing import gain, kind_of
 from hostwise._render.lessons import Choice, Lessons, Sample
 from hostwise._render.messages import BrowserResponse, Snapshot
-from hostwise._render.renderings import Rendering
+from hostwise._render.renderings import Rendering, Renderings
 from hostwise._render.subrequests import Gateway, Subrequests
 from hostwise._render.tab import Tab
 from hostwise._settings.model import Settings
 from hostwise._web.charset import decode_text
 from hostwise._web.links import Links, extract_links, is_html
 from hostwise._web.urls import BadUrl, host_of, normalize
-from hostwise_backoff._inner import REDIS_ERRORS
 
 _WAIT_FOR_OTHER_PAGES = 1.0
 _WAIT_FOR_REDIS = 5.0
@@ -44,40 +44,33 @@ class RenderStage:
         self.name, self._settings, self._state = settings.render_stage, settings, state
         self._gateway, self._admission = Gateway(state, settings), Admission(state, settings)
         self._browser, self._lessons = Browser(settings.render), Lessons(state.database)
+        self._renderings = Renderings(state)
 
     def prepare(self, works: Sequence[Work]) -> None:
         """Reading pages ahead would gain nothing beside a browser."""
 
     def run(self, crawl: CrawlRules, work: Work) -> None:
-        host, position = host_of(work.entry.url), work.job.position
         try:
-            is_news = self._is_current(crawl, work) and not self._conclude(crawl, work)
-            if crawl.options.render == "auto" and not self._lessons.requeue_skipped(
-                crawl.id, self.name, host, position
-            ):
+            is_news = not self._conclude(crawl, work)
+            if crawl.options.render == "auto" and not self._lessons.requeue_skipped(crawl.id, self.name, work.entry):
                 raise Postponed(_WAIT_FOR_OTHER_PAGES)
             for handler in crawl.handlers_among(self._settings.handlers) if is_news else ():
-                self._state.jobs.edit(crawl.id, handler, host, position, "add")
+                Jobs(self._state).add(crawl.id, handler, [work.entry])
         except CrawlDeleted:
             pass
         except REDIS_ERRORS:
             raise Postponed(_WAIT_FOR_REDIS) from None
 
-    def store(self, crawl: CrawlRules, batch: Batch, products: Sequence[None]) -> list[Output]:
+    def store(self, crawl: CrawlRules, batch: Batch, products: Sequence[None]) -> list[str]:
         """`run` has stored each page already."""
         return []
 
     def close(self) -> None:
         self._browser.close()
 
-    def _is_current(self, crawl: CrawlRules, work: Work) -> bool:
-        """A later result with a page has a job of its own, and this one must not overwrite what that makes."""
-        latest = self._state.renderings.latest(crawl.id, work.entry)
-        return latest is None or latest.fetched_at <= (work.verdict.at or 0)
-
     def _conclude(self, crawl: CrawlRules, work: Work) -> bool:
         """See to it that the page has its record. Return whether handlers have had the very same page before."""
-        entry, verdict, renderings = work.entry, work.verdict, self._state.renderings
+        entry, verdict, renderings = work.entry, work.verdict, self._renderings
         if not crawl.may_render(entry) or (copy := stored_copy(entry, verdict)) is None:
             return False
         last = renderings.latest(crawl.id, entry)
@@ -86,7 +79,7 @@ class RenderStage:
         rendering = self._decide(crawl, work, copy, last)
         renderings.save(crawl.id, entry, rendering)
         if rendering.document and self._state.crawls.by_id(crawl.id) is None:
-            renderings.delete(crawl.id)  # it was deleted during the render
+            renderings.drop(crawl.id, entry)
             raise CrawlDeleted
         return verdict.outcome == "not_modified" and rendering.digest == (last.digest if last else None)
 
@@ -109,7 +102,7 @@ class RenderStage:
             return plain("it has no scripts")
         # A crawl that scrolls or waits may find what another does not.
         kind += "s" * bool(options.scroll) + "w" * bool(options.wait_for)
-        sample = self._lessons.sample(host_of(entry.url), kind, crawl.id, work.job.position)
+        sample = self._lessons.sample(host_of(entry.url), kind, crawl.id, entry.id)
         if (choice := self._lessons.choose(sample, self._settings.render.longest)) is Choice.WAIT:
             raise Postponed(_WAIT_FOR_OTHER_PAGES)
         if choice is Choice.PLAIN:
@@ -154,7 +147,7 @@ class RenderStage:
             )
             remarks.insert(0, f"The browser added {gained}.")
             self._lessons.learn(sample, has_helped=gained.is_certain, addition=gained.addition)
-        document, screenshot = self._state.renderings.write_files(crawl.id, html, snapshot.screenshot)
+        document, screenshot = self._renderings.write_files(crawl.id, html, snapshot.screenshot)
         return msgspec.structs.replace(
             record,
             made_at=self._state.now(),

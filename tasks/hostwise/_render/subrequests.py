@@ -9,7 +9,7 @@ from hostwise._archive.reader import open_response
 from hostwise._core.frontier.entries import to_entries
 from hostwise._core.frontier.requeue import WITH_PAGE
 from hostwise._core.frontier.rules import CrawlRules
-from hostwise._core.state.results import Stored
+from hostwise._core.state.rows import Stored
 from hostwise._core.state.sites import NAME_FIELD
 from hostwise._core.state.state import State
 from hostwise._handlers.runner import Postponed, StageTrouble, Work
@@ -29,12 +29,13 @@ from hostwise._model.records import (
 )
 from hostwise._model.request import Request
 from hostwise._render.messages import BrowserRequest, BrowserResponse
-from hostwise._render.renderings import PutBack
+from hostwise._render.renderings import PutBack, Renderings
 from hostwise._render.site_rules import sent_as
 from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
-from hostwise._tickets.desk import Desk
 from hostwise._tickets.listener import Listener
+from hostwise._tickets.store import TicketStore
+from hostwise._tickets.tracker import TicketTracker
 from hostwise._web.urls import host_of, origin_of, redact
 
 _CODE = frozenset({"Script", "Stylesheet"})
@@ -57,12 +58,13 @@ class Gateway:
 
     def __init__(self, state: State, settings: Settings) -> None:
         self.state, self.per_host, self.most_requests = state, PerHost(settings), settings.render.max_requests
-        self._desk, self._listener = Desk(state, settings), Listener(state.tickets)
+        self._tickets, self.renderings = TicketStore(state.database), Renderings(state)
+        self._tracker, self._listener = TicketTracker(state, settings), Listener(self._tickets)
 
     async def result_of(self, crawl: CrawlRules, entry: Entry, fresh_since: float | None) -> Stored:
-        ticket = self._desk.submit(crawl, entry, asked_at=fresh_since or 0.0, fresh_since=fresh_since)
+        ticket = self._tracker.submit(crawl, entry, asked_at=fresh_since or 0.0, fresh_since=fresh_since)
         stored = await asyncio.wrap_future(self._listener.listen(ticket))
-        self.state.tickets.forget(ticket)
+        self._tickets.forget(ticket)
         # A ticket follows a requisite's redirects, but the browser must see each hop.
         return stored if stored[0].id == entry.id else self.state.results.find(crawl.id, entry) or stored
 
@@ -85,7 +87,7 @@ class Subrequests:
         self._gateway, self._state, self._crawl = gateway, gateway.state, crawl
         self._page, self._fetched_at = work.entry, work.verdict.at or 0
         self._last_rendered_at = last_rendered_at
-        self._before = self._state.renderings.progress(crawl.id, work.entry, self._fetched_at)
+        self._before = self._gateway.renderings.progress(crawl.id, work.entry, self._fetched_at)
         # Counted across renders: URLs with a random part are new each time, and must not put a page back for ever.
         self._sent, self._waited_for = self._before.requests_sent, self._before.waits_for
         self._repeats: Counter[bytes] = Counter()
@@ -134,7 +136,7 @@ class Subrequests:
 
     def note_put_back(self) -> None:
         progress = PutBack(self._sent, self._waited_for)
-        self._state.renderings.note_progress(self._crawl.id, self._page, self._fetched_at, progress)
+        self._gateway.renderings.note_progress(self._crawl.id, self._page, self._fetched_at, progress)
 
     def remarks(self) -> list[str]:
         lines = [f"Its request for {url:.200} failed: {why:.200}." for url, why in self._failures.items()]

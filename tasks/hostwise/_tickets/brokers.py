@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
-from hostwise_backoff._inner import escape_password, sentinels_in
+from _hostwise_redis.urls import escape_password, sentinels_in
 
 # The Redis that holds the state, as the process in which an app is installed spells it.
 state_urls: "WeakKeyDictionary[Any, str]" = WeakKeyDictionary()

@@ -11,13 +11,13 @@ import msgspec
 from celery import Celery
 from celery.exceptions import Ignore
 
+from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._core.frontier.entries import one_entry
 from hostwise._errors import UsageError
 from hostwise._model.records import Entry, digest_of_headers
 from hostwise._model.request import Request
 from hostwise._tickets.client import TicketClient
 from hostwise._web.urls import redact
-from hostwise_backoff._inner import REDIS_ERRORS
 
 TASK_NAME = "hostwise.request"
 _RETRY_AFTER = 5

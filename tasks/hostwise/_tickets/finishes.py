@@ -5,20 +5,19 @@ from collections.abc import Sequence
 import msgspec
 
 from hostwise._core.state.bells import CALLBACK_IS_DUE, Bell
-from hostwise._core.state.crawls import Crawls
-from hostwise._core.state.failures import Failures
+from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.scripts import script
+from hostwise._core.state.state import State
+from hostwise._core.state.status import read_status
 from hostwise._model.records import encode
-from hostwise._model.reports import Status
 from hostwise._tickets.outbox import Callback
-from hostwise_backoff._inner import Database
 
 _REPORT = script("report_finish")
 
 
 class Finishes:
-    def __init__(self, database: Database, crawls: Crawls, failures: Failures) -> None:
-        self._database, self._crawls, self._failures = database, crawls, failures
+    def __init__(self, state: State) -> None:
+        self._state, self._database, self._crawls = state, state.database, state.crawls
 
     def set_callbacks(self, crawl_id: str, callbacks: Sequence[Callback]) -> None:
         if callbacks:
@@ -35,22 +34,12 @@ class Finishes:
         counts = self._crawls.counts(crawl_id)
         if counts.waiting or counts.jobs or counts.idled <= int(reported or 0):
             return
-        # Partitions are read one after another, and a link may have moved to one that was already read.
-        again, spec = self._crawls.counts(crawl_id), self._crawls.by_id(crawl_id)
-        if again.waiting or again.jobs or again.idled != counts.idled or spec is None:
+        try:
+            status = (spec := self._crawls.by_id(crawl_id)) and read_status(self._state, crawl_id, spec.name)
+        except CrawlDeleted:
             return
-        status = Status(
-            name=spec.name,
-            state="finished",
-            waiting=0,
-            done=sum(counts.outcomes.values()),
-            handling=0,
-            outcomes=counts.outcomes,
-            halts=[],
-            is_paused=counts.is_paused,
-            is_cancelled=counts.is_cancelled,
-            failures=self._failures.count(crawl_id),
-        )
+        if not status or status.state != "finished" or self._crawls.counts(crawl_id).idled != counts.idled:
+            return
         callbacks = enumerate(msgspec.msgpack.decode(stored, type=list[Callback]))
         called = [callback.called(f"{crawl_id}/{counts.idled}/{i}", status).to_post() for i, callback in callbacks]
         self._database.run(_REPORT(self._database.meta, crawl=crawl_id, idled=counts.idled, callbacks=called))

@@ -8,10 +8,10 @@ import threading
 import time
 from concurrent.futures import Future, InvalidStateError
 
-from hostwise._core.state.results import Stored
+from _hostwise_redis.connecting import REDIS_ERRORS
+from hostwise._core.state.rows import Stored
 from hostwise._errors import UsageError
 from hostwise._tickets.store import TicketStore
-from hostwise_backoff._inner import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")
 

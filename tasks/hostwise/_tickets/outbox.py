@@ -6,12 +6,14 @@ Each partition's outbox holds news of URLs and crawls, and each address has one 
 import base64
 import json
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import milliseconds
 from hostwise._core.state.scripts import pairs, script
-from hostwise._model.records import Entry, Verdict, encode
-from hostwise_backoff._inner import Database, milliseconds
+from hostwise._model.records import Entry, Verdict, decode_result, encode
 
 _TAKE = script("take_outbox")
 _SURVEY = script("survey_callbacks")
@@ -82,22 +84,32 @@ class Waiter(msgspec.Struct, array_like=True, frozen=True):
     looks: int = 0  # at a render that had not ended
 
 
-class Ended(msgspec.Struct, array_like=True, tag="ended"):
+class Ended(NamedTuple):
     """A URL that a ticket waited for has its result."""
 
     waiter: Waiter
     entry: Entry
     verdict: Verdict
 
+    def to_item(self) -> bytes:
+        """As shared/hooks.lua posts it."""
+        return b"ended %d %s%s" % (len(waiter := encode(self.waiter)), waiter, encode((self.entry, self.verdict)))
 
-class Idle(msgspec.Struct, array_like=True, tag="idle"):
+
+class Idle(NamedTuple):
     """A crawl has run out of work in one partition."""
 
     crawl_id: str
-    number: int
 
 
-decode_news = msgspec.msgpack.Decoder(Ended | Idle).decode
+def decode_news(item: bytes) -> Ended | Idle:
+    kind, word, rest = item.split(b" ", 2)
+    if kind == b"idle":
+        return Idle(word.decode())
+    return Ended(_decode_waiter(rest[: int(word)]), *decode_result(rest[int(word) :]))
+
+
+_decode_waiter = msgspec.msgpack.Decoder(Waiter).decode
 decode_callback = msgspec.msgpack.Decoder(Callback).decode
 
 

@@ -2,10 +2,12 @@
 
 from hostwise._core.frontier import requeue
 from hostwise._core.frontier.rules import CrawlRules
-from hostwise._core.state.results import Stored
+from hostwise._core.slices import pending_jobs, rendered
+from hostwise._core.state.rows import Stored
 from hostwise._core.state.state import State
 from hostwise._model.records import SAFE_METHODS, Entry, Verdict
 from hostwise._tickets.outbox import Waiter
+from hostwise._web.links import is_html
 from hostwise._web.urls import host_of
 
 
@@ -46,16 +48,17 @@ class Reuse:
         return mark is None or mark.at < waiter.fresh_since
 
     def is_being_rendered(self, crawl_id: str, entry: Entry) -> bool:
-        position = self._state.results.position_of(crawl_id, entry)
-        return position is not None and self._state.jobs.has(crawl_id, self._render_stage, host_of(entry.url), position)
+        jobs = pending_jobs(self._state, crawl_id, self._state.database.partition_of(host_of(entry.url)), [entry.id])
+        return any(job.stage == self._render_stage for job in jobs)
 
     def _has_render(self, rules: CrawlRules, wanted: Entry, stored: Stored) -> bool:
-        is_certain = wanted.render or rules.options.render == "always"
-        # The job is looked for first: it ends only after the record is there.
-        if self.is_being_rendered(rules.id, stored[0]):
-            return not is_certain or bool(stored[0].render) or rules.options.render == "always"
-        rendering = self._state.renderings.find(rules.id, *stored)
-        return rendering is not None and (rendering.document is not None or not is_certain or bool(stored[0].render))
+        (entry, verdict), is_certain = stored, wanted.render or rules.options.render == "always"
+        # The job is looked for first: it ends only after its record, or its failure, is there.
+        if self.is_being_rendered(rules.id, entry):
+            return not is_certain or bool(entry.render) or rules.options.render == "always"
+        if is_certain and is_html(verdict.content_type, b""):
+            return rendered(self._state, rules, entry, verdict) is not None
+        return all(failure.stage != self._render_stage for failure in self._state.failures.of_request(rules.id, entry))
 
 
 def anew(wanted: Entry, stored: Stored) -> Entry:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import milliseconds
 from hostwise._core.state.bells import CALLBACK_IS_DUE, Bell
-from hostwise._core.state.results import Stored
+from hostwise._core.state.rows import Stored
 from hostwise._core.state.scripts import script
 from hostwise._model.records import Keyed, decode_result, encode
 from hostwise._tickets.outbox import Callback, Ended, Waiter
 from hostwise._web.urls import host_of
-from hostwise_backoff._inner import Database, milliseconds
 
 _OPEN = script("open_ticket")
 _ADD_WAITER = script("add_waiter")
@@ -70,7 +71,7 @@ class TicketStore:
 
     def look_again(self, ended: Ended, wait: float) -> None:
         due = milliseconds(self._database.clock.now() + wait)
-        self._database.redis.zadd(f"{self._database.prefix_of(host_of(ended.entry.url))}outbox", {encode(ended): due})
+        self._database.redis.zadd(f"{self._database.prefix_of(host_of(ended.entry.url))}outbox", {ended.to_item(): due})
 
     def first_asked(self, call_id: str, lifetime: float) -> float:
         """Now, unless the same call has been made before."""

@@ -1,21 +1,17 @@
 """A standing crawl's log of changes: one for each partition, in which changes are numbered from 1."""
 
-import math
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple, cast
 
-import msgspec
-
-from hostwise._core.state.crawls import Crawls
-from hostwise._model.records import Entry, Verdict
-from hostwise_backoff._inner import Database
+from _hostwise_redis.database import Database
+from hostwise._model.records import Entry, Verdict, decode_result
 
 ChangeKind = Literal["new", "changed", "gone"]
 
 _READ_AT_ONCE = 200
 
 
-class Logged(msgspec.Struct, array_like=True):
+class Logged(NamedTuple):
     number: int
     at_ms: int
     kind: ChangeKind
@@ -23,24 +19,9 @@ class Logged(msgspec.Struct, array_like=True):
     verdict: Verdict
 
 
-_decode = msgspec.msgpack.Decoder(Logged).decode
-
-
-class Changes:
-    def __init__(self, database: Database, crawls: Crawls) -> None:
-        self._database, self._crawls = database, crawls
-
-    def keep(self, crawl_id: str, history: int) -> None:
-        """Log the crawl's changes from now on. The partitions that hold its URLs share the history among them."""
-        pipeline = self._database.redis.pipeline(transaction=False)
-        for prefix in self._database.prefixes:
-            pipeline.exists(f"{prefix}urls:{crawl_id}")
-        self._crawls.set_flags(crawl_id, {"history": math.ceil(history / max(1, sum(pipeline.execute())))})
-
-    def after(self, crawl_id: str, partition: int, number: int, last: int) -> Iterator[Logged]:
-        """Those after `number`, up to `last`."""
-        key = f"{self._database.prefixes[partition]}changes:{crawl_id}"
-        while number < last and (page := self._database.redis.zrangebyscore(key, number + 1, last, 0, _READ_AT_ONCE)):
-            changes = list(map(_decode, page))
-            yield from changes
-            number = changes[-1].number
+def changes_after(database: Database, crawl_id: str, partition: int, number: int, last: int) -> Iterator[Logged]:
+    """Those after `number`, up to `last`."""
+    key = f"{database.prefixes[partition]}changes:{crawl_id}"
+    while number < last and (page := database.redis.zrangebyscore(key, number + 1, last, 0, _READ_AT_ONCE)):
+        for written, at_ms, kind, row in (item.split(b" ", 3) for item in page):
+            yield Logged(number := int(written), int(at_ms), cast(ChangeKind, kind.decode()), *decode_result(row))

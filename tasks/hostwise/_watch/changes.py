@@ -10,7 +10,7 @@ from itertools import repeat
 from hostwise._core.state.state import State
 from hostwise._errors import UsageError
 from hostwise._model.reports import Result, moment, to_result
-from hostwise._watch.change_log import ChangeKind
+from hostwise._watch.change_log import ChangeKind, changes_after
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,11 +38,12 @@ def read_changes(state: State, crawl_id: str, after: str | None) -> Iterator[Cha
 
 def _merged(state: State, crawl_id: str, numbers: list[int], last: list[int]) -> Iterator[Change]:
     """A cursor is the crawl's id, and the number of the last change that was read in each partition."""
-    logs = [zip(repeat(p), state.changes.after(crawl_id, p, numbers[p], last[p])) for p in range(len(last))]
+    logs = [zip(repeat(p), changes_after(state.database, crawl_id, p, numbers[p], last[p])) for p in range(len(last))]
     for partition, logged in heapq.merge(*logs, key=lambda pair: pair[1].at_ms):
         numbers[partition] = logged.number
         cursor = "-".join([crawl_id, *map(str, numbers)])
         yield Change(cursor, logged.kind, moment(logged.at_ms / 1000), to_result(logged.entry, logged.verdict))
+    state.crawls.check_exists(crawl_id)
 
 
 def _numbers_in(cursor: object, crawl_id: str, partitions: int) -> list[int]:

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import msgspec
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import milliseconds
 from hostwise._core.state.scripts import script
 from hostwise._model.records import Keyed, Ref, encode
 from hostwise._web.urls import host_of
-from hostwise_backoff._inner import Database, milliseconds
 
 _TAKE = script("take_visits")
+_COUNT_DUE = script("count_due_watches")
 _SAVE = script("save_watches")
 
 # Each wait is this much longer or shorter at most, so that URLs which were fetched together drift apart.
@@ -38,7 +40,6 @@ class Watch(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
 class Due(NamedTuple):
     id: bytes
     watch: Watch
-    position: int  # of its latest result
 
 
 class Edit(NamedTuple):
@@ -88,7 +89,7 @@ class Watches:
             _TAKE(prefixes[p], only_crawl=crawl_id, limit=_MOST_TAKEN, patience=_RETRY_AFTER_MS) for p in partitions
         ]
         return [
-            (partition, reply[0].decode(), [Due(id, _unpacked(watch), position) for id, watch, position in reply[1]])
+            (partition, reply[0].decode(), [Due(id, _unpacked(watch)) for id, watch in reply[1]])
             for partition, reply in zip(partitions, self._database.run_many(calls), strict=True)
             if reply
         ]
@@ -98,11 +99,9 @@ class Watches:
         rows = [(id, _packed(old), _packed(new), due and milliseconds(due)) for id, old, new, due in edits]
         return list(self._database.run(_SAVE(self._database.prefixes[partition], crawl=crawl_id, edits=rows)))
 
-    def count(self, crawl_id: str) -> int:
-        pipeline = self._redis.pipeline(transaction=False)
-        for prefix in self._database.prefixes:
-            pipeline.hlen(f"{prefix}watches:{crawl_id}")
-        return sum(pipeline.execute())
+    def crawls_due(self) -> int:
+        """Counted once in each partition."""
+        return sum(self._database.run_many([_COUNT_DUE(prefix) for prefix in self._database.prefixes]))
 
     def note_use(self, crawl_id: str) -> None:
         self._redis.hset(f"{self._database.meta}watching", crawl_id, 1)

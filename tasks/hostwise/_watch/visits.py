@@ -2,24 +2,29 @@
 
 import contextlib
 import logging
+from collections.abc import Sequence
 
 import msgspec
 
 from hostwise._core.frontier import requeue
+from hostwise._core.slices import pending_jobs
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.state import State
 from hostwise._errors import StorageError
 from hostwise._model.records import Entry, Keyed, Verdict
 from hostwise._watch import plan
-from hostwise._watch.store import Due, Edit, Watch
+from hostwise._watch.store import Due, Edit, Watch, Watches
 
 log = logging.getLogger("hostwise")
+
+_LONGEST_HOLD = 60.0  # between looks at a page that a stage has yet to finish
+_TIME_TO_START = 15.0  # for a stage that has no worker yet
 
 
 def queue_due(state: State, crawl_id: str | None = None) -> int:
     """In one crawl or in all. Return how many were queued."""
-    partitions, queued = list(range(state.database.partitions)) if state.watches.is_in_use() else [], 0
-    while taken := state.watches.take_due(partitions, crawl_id):
+    partitions, queued = list(range(state.database.partitions)) if Watches(state.database).is_in_use() else [], 0
+    while taken := Watches(state.database).take_due(partitions, crawl_id):
         for partition, owner, due in taken:
             try:
                 with contextlib.suppress(CrawlDeleted):
@@ -32,36 +37,66 @@ def queue_due(state: State, crawl_id: str | None = None) -> int:
 
 def next_visit(state: State, crawl_id: str, request: Keyed) -> float | None:
     """When a watched request that has a result will be queued again."""
-    if (watch := state.watches.read(crawl_id, [request])[0]) and (last := state.results.find(crawl_id, request)):
+    if (watch := Watches(state.database).read(crawl_id, [request])[0]) and (
+        last := state.results.find(crawl_id, request)
+    ):
         now = state.now()
         return max(now, plan.next_visit(plan.after_result(watch, *last), last[1]))
     return None
 
 
+def queue_modified(state: State, crawl_id: str, listed: Sequence[Entry]) -> None:
+    """Visit the pages for which a watched sitemap gives a newer `lastmod`."""
+    dated, visits = {entry.id: entry for entry in listed if entry.lastmod}, []
+    for id, (known, verdict) in state.results.find_each(crawl_id, dated.values()).items():
+        # The site's clock is compared with ours only the first time.
+        if (dated[id].lastmod or 0) > (known.lastmod or verdict.at or 0):
+            visits.append(
+                requeue.revalidating(msgspec.structs.replace(known, lastmod=dated[id].lastmod), (known, verdict))
+            )
+    requeue.requeue(state, crawl_id, visits)
+
+
 def _queue(state: State, crawl_id: str, partition: int, due: list[Due]) -> int:
-    results, now = state.results.at_each(crawl_id, partition, [one.position for one in due]), state.now()
+    ids = [one.id for one in due]
+    results, held, now = (
+        state.results.by_id(crawl_id, partition, ids),
+        _held_by_stages(state, crawl_id, partition, ids),
+        state.now(),
+    )
     edits, visits = [], []
-    for id, old, position in due:
-        if position not in results:
+    for id, old in due:
+        if id not in results:
             raise CrawlDeleted
-        entry, verdict = results[position]
+        entry, verdict = results[id]
         if (watch := _if_still_wanted(state, crawl_id, old, entry, verdict)) is None:
             edits.append(Edit(id, old, None))
         elif (time := plan.next_visit(watch := plan.after_result(watch, entry, verdict), verdict)) > now:
             edits.append(Edit(id, old, watch, time))
+        elif id in held:
+            edits.append(Edit(id, old, watch, now + min(watch.shortest, _LONGEST_HOLD)))
         else:
             edits.append(Edit(id, old, watch.respread()))
             visits.append(_visit(entry, verdict))
-    overtaken = state.watches.save(crawl_id, partition, edits) if edits else []
-    if visits:
-        state.finishes.report_if_finished(crawl_id)
+    overtaken = Watches(state.database).save(crawl_id, partition, edits) if edits else []
     return requeue.requeue(state, crawl_id, (visit for visit in visits if not overtaken or visit.id not in overtaken))
+
+
+def _held_by_stages(state: State, crawl_id: str, partition: int, ids: list[bytes]) -> set[bytes]:
+    """The pages whose last version waits for a stage that is running. A visit would take that version from it."""
+    if not (jobs := [job for job in (pending_jobs(state, crawl_id, partition, ids) if ids else ()) if not job.is_held]):
+        return set()
+    running, lately = (
+        {stage for worker in state.fleet.roll_call()[0] for stage in worker.stages},
+        state.now() - _TIME_TO_START,
+    )
+    return {job.id for job in jobs if job.stage in running or job.due is None or job.due > lately}
 
 
 def _if_still_wanted(state: State, crawl_id: str, watch: Watch, entry: Entry, verdict: Verdict) -> Watch | None:
     if watch.source is None:
         return None if requeue.is_barred(verdict) else watch
-    own, last = state.watches.read(crawl_id, [watch.source])[0], state.results.find(crawl_id, watch.source)
+    own, last = Watches(state.database).read(crawl_id, [watch.source])[0], state.results.find(crawl_id, watch.source)
     if own is None or not plan.is_led_to(watch, entry, verdict, last[1] if last else None):
         return None
     return msgspec.structs.replace(watch, shortest=own.shortest, longest=own.longest)

@@ -16,7 +16,7 @@ from hostwise._model.receipt import Receipt, Rejection
 from hostwise._model.records import Entry, Keyed
 from hostwise._settings.model import Settings
 from hostwise._settings.units import parse_duration
-from hostwise._watch.store import Watch
+from hostwise._watch.store import Watch, Watches
 
 Every = float | str | timedelta | Sequence[float | str | timedelta]
 
@@ -55,21 +55,20 @@ def watch(state: State, settings: Settings, crawl_id: str, items: Iterable[Entry
                 entry.url, entry.is_watched, entry.recheck = rules.clean(entry.url), True, True
             if rules.spec.has_given_ids:
                 state.frontier.restore_ids(crawl_id, entries)
-            state.watches.update(crawl_id, entries, with_interval)
+            Watches(state.database).update(crawl_id, entries, with_interval)
             yield from batch
 
-    runs.before_adding_work()
-    state.watches.note_use(crawl_id)
-    state.changes.keep(crawl_id, rules.options.change_history)
+    Watches(state.database).note_use(crawl_id)
+    state.crawls.keep_changes(crawl_id, rules.options.change_history)
     try:
         return take_in(Admission(state, settings), rules, watched(iter(items)), "caller")
     finally:
-        state.changes.keep(crawl_id, rules.options.change_history)  # its URLs may be in more partitions now
+        state.crawls.keep_changes(crawl_id, rules.options.change_history)  # its URLs may be in more partitions now
 
 
 def unwatch(state: State, crawl_id: str, requests: Iterable[Keyed]) -> int:
     """Return how many were watched. Their results stay."""
     removed, remaining = 0, iter(requests)
     while batch := list(islice(remaining, _AT_ONCE)):
-        removed += state.watches.update(crawl_id, batch, lambda _: None)
+        removed += Watches(state.database).update(crawl_id, batch, lambda _: None)
     return removed

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
+from _hostwise_redis.urls import tls_options
 from hostwise._errors import UsageError
-from hostwise_backoff._inner import tls_options
 
 _GIVE_URL = "call hostwise.install(app, redis=URL)"
 

@@ -9,7 +9,7 @@ from typing import Any
 from celery.worker import state
 from celery.worker.autoscale import Autoscaler
 
-from hostwise._worker.ticks import until_next_tick
+from hostwise._core.chores import until_next_tick
 
 _LOOK_EVERY = 0.25
 _REMEMBER_PEAKS_FOR = 10.0

@@ -8,9 +8,9 @@ from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
 from celery import Celery
 from celery.app.defaults import DEFAULTS
 
+from _hostwise_redis.urls import Sentinels, escape_password, hide_password, sentinels_in, tls_options
 from hostwise._errors import UsageError
 from hostwise._settings.model import Settings
-from hostwise_backoff._inner import Sentinels, escape_password, hide_password, sentinels_in, tls_options
 
 # kombu's default is to wait for ever, on a server that a failover has taken away.
 _TIMEOUT = 5.0

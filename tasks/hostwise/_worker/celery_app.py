@@ -51,8 +51,8 @@ def create_app(load_settings: Callable[[], Settings]) -> Celery:
     def fetch(host: str, generation: int, due: float) -> str:
         return str(app.hostwise.fetch(host, generation, due))
 
-    def handle(task: Any, handler: str, partition: int, generation: int) -> str:
-        return str(app.hostwise.handle(handler, partition, generation, task.request.id))
+    def handle(task: Any, handler: str, partition: int, *_: object) -> str:
+        return str(app.hostwise.handle(handler, partition, task.request.id))
 
     app.task(fetch, name=FETCH_TASK, shared=False, Request=_FetchRequest)
     app.task(handle, name=HANDLE_TASK, shared=False, bind=True, Request=_HandlerRequest)

@@ -14,17 +14,18 @@ from hostwise._core.state.homes import settle_in
 from hostwise._core.state.state import State
 from hostwise._errors import UsageError
 from hostwise._permissions import make_private_folders
-from hostwise._render.demand import RenderDemand
 from hostwise._settings.model import Settings
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.sources import with_overrides
-from hostwise._tickets.client import TicketClient
 from hostwise._worker.embedded import EmbeddedServer, forget_history, state_folder
 from hostwise._worker.joining import users_app
+from hostwise._worker.render_demand import RenderDemand
 from hostwise._worker.supervisor import Program, Supervisor
 
 if TYPE_CHECKING:
     from celery import Celery
+
+    from hostwise._tickets.client import TicketClient
 
 
 class Deployment:
@@ -54,6 +55,8 @@ class Deployment:
             if self.server and self.server.is_fresh:
                 self.state.fleet.forget_all()
                 self.state.wakeups.hasten_resends(is_all_lost=True)
+                for feature in self.state.slices:
+                    feature.on_restart()
                 repair_abandoned(self.state.roots.own)
             self._undo = undo.pop_all()
 
@@ -63,7 +66,9 @@ class Deployment:
         return self._app or users_app(self.settings)
 
     @cached_property
-    def tickets(self) -> TicketClient:
+    def tickets(self) -> "TicketClient":
+        from hostwise._tickets.client import TicketClient
+
         return TicketClient(self.state, self.settings, self.check)
 
     @property

@@ -7,28 +7,26 @@ from typing import Any
 
 import gevent
 
+from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._archive.writer import repair_abandoned
+from hostwise._core.chores import Chore, Chores
 from hostwise._core.frontier import oversized
 from hostwise._core.membership import ANNOUNCE_EVERY, Membership
+from hostwise._core.slices import FetchWorker
+from hostwise._core.state.archiver import Archiver
 from hostwise._core.state.repair import Repair
 from hostwise._core.state.state import State
 from hostwise._core.state.wakeups import Wakeup
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._errors import StorageError
-from hostwise._handlers.service import JobWakeups
 from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._settings.secrets import Scrubber
-from hostwise._tickets.courier import Courier
-from hostwise._tickets.dispatcher import Dispatcher
-from hostwise._watch.visits import queue_due
 from hostwise._worker.joining import users_app
 from hostwise._worker.sending import Publisher
 from hostwise._worker.shared_trips import SharedTripsDatabase
 from hostwise._worker.sweeper import SWEEP_EVERY, Sweeper
-from hostwise._worker.ticks import until_next_tick
 from hostwise._worker.turn_runner import TurnRunner
-from hostwise_backoff._inner import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")
 
@@ -41,50 +39,20 @@ class FetchService:
         self._retry, per_host = RedisRetry(settings.turn.lease), PerHost(settings)
         self._membership = Membership(state, settings, ["fetch"], queues)
         self._sweeper = Sweeper(worker, state, settings, per_host, self._membership)
-        self._job_wakeups = JobWakeups(worker, settings, state, self._membership)
-        self._runner = TurnRunner(
-            state,
-            settings,
-            per_host,
-            self._retry,
-            self._sweeper,
-            slots=worker.max_concurrency or worker.concurrency,
-            on_jobs=self._job_wakeups.prompt,
-        )
+        slots = worker.max_concurrency or worker.concurrency
+        self._runner = TurnRunner(state, settings, per_host, self._retry, self._sweeper, slots=slots)
         app = users_app(settings) or worker.app
-        self._courier, self._dispatcher = (
-            Courier(state, settings),
-            Dispatcher(state, settings, app, Publisher(app).producer),
-        )
-        self._chores: list[gevent.Greenlet[..., None]] = []
+        fetch_worker = FetchWorker(worker.app, app, Publisher(app).producer, self._membership)
+        of_slices = (chore for feature in state.slices for chore in feature.chores(fetch_worker))
+        self._chores = Chores([*self._own_chores(), *of_slices], _call_later, self._note_error)
 
     @property
     def wanted_slots(self) -> float:
         return self._sweeper.wanted_slots
 
     def start(self) -> None:
-        state, runner = self._state, self._runner
-        state.roots.register(state.roots.own)
-        state.jobs.register_handlers(self._settings.handlers)
-        chores: list[tuple[Callable[[], object], float]] = [
-            (self._sweep, 0.0),
-            (self._sweeper.hear_clients, 0.0),
-            (self._job_wakeups.send_prompted, 0.0),
-            (self._courier.work, 0.0),
-            (self._dispatcher.work, 0.0),
-            (runner.renew_leases, min(self._settings.turn.lease / 4, 2.0)),
-            (runner.read_rules, SWEEP_EVERY),
-            (runner.tend_waiting_room, SWEEP_EVERY),
-            (runner.flush_records, 1.0),
-            (lambda: queue_due(state), SWEEP_EVERY),
-            (self._announce, ANNOUNCE_EVERY),
-            (Repair(state.database).work, 1.0),
-            (self._expire_closed_crawls, 1.0),
-            (lambda: oversized.catch_up(state, self._settings), 5.0),
-            (self._archive_results, 10.0),
-            (lambda: repair_abandoned(state.roots.own), 30.0),
-        ]
-        self._chores = [gevent.spawn(self._repeat, chore, period) for chore, period in chores]
+        self._state.roots.register(self._state.roots.own)
+        self._chores.start()
 
     def begin_stopping(self) -> None:
         self._runner.begin_stopping()
@@ -94,13 +62,12 @@ class FetchService:
         self.begin_stopping()
         while self._runner.running and not is_out_of_time():
             time.sleep(0.01)
-        gevent.killall(self._chores, block=False)
+        self._chores.cancel()
         try:
             self._runner.close()
             self._membership.leave()
             self._state.wakeups.hasten_resends()
-            self._courier.deliver()  # so that a local crawl's last callbacks leave with it
-            self._dispatcher.send_some()
+            self._chores.finish()
         except Exception as error:
             log.warning("while stopping: %s", error)
 
@@ -116,20 +83,28 @@ class FetchService:
         """The seconds by which this machine's clock is ahead of Redis's."""
         return time.time() - self._state.now()
 
-    def _repeat(self, chore: Callable[[], object], period: float) -> None:
-        last_problem = None
-        while True:
-            try:
-                chore()
-                last_problem = None
-            except Exception as error:
-                if not isinstance(error, StorageError):
-                    self._sweeper.note_outage()
-                    self._retry.note_outage()
-                if (problem := f"{type(error).__name__}: {error}") != last_problem:
-                    log.warning("%s (trying again)", last_problem := problem)
-                time.sleep(0.5)
-            time.sleep(period and until_next_tick(period))
+    def _own_chores(self) -> list[Chore]:
+        state, runner = self._state, self._runner
+        return [
+            Chore(self._sweep, 0.0),
+            Chore(self._sweeper.hear_clients, 0.0),
+            Chore(runner.renew_leases, min(self._settings.turn.lease / 4, 2.0)),
+            Chore(runner.read_rules, SWEEP_EVERY),
+            Chore(runner.tend_waiting_room, SWEEP_EVERY),
+            Chore(runner.flush_records, 1.0),
+            Chore(self._announce, ANNOUNCE_EVERY),
+            Chore(Repair(state.database).work, 1.0),
+            Chore(self._expire_closed_crawls, 1.0),
+            Chore(lambda: oversized.catch_up(state, self._settings), 5.0),
+            Chore(self._archive_results, 10.0),
+            Chore(state.files.delete_discarded, 2.0),
+            Chore(lambda: repair_abandoned(state.roots.own), 30.0),
+        ]
+
+    def _note_error(self, error: Exception) -> None:
+        if not isinstance(error, StorageError):
+            self._sweeper.note_outage()
+            self._retry.note_outage()
 
     def _sweep(self) -> None:
         if self._runner.is_stopping:
@@ -149,8 +124,11 @@ class FetchService:
 
     def _archive_results(self) -> None:
         """Only where every machine can read the files."""
-        storage = self._settings.storage
-        at_least = storage.results_in_redis // self._settings.partitions
-        for crawl_id in self._state.results.take_long_logs(at_least) if storage.shared or storage.url else ():
-            while self._state.results.archive(crawl_id, self._state.roots.own, at_least=at_least):
-                time.sleep(0.1)
+        if (storage := self._settings.storage).shared or storage.url:
+            Archiver(self._state).work(at_least=storage.results_in_redis // self._settings.partitions)
+
+
+def _call_later(seconds: float, function: Callable[[], None]) -> Callable[[], object]:
+    """Not Celery's timer, which is emptied when the broker is lost."""
+    greenlet = gevent.spawn_later(seconds, function) if seconds else gevent.spawn(function)
+    return lambda: greenlet.kill(block=False)

@@ -14,6 +14,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._errors import HostwiseError, UsageError
 from hostwise._settings.model import Settings
 from hostwise._settings.sources import allow_imports
@@ -22,7 +23,6 @@ from hostwise._worker.joining import load_with_app
 from hostwise._worker.logs import set_up_logging
 from hostwise._worker.supervisor import Program, Supervisor
 from hostwise._worker.workers import preflight, worker_programs
-from hostwise_backoff._inner import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from celery import Task
 from celery.exceptions import Retry
 
+from _hostwise_redis.database import StateError
 from hostwise._errors import UsageError
 from hostwise_backoff._inner import (
     Booking,
@@ -16,7 +17,6 @@ from hostwise_backoff._inner import (
     HostNotDue,
     Response,
     SharedHosts,
-    StateError,
     TaskRun,
     host_name,
     running_task,

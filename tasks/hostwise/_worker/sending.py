@@ -6,11 +6,12 @@ from typing import Any
 
 from celery import Celery, bootsteps
 
+from _hostwise_redis.connecting import is_cluster_node
+from _hostwise_redis.urls import hide_password
 from hostwise._errors import HostwiseError
 from hostwise._settings.model import Settings
 from hostwise._settings.secrets import Scrubber
 from hostwise._worker.broker import TIMEOUTS, broker_configuration, is_redis
-from hostwise_backoff._inner import hide_password, is_cluster_node
 
 _PING_EVERY = 3.0
 

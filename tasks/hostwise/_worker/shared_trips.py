@@ -6,7 +6,8 @@ from typing import Any
 import gevent
 from gevent.event import AsyncResult
 
-from hostwise_backoff._inner import Call, Database
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import Call
 
 # In a crowd, waiting a moment fills the trip, and turns that come back together do the same work on warm caches.
 _CROWD, _LINGER = 8, 0.01

@@ -1,7 +1,7 @@
 """Finds out which page kills a fetch worker, without blaming the pages that were in flight beside it.
 
-After one death, a host's URLs are fetched singly. A URL that was in hand at two more is a suspect. A worker tries
-one suspect at a time, and only a death during that trial is a strike.
+After a crash, a host's URLs are fetched one at a time. If a worker crashes twice more while fetching the same URL, that
+URL is a suspect. A worker tries one suspect at a time, and only a crash during that trial counts against it.
 """
 
 import random
@@ -10,6 +10,7 @@ from gevent.lock import Semaphore
 
 from hostwise._core.state.leases import Lease
 from hostwise._core.state.state import State
+from hostwise._model.records import Ref
 from hostwise._settings.model import Settings
 
 _WAIT_FOR_TRIAL = (0.5, 2.0)
@@ -33,7 +34,7 @@ class Suspects:
             was_fatal = self._wakeups.begin_trial(lease.host, lease.suspect)
         crawl_id, _, id = lease.suspect.partition(b":")
         crawl = self._state.crawls.by_id(crawl_id.decode()) if was_fatal else None
-        if crawl and (entry := self._state.frontier.waiting_entry(crawl.id, lease.host, id)):
+        if crawl and (entry := self._state.frontier.waiting_entry(crawl.id, Ref(f"http://{lease.host}/", id))):
             owner = self._state.sessions.owner_of_marks(crawl, entry)
             self._state.marks.strike(entry, "a worker died while fetching it", self._rules, owner)
         return True

@@ -8,6 +8,7 @@ from typing import Any
 
 from gevent.event import Event
 
+from hostwise._core.chores import until_next_tick
 from hostwise._core.membership import Membership
 from hostwise._core.messages import FETCH_TASK
 from hostwise._core.state.state import State
@@ -16,7 +17,6 @@ from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._worker.broker import is_redis
 from hostwise._worker.sending import Publisher
-from hostwise._worker.ticks import until_next_tick
 
 SWEEP_EVERY = 0.25
 _BETWEEN_BUSY_SWEEPS, _FEW = 0.02, 8

@@ -7,7 +7,7 @@ from hostwise._archive.writer import open_warc_writer
 from hostwise._core.state.leases import Lease
 from hostwise._core.state.state import State
 from hostwise._core.state.wakeups import Wakeup
-from hostwise._core.turn.factory import OnJobs, TurnFactory
+from hostwise._core.turn.factory import TurnFactory
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._core.turn.store import WarcStore
 from hostwise._core.turn.turn import Turn
@@ -36,7 +36,6 @@ class TurnRunner:
         sweeper: Sweeper,
         *,
         slots: int,
-        on_jobs: OnJobs,
     ) -> None:
         self.is_stopping = False
         self.rules = state.rules.read()
@@ -56,7 +55,6 @@ class TurnRunner:
             self,
             on_due=sweeper.sweep_soon,
             on_answer=self._room.answered,
-            on_jobs=on_jobs,
         )
         self._turns: set[Turn] = set()
 
@@ -141,7 +139,7 @@ class TurnRunner:
                 self._sweeper.sweep_soon({self._state.database.partition_of(lease.host)})
             if turn.group:
                 self._sweeper.sweep_soon({turn.group.partition})  # which calls the next host in line
-            if turn.has_lost_lease:
+            if turn.mishaps.has_lost_lease:
                 log.warning("the lease on %s was lost, so its last pages are fetched again", lease.host)
                 self._state.fleet.count({"leases_lost": 1})
 

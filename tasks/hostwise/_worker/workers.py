@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from hostwise._errors import UsageError
-from hostwise._render.installed import find_chromium
 from hostwise._settings.model import TURN_STAGES, Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._settings.values import import_object
@@ -39,6 +38,8 @@ def worker_programs(
     if unknown := set(stages).difference(known):
         raise UsageError(f"no stage is called {min(unknown)}; there are: {', '.join(known)}")
     if settings.render_stage in stages:
+        from hostwise._render.installed import find_chromium
+
         find_chromium(settings.render)
     programs = []
     for stage in stages or known:
@@ -69,12 +70,13 @@ def preflight(settings: Settings) -> list[str]:
     """Fail here, in one line, on what would stop a worker. Return warnings."""
     if settings.dns.resolver:
         import_object(settings.dns.resolver, "dns.resolver")
-    if settings.handlers or settings.policy:
-        from hostwise._core.policy import StagePolicy
+    for name in settings.handlers:
         from hostwise._handlers.stage import load_handler
 
-        for name in settings.handlers:
-            load_handler(name, settings)
+        load_handler(name, settings)
+    if settings.handlers or settings.policy:
+        from hostwise._core.policy import StagePolicy
+
         for stage in (*TURN_STAGES, *settings.handlers, settings.render_stage):
             StagePolicy(stage, settings.policy_of(stage))
     _, warning = fit_slots(settings.concurrency_of("fetch"), settings, descriptor_limit())

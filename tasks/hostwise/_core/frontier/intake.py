@@ -5,21 +5,24 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from _hostwise_redis.connecting import REDIS_ERRORS
+from _hostwise_redis.scripts import new_call_id
 from hostwise._core.frontier.admission import Admission
 from hostwise._core.frontier.rules import CrawlRules
-from hostwise._core.state.frontier import BATCH, Sender
+from hostwise._core.state.frontier import BATCH, OfferedBy
 from hostwise._errors import HostwiseError
 from hostwise._model.receipt import Receipt, Rejection, reject
 from hostwise._model.records import Entry, Role
-from hostwise_backoff._inner import REDIS_ERRORS, new_call_id
 
 # URLs from a slow source should not wait for a batch to fill.
 _LONGEST_HOLD = 0.25
 _MOST_BODY_BYTES = 4 * 2**20  # in one batch, which Redis takes in without a pause
 
 
-def take_in(admission: Admission, rules: CrawlRules, items: Iterable[Entry | Rejection], sender: Sender) -> Receipt:
-    intake = _Intake(admission, rules, sender)
+def take_in(
+    admission: Admission, rules: CrawlRules, items: Iterable[Entry | Rejection], offered_by: OfferedBy
+) -> Receipt:
+    intake = _Intake(admission, rules, offered_by)
     with intake.flushing():
         for item in items:
             intake.add(item)
@@ -27,9 +30,9 @@ def take_in(admission: Admission, rules: CrawlRules, items: Iterable[Entry | Rej
 
 
 class _Intake:
-    def __init__(self, admission: Admission, rules: CrawlRules, sender: Sender) -> None:
+    def __init__(self, admission: Admission, rules: CrawlRules, offered_by: OfferedBy) -> None:
         self.receipt = Receipt()
-        self._admission, self._rules, self._sender = admission, rules, sender
+        self._admission, self._rules, self._sender = admission, rules, offered_by
         self._batch: list[Entry] = []
         self._unconfirmed: tuple[list[Entry], str] | None = None
         self._body_bytes = 0

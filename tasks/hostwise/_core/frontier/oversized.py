@@ -1,21 +1,17 @@
 """When `http.max_body` is raised, the URLs that it had refused are queued again."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from hostwise._core.frontier import requeue
 from hostwise._core.state.frontier import CrawlDeleted
-from hostwise._core.state.results import Stored
+from hostwise._core.state.rows import Stored
 from hostwise._core.state.state import State
-from hostwise._model.records import Entry, Verdict
+from hostwise._model.records import Entry
 from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._settings.secrets import comparable
 from hostwise._web.urls import host_of
-
-# Format 1 kept the limit nowhere else.
-_FORMAT_1_REASON = re.compile(r"the body is larger than http\.max_body \((\d+) bytes\)")
 
 
 def catch_up(state: State, settings: Settings) -> None:
@@ -36,16 +32,9 @@ def catch_up(state: State, settings: Settings) -> None:
 def now_fitting(results: Iterable[Stored], settings: Settings) -> Iterator[Entry]:
     per_host = PerHost(settings)
     for entry, verdict in results:
-        limit = _refusing_limit(verdict) if requeue.may_repeat(entry) else None
+        limit = verdict.size_limit if requeue.may_repeat(entry) else None
         if limit is not None and limit < per_host(host_of(entry.url)).http.max_body:
             yield requeue.afresh(entry)
-
-
-def _refusing_limit(verdict: Verdict) -> int | None:
-    if verdict.size_limit is not None or verdict.outcome != "refused":
-        return verdict.size_limit
-    found = _FORMAT_1_REASON.match(verdict.reason or "")
-    return int(found[1]) if found else None
 
 
 def _limits(published: Mapping[str, str]) -> str:

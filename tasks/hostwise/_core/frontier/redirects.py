@@ -113,7 +113,7 @@ class Redirects:
 
     def _return_to(self, target: Entry, crawl: CrawlRules) -> bool:
         """False if the worker that made the first visit has not committed it yet."""
-        is_waiting = self._state.frontier.waiting_entry(crawl.id, host_of(target.url), target.id) is not None
+        is_waiting = self._state.frontier.waiting_entry(crawl.id, target) is not None
         if is_waiting or (first_visit := self._state.results.find(crawl.id, target)) is None:
             return False
         target.parent, target.previous = first_visit[0].parent, first_visit[0].previous

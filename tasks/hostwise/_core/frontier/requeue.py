@@ -5,20 +5,22 @@ from itertools import islice
 
 import msgspec
 
+from _hostwise_redis.scripts import new_call_id
 from hostwise._core.state.frontier import BATCH
-from hostwise._core.state.results import Stored
+from hostwise._core.state.rows import Stored
 from hostwise._core.state.state import State
-from hostwise._model.records import Entry, Role, Verdict, stored_copy
+from hostwise._model.records import FRESH_HISTORY, Entry, Role, Verdict, stored_copy
 from hostwise._settings.model import TURN_STAGES
-from hostwise_backoff._inner import new_call_id
 
 WITH_PAGE = ("fetched", "not_modified")
 
 
-def requeue(state: State, crawl_id: str, entries: Iterable[Entry]) -> int:
+def requeue(state: State, crawl_id: str, entries: Iterable[Entry], *, refresh_began: float | None = None) -> int:
     queued, remaining = 0, iter(entries)
     while batch := list(islice(remaining, BATCH)):
-        declined, due = state.frontier.admit(crawl_id, batch, "again", call_id=new_call_id())
+        declined, due = state.frontier.admit(
+            crawl_id, batch, "again", call_id=new_call_id(), refresh_began=refresh_began
+        )
         queued += len(batch) - len(declined)
         state.sweep_bell.ring(due)
         for stage in TURN_STAGES:
@@ -85,5 +87,4 @@ def is_barred(verdict: Verdict) -> bool:
 
 def afresh(entry: Entry, **changes: object) -> Entry:
     """The same request, `not_before` included. The site may have changed, so old redirects say nothing of loops."""
-    history = {"attempts": 0, "throttles": 0, "retry": None, "last_failure": None, "redirects": (), "got_cookie": False}
-    return msgspec.structs.replace(entry, **history, **changes)
+    return msgspec.structs.replace(entry, **FRESH_HISTORY, **changes)

@@ -1,4 +1,4 @@
-"""Starting a crawl off again: after a time limit, for a retry or a refresh, or under wider options."""
+"""Gives a crawl work: new URLs, or old ones after a time limit, for a retry or a refresh, or under wider options."""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -6,12 +6,16 @@ from itertools import islice
 
 from hostwise._core.frontier import oversized, requeue, widening
 from hostwise._core.frontier.admission import Admission
+from hostwise._core.frontier.intake import take_in
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.state.crawls import Spec
-from hostwise._core.state.frontier import CrawlDeleted
-from hostwise._core.state.results import Stored
+from hostwise._core.state.frontier import CrawlDeleted, OfferedBy
+from hostwise._core.state.rows import Stored
 from hostwise._core.state.state import State
+from hostwise._core.state.status import read_status
+from hostwise._model.receipt import Receipt, Rejection
 from hostwise._model.records import Entry, Keyed
+from hostwise._model.reports import Status
 from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._settings.model import Settings
 from hostwise._web.urls import host_of
@@ -29,6 +33,17 @@ class Runs:
             raise CrawlDeleted
         return spec
 
+    def take_in(self, items: Iterable[Entry | Rejection], offered_by: OfferedBy = "caller") -> Receipt:
+        receipt = take_in(Admission(self._state, self._settings), CrawlRules(self.spec()), items, offered_by)
+        self._state.database.await_replicas()
+        return receipt
+
+    def warning_if_empty(self) -> str | None:
+        """Opening a crawl creates it, so a mistyped name gives one that is finished at once."""
+        counts = self._crawls.counts(self._id)
+        has_had_urls = counts.waiting or counts.results
+        return None if has_had_urls else f"crawl {self.spec().name!r} has never had a URL: is that its name?"
+
     def begin(self) -> None:
         """Lift a cancellation or an old time limit, and queue again what this run may get further with."""
         counts, recheck = self._crawls.counts(self._id), self.spec().crawl_options().recheck
@@ -38,12 +53,26 @@ class Runs:
             results = self._state.results.stream(self._id)
             self.requeue(requeue.for_resumption(results, recheck=recheck, allows_private=allows_private))
         if "refused" in counts.outcomes:
-            self.before_adding_work()
             fitting = oversized.now_fitting(self._state.results.stream(self._id), self._settings)
             requeue.requeue(self._state, self._id, fitting)
         if counts.closes_at:
             self._state.frontier.reschedule_crawl(self._id)
         self.catch_up(self.spec())
+
+    def poll(self, name: str) -> Status:
+        """The status, for someone who waits. What is overdue is done first, in case no worker is there to do it."""
+        if self._id in self._crawls.closed():
+            self._state.frontier.expire(self._id)
+        status = read_status(self._state, self._id, name)
+        has_new_work = status.state == "finished" and self.catch_up_slices()
+        return read_status(self._state, self._id, name) if has_new_work else status
+
+    def catch_up_slices(self) -> bool:
+        return sum(feature.catch_up(self._id) for feature in self._state.slices) > 0
+
+    def unpause(self) -> None:
+        self._crawls.set_flags(self._id, {"paused": ""})
+        self._state.frontier.reschedule_crawl(self._id)
 
     def limit_time(self, seconds: float) -> None:
         self._crawls.close_after(self._id, seconds, "the crawl's time limit was reached")
@@ -83,11 +112,10 @@ class Runs:
         if not self.may_run():
             return 0
         self._make_ready()
-        state.changes.keep(self._id, self.spec().crawl_options().change_history)
-        if requests is None and host is None and older_than is None:
-            if self._crawls.is_refreshing(self._id) and not self._was_cut_short():
-                self._crawls.end_refresh(self._id)
-            before = self._crawls.begin_refresh(self._id)
+        self._crawls.keep_changes(self._id, self.spec().crawl_options().change_history)
+        is_whole = requests is None and host is None and older_than is None
+        if is_whole and (began := self._crawls.counts(self._id).refresh_began) and self._was_cut_short():
+            before = began
         results: Iterable[Stored]
         if requests is None:
             results = state.results.stream(self._id, host)
@@ -95,7 +123,8 @@ class Runs:
             results = state.results.find_each(
                 self._id, (r for r in requests if host in (None, host_of(r.url)))
             ).values()
-        return requeue.requeue(state, self._id, requeue.for_refresh(results, before, are_named=requests is not None))
+        entries = requeue.for_refresh(results, before, are_named=requests is not None)
+        return requeue.requeue(state, self._id, entries, refresh_began=before if is_whole else None)
 
     def catch_up(self, spec: Spec) -> None:
         """Noted only when it is done, so that an interrupted one is made up for, and one put off by a cancellation."""
@@ -105,14 +134,6 @@ class Runs:
                 self._make_ready()
                 widening.catch_up(self._state, Admission(self._state, self._settings), rules, old)
             self._crawls.amend(spec, caught_up_with=spec.options)
-
-    def before_adding_work(self) -> None:
-        """Afterwards, nothing would show that the crawl had finished, and a refresh that had would look cut short."""
-        self._state.finishes.report_if_finished(self._id)
-        if self._crawls.is_refreshing(self._id):
-            counts = self._crawls.counts(self._id)
-            if not counts.waiting and "expired" not in counts.outcomes:
-                self._crawls.end_refresh(self._id)
 
     def _was_cut_short(self) -> bool:
         """Whether the last refresh was stopped before URLs that could be fetched now.
@@ -135,6 +156,5 @@ class Runs:
         return False
 
     def _make_ready(self) -> None:
-        self.before_adding_work()
         self.reopen()
         self._crawls.amend(self.spec(), renewed_at=self._state.now())

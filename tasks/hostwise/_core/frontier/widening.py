@@ -9,7 +9,7 @@ from hostwise._core.frontier.admission import Admission
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.frontier.sitemaps import offer_sitemaps_of
 from hostwise._core.state.frontier import BATCH
-from hostwise._core.state.results import Stored
+from hostwise._core.state.rows import Stored
 from hostwise._core.state.state import State
 from hostwise._model.records import Entry, Role
 from hostwise._settings.crawl_options import CrawlOptions

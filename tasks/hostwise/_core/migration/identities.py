@@ -3,27 +3,26 @@
 import logging
 from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import milliseconds
+from hostwise._core.migration.format_1 import unnoted_size_limit
 from hostwise._core.state.crawls import Spec
-from hostwise._core.state.scripts import WAITING
+from hostwise._core.state.rows import entry_in, is_waiting
+from hostwise._core.state.state import State
 from hostwise._errors import StorageError
-from hostwise._model.records import Entry, decode_entry, decode_mark, encode
+from hostwise._model.records import Entry, decode_mark, encode
 from hostwise._settings.model import Settings
-from hostwise._web.urls import origin_of
-from hostwise_backoff._inner import Database, milliseconds
-
-if TYPE_CHECKING:
-    from hostwise._core.state.state import State
+from hostwise._web.urls import host_of, origin_of
 
 log = logging.getLogger("hostwise")
 
 _JAR_LIFETIME = 30 * 86400
 
 
-def migrate_identities(state: "State", settings: Settings) -> None:
+def migrate_identities(state: State, settings: Settings) -> None:
     crawls = state.crawls.all()
     _hand_over_jars(state.database, crawls[0] if len(crawls) == 1 else None)
     for prefix in state.database.prefixes:
@@ -43,7 +42,7 @@ def _hand_over_jars(database: Database, heir: Spec | None) -> None:
             if cookies := redis.hgetall(key):
                 redis.hset(jar := f"{prefix}}}:jar:{heir.id}:{domain}", mapping=cookies)
                 redis.expire(jar, _JAR_LIFETIME)
-        if kind in ("cookies", "login"):
+        if kind in ("cookies", "login", "nudges", "skipped", "probes"):  # the last two name pages by their positions
             redis.unlink(key)
 
 
@@ -62,7 +61,7 @@ def _date_marks(database: Database, prefix: str, first_hold: float) -> None:
             redis.hset(key, mapping=page)
 
 
-def _read_requests(state: "State", crawl: Spec) -> None:
+def _read_requests(state: State, crawl: Spec) -> None:
     redis, origins = state.database.redis, set[str]()
     for prefix in state.database.prefixes:
         for entry in _waiting(state.database, prefix, crawl):
@@ -70,7 +69,12 @@ def _read_requests(state: "State", crawl: Spec) -> None:
             if entry.is_sent_once and _may_have_arrived(entry):
                 redis.sadd(f"{prefix}sent:{crawl.id}", entry.id)
     try:
-        origins.update(origin for entry, _ in state.results.stream(crawl.id) for origin in _named_origin(entry))
+        for entry, verdict in state.results.stream(crawl.id):
+            origins.update(_named_origin(entry))
+            if limit := unnoted_size_limit(verdict):
+                partition = state.database.partition_of(host_of(entry.url))
+                for _, row in state.results.rows_by_id(crawl.id, partition, [entry.id]):
+                    state.frontier.revise(crawl.id, entry, replace(verdict, size_limit=limit), seen=row, stages=())
     except StorageError as error:
         log.warning("crawl %s: enqueue its seeds again, if their hosts have credentials: %s", crawl.name, error)
     state.sessions.name_origins(crawl.id, origins)
@@ -80,7 +84,7 @@ def _read_requests(state: "State", crawl: Spec) -> None:
 
 def _waiting(database: Database, prefix: str, crawl: Spec) -> Iterator[Entry]:
     stored = database.redis.hscan_iter(f"{prefix}urls:{crawl.id}", count=1000)
-    return (decode_entry(value[1:]) for _, value in stored if value.startswith(WAITING))
+    return (entry_in(value) for _, value in stored if is_waiting(value))
 
 
 def _named_origin(entry: Entry) -> list[str]:

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
+from _hostwise_redis.database import Database
 from hostwise._core.state.scripts import script
-from hostwise_backoff._inner import Database
 
 _RING = script("ring")
 
 # The bells' names, by what has happened.
 HOST_IS_DUE = "sweep"
-OUTBOX_HAS_NEWS = "outbox"
+HAS_NEWS = "outbox"
 CALLBACK_IS_DUE = "callbacks"
 
 

@@ -1,5 +1,6 @@
 """Named crawls: their options, scope, controls and counters."""
 
+import math
 import secrets
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -9,24 +10,19 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import Argument, milliseconds
 from hostwise._core.state.frontier import CrawlDeleted, Ruling
 from hostwise._core.state.scripts import pairs, script
-from hostwise._handlers.jobs import Jobs
 from hostwise._model.records import OUTCOME_CODES, Entry, Outcome, Verdict, encode
 from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._web.urls import host_of
-from hostwise_backoff._inner import Argument, Database, milliseconds
 
 _SWAP_SPEC = script("swap_spec")
 _SET_FLAGS = script("set_flags")
 _READ_HASH = script("read_hash")
 _SPEND_BUDGET = script("spend_budget")
 
-_META_KEYS = ("scope", "budget", "host_budget", "halts", "resumes", "failures", "on_finished")
-_PARTITION_KEYS = (
-    *("urls", "former", "log", "segments", "hosts", "variants", "encores", "relabelled", "headers", "meter"),
-    *("watches", "visits", "changes", "last_change", "old_changes", "sent", "quarantine", "quarantine_info"),
-)
 _CANCELLED = 1  # a time limit that has always passed
 
 
@@ -50,15 +46,15 @@ class Spec(msgspec.Struct, frozen=True):
 class Counts:
     waiting: int
     jobs: int
-    logged: int  # results so far, those that have been replaced included
-    superseded: int  # results that have been replaced, and are still in the log
+    results: int  # so far, those that have been replaced included
+    watched: int
+    refresh_began: float | None  # if one is not over
     outcomes: dict[Outcome, int]
     is_paused: bool
     is_cancelled: bool
     closes_at: float | None
     idled: int  # grows whenever a partition runs out of work, if the crawl has an `on_finished`
-    logged_by_partition: list[int]
-    archived_by_partition: list[int]
+    rows_by_partition: list[int]
     changes_by_partition: list[int]
 
 
@@ -128,7 +124,7 @@ class Crawls:
         return spec
 
     def set_flags(self, crawl_id: str, flags: Mapping[str, Argument], *, may_create: bool = False) -> None:
-        """An empty value clears a flag. shared/ledger.lua lists them."""
+        """An empty value clears a flag. keys.py lists them."""
         self._database.run_many(
             [_SET_FLAGS(p, crawl=crawl_id, may_create=may_create, flags=flags.items()) for p in self._database.prefixes]
         )
@@ -150,16 +146,17 @@ class Crawls:
         """Spare the sweep a closed crawl that has nothing left to expire."""
         self._redis.zrem(f"{self._meta}closing", crawl_id)
 
-    def begin_refresh(self, crawl_id: str) -> float:
-        """Return when the refresh began: now, unless an earlier one was cut short."""
-        self._redis.hsetnx(f"{self._meta}refreshing", crawl_id, self._database.clock.now())
-        return float(self._redis.hget(f"{self._meta}refreshing", crawl_id))
+    def keep_changes(self, crawl_id: str, history: int) -> None:
+        """Have the crawl's changes logged from now on. The partitions that hold its URLs share the history."""
+        pipeline = self._redis.pipeline(transaction=False)
+        for prefix in self._database.prefixes:
+            pipeline.exists(f"{prefix}urls:{crawl_id}")
+        self.set_flags(crawl_id, {"history": math.ceil(history / max(1, sum(pipeline.execute())))})
 
-    def is_refreshing(self, crawl_id: str) -> bool:
-        return bool(self._redis.hexists(f"{self._meta}refreshing", crawl_id))
-
-    def end_refresh(self, crawl_id: str) -> None:
-        self._redis.hdel(f"{self._meta}refreshing", crawl_id)
+    def check_exists(self, crawl_id: str) -> None:
+        """This is the first key to go, so whatever was read before it is found is whole."""
+        if not self._redis.exists(f"{self._database.prefixes[0]}crawl:{crawl_id}"):
+            raise CrawlDeleted
 
     def counts(self, crawl_id: str) -> Counts:
         replies = self._database.run_many([_READ_HASH(p, key=f"crawl:{crawl_id}") for p in self._database.prefixes])
@@ -171,15 +168,15 @@ class Crawls:
         return Counts(
             waiting=total["waiting"],
             jobs=total["jobs"],
-            logged=total["logged"] + total["rewritten"],
-            superseded=total["superseded"],
+            results=total["results"],
+            watched=total["watched"],
+            refresh_began=max(int(fields.get(b"refresh", 0)) for fields in partitions) / 1000 or None,
             outcomes={outcome: total[f"n:{code}"] for outcome, code in OUTCOME_CODES.items() if total[f"n:{code}"]},
             is_paused=bool(total["paused"]),
             is_cancelled=int(closes_at or 0) == _CANCELLED,
             idled=total["idled"],
             closes_at=int(closes_at) / 1000 if closes_at else None,
-            logged_by_partition=[int(fields.get(b"logged", 0)) for fields in partitions],
-            archived_by_partition=[int(fields.get(b"archived", 0)) for fields in partitions],
+            rows_by_partition=[int(fields.get(b"rows", 0)) for fields in partitions],
             changes_by_partition=[int(fields.get(b"changes", 0)) for fields in partitions],
         )
 
@@ -221,15 +218,7 @@ class Crawls:
         for prefix in self._database.prefixes:
             self._redis.unlink(f"{prefix}crawl:{spec.id}")
 
-    def erase(self, spec: Spec) -> None:
-        Jobs(self._database).erase(spec.id)
-        self._redis.unlink(*(f"{self._meta}{key}:{spec.id}" for key in _META_KEYS))
-        for prefix in self._database.prefixes:
-            self._redis.unlink(*(f"{prefix}{key}:{spec.id}" for key in _PARTITION_KEYS))
-            self._redis.hdel(f"{prefix}unfinished", spec.id)
-            self._redis.hdel(f"{prefix}held", spec.id)
-            self._redis.zrem(f"{prefix}log_lengths", spec.id)
-        self._redis.zrem(f"{self._meta}closing", spec.id)
-        for key in ("refreshing", "watching", "crawl_names"):
-            self._redis.hdel(self._meta + key, spec.id)
+    def forget(self, spec: Spec) -> None:
+        """The last step of deleting. Until then, one that was cut short can be done again."""
+        self._redis.hdel(f"{self._meta}crawl_names", spec.id)
         self._redis.hdel(f"{self._meta}crawls", spec.name)

@@ -4,17 +4,20 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import milliseconds
+from hostwise._core.state.crawls import Crawls
 from hostwise._core.state.scripts import script
 from hostwise._model.records import Keyed, StageFailure
 from hostwise._settings.model import TURN_STAGES
-from hostwise_backoff._inner import Database, milliseconds
 
 _EDIT_HALT = script("edit_halt")
 _SET_HALT_FLAG = script("set_halt_flag")
 
 
 class Failures:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, crawls: Crawls) -> None:
+        self._crawls = crawls
         self._database, self._redis, self._meta = database, database.redis, database.meta
 
     def halt(self, crawl_id: str, failure: StageFailure, began_at: float | None = None) -> bool:
@@ -52,6 +55,7 @@ class Failures:
         for _, record in self._redis.hscan_iter(f"{self._meta}failures:{crawl_id}", count=500):
             if stage in (None, (failure := msgspec.json.decode(record, type=StageFailure)).stage):
                 yield failure
+        self._crawls.check_exists(crawl_id)
 
     def of_request(self, crawl_id: str, request: Keyed) -> list[StageFailure]:
         stages = [*TURN_STAGES, *(name.decode() for name in self._redis.smembers(f"{self._meta}handlers"))]

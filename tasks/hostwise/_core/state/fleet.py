@@ -1,15 +1,16 @@
 """The workers that are alive, and the deployment's gauges and counters."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
 
+from _hostwise_redis.database import FORMAT_VERSION, Database
+from _hostwise_redis.scripts import new_call_id
+from hostwise._core.slices import Slice
 from hostwise._core.state.crawls import Crawls
 from hostwise._core.state.scripts import pairs, script
-from hostwise._tickets.outbox import Outbox
-from hostwise_backoff._inner import FORMAT_VERSION, Database, new_call_id
 
 _COUNT = script("count")
 _MEASURE = script("measure")
@@ -47,7 +48,8 @@ class Measures:
 
 
 class Fleet:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, slices: Sequence[Slice] = ()) -> None:
+        self._slices = slices
         self._database, self._redis, self._key = database, database.redis, f"{database.meta}workers"
 
     def announce(self, record: WorkerRecord) -> None:
@@ -60,6 +62,14 @@ class Fleet:
         """The fetch worker that spoke last, even if it has stopped."""
         stored = self._redis.get(f"{self._database.meta}last_worker")
         return msgspec.json.decode(stored, type=WorkerRecord) if stored else None
+
+    def make_known(self, stages: Collection[str]) -> None:
+        if stages:
+            self._redis.sadd(f"{self._database.meta}handlers", *stages)
+
+    def known_stages(self) -> list[str]:
+        """Those after the commit that any worker has ever had."""
+        return sorted(name.decode() for name in self._redis.smembers(f"{self._database.meta}handlers"))
 
     def body_limits(self) -> str:
         """The workers' values of `http.max_body` with which all crawls have caught up."""
@@ -86,11 +96,11 @@ class Fleet:
     def measure(self) -> Measures:
         closed = Crawls(self._database).closed()
         replies = self._database.run_many([_MEASURE(prefix, closed=closed) for prefix in self._database.prefixes])
-        due_hosts, chores, blocked, dead, quarantined = (sum(reply[i] for reply in replies) for i in range(5))
+        due_hosts, to_expire, blocked, dead, quarantined = (sum(reply[i] for reply in replies) for i in range(5))
         totals: Counter[str] = Counter()
-        # Callbacks are read last, since the partitions' news turns into them.
-        demand = Counter(fetch=due_hosts + chores + min(1, Outbox(self._database).unsent_callbacks()))
+        demand = Counter(fetch=due_hosts + to_expire)
+        for feature in self._slices:
+            demand.update(feature.demand())
         for reply in replies:
             totals.update({name.decode(): int(value) for name, value in pairs(reply[5]).items()})
-            demand.update({name.decode(): value for name, value in pairs(reply[6]).items()})
         return Measures(dict(demand), due_hosts, blocked, dead, quarantined, totals)

@@ -1,46 +1,47 @@
 """The URLs that wait: getting them in, ending them in bulk, and finding out when they are due."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
 from itertools import compress, islice
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from hostwise._core.state.bells import OUTBOX_HAS_NEWS, Bell
-from hostwise._core.state.scripts import SET_ASIDE, WAITING, script
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import Argument, milliseconds
+from hostwise._core.state.bells import HAS_NEWS, Bell
+from hostwise._core.state.rows import SET_ASIDE, entry_in, first_half, is_waiting
+from hostwise._core.state.scripts import script
 from hostwise._errors import HostwiseError
 from hostwise._model.records import (
     OUTCOME_CODES,
     Entry,
     Keyed,
     Verdict,
-    decode_entry,
     digest_of_headers,
     encode,
     url_id,
 )
 from hostwise._web.urls import host_of
-from hostwise_backoff._inner import Argument, Database, milliseconds
 
 _ADMIT = script("admit")
-_PROMOTE = script("promote")
+_EDIT = script("edit")
+_REVISE = script("revise")
 _SET_ASIDE = script("set_aside")
 _EXPIRE = script("expire")
 _RESCHEDULE = script("reschedule")
 _EARLIEST_WORK = script("earliest_work")
-_LOCATE = script("locate")
 
 # Lua's `unpack` takes 8,000 values, and a long script would hold up every other client.
 BATCH = 2000
 # Taking a URL out of the middle of a queue reads that queue.
-_PROMOTED_AT_ONCE = 20
+_EDITED_AT_ONCE = 20
 
-# "page" offers a link or a redirect. "again" queues a finished URL anew, and "refetch" also a waiting one, once it has
-# been fetched.
-Sender = Literal["caller", "peer", "page", "again", "refetch"]
+# "page" offers a link or a redirect, and "again" queues a finished URL anew.
+OfferedBy = Literal["caller", "peer", "page", "again"]
+_Request = TypeVar("_Request", bound=Keyed)
 DELETED = Verdict("expired", "the crawl was deleted")
 _DELETED = encode(DELETED)
 
@@ -73,14 +74,15 @@ class Place:
 
 
 class Frontier:
-    def __init__(self, database: Database) -> None:
-        self._database, self._outbox_bell = database, Bell(database, OUTBOX_HAS_NEWS)
+    def __init__(self, database: Database, before_work: Callable[[str], None]) -> None:
+        """`before_work` is told a crawl's id whenever someone from outside is about to give it work."""
+        self._database, self._news_bell, self._before_work = database, Bell(database, HAS_NEWS), before_work
 
     def admit(
         self,
         crawl_id: str,
         entries: Sequence[Entry],
-        sender: Sender,
+        offered_by: OfferedBy,
         *,
         ignores_marks: bool = False,
         ignores_dead: bool = False,
@@ -88,11 +90,14 @@ class Frontier:
         to_front: bool = False,
         is_dry_run: bool = False,
         call_id: str | None = None,
+        refresh_began: float | None = None,
     ) -> tuple[list[tuple[Entry, Ruling]], set[int]]:
         """Offer at most BATCH entries. Return those not accepted, and the partitions that need a sweep.
 
         If the same entries come again with the same `call_id`, they get the same rulings.
         """
+        if offered_by != "page" and not is_dry_run:
+            self._before_work(crawl_id)
         lanes: dict[tuple[str, int], list[Entry]] = {}
         for entry in entries:
             lanes.setdefault((host_of(entry.url), entry.priority), []).append(entry)
@@ -109,13 +114,14 @@ class Frontier:
         admit = partial(
             _ADMIT,
             crawl=crawl_id,
-            sender=sender,
+            offered_by=offered_by,
             call_id=call_id,
             is_dry_run=is_dry_run,
             ignores_marks=ignores_marks,
             ignores_dead=ignores_dead,
             to_front=to_front,
             most_variants=most_variants,
+            refresh=refresh_began and milliseconds(refresh_began),
         )
         prefixes = self._database.prefixes
         replies = self._database.run_many([admit(prefixes[p], offers=own[1]) for p, own in by_partition.items()])
@@ -125,14 +131,41 @@ class Frontier:
         for (offered, _), (letters, _, _) in zip(by_partition.values(), replies, strict=True):
             rulings = zip(offered, map(_RULINGS.__getitem__, letters), strict=True)
             declined += [pair for pair in rulings if pair[1] is not Ruling.ACCEPTED]
-        self._outbox_bell.ring(list(compress(by_partition, (has_posted for _, _, has_posted in replies))))
+        self._news_bell.ring(list(compress(by_partition, (has_news for _, _, has_news in replies))))
         return declined, set(compress(by_partition, (needs_wakeup for _, needs_wakeup, _ in replies)))
 
-    def promote(self, crawl_id: str, entries: Sequence[Entry]) -> None:
-        """Give the waiting URLs of these entries their priorities, where those are higher."""
-        for start in range(0, len(entries), _PROMOTED_AT_ONCE):
-            while self._try_to_promote(crawl_id, entries[start : start + _PROMOTED_AT_ONCE]):
-                pass
+    def edit(
+        self, crawl_id: str, requests: Sequence[_Request], change: Callable[[_Request, Entry], Entry | None]
+    ) -> list[_Request]:
+        """The one way to change requests that wait, or are being fetched. Return those that do not wait.
+
+        `change` gets a request and its stored entry, and returns the new entry or None.
+        """
+        others, left = [], list(requests)
+        while left:
+            some, left = left[:_EDITED_AT_ONCE], left[_EDITED_AT_ONCE:]
+            tried, calls = [], []
+            for request, seen in zip(some, self._known(crawl_id, some), strict=True):
+                if not is_waiting(seen):
+                    others.append(request)
+                elif entry := change(request, entry_in(seen)):
+                    place = {"crawl": crawl_id, "host": host_of(request.url), "id": request.id, "seen": seen}
+                    calls.append(
+                        _EDIT(self._prefix(request.url), **place, priority=entry.priority, half=_stored(entry))
+                    )
+                    tried.append(request)
+            left += [
+                request for request, is_done in zip(tried, self._database.run_many(calls), strict=True) if not is_done
+            ]
+        return others
+
+    def revise(self, crawl_id: str, entry: Entry, verdict: Verdict, *, seen: bytes, stages: Sequence[str]) -> bool:
+        """Give a finished request's row a new entry. Return False if the row has changed since it was `seen`."""
+        row = _stored(entry) + encode(verdict)
+        call = _REVISE(
+            self._prefix(entry.url), crawl=crawl_id, id=entry.id, seen=seen, row=row, stages=",".join(stages)
+        )
+        return bool(self._database.run(call))
 
     def set_aside(self, crawl_id: str, refusals: Sequence[tuple[Entry, Verdict]]) -> None:
         calls = [
@@ -140,10 +173,9 @@ class Frontier:
                 self._prefix(entry.url),
                 crawl=crawl_id,
                 id=entry.id,
-                entry=_stored(entry),
+                row=_stored(entry) + encode(verdict),
                 headers=_headers(entry),
                 code=OUTCOME_CODES[verdict.outcome],
-                verdict=encode(verdict),
             )
             for entry, verdict in refusals
         ]
@@ -153,7 +185,7 @@ class Frontier:
         """End the waiting URLs of a closed crawl, but for hosts in mid-turn. Drop all those of a deleted one."""
         calls = [_EXPIRE(p, crawl=crawl_id, limit=500, deleted_verdict=_DELETED) for p in self._database.prefixes]
         while any(done := self._database.run_many(calls)):
-            self._outbox_bell.ring(list(compress(range(len(done)), done)))
+            self._news_bell.ring(list(compress(range(len(done)), done)))
 
     def reschedule_host(self, host: str) -> None:
         self._database.run(_RESCHEDULE(self._database.prefix_of(host), crawl=None, hosts=[host]))
@@ -187,14 +219,21 @@ class Frontier:
             pipeline.hexists(f"{self._prefix(request.url)}urls:{crawl_id}", request.id)
         return list(map(bool, pipeline.execute()))
 
-    def waiting_entry(self, crawl_id: str, host: str, id: bytes) -> Entry | None:
-        stored = self._database.redis.hget(f"{self._database.prefix_of(host)}urls:{crawl_id}", id)
-        return decode_entry(stored[1:]) if stored and stored.startswith(WAITING) else None
+    def waiting_entry(self, crawl_id: str, request: Keyed) -> Entry | None:
+        stored = self.stored_value(crawl_id, request)
+        return entry_in(stored) if is_waiting(stored) else None
+
+    def stored_value(self, crawl_id: str, request: Keyed) -> bytes:
+        return self._database.redis.hget(f"{self._prefix(request.url)}urls:{crawl_id}", request.id) or b""
 
     def locate(self, crawl_id: str, entry: Entry) -> Place:
-        call = _LOCATE(self._prefix(entry.url), host=host_of(entry.url), lane=lane_of(crawl_id, entry), id=entry.id)
-        not_before, ahead = self._database.run(call)
-        return Place(float(not_before) / 1000 if not_before else None, ahead)
+        redis, prefix, lane = (
+            self._database.redis,
+            self._prefix(entry.url),
+            f"{lane_of(crawl_id, entry)}:{host_of(entry.url)}",
+        )
+        not_before = redis.zscore(f"{prefix}later:{lane}", entry.id)
+        return Place(not_before and not_before / 1000, redis.lpos(f"{prefix}ready:{lane}", entry.id, maxlen=100_000))
 
     def headers_of(self, crawl_id: str, request: Keyed) -> dict[str, str]:
         stored = self._database.redis.hget(f"{self._prefix(request.url)}headers:{crawl_id}", request.id)
@@ -211,21 +250,11 @@ class Frontier:
     def _prefix(self, url: str) -> str:
         return self._database.prefix_of(host_of(url))
 
-    def _known(self, crawl_id: str, entries: Sequence[Entry]) -> list[bytes]:
+    def _known(self, crawl_id: str, entries: Sequence[Keyed]) -> list[bytes]:
         pipeline = self._database.redis.pipeline(transaction=False)
         for entry in entries:
             pipeline.hget(f"{self._prefix(entry.url)}urls:{crawl_id}", entry.id)
         return [stored or b"" for stored in pipeline.execute()]
-
-    def _try_to_promote(self, crawl_id: str, entries: Sequence[Entry]) -> int:
-        """Return the number that a turn or another caller changed meanwhile."""
-        calls = []
-        for entry, stored in zip(entries, self._known(crawl_id, entries), strict=True):
-            if stored.startswith(WAITING) and (known := decode_entry(stored[1:])).priority < entry.priority:
-                known.priority = entry.priority
-                promotion = (host_of(entry.url), entry.id, stored[1:], encode(known))
-                calls.append(_PROMOTE(self._prefix(entry.url), crawl=crawl_id, promotions=[promotion]))
-        return sum(self._database.run_many(calls))
 
 
 def lane_of(crawl_id: str, entry: Entry) -> str:
@@ -233,7 +262,7 @@ def lane_of(crawl_id: str, entry: Entry) -> str:
 
 
 def _stored(entry: Entry) -> bytes:
-    return encode(msgspec.structs.replace(entry, headers={}) if entry.headers else entry)
+    return first_half(msgspec.structs.replace(entry, headers={}) if entry.headers else entry)
 
 
 def _headers(entry: Entry) -> bytes:

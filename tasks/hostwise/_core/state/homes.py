@@ -8,8 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from hostwise._core.state.roots import CRAWL_FOLDERS, RootKeys
-from hostwise_backoff._inner import Database
+from _hostwise_redis.database import Database
+from hostwise._core.state.keys import crawl_folders
+from hostwise._core.state.roots import RootKeys
 
 
 class _Home(msgspec.Struct, frozen=True):
@@ -43,7 +44,7 @@ def settle_in(database: Database, state_folder: Path) -> None:
         if path and has_left and path.is_relative_to(was_out):
             moved = out / path.relative_to(was_out)
             change.hdel(keys.roots, location).hset(keys.roots, str(moved), endpoint)
-            if is_copy and any(_is_same(path / folder, moved / folder) for folder in CRAWL_FOLDERS):
+            if is_copy and any(_is_same(path / folder, moved / folder) for folder in crawl_folders()):
                 shared += [str(moved), str(state_folder.parent)]  # through a symbolic link
         elif is_copy and not (path and path.is_relative_to(out)):
             change.hdel(keys.roots, location)

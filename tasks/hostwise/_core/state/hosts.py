@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from functools import partial
 
+from _hostwise_redis.database import Database
 from hostwise._core.state.scripts import pairs, script
 from hostwise._core.state.sites import Site, decode_site
-from hostwise_backoff._inner import Block, Database, Gate, decode_block, decode_gate
+from hostwise_backoff._inner import Block, Gate, decode_block, decode_gate
 
 _LIST_HOSTS = script("list_hosts")
 _READ_HOST = script("read_host")

@@ -1,5 +1,6 @@
 """The right to fetch from a host, and everything that a turn does in Redis under it."""
 
+import dataclasses
 import secrets
 import time
 from collections.abc import Sequence
@@ -9,12 +10,27 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
-from hostwise._core.state.bells import OUTBOX_HAS_NEWS, Bell
+from msgspec.structs import replace
+
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import Argument, Call, Script, milliseconds
+from hostwise._core.state.bells import HAS_NEWS, Bell
 from hostwise._core.state.frontier import CrawlDeleted, lane_of
+from hostwise._core.state.rows import entry_in, first_half, half_in
 from hostwise._core.state.scripts import pairs, script
-from hostwise._model.records import OUTCOME_CODES, Entry, Mark, Outcome, Verdict, decode_entry, encode, trimmed
+from hostwise._model.records import (
+    FRESH_HISTORY,
+    OUTCOME_CODES,
+    Entry,
+    Mark,
+    Outcome,
+    Role,
+    Verdict,
+    encode,
+    trimmed,
+)
 from hostwise._web.urls import host_of
-from hostwise_backoff._inner import Argument, Call, Database, Script, decode_gate, milliseconds
+from hostwise_backoff._inner import decode_gate
 
 _ACQUIRE = script("acquire")
 _TAKE_DUE = script("take_due")
@@ -23,8 +39,7 @@ _COMMIT = script("commit")
 _NOTE_SENDING = script("note_sending")
 _RENEW = script("renew")
 _RELEASE = script("release")
-_GIVE_UP = script("give_up")
-_EXPIRE_OWN = script("expire_own")
+_DRAIN_HOST = script("drain_host")
 _GROUP_LEASE = script("group_lease")
 _GROUP_RELEASE = script("group_release")
 
@@ -52,6 +67,7 @@ class Queued:
 
     id: bytes
     entry: Entry
+    stored: bytes  # its value in the seen set
     lane: str
     crawl_id: str
     revision: int
@@ -62,30 +78,26 @@ class Queued:
 
 
 class Disposition(NamedTuple):
-    """What becomes of a queued URL at the next commit. The fields from `action` on are those of commit.lua."""
+    """What becomes of a queued URL at the next commit. commit.lua explains the fields."""
 
     queued: Queued
-    outcome: Outcome | None  # None: it stays queued
+    verdict: Verdict | None  # None: it stays queued
     action: Literal["end", "later", "back"]
     record: bytes
     wait: int = 0
     mark: bytes = b""
-    trimming: tuple[bytes, bytes] = (b"", b"")  # the entry's earlier copy, and what its result keeps of that
-    stages: str = ""  # that get its result, with commas between
+    stages: Sequence[str] = ()  # that get its result
 
-    def row(self) -> tuple[Argument, ...]:
-        queued, code = self.queued, OUTCOME_CODES[self.outcome] if self.outcome else ""
-        return (
-            queued.lane,
-            queued.id,
-            self.action,
-            self.record,
-            code,
-            self.stages,
-            self.wait,
-            self.mark,
-            *self.trimming,
-        )
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.verdict.outcome if self.verdict else None
+
+    def arguments(self) -> tuple[Argument, ...]:
+        queued, verdict, action, record, wait, mark, stages = self
+        code, digest = (OUTCOME_CODES[verdict.outcome], verdict.digest or "") if verdict else ("", "")
+        if queued.entry.role == Role.SUBREQUEST:
+            digest = "subrequest"
+        return queued.lane, queued.id, queued.stored, action, record, code, wait, mark, ",".join(stages), digest
 
 
 # The marks that a commit can leave on a URL.
@@ -101,28 +113,51 @@ def exhausted(seconds: float) -> bytes:
 
 
 def end(queued: Queued, verdict: Verdict, mark: bytes = b"") -> Disposition:
-    previous = queued.entry.previous
-    trimming = (encode(previous), encode(trimmed(previous, verdict))) if previous else (b"", b"")
-    return Disposition(queued, verdict.outcome, "end", encode(verdict), mark=mark, trimming=trimming)
+    """The row has the entry as it is stored, with no more of an earlier copy than the verdict needs."""
+    if previous := queued.entry.previous:
+        half = first_half(replace(entry_in(queued.stored), previous=trimmed(previous, verdict)))
+    else:
+        half = half_in(queued.stored)
+    return Disposition(queued, verdict, "end", half + encode(verdict), mark=mark)
 
 
 def defer(queued: Queued, entry: Entry, seconds: float) -> Disposition:
-    return Disposition(queued, None, "later", encode(entry), wait=milliseconds(seconds))
+    return Disposition(queued, None, "later", first_half(entry), wait=milliseconds(seconds))
 
 
 def move_to_back(queued: Queued, entry: Entry) -> Disposition:
-    return Disposition(queued, None, "back", encode(entry))
+    return Disposition(queued, None, "back", first_half(entry))
+
+
+def _after_edit(change: Disposition, stored: bytes) -> Disposition:
+    """What becomes of a URL whose entry was edited while the turn had it in hand."""
+    seen, entry = entry_in(change.queued.stored), entry_in(stored)
+    queued = dataclasses.replace(change.queued, entry=entry, stored=stored, lane=lane_of(change.queued.crawl_id, entry))
+    if change.verdict is None:
+        tried = entry_in(change.record)
+        entry = replace(entry, **{name: getattr(tried, name) for name in FRESH_HISTORY})
+        return change._replace(queued=queued, record=first_half(entry))
+    # The turn has not read it for links as it now should, or has passed the old label on to a redirect's target.
+    is_unread = entry.is_sitemap > seen.is_sitemap or seen.role == Role.CHECKED != entry.role
+    is_relabelled = (entry.label, entry.meta, entry.render) != (seen.label, seen.meta, seen.render)
+    if not entry.is_sent_once and (is_unread or (is_relabelled and (change.verdict.target or entry.render))):
+        return move_to_back(queued, entry)
+    return end(queued, change.verdict, change.mark)._replace(stages=change.stages)
 
 
 def is_any_lost(renewal_replies: Sequence[object]) -> bool:
     return _LEASE_LOST in renewal_replies
 
 
-def end_without_lease(database: Database, crawl_id: str, entry: Entry, verdict: Verdict) -> None:
+def end_without_lease(database: Database, crawl_id: str, stored: bytes, verdict: Verdict) -> None:
     """For an operator who skips the URL that halted a crawl."""
-    host, change = host_of(entry.url), end(Queued(entry.id, entry, lane_of(crawl_id, entry), crawl_id, 0), verdict)
+    entry = entry_in(stored)
+    host, change = (
+        host_of(entry.url),
+        end(Queued(entry.id, entry, stored, lane_of(crawl_id, entry), crawl_id, 0), verdict),
+    )
     database.run(
-        _COMMIT(database.prefix_of(host), host=host, token=None, commit_id="", wanted=0, changes=[change.row()])
+        _COMMIT(database.prefix_of(host), host=host, token=None, commit_id="", wanted=0, changes=[change.arguments()])
     )
 
 
@@ -163,19 +198,25 @@ class Lease:
         reply = database.run(_TAKE_DUE(database.prefixes[partition], token=token, duration=milliseconds(duration)))
         return cls(database, reply[0].decode(), token, duration, reply[1]) if reply else None
 
-    def commit(self, changes: Sequence[Disposition], *, then_peek: int) -> list[Queued]:
+    def peek(self, wanted: int) -> list[Queued]:
+        """The next URLs, which stay queued."""
+        return self.commit([], then_peek=wanted)
+
+    def commit(self, changes: Sequence[Disposition], *, then_peek: int = 0) -> list[Queued]:
         """Record the changes and return the next URLs. After an error, it is safe to try the same changes again."""
         if not (changes or then_peek):
             return []
         if changes != self._unconfirmed:
             self._commits, self._unconfirmed = self._commits + 1, changes
-        rows = map(Disposition.row, changes)
-        reply = self._run(_COMMIT, commit_id=f"{self.token}:{self._commits}", wanted=then_peek, changes=rows)
+        arguments = map(Disposition.arguments, changes)
+        reply = self._run(_COMMIT, commit_id=f"{self.token}:{self._commits}", wanted=then_peek, changes=arguments)
         if reply == _LEASE_LOST:
             raise LeaseLost
-        peeked, has_posted = reply
-        if has_posted:
-            self._ring_outbox()
+        peeked, has_news, edited = reply
+        if has_news:
+            self._ring_news()
+        if edited:
+            return self.commit([_after_edit(changes[i], now) for i, now in pairs(edited).items()], then_peek=then_peek)
         self._unconfirmed = None
         return self._shown(peeked)
 
@@ -203,13 +244,13 @@ class Lease:
 
     def give_up(self, verdict: Verdict) -> None:
         """End all of the host's waiting URLs."""
-        while self._run(_GIVE_UP, code=OUTCOME_CODES[verdict.outcome], verdict=encode(verdict), limit=500):
-            self._ring_outbox()
+        while self._run(_DRAIN_HOST, code=OUTCOME_CODES[verdict.outcome], verdict=encode(verdict), limit=500):
+            self._ring_news()
 
     def expire_closed(self) -> None:
         """End the host's URLs in closed crawls. No request may be in flight."""
-        while self._run(_EXPIRE_OWN, limit=500):
-            self._ring_outbox()
+        while self._run(_DRAIN_HOST, code=None, verdict=None, limit=500):
+            self._ring_news()
 
     def wait_in_line(self, seconds: float) -> None:
         """After the release, the host sleeps until its group calls it, or for this long."""
@@ -226,8 +267,8 @@ class Lease:
     def _run(self, operation: Script, **arguments: Any) -> Any:
         return self._database.run(self._call(operation, **arguments))
 
-    def _ring_outbox(self) -> None:
-        Bell(self._database, OUTBOX_HAS_NEWS).ring([self._database.partition_of(self.host)])
+    def _ring_news(self) -> None:
+        Bell(self._database, HAS_NEWS).ring([self._database.partition_of(self.host)])
 
     def _shown(self, peeked: Any) -> list[Queued]:
         """Read what `peek` in shared/peek.lua returns."""
@@ -241,15 +282,16 @@ class Lease:
         return [
             Queued(
                 id,
-                decode_entry(entry[1:]),
+                entry_in(stored),
+                stored,
                 lane,
                 crawl_id,
                 revision,
                 mark == ord("1"),
-                bool(is_awaited),
+                bool(has_ticket),
                 bool(was_sent),
             )
-            for id, entry, mark, is_awaited, was_sent in zip_longest(ids, entries, marks, awaited, sent)
+            for id, stored, mark, has_ticket, was_sent in zip_longest(ids, entries, marks, awaited, sent)
         ]
 
 

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import Argument, Call, Script, milliseconds, new_call_id
 from hostwise._core.state.scripts import script
 from hostwise._model.records import Entry, Keyed, Mark, decode_mark, encode
 from hostwise._settings.model import Quarantine
 from hostwise._web.urls import host_of
-from hostwise_backoff._inner import Argument, Call, Database, Script, milliseconds, new_call_id
 
 _STRIKE = script("strike")
-_QUARANTINE = script("quarantine")
 _FORGET = script("forget_marks")
 _READ = script("read_marks")
 
@@ -67,8 +67,8 @@ class Marks:
 
     def quarantine(self, entry: Entry, reason: str, seconds: float, crawl_id: str | None, *, binds_all: bool) -> None:
         record = self._record(entry, reason, binds_all=binds_all)
-        call = self._call(_QUARANTINE, entry, crawl=crawl_id, record=record, duration=milliseconds(seconds))
-        self._database.run(call)
+        at_once = {"enough": 0, "window": 0, "most_ranked": 0, "duration": milliseconds(seconds)}
+        self._database.run(self._call(_STRIKE, entry, crawl=crawl_id, record=record, call_id="", **at_once))
 
     def mark_dead(self, entries: Sequence[Entry], reason: str, seconds: float) -> None:
         pipeline = self._redis.pipeline(transaction=False)

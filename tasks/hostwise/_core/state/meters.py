@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import milliseconds
 from hostwise._core.state.scripts import script
-from hostwise_backoff._inner import Database, milliseconds
 
 _METER = script("meter")
 

@@ -8,10 +8,11 @@ import logging
 import time
 from collections.abc import Iterator
 
-from hostwise._core.state.scripts import WAITING, script
-from hostwise._model.records import decode_entry
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import milliseconds
+from hostwise._core.state.rows import entry_in, is_waiting
+from hostwise._core.state.scripts import script
 from hostwise._web.urls import host_of
-from hostwise_backoff._inner import Database, milliseconds
 
 log = logging.getLogger("hostwise")
 
@@ -46,9 +47,9 @@ class Repair:
     def _audit(self, prefix: str, crawl_id: str) -> Iterator[None]:
         cursor, queued, counts = None, 0, set[tuple[int, int]]()
         while cursor != b"0":
-            cursor, found, waiting, logged = self._database.run(_AUDIT(prefix, crawl=crawl_id, cursor=cursor or 0))
+            cursor, found, waiting, results = self._database.run(_AUDIT(prefix, crawl=crawl_id, cursor=cursor or 0))
             queued += found
-            counts.add((waiting, logged))
+            counts.add((waiting, results))
             yield
         # Counts that moved between the pages prove nothing.
         if len(counts) == 1 and queued < waiting and self._searched.get((prefix, crawl_id)) != (counts, queued):
@@ -63,8 +64,8 @@ class Repair:
             cursor, page = self._redis.hscan(f"{prefix}urls:{crawl_id}", cursor or 0, count=500)
             by_host: dict[str, list[tuple[bytes, int | None]]] = {}
             for id, stored in page.items():
-                if stored.startswith(WAITING):
-                    entry = decode_entry(stored[1:])
+                if is_waiting(stored):
+                    entry = entry_in(stored)
                     not_before = milliseconds(entry.not_before) if entry.not_before else None
                     by_host.setdefault(host_of(entry.url), []).append((id, not_before))
             for host, urls in by_host.items():

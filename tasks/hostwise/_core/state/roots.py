@@ -14,18 +14,17 @@ from typing import TypeVar
 import msgspec
 from redis.exceptions import ResponseError
 
+from _hostwise_redis.database import Database
 from hostwise._archive.blobs import Blobs, FolderBlobs, open_blobs
 from hostwise._archive.exposure import close_to_others
+from hostwise._core.state.keys import crawl_folders
 from hostwise._errors import DataLost, StorageError
 from hostwise._settings.model import Settings
-from hostwise_backoff._inner import Database
 
 log = logging.getLogger("hostwise")
 
 _Read = TypeVar("_Read")
 
-# Each has a folder for each crawl. WARC files are shared between crawls.
-CRAWL_FOLDERS = ("results", "items", "rendered")
 _SAMPLED_NAMES = 4
 
 
@@ -80,19 +79,14 @@ class Roots:
         """False where this state is a copy that shares the root, and the crawl's files in it, with its original."""
         return not self._redis.sismember(self._keys.inherited, f"{crawl_id} {blobs.location}")
 
-    def delete_files(self, crawl_id: str, folder: str) -> None:
-        """Delete the crawl's files in one of `CRAWL_FOLDERS`, from every root that is this state's."""
+    def delete(self, crawl_id: str, names_in: Callable[[Blobs], list[str]]) -> None:
+        """Delete some of a crawl's files, from every root that is this state's."""
         for blobs in list(self._to_delete_from()):
             if not self.owns(crawl_id, blobs):
-                log.warning(
-                    "%s/%s/%s stays: its files belong to the state that this is a copy of",
-                    blobs.location,
-                    folder,
-                    crawl_id,
-                )
+                log.warning("files in %s stay: they belong to the state that this is a copy of", blobs.location)
                 continue
             try:
-                for name in list(blobs.names(f"{folder}/{crawl_id}")):
+                for name in names_in(blobs):
                     blobs.delete(name)
             except StorageError as error:
                 log.warning("some of the crawl's files stay: %s", error)
@@ -153,7 +147,7 @@ class Roots:
         """
         if _is_same_run(then, now):
             return False
-        for folder in ("warc", *CRAWL_FOLDERS):
+        for folder in ("warc", *crawl_folders()):
             for name in islice(self.own.names(folder), _SAMPLED_NAMES):
                 try:
                     other.read(name, 0, 1)

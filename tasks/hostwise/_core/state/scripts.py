@@ -1,17 +1,18 @@
-"""Loads this package's Lua scripts."""
+"""Loads the Lua scripts of the core and of the slices."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hostwise_backoff._inner import Script, load_script
+from _hostwise_redis.scripts import Script, load_script
+from hostwise._slices import SLICES
+from hostwise_backoff._inner import LUA_FOLDER
 
-# How a value of urls:<crawl> starts; see shared/ledger.lua.
-WAITING, FINISHED, SET_ASIDE = b"W", b"F", b"S"
+_FOLDERS = (Path(__file__).with_name("lua"), *(Path(__file__).parents[2] / name / "lua" for name in SLICES), LUA_FOLDER)
 
 
 def script(name: str) -> Script:
-    return load_script(name, Path(__file__).parent / "lua")
+    return load_script(name, *_FOLDERS)
 
 
 def pairs(flat: Sequence[Any]) -> dict[Any, Any]:

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 import msgspec
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import milliseconds
 from hostwise._core.state.crawls import Spec
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.scripts import pairs, script
@@ -11,7 +13,6 @@ from hostwise._http.cookies import CookieJar
 from hostwise._model.credentials import Credentials, Login
 from hostwise._model.records import Entry, encode
 from hostwise._web.urls import host_of, origin_of, registered_domain
-from hostwise_backoff._inner import Database, milliseconds
 
 _READ_HASH = script("read_hash")
 _SAVE_JAR = script("save_jar")
@@ -134,14 +135,6 @@ class Sessions:
 
     def save_host_login(self, host: str, login: Login) -> None:
         self._redis.set(f"{self._database.prefix_of(host)}login:{host}", encode(login), ex=_LIFETIME)
-
-    def erase(self, crawl_id: str) -> None:
-        self._redis.unlink(f"{self._database.meta}named_origins:{crawl_id}")
-        for prefix in self._database.prefixes:
-            while names := self._redis.zrange(index := f"{prefix}jars:{crawl_id}", 0, 499):
-                self._redis.unlink(*(f"{prefix}jar:{crawl_id}:{name.decode()}" for name in names))
-                self._redis.zrem(index, *names)
-            self._redis.unlink(f"{prefix}credentials:{crawl_id}")
 
 
 def _decode_login(stored: bytes | None) -> Login:

@@ -5,12 +5,12 @@ from typing import Literal
 
 import msgspec
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import milliseconds
 from hostwise._core.state.scripts import script
 from hostwise._model.records import RetryState, encode
-from hostwise_backoff._inner import Database, milliseconds
 
 _SAVE_SITE = script("save_site")
-_ADD_WITNESS = script("add_witness")
 
 NAME_FIELD = "dns"
 _WITNESSES_KEPT = 32
@@ -61,7 +61,9 @@ class Sites:
         return zlib.decompress(stored) if stored else None
 
     def add_witness(self, name: str) -> None:
-        self._database.run(_ADD_WITNESS(self._database.meta, name=name, most_kept=_WITNESSES_KEPT))
+        key, pipeline = f"{self._database.meta}witnesses", self._database.redis.pipeline(transaction=False)
+        pipeline.zadd(key, {name: milliseconds(self._database.clock.now())})
+        pipeline.zremrangebyrank(key, 0, -_WITNESSES_KEPT - 1).execute()
 
     def witnesses(self) -> list[str]:
         """Names that resolved lately, newest first."""

@@ -1,9 +1,11 @@
 """One handle on all the parts of the shared state."""
 
-from hostwise._core.migration.run import migrate
+from _hostwise_redis.database import FORMAT_KEY, FORMAT_VERSION, Database, PartitionMismatch, StateError
+from hostwise._core.slices import overriding, registered
 from hostwise._core.state.bells import HOST_IS_DUE, Bell
 from hostwise._core.state.crawls import Crawls
 from hostwise._core.state.failures import Failures
+from hostwise._core.state.files import Files
 from hostwise._core.state.fleet import Fleet
 from hostwise._core.state.frontier import Frontier
 from hostwise._core.state.hosts import Hosts
@@ -16,16 +18,8 @@ from hostwise._core.state.sites import Sites
 from hostwise._core.state.trouble import Trouble
 from hostwise._core.state.wakeups import Wakeups
 from hostwise._errors import HostwiseError, UsageError
-from hostwise._handlers.jobs import Jobs
-from hostwise._handlers.labels import Labels
-from hostwise._render.renderings import Renderings
 from hostwise._settings.model import Settings
-from hostwise._tickets.finishes import Finishes
-from hostwise._tickets.outbox import Outbox
-from hostwise._tickets.store import TicketStore
-from hostwise._watch.change_log import Changes
-from hostwise._watch.store import Watches
-from hostwise_backoff._inner import Database, Gates, HostRules, PartitionMismatch, StateError
+from hostwise_backoff._inner import Gates, HostRules
 
 
 class State:
@@ -39,34 +33,35 @@ class State:
             raise UsageError(str(error)) from None
         except StateError as error:
             raise HostwiseError(str(error)) from None
-        self.database = database
-        self.now = database.clock.now
+        self.database, self.now = database, database.clock.now
         self.crawls = Crawls(database)
-        self.changes = Changes(database, self.crawls)
-        self.failures = Failures(database)
-        self.finishes = Finishes(database, self.crawls, self.failures)
-        self.fleet = Fleet(database)
-        self.frontier = Frontier(database)
+        self.failures = Failures(database, self.crawls)
+        self.frontier = Frontier(database, self.before_work)
+        self.roots = Roots(database, settings)
+        self.files = Files(database, self.roots)
+        self.results = Results(database, self.crawls, self.files)
         self.gates = Gates(database)
         self.hosts = Hosts(database)
-        self.jobs = Jobs(database)
         self.marks = Marks(database)
         self.meters = Meters(database)
-        self.outbox = Outbox(database)
-        self.roots = Roots(database, settings)
-        self.renderings = Renderings(database, self.roots)
-        self.results = Results(database, self.crawls, self.roots)
-        self.labels = Labels(database, self.results)
         self.rules = HostRules(database)
         self.sessions = Sessions(database)
         self.sites = Sites(database)
         self.sweep_bell = Bell(database, HOST_IS_DUE)
-        self.tickets = TicketStore(database)
         self.trouble = Trouble(database)
         self.wakeups = Wakeups(database)
-        self.watches = Watches(database)
+        self.slices = [feature(self, settings) for feature in registered()]
+        self.slices_with_stages = overriding(self.slices, "stages_for")
+        self.fleet = Fleet(database, self.slices)
         try:
-            migrate(self, settings)
+            if database.redis.hmget(FORMAT_KEY, "version", "migrating") != [b"%d" % FORMAT_VERSION, None]:
+                from hostwise._core.migration.run import migrate
+
+                migrate(self, settings)
         except BaseException:
             database.close()
             raise
+
+    def before_work(self, crawl_id: str) -> None:
+        for feature in self.slices:
+            feature.before_work(crawl_id)

@@ -1,6 +1,6 @@
 """What has lately kept workers from fetching through no host's fault. It pauses no host, so reports must say it."""
 
-from hostwise_backoff._inner import Database
+from _hostwise_redis.database import Database
 
 _SHOWN_FOR = 20
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import compress
 
+from _hostwise_redis.database import Database
+from _hostwise_redis.scripts import milliseconds
 from hostwise._core.state.leases import MOST_UNCOMMITTED
 from hostwise._core.state.scripts import pairs, script
-from hostwise_backoff._inner import Database, milliseconds
 
 _SWEEP = script("sweep")
 _HASTEN_RESENDS = script("hasten_resends")

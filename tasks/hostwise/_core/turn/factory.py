@@ -9,17 +9,19 @@ from hostwise._core.frontier.discovery import Discovery
 from hostwise._core.frontier.redirects import Redirects
 from hostwise._core.frontier.rules_cache import cached_rules
 from hostwise._core.policy import StagePolicy
-from hostwise._core.state.leases import Disposition, Lease
+from hostwise._core.slices import overriding
+from hostwise._core.state.leases import Lease
 from hostwise._core.state.state import State
 from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.classify import Classifier
+from hostwise._core.turn.committer import Committer
 from hostwise._core.turn.dns_health import DnsHealth, Witnesses
 from hostwise._core.turn.ending import Ending, WorkerSignals
 from hostwise._core.turn.groups import join_group
 from hostwise._core.turn.host_secrets import HostSecrets
 from hostwise._core.turn.identity import Identities
 from hostwise._core.turn.login import LoginTools
-from hostwise._core.turn.next_stages import NextStages
+from hostwise._core.turn.mishaps import Mishaps
 from hostwise._core.turn.other_hosts import OtherHosts
 from hostwise._core.turn.own_trouble import OwnTrouble
 from hostwise._core.turn.pacing import Pacing
@@ -42,8 +44,6 @@ from hostwise._settings.secrets import Scrubber
 from hostwise._settings.values import import_object
 from hostwise_backoff._inner import RuleSet
 
-OnJobs = Callable[[list[str], int], None]  # told a page's stages and its partition
-
 
 class TurnFactory:
     def __init__(
@@ -57,17 +57,16 @@ class TurnFactory:
         *,
         on_due: Callable[[set[int]], None],
         on_answer: Callable[[str], None],
-        on_jobs: OnJobs,
     ) -> None:
         """`on_due` is told the partitions in which a host needs a wake-up. `on_answer` is told a host."""
         self._state, self._settings, self._per_host = state, settings, per_host
         self._store, self._retry, self._worker = store, retry, worker
-        self._on_answer, self._on_jobs = on_answer, on_jobs
+        self._on_answer = on_answer
         self._scrub, self._admission = Scrubber(settings), Admission(state, settings, on_due)
         self._policies = {stage: StagePolicy(stage, settings.policy_of(stage)) for stage in TURN_STAGES}
         self._traffic, self._trouble = Traffic(state.fleet, state.meters), OwnTrouble(state.trouble)
         self._robots, self._rules_of = RobotsCache(state.sites), cached_rules(state.crawls)
-        self._next_stages = NextStages(state.jobs, settings, self._rules_of)
+        self._readers = overriding(state.slices, "on_page")
 
         own_resolver = settings.dns.resolver
         self._resolver = Resolver(import_object(own_resolver, "dns.resolver") if own_resolver else None)
@@ -94,7 +93,9 @@ class TurnFactory:
         host_secrets = HostSecrets(state.sessions, self._per_host)
         discovery = Discovery(state, self._admission, host.token, host.http.max_redirects)
         redirects = Redirects(state, self._admission, host.http.max_redirects)
-        recorder = Recorder(self._store, retry, discovery, redirects, failures, self._scrub, verifies=host.http.verify)
+        recorder = Recorder(
+            self._store, retry, discovery, redirects, failures, self._readers, verifies=host.http.verify
+        )
         site = SiteCheck(
             lease,
             host,
@@ -134,24 +135,12 @@ class TurnFactory:
             discovery=discovery,
             redirects=redirects,
             failures=failures,
-        )
-        return Turn(
-            lease,
-            pacing=pacing,
-            ending=ending,
-            blocker=blocker,
-            visitor=visitor,
-            recorder=recorder,
-            failures=failures,
-            retry=retry,
-            trouble=self._trouble,
-            scrub=self._scrub,
             rules_of=self._rules_of,
-            join_group=partial(join_group, state, settings, self._resolver, lease, host, pacing, ending),
-            on_commit=partial(self._note_commit, name),
-            next_stages=self._next_stages,
-            gather_for=self._store.gather_for,
         )
+        committer = Committer(state, lease, recorder, retry, self._traffic, self._rules_of)
+        mishaps = Mishaps(name, ending, pacing, retry, self._trouble, self._scrub)
+        join = partial(join_group, state, settings, self._resolver, lease, host, pacing, ending)
+        return Turn(lease, pacing, ending, blocker, visitor, committer, mishaps, retry, join)
 
     def publish(self) -> None:
         """Share what is gathered in memory to spare Redis a write for each page."""
@@ -162,11 +151,3 @@ class TurnFactory:
     def _note_response(self, host: str, exchange: Exchange) -> None:
         self._traffic.note(exchange.raw_body.size, exchange.latency)
         self._on_answer(host)
-
-    def _note_commit(self, host: str, changes: list[Disposition]) -> None:
-        now = self._state.now()
-        for change in changes:
-            if change.outcome:
-                self._traffic.note_page(change.queued.crawl_id, now)
-            if change.stages:
-                self._on_jobs(change.stages.split(","), self._state.database.partition_of(host))

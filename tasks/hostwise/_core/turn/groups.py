@@ -1,5 +1,6 @@
 """With `politeness.group_by`, the hosts of one domain or one address take turns under a second lease."""
 
+from _hostwise_redis.scripts import Call
 from hostwise._core.state.leases import GroupLease, Lease
 from hostwise._core.state.state import State
 from hostwise._core.turn.ending import Ending
@@ -9,7 +10,6 @@ from hostwise._http.resolver import Resolver
 from hostwise._settings.model import Settings
 from hostwise._settings.per_host import HostSettings
 from hostwise._web.urls import registered_domain
-from hostwise_backoff._inner import Call
 
 
 def join_group(

@@ -32,12 +32,15 @@ class Identities:
     def __init__(self, state: State, retry: RedisRetry, tools: LoginTools) -> None:
         self._state, self._retry, self._tools, self._host_secrets = state, retry, tools, tools.host_secrets
         self._host_login = HostLogin(tools, state.sessions) if tools.host.login else None
+        self._has_host_secrets, self._plain = tools.host.has_secrets, dict[str, Session]()
         self._by_origin: dict[tuple[str, float, str], Session] = {}
         self._by_name: dict[tuple[str, float, str], Session] = {}
         self._crawl_logins: dict[Session, CrawlLogin] = {}
 
     def of(self, entry: Entry, crawl: CrawlRules) -> Identity:
         """Logs in if that is needed. Raises `LoginFailed` if the crawl's own login does not work."""
+        if session := self._empty_session(entry, crawl):
+            return Identity(session=session if self._tools.host.http.cookies else None)
         own = {} if entry.headers is None else self._state.frontier.headers_of(crawl.id, entry)
         is_anonymous = entry.sent == Sent.ANONYMOUSLY or self._host_secrets.are_withheld(entry.url, crawl.id)
         # What a page's script sets goes along with the session, as in a browser.
@@ -70,12 +73,22 @@ class Identities:
 
     def is_public(self, entry: Entry, crawl: CrawlRules) -> bool:
         """Whether any crawl would send the very same request now, so that its answer holds for them all."""
+        if self._empty_session(entry, crawl):
+            return not entry.is_personal
         if entry.is_personal or self._host_secrets.are_withheld(entry.url, crawl.id):
             return False
         return self._session(entry.url, crawl).is_blank(entry.url)
 
     def is_authorized(self, url: str, crawl: CrawlRules) -> bool:
         return bool(crawl.spec.authorized_at) and self._session(url, crawl).credentials is not None
+
+    def _empty_session(self, entry: Entry, crawl: CrawlRules) -> Session | None:
+        """For most requests, which nothing is added to. Without credentials, a crawl has one jar for the host."""
+        if self._has_host_secrets or crawl.spec.authorized_at or entry.headers is not None or entry.sent:
+            return None
+        if (session := self._plain.get(crawl.id)) is None:
+            session = self._plain[crawl.id] = self._session(entry.url, crawl)
+        return None if entry.redirects or session.jar() else session
 
     def _session(self, url: str, crawl: CrawlRules) -> Session:
         key = (crawl.id, crawl.spec.authorized_at, origin_of(url))

@@ -11,6 +11,7 @@ from functools import partial
 from gevent.lock import Semaphore
 from msgspec.structs import replace
 
+from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._core.frontier.entries import checked_headers
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.policy import Retry, StagePolicy
@@ -32,7 +33,7 @@ from hostwise._settings.secrets import Scrubber
 from hostwise._settings.values import import_object
 from hostwise._trouble import own_cause
 from hostwise._web.urls import host_of, origin_of
-from hostwise_backoff._inner import REDIS_ERRORS, Signal
+from hostwise_backoff._inner import Signal
 
 log = logging.getLogger("hostwise")
 

@@ -8,12 +8,13 @@ from contextlib import AbstractContextManager
 import gevent
 from gevent.lock import Semaphore
 
+from _hostwise_redis.scripts import Call
 from hostwise._core.state.leases import Denial, Lease
 from hostwise._core.state.state import State
 from hostwise._core.turn.ending import LONGEST_SLEEP, Ending, HandBack, WorkerSignals
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._settings.per_host import HostSettings
-from hostwise_backoff._inner import Answer, Block, Call, Pace, Pacer, RuleSet, Signal
+from hostwise_backoff._inner import Answer, Block, Pace, Pacer, RuleSet, Signal
 
 log = logging.getLogger("hostwise")
 

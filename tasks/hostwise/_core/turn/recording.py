@@ -5,10 +5,13 @@ the CPU's caches warm, and they share one write.
 """
 
 import logging
+from collections.abc import Sequence
 
+from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._archive.records import Capture, Revisit, payload_digest
 from hostwise._core.frontier.discovery import Discovery
 from hostwise._core.frontier.redirects import Redirects
+from hostwise._core.slices import Slice
 from hostwise._core.state import leases
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.leases import Disposition
@@ -21,10 +24,7 @@ from hostwise._http.cpu import wait_for_cpu
 from hostwise._http.exchange import Exchange
 from hostwise._model.decision import Kind
 from hostwise._model.records import Outcome, Role, Verdict
-from hostwise._settings.secrets import Scrubber
 from hostwise._trouble import own_cause
-from hostwise._watch.fingerprints import apply_fingerprint
-from hostwise_backoff._inner import REDIS_ERRORS
 
 log = logging.getLogger("hostwise")
 
@@ -42,13 +42,13 @@ class Recorder:
         discovery: Discovery,
         redirects: Redirects,
         failures: StageFailures,
-        scrub: Scrubber,
+        slices: Sequence[Slice],
         *,
         verifies: bool,
     ) -> None:
         self._store, self._retry, self._discovery, self._redirects = store, retry, discovery, redirects
-        self._failures, self._scrub, self._verifies = failures, scrub, verifies
-        self._outages = retry.outages
+        self._failures, self._slices, self._verifies = failures, slices, verifies
+        self.gather_for, self._outages = store.gather_for, retry.outages
         self._evidence: list[Exchange] = []
 
     def keep_as_evidence(self, exchange: Exchange) -> None:
@@ -116,7 +116,8 @@ class Recorder:
             if crawl.options.fingerprint or self._discovery.reads_body(queued.entry, crawl):
                 wait_for_cpu()
             self._discovery.read(queued.entry, crawl, exchange, verdict)
-            apply_fingerprint(crawl, queued.entry, exchange, verdict, self._scrub)
+            for feature in self._slices:
+                feature.on_page(crawl, queued.entry, exchange, verdict)
         elif fetched.decision.kind is Kind.REDIRECT:
             return self._redirects.follow(queued, crawl, exchange, verdict, has_new_cookie=fetched.has_new_cookie)
         return None

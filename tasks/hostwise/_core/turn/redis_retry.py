@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from hostwise_backoff._inner import REDIS_ERRORS
+from _hostwise_redis.connecting import REDIS_ERRORS
 
 _Result = TypeVar("_Result")
 

@@ -1,42 +1,30 @@
 """One turn on one host: take its lease, visit its URLs, commit in small batches, and hand back."""
 
-import logging
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import gevent
 from gevent.event import Event
 from gevent.lock import Semaphore
 
-from hostwise._core.frontier.rules import CrawlRules
-from hostwise._core.state.frontier import CrawlDeleted
+from _hostwise_redis.scripts import Call
 from hostwise._core.state.leases import MOST_UNCOMMITTED, Disposition, GroupLease, Lease, LeaseLost, Queued, is_any_lost
 from hostwise._core.turn.blocking import Blocker
-from hostwise._core.turn.ending import Ending, HandBack
+from hostwise._core.turn.committer import Committer
+from hostwise._core.turn.ending import Ending
 from hostwise._core.turn.groups import leave_group
-from hostwise._core.turn.next_stages import NextStages
-from hostwise._core.turn.own_trouble import OwnTrouble
+from hostwise._core.turn.mishaps import Mishaps
 from hostwise._core.turn.pacing import Pacing
-from hostwise._core.turn.recording import Recorder
 from hostwise._core.turn.redis_retry import RedisRetry
-from hostwise._core.turn.stage_failures import StageFailures
 from hostwise._core.turn.visit import Fetched, Visitor
 from hostwise._model.decision import Kind
-from hostwise._model.records import Verdict
-from hostwise._settings.secrets import Scrubber
-from hostwise._trouble import own_cause
-from hostwise_backoff._inner import REDIS_ERRORS, Call
-
-log = logging.getLogger("hostwise")
 
 # With a gap this long, each page is committed on its own: there is time, and its links are wanted.
 _SLOW_GAP = 0.25
 _OLDEST_UNCOMMITTED = 1.0
 _MOST_BYTES_HELD = 256 * 1024  # by one turn, so that a worker's memory follows from its slots
 _LONGEST_SPARE = 1.0
-_PAUSE_AFTER_A_FAULT = 60.0
 # URLs that need no request, such as disallowed ones, go through in bulk.
 _BULK = 200
 _NEVER = float("inf")
@@ -46,29 +34,20 @@ class Turn:
     def __init__(
         self,
         lease: Lease,
-        *,
         pacing: Pacing,
         ending: Ending,
         blocker: Blocker,
         visitor: Visitor,
-        recorder: Recorder,
-        failures: StageFailures,
+        committer: Committer,
+        mishaps: Mishaps,
         retry: RedisRetry,
-        trouble: OwnTrouble,
-        scrub: Scrubber,
-        rules_of: Callable[[str, int], CrawlRules],
         join_group: Callable[[], GroupLease | None],
-        on_commit: Callable[[list[Disposition]], None],
-        next_stages: NextStages,
-        gather_for: float,
     ) -> None:
-        """`gather_for` is how long pages are held so that they share an upload, or 0 where writes are cheap."""
-        self.has_lost_lease = False
         self.needs_wakeup = False  # once it has run
-        self._lease, self._pacing, self._blocker, self._visitor = lease, pacing, blocker, visitor
-        self._recorder, self._failures, self._retry, self._trouble = recorder, failures, retry, trouble
-        self._scrub, self._rules_of, self._join_group, self._on_commit = scrub, rules_of, join_group, on_commit
-        self._ending, self._next_stages, self._gather_for = ending, next_stages, gather_for
+        self.mishaps, self._guarded = mishaps, mishaps.guard
+        self._lease, self._pacing, self._ending, self._blocker = lease, pacing, ending, blocker
+        self._visitor, self._committer, self._retry = visitor, committer, retry
+        self._join_group, self._gather_for = join_group, committer.gather_for
         self.group: GroupLease | None = None
         self._most_uncommitted = max(MOST_UNCOMMITTED, pacing.connections)
 
@@ -80,7 +59,6 @@ class Turn:
         self._committing = Semaphore()
         self._visit_ended = Event()
         self._is_releasing = False
-        self._done: Counter[str] = Counter()
 
     def run(self) -> str:
         """Return what the turn did, in words."""
@@ -95,12 +73,11 @@ class Turn:
             if self._blocker.given_up:
                 self._lease.give_up(self._blocker.given_up)
         except LeaseLost:
-            self._lose_lease()
+            self.mishaps.lose_lease()
         finally:
             self._visitor.close()
             self._release()
-        done = ", ".join(f"{count} {what}" for what, count in self._done.items()) or "nothing done"
-        return f"{done}; {self._ending.reason}"
+        return f"{self._committer.summary()}; {self._ending.reason}"
 
     def renewals(self) -> list[Call]:
         group = [self.group.renewal()] if self.group else []
@@ -110,7 +87,7 @@ class Turn:
         if self._is_releasing:
             return
         if is_any_lost(replies):
-            self._lose_lease()
+            self.mishaps.lose_lease()
         elif time.monotonic() > self._commit_by and not self._committing.locked():
             # A slow request must not keep finished pages waiting.
             gevent.spawn(self._guarded, lambda: self._commit(refill=False))
@@ -127,7 +104,7 @@ class Turn:
         while queued := self._next():
             self._in_flight.add(queued.id)
             try:
-                visited = self._visited[queued.id] = self._visit(queued)
+                visited = self._visited[queued.id] = self._visitor.visit(queued)
             finally:
                 self._in_flight.discard(queued.id)
                 if self._pacing.connections > 1:
@@ -149,45 +126,6 @@ class Turn:
         if not isinstance(visited, Fetched):
             return self._pacing.gap >= _SLOW_GAP
         return visited.decision.kind is Kind.REDIRECT or (self._pacing.gap >= _SLOW_GAP and not self._gather_for)
-
-    def _visit(self, queued: Queued) -> Fetched | Disposition:
-        try:
-            return self._visitor.visit(queued, self._rules_of(queued.crawl_id, queued.revision))
-        except (HandBack, LeaseLost, CrawlDeleted, *REDIS_ERRORS):
-            raise
-        except Exception as error:
-            if own_cause(error):
-                raise
-            # A fault of ours, or of a user's hook, must not keep this URL at the head of the queue for ever.
-            log.exception("fetching %s raised", queued.entry.url)
-            verdict = Verdict("gave_up", attempts=queued.entry.attempts + 1)
-            return self._failures.apply_policy("fetch", queued, error, verdict)
-
-    def _guarded(self, action: Callable[[], None]) -> None:
-        """Whatever goes wrong ends the turn. What it has not committed stays queued."""
-        try:
-            action()
-        except HandBack:
-            pass
-        except LeaseLost:
-            self._lose_lease()
-        except CrawlDeleted:
-            self._ending.end("crawl deleted")
-        except REDIS_ERRORS as error:
-            self._retry.note_outage()
-            self._ending.end(f"Redis failed: {self._scrub(str(error))}")
-        except Exception as error:
-            if cause := own_cause(error):
-                self._ending.end(f"the worker's own trouble: {cause}")
-                self._pacing.hold_off(self._trouble.note(cause))
-            else:
-                log.exception("the turn on %s raised", self._lease.host)
-                self._ending.end(self._scrub.describe(error))
-                self._pacing.hold_off(_PAUSE_AFTER_A_FAULT)
-
-    def _lose_lease(self) -> None:
-        self.has_lost_lease = True
-        self._ending.end("lease lost")
 
     def _is_over(self) -> bool:
         self._pacing.follow_rules()
@@ -215,7 +153,7 @@ class Turn:
         """Take the next URL and leave the pages in hand uncommitted, unless someone now waits for one of them."""
         with self._committing:
             wanted = len(self._visited) + len(self._in_flight) + 1
-            ahead = self._retry(partial(self._lease.commit, [], then_peek=wanted))
+            ahead = self._committer.peek(wanted)
             is_awaited = any(queued.is_awaited and queued.id in self._visited for queued in ahead)
             self._refill([] if is_awaited else ahead)
 
@@ -225,24 +163,18 @@ class Turn:
                 return  # another connection has just done it
             visited, self._visited, self._commit_by = list(self._visited.values()), {}, _NEVER
             requested, self._bytes_held = self._uncommitted, 0
-            changes = [change for change in visited if not isinstance(change, Fetched)]
             try:
-                fetched = [one for one in visited if isinstance(one, Fetched)]
-                changes += self._recorder.record(fetched, self._spare_time(fetched) if refill else 0.0)
-                changes = self._retry(lambda: [self._next_stages.add_to(change) for change in changes])
+                spare = self._spare_time(visited) if refill else 0.0
                 wanted = self._batch_size(is_bulk=bool(visited) and not requested) if refill else 0
-                ahead = self._retry(partial(self._lease.commit, changes, then_peek=wanted))
+                ahead = self._committer.commit(visited, spare=spare, then_peek=wanted)
             finally:
                 self._uncommitted -= requested
-            for change in changes:
-                self._done[change.outcome or "put back"] += 1
-            self._on_commit(changes)
             if refill:
                 self._refill(ahead)
 
-    def _spare_time(self, fetched: list[Fetched]) -> float:
+    def _spare_time(self, visited: list[Fetched | Disposition]) -> float:
         """While the turn would only sleep, other hosts' records may as well join its upload."""
-        if not self._gather_for or any(one.queued.is_awaited for one in fetched):
+        if not self._gather_for or any(one.queued.is_awaited for one in visited):
             return 0.0
         return min(self._pacing.wait_left(), _LONGEST_SPARE)
 

@@ -1,20 +1,25 @@
 """The fetch stage of one URL: marks, robots.txt, the request, and what follows from its decision."""
 
+import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import msgspec
 
+from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._core.frontier.admission import Admission
 from hostwise._core.frontier.discovery import Discovery
 from hostwise._core.frontier.redirects import Redirects
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.state import leases
-from hostwise._core.state.leases import Disposition, Lease, Queued
+from hostwise._core.state.frontier import CrawlDeleted
+from hostwise._core.state.leases import Disposition, Lease, LeaseLost, Queued
 from hostwise._core.state.sites import Site
 from hostwise._core.state.state import State
 from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.classify import is_no_answer, says_unprocessed
+from hostwise._core.turn.ending import HandBack
 from hostwise._core.turn.identity import Identities, Identity
 from hostwise._core.turn.login import LoginFailed
 from hostwise._core.turn.marks import TurnMarks, Visit
@@ -29,9 +34,12 @@ from hostwise._model.records import Entry, Role, Verdict
 from hostwise._settings.model import DNS_FAILURE, Settings
 from hostwise._settings.per_host import HostSettings
 from hostwise._settings.units import describe_duration
+from hostwise._trouble import own_cause
 from hostwise._web.charset import HTML_TYPES, media_type
 from hostwise._web.limits import MAX_SITEMAP_BYTES
 from hostwise._web.urls import origin_of, target_of
+
+log = logging.getLogger("hostwise")
 
 _FINAL = frozenset({Kind.PAGE, Kind.NOT_MODIFIED, Kind.REDIRECT, Kind.ERROR, Kind.DEAD, Kind.DENIED})
 _LINKING_TYPES = (*HTML_TYPES, "text/css", "")  # a page without a type is sniffed
@@ -66,16 +74,30 @@ class Visitor:
         discovery: Discovery,
         redirects: Redirects,
         failures: StageFailures,
+        rules_of: Callable[[str, int], CrawlRules],
     ) -> None:
         self._state, self._settings, self._host, self._admission = state, settings, host, admission
         self._site, self._lease, self._identities, self._requester = site, lease, identities, requester
         self._marks = TurnMarks(state, settings, identities)
         self._blocker, self._discovery, self._failures = blocker, discovery, failures
-        self._redirects, self._has_unreachable_links = redirects, False
+        self._redirects, self._rules_of, self._has_unreachable_links = redirects, rules_of, False
         self._configured_headers = {name.lower() for name in host.http.headers}
 
-    def visit(self, queued: Queued, crawl: CrawlRules) -> Fetched | Disposition:
+    def visit(self, queued: Queued) -> Fetched | Disposition:
         """Return the final response, to be recorded, or else what becomes of the URL."""
+        try:
+            return self._visit(queued, self._rules_of(queued.crawl_id, queued.revision))
+        except (HandBack, LeaseLost, CrawlDeleted, *REDIS_ERRORS):
+            raise
+        except Exception as error:
+            if own_cause(error):
+                raise
+            # A fault of ours, or of a user's hook, must not keep this URL at the head of the queue for ever.
+            log.exception("fetching %s raised", queued.entry.url)
+            verdict = Verdict("gave_up", attempts=queued.entry.attempts + 1)
+            return self._failures.apply_policy("fetch", queued, error, verdict)
+
+    def _visit(self, queued: Queued, crawl: CrawlRules) -> Fetched | Disposition:
         if queued.may_have_arrived:
             reason = f"its worker stopped before the answer was stored; {MAY_HAVE_ARRIVED}"
             self._failures.note(queued, reason)

@@ -1,12 +1,13 @@
 -- Offers URLs to a crawl. Those of one host and priority come together. `path` is empty unless variants are counted.
--- variants:<crawl>  hash, a path's id to the number of its query variants
+-- A `refresh` is noted, with the time when it began, until it is over.
 -- Returns 'deleted', or {a letter of `Ruling` in frontier.py for each URL, 1 if a host now needs a wake-up,
--- 1 if there is news in the outbox}. A dry run changes nothing.
+-- 1 if there is news}. A dry run changes nothing.
 -- A request's own `headers` are empty if it has none, and KEPT if they are stored already.
--- args: crawl, sender, call_id:optional, is_dry_run:flag, to_front:flag, most_variants:number
--- args: ignores_marks:flag, ignores_dead:flag
--- rest: offers(host, priority, id, entry, path, not_before, headers)
+-- args: crawl, offered_by, call_id:optional, is_dry_run:flag, to_front:flag, most_variants:number
+-- args: ignores_marks:flag, ignores_dead:flag, refresh:optional
+-- rest: offers(host, priority, id, half, path, not_before, headers)
 -- include: schedule
+-- include: ledger
 -- include: marks
 local ACCEPTED, DUPLICATE, PROMOTABLE, MARKED, TOO_MANY_VARIANTS = 'A', '=', 'P', 'M', 'V'
 local CLOSED = EXPIRED  -- also the code of its outcome
@@ -14,7 +15,7 @@ local state = crawl_state(crawl)
 if state == 'deleted' then return 'deleted' end
 
 local urls, variants = P .. 'urls:' .. crawl, P .. 'variants:' .. crawl
-local is_repeat = sender == 'again' or sender == 'refetch'
+local is_repeat = offered_by == 'again'
 local has_mark = not is_repeat and not ignores_marks and mark_finder(crawl, ignores_dead)
 local closing = state == 'closed' and call('HGET', P .. 'crawl:' .. crawl, 'closing')
 
@@ -28,11 +29,11 @@ local function judge(offer, stored)
   local known = stored and string.sub(stored, 1, 1)
   local is_taken = known == WAITING or (known == FINISHED and not is_repeat)
   -- Callers and peers are told that a URL is dead even if this crawl knows it. A page need not be.
-  if is_taken and sender == 'page' then return DUPLICATE end
-  if has_mark and (has_mark(offer.id) or sender == 'peer' and marked_until('exhausted', offer.id)) then return MARKED end
+  if is_taken and offered_by == 'page' then return DUPLICATE end
+  if has_mark and (has_mark(offer.id) or offered_by == 'peer' and marked_until('exhausted', offer.id)) then return MARKED end
   if is_taken then
-    local entry = not is_repeat and waiting_entry(stored)
-    return entry and priority_of(entry) < tonumber(offer.priority) and PROMOTABLE or DUPLICATE
+    local _, priority = parse(stored)
+    return priority and not is_repeat and tonumber(priority) < tonumber(offer.priority) and PROMOTABLE or DUPLICATE
   end
   if state == 'closed' then return CLOSED end
   if offer.path ~= '' and count_variant(offer.path) > most_variants then return TOO_MANY_VARIANTS end
@@ -71,21 +72,14 @@ local function admit()
     local stored = stored_for[offer.id]
     local ruling = judge(offer, stored)
     if ruling == ACCEPTED then
-      if stored then
-        count(crawl, 'n:' .. string.sub(stored, 2, 2), -1)
-        call('HSET', P .. 'former:' .. crawl, offer.id, stored)
-        call('ZREM', P .. 'visits:' .. crawl, offer.id)
-      end
+      if stored then count(crawl, 'n:' .. code_in(stored), -1) end
       keep_headers(crawl, offer.id, offer.headers, stored)
-      stored_for[offer.id] = WAITING .. offer.entry
+      stored_for[offer.id] = WAITING .. offer.priority .. (stored or '') .. offer.half
       written[#written + 1], written[#written + 2] = offer.id, stored_for[offer.id]
       accepted[#accepted + 1] = offer
-    elseif ruling == DUPLICATE and sender == 'refetch' then
-      -- Its entry cannot just be replaced: a turn may have it in hand.
-      call('HSET', refetches_key(crawl), offer.id, offer.entry)
     elseif ruling == CLOSED and not stored then
       keep_headers(crawl, offer.id, offer.headers)
-      set_aside(crawl, {{id = offer.id, code = ruling, entry = offer.entry, verdict = closing}})
+      set_aside(crawl, offer.id, ruling, offer.half .. closing)
       stored_for[offer.id] = call('HGET', urls, offer.id)
     end
     rulings[i] = ruling
@@ -100,8 +94,9 @@ local function admit()
     call('HSET', urls, unpack(written))
     count(crawl, 'waiting', #written / 2)
   end
+  if refresh and state ~= 'closed' then call('HSET', P .. 'crawl:' .. crawl, 'refresh', refresh) end
   for path, number in pairs(variants_of) do call('HSET', variants, path, number) end
-  return {table.concat(rulings), needs_wakeup, has_posted}
+  return {table.concat(rulings), needs_wakeup, has_news}
 end
 
 if not is_dry_run then return once(call_id, admit) end

@@ -23,5 +23,5 @@ end
 
 local next_cursor, hosts = unpack(call('SSCAN', P .. 'hosts:' .. crawl, cursor, 'COUNT', 100))
 for _, host in ipairs(hosts) do audit(host) end
-local waiting, logged, rewritten = unpack(call('HMGET', P .. 'crawl:' .. crawl, 'waiting', 'logged', 'rewritten'))
-return {next_cursor, queued, tonumber(waiting) or 0, (tonumber(logged) or 0) + (tonumber(rewritten) or 0)}
+local waiting, results = unpack(call('HMGET', P .. 'crawl:' .. crawl, 'waiting', 'results'))
+return {next_cursor, queued, tonumber(waiting) or 0, tonumber(results) or 0}

@@ -3,7 +3,7 @@
 -- Returns {now, 'lease lost', 'blocked', 'crawl stopped', or the wait before starting}.
 -- args: host, token, crawl, booked:number, patience:number
 -- include: gate
--- include: ledger
+-- include: crawl
 local SLOT_LENGTH = 100
 if call('HGET', P .. 'host:' .. host, 'lease') ~= token then return {now, 'lease lost'} end
 local key = P .. 'gate:' .. host

@@ -2,7 +2,6 @@
 -- With no worker alive, every lease and every held ETA is known to be lost.
 -- args: is_all_lost:flag
 -- include: schedule
--- include: jobs
 
 -- Not `woken`, which leaves out the uncapped hosts.
 for _, host in ipairs(call('ZRANGE', P .. 'resend', 0, -1)) do
@@ -16,5 +15,4 @@ for _, host in ipairs(call('ZRANGE', P .. 'resend', 0, -1)) do
 end
 if is_all_lost then
   for _, host in ipairs(call('ZRANGE', P .. 'leases', 0, -1)) do call('ZADD', P .. 'leases', 0, host) end
-  return_all_claims()
 end

@@ -6,12 +6,12 @@
 if crawl_state(crawl) == 'deleted' then return 0 end
 local restored, backlog = 0, 0
 for _, url in ipairs(urls) do
-  local entry = waiting_entry(call('HGET', P .. 'urls:' .. crawl, url.id))
-  local lane = entry and lane_of(crawl, entry)
-  if entry and (call('ZSCORE', later_key(lane, host), url.id) or call('LPOS', ready_key(lane, host), url.id)) then
+  local _, priority = parse(call('HGET', P .. 'urls:' .. crawl, url.id))
+  local lane = priority and crawl .. '/' .. priority
+  if lane and (call('ZSCORE', later_key(lane, host), url.id) or call('LPOS', ready_key(lane, host), url.id)) then
     activate(lane, host)
-  elseif entry then
-    put_in_lane(crawl, host, url.id, entry, url.not_before)
+  elseif lane then
+    put_in_lane(lane, host, url.id, url.not_before)
     restored = restored + 1
   end
 end

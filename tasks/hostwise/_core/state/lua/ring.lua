@@ -1,5 +1,4 @@
 -- Tells one of the processes that wait at a bell to look at some partitions now. Runs on the deployment's keys.
--- bell:<name>  list, expires: partitions, with commas between
 -- args: name, partitions
 local key = P .. 'bell:' .. name
 call('LPUSH', key, partitions)

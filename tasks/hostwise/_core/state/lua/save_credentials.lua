@@ -1,5 +1,4 @@
 -- Replaces or forgets a crawl's credentials for an origin, and empties their jar. Returns 'deleted', or 1 if it had any.
--- credentials:<crawl>  hash, origin to a record
 -- args: crawl, origin, record:optional
 if call('EXISTS', P .. 'crawl:' .. crawl) == 0 then return 'deleted' end
 local had_any = call('HDEL', P .. 'credentials:' .. crawl, origin)

@@ -1,6 +1,5 @@
 -- Merges changes into one of a crawl's jars, unless the crawl is deleted or the jar's `credentials` are forgotten.
 -- jar:<crawl>:<name>  hash, expires: cookies, and a login. The name is a registered domain, or an authorized origin.
--- jars:<crawl>        sorted set of those names, by when they expire
 -- args: crawl, name, credentials:optional, lifetime:number
 -- rest: fields(name, record:optional)
 -- include: gate

@@ -1,7 +1,4 @@
 -- Stores what is known of an origin's robots.txt, or of the host's name.
--- site:<host>      hash, expires: origin (or 'dns') to a record
--- robots:<origin>  the compressed robots.txt, expires
--- suspended        sorted set of hosts, by the time of the next try
 -- args: host, field, record, lifetime:number, robots_txt:optional, suspended_for:number
 -- include: gate
 call('HSET', P .. 'site:' .. host, field, record)

@@ -1,8 +1,9 @@
 -- Counts a fatal failure of a URL, and quarantines it for `duration` when there are `enough` within the window.
--- Returns the failures within the window.
+-- With none `enough`, it only quarantines. Returns the failures within the window.
 -- args: crawl:optional, id, record, enough:number, window:number, duration:number, most_ranked:number, call_id
 -- include: marks
 if crawl and call('EXISTS', P .. 'crawl:' .. crawl) == 0 then return 0 end
+if enough == 0 then return put_in_quarantine(crawl, id, record, duration) end
 return once(call_id, function()
   local key = P .. 'strikes' .. owner_of(crawl) .. ':' .. id
   local strikes = call('RPUSH', key, now)

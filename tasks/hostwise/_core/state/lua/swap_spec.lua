@@ -1,5 +1,4 @@
 -- Stores a crawl's description if the stored one is still the expected one. Runs on the deployment's keys.
--- crawls  hash of name to description;  crawl_names  hash of id to name
 -- Returns 1 if it was stored.
 -- args: name, id, expected:optional, spec
 local stored = call('HGET', P .. 'crawls', name) or nil

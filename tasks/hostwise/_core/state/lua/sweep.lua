@@ -19,7 +19,7 @@ local function send(host, generation, eta, resends)
   wakeups[n + 1], wakeups[n + 2], wakeups[n + 3] = host, generation, eta
 end
 
--- In host:<host>: `accused` was in hand at `deaths` deaths, `on_trial` marks a turn that tries it as its worker's
+-- In host:<host>: `accused` was being fetched at `deaths` crashes, `on_trial` marks a turn that tries it as its worker's
 -- only suspect, and `guilty` that such a turn died.
 local function accuse(host)
   local key = P .. 'host:' .. host

@@ -1,5 +1,4 @@
--- held  hash, each crawl that is held to 'halted' (in any stage) or else 'paused'
--- include: jobs
+-- include: ledger
 
 -- Brings the indexes in line with a crawl's controls.
 local function controls_changed(crawl)
@@ -8,6 +7,5 @@ local function controls_changed(crawl)
     if string.find(field, '^halted') then hold = 'halted' elseif field == 'paused' then hold = hold or 'paused' end
   end
   if hold then call('HSET', P .. 'held', crawl, hold) else call('HDEL', P .. 'held', crawl) end
-  reopen_job_queues(crawl)
-  index_visits(crawl)
+  run_hooks(on_controls, crawl)
 end

@@ -1,12 +1,7 @@
 -- A host's work. A lane is one crawl's URLs of one priority, and is named <crawl>/<priority>.
--- ready:<lane>:<host>  list of URL ids. They stay in it while being fetched, so a crash loses none.
--- later:<lane>:<host>  sorted set of URL ids, by not-before time
--- lanes:<host>         sorted set of lanes, by priority and then least recently served
--- parked:<host>        sorted set of the lanes that were found unable to run, by when they can (+inf: not by waiting).
---                      So finding the next URL costs the same however many crawls share the host.
--- hosts:<crawl>        set of the hosts on which the crawl may have work
--- backlog              sorted set of hosts, by waiting URLs
--- include: ledger
+-- Its ids stay in it while they are fetched, so a crash loses none. A lane that cannot run is parked, so finding the next
+-- URL costs the same however many crawls share the host.
+-- include: crawl
 
 local function crawl_of(lane)
   return string.match(lane, '^[^/]+')
@@ -18,14 +13,6 @@ end
 
 local function later_key(lane, host)
   return P .. 'later:' .. lane .. ':' .. host
-end
-
-local function priority_of(entry)
-  return field_of(entry, 5) or 0
-end
-
-local function lane_of(crawl, entry)
-  return crawl .. '/' .. priority_of(entry)
 end
 
 local function lane_rank(lane)
@@ -82,10 +69,7 @@ local function take_from_lane(lane, host, id)
   return call('LREM', ready_key(lane, host), 1, id) == 1
 end
 
--- Stores a waiting URL's entry, and puts it at the back of the lane for that entry's priority.
-local function put_in_lane(crawl, host, id, entry, not_before)
-  local lane = lane_of(crawl, entry)
-  call('HSET', P .. 'urls:' .. crawl, id, WAITING .. entry)
+local function put_in_lane(lane, host, id, not_before)
   if not_before then
     call('ZADD', later_key(lane, host), not_before, id)
   else

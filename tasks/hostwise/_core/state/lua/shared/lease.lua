@@ -1,6 +1,6 @@
 -- include: peek
 
--- Gives a host's lease to a turn. Returns {the gate's fields, notes, a URL that was in hand at two deaths,
+-- Gives a host's lease to a turn. Returns {the gate's fields, notes, a URL that was being fetched at two crashes,
 -- site records, what `peek` returns for one URL}.
 local function grant_lease(host, token, duration)
   local key = P .. 'host:' .. host

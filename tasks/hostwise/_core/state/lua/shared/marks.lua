@@ -1,9 +1,4 @@
 -- The memory of failures, by request id. <owner> is empty for the fleet's marks, and :<crawl> for a crawl's own.
--- dead               hash of records
--- exhausted          sorted set, by the time until which peers neither send nor get the URL
--- quarantine<owner>  sorted set, by the end of the quarantine; quarantine_info<owner> is a hash of their records
--- strikes<owner>:<id>  list, expires: the times of recent fatal failures
--- failing            sorted set, by the number of those; failing_info is a hash of their records
 
 local function owner_of(crawl)
   return crawl and ':' .. crawl or ''

@@ -1,4 +1,3 @@
--- expiring:<host>  set of the closed crawls whose URLs on this host wait for its turn to end them
 -- include: schedule
 -- include: marks
 
@@ -32,7 +31,7 @@ local function peek(host, wanted, is_solo)
   local entries = call('HMGET', P .. 'urls:' .. crawl, unpack(ids))
   for i, stored in ipairs(entries) do
     -- Only damaged state queues a URL that is not waiting. It must not hold up the host.
-    if not stored or string.sub(stored, 1, 1) ~= WAITING then
+    if not is_waiting(stored) then
       shrink_backlog(host, call('LREM', ready, 1, ids[i]))
       return peek(host, wanted, is_solo)
     end

@@ -8,7 +8,7 @@
 -- include: gate
 -- include: lanes
 
-local UNCAPPED = P .. 'woken_aside'
+local UNCAPPED = P .. 'woken_uncapped'
 
 -- When the host's next URL may be fetched, or nil.
 local function next_due(host)

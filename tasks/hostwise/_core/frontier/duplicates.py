@@ -1,0 +1,70 @@
+"""The duplicates that say more than the request which the crawl has: that it is a sitemap, or what its label is."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from hostwise._core.frontier.requeue import afresh, requeue
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.slices import stages_for
+from hostwise._core.state.state import State
+from hostwise._model.records import Copy, Entry, Role, decode_result, stored_copy
+from hostwise._web.charset import HTML_TYPES, media_type
+from hostwise._web.urls import host_of, target_of
+
+
+def reconsider(state: State, crawl: CrawlRules, duplicates: Sequence[Entry]) -> int:
+    """Return how many are now to be fetched as they would not have been."""
+    left = list({entry.id: entry for entry in reversed(duplicates) if entry.is_sitemap or _is_labelled(entry)}.values())
+    widened: set[bytes] = set()
+
+    def edit(offered: Entry, known: Entry) -> Entry | None:
+        new = _as_sitemap(offered, known, known.previous) if offered.is_sitemap else _relabelled(offered, known)
+        if new and (offered.is_sitemap or known.role == Role.CHECKED):
+            widened.add(offered.id)
+        return new
+
+    while left:
+        finished, left, again = state.frontier.edit(crawl.id, left, edit), [], list[Entry]()
+        for offered in finished:
+            partition = state.database.partition_of(host_of(offered.url))
+            for _, row in state.results.rows_by_id(crawl.id, partition, [offered.id]):
+                known, verdict = decode_result(row)
+                if offered.is_sitemap:
+                    new = _as_sitemap(offered, known, stored_copy(known, verdict))
+                    if new and 200 <= (verdict.status or 0) < 400:
+                        again.append(new)
+                elif not (new := _relabelled(offered, known)):
+                    continue
+                elif known.role == Role.CHECKED or verdict.redirect_to:  # to read its links, or to label its target
+                    again.append(offered)
+                else:
+                    stages = stages_for(state, crawl, new, "fetched") if stored_copy(known, verdict) else ()
+                    if not state.frontier.revise(crawl.id, new, verdict, seen=row, stages=stages):
+                        state.crawls.check_exists(crawl.id)
+                        left.append(offered)
+        if requeue(state, crawl.id, again):
+            widened.update(entry.id for entry in again)
+    return len(widened)
+
+
+def _is_labelled(entry: Entry) -> bool:
+    """As handlers' requests and redirects' targets can be."""
+    return entry.role == Role.SEED and bool(entry.parent and (entry.label or entry.meta or entry.render))
+
+
+def _relabelled(offered: Entry, known: Entry) -> Entry | None:
+    """A request's label and meta win over the same URL found as a plain link, whichever came first."""
+    if known.role in (Role.SEED, Role.SITEMAP):
+        return None
+    depth = offered.depth if known.role == Role.CHECKED else known.depth
+    return replace(known, role=Role.SEED, depth=depth, label=offered.label, meta=offered.meta, render=offered.render)
+
+
+def _as_sitemap(offered: Entry, known: Entry, copy: Copy | None) -> Entry | None:
+    """A sitemap that came in as a seed or a link has not been read as one."""
+    # A missing sitemap often redirects to the home page.
+    is_page = target_of(offered.url) == "/" or (copy and media_type(copy.content_type) in HTML_TYPES)
+    if known.is_sitemap or known.is_sent_once or (offered.redirects and is_page):
+        return None
+    return afresh(known, is_also_sitemap=True, previous=None, previous_links=(), recheck=False, nesting=0)

@@ -1,0 +1,143 @@
+"""How a feature attaches to the core, which imports none of them. `hostwise/_slices.py` lists the features.
+
+There are four seams: keys, admission, results and chores. The Lua half of the third is in shared/hooks.lua.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from hostwise._slices import SLICES
+
+if TYPE_CHECKING:
+    from hostwise._core.chores import Chore
+    from hostwise._core.frontier.rules import CrawlRules
+    from hostwise._core.membership import Membership
+    from hostwise._core.state.keys import Key
+    from hostwise._core.state.state import State
+    from hostwise._http.exchange import Exchange
+    from hostwise._model.records import Entry, Outcome, Verdict
+    from hostwise._settings.model import Settings
+
+
+class FetchWorker(NamedTuple):
+    app: Any  # our Celery app
+    callers_app: Any  # the user's, if there is one, or else ours
+    producer: Callable[..., Any]  # opens a producer of `callers_app`
+    membership: Membership
+
+
+class PendingJob(NamedTuple):
+    """A stage's run on a page, which waits or is under way."""
+
+    id: bytes
+    stage: str
+    due: float | None  # None: it is under way
+    failures: int
+    is_held: bool  # by a pause or a halt
+
+
+class Rendered(NamedTuple):
+    """Reads what a browser made of a page."""
+
+    html: Callable[[], bytes]  # UTF-8
+    screenshot: Callable[[], bytes | None]
+    digest: str | None = None
+
+
+class Slice:
+    """A feature overrides what it needs. Every process makes one, so it imports its heavy parts late."""
+
+    # Keys. Deleting a crawl, the table in docs/storage.md and the tests' check for leaks follow from these.
+    keys: ClassVar[Sequence[Key]] = ()
+    folders: ClassVar[Sequence[str]] = ()  # of the output, each with a folder for each crawl
+
+    def __init__(self, state: State, settings: Settings) -> None:
+        self.state, self.settings = state, settings
+
+    # Admission
+
+    def before_work(self, crawl_id: str) -> None:
+        """Someone from outside is about to give the crawl work."""
+
+    def before_admitting(self, crawl: CrawlRules, entries: Sequence[Entry]) -> None:
+        """For what pages lead to."""
+
+    def on_duplicates(self, crawl: CrawlRules, duplicates: Sequence[Entry]) -> None:
+        """The crawl knows them already."""
+
+    # Results
+
+    def on_page(self, crawl: CrawlRules, entry: Entry, exchange: Exchange, verdict: Verdict) -> None:
+        """A turn has a page in hand. Its verdict may still be changed."""
+
+    def stages_for(self, crawl: CrawlRules, entry: Entry, outcome: Outcome) -> Sequence[str]:
+        """Those that get a result after its commit. The first slice that names any has it."""
+        return ()
+
+    def after_commit(self, partition: int, stages: Sequence[str]) -> None:
+        """A page now waits for these stages."""
+
+    # Chores
+
+    def chores(self, worker: FetchWorker) -> Iterable[Chore]:
+        return ()
+
+    def stage(self, name: str) -> Any:
+        """What runs the pages of a stage, if it is this feature's."""
+
+    def demand(self) -> Mapping[str, int]:
+        """By stage, the slots that its work could use now."""
+        return {}
+
+    def gauges(self) -> Iterable[tuple[str, str, int]]:
+        """For Prometheus: a name, its meaning and its value."""
+        return ()
+
+    def catch_up(self, crawl_id: str) -> bool:
+        """Do now what must not depend on a worker being there. Return whether the crawl has got work."""
+        return False
+
+    def on_restart(self) -> None:
+        """Every worker is known to have stopped."""
+
+    def compact(self, crawl_id: str) -> None:
+        """Discard the files that are no longer needed."""
+
+    # What features know of a request. Reports ask, and so do other features.
+
+    def pending_jobs(self, crawl_id: str, partition: int, ids: Sequence[bytes]) -> Iterable[PendingJob]:
+        return ()
+
+    def rendered(self, crawl: CrawlRules, entry: Entry, verdict: Verdict) -> Rendered | None:
+        return None
+
+    def explain(self, crawl_id: str, entry: Entry, verdict: Verdict) -> Iterable[str]:
+        """Lines for `why`."""
+        return ()
+
+
+def registered() -> list[type[Slice]]:
+    return [import_module(f"hostwise.{name}.slice").SLICE for name in SLICES]
+
+
+def overriding(slices: Sequence[Slice], hook: str) -> list[Slice]:
+    """For a hook that is called for each page."""
+    return [feature for feature in slices if getattr(type(feature), hook) is not getattr(Slice, hook)]
+
+
+def stages_for(state: State, crawl: CrawlRules, entry: Entry, outcome: Outcome) -> Sequence[str]:
+    for feature in state.slices_with_stages:
+        if stages := feature.stages_for(crawl, entry, outcome):
+            return stages
+    return ()
+
+
+def pending_jobs(state: State, crawl_id: str, partition: int, ids: Sequence[bytes]) -> list[PendingJob]:
+    return [job for feature in state.slices for job in feature.pending_jobs(crawl_id, partition, ids)]
+
+
+def rendered(state: State, crawl: CrawlRules, entry: Entry, verdict: Verdict) -> Rendered | None:
+    return next(filter(None, (feature.rendered(crawl, entry, verdict) for feature in state.slices)), None)

@@ -1,9 +1,0 @@
--- Callbacks that wait for their brokers, on the deployment's keys. Each address has an outbox, so that one app's
--- workers never hold up another's callbacks.
--- <address>outbox  sorted set of callbacks, by when a worker may take them. The address may be empty
--- addresses        set of the addresses that have callbacks, but for the empty one
-
-local function post_callback(address, callback)
-  call('ZADD', P .. address .. 'outbox', now, callback)
-  if address ~= '' then call('SADD', P .. 'addresses', address) end
-end

@@ -1,0 +1,33 @@
+"""The one place where a crawl's status is built."""
+
+from hostwise._core.state.state import State
+from hostwise._model.reports import Status, to_failure
+from hostwise._settings.model import TURN_STAGES
+
+
+def read_status(state: State, crawl_id: str, name: str) -> Status:
+    counts = state.crawls.counts(crawl_id)
+    if is_finished := not counts.waiting and not counts.jobs:
+        # Partitions are read one after another, and a link may have moved to one that was already read.
+        results, counts = counts.results, state.crawls.counts(crawl_id)
+        is_finished = not counts.waiting and not counts.jobs and counts.results == results
+        state.crawls.check_exists(crawl_id)
+    halts = [to_failure(halt) for halt in state.failures.halts(crawl_id)]
+    is_fetching = counts.waiting and not counts.is_paused and not any(halt.stage in TURN_STAGES for halt in halts)
+    rate = state.meters.rate(crawl_id) if is_fetching else None
+    return Status(
+        name=name,
+        state="finished" if is_finished else "halted" if halts else "paused" if counts.is_paused else "running",
+        waiting=counts.waiting,
+        done=sum(counts.outcomes.values()),
+        handling=counts.jobs,
+        outcomes=counts.outcomes,
+        halts=halts,
+        failures=state.failures.count(crawl_id),
+        rate=rate,
+        time_left=counts.waiting / rate if rate else None,
+        watched=counts.watched,
+        is_paused=counts.is_paused,
+        is_cancelled=counts.is_cancelled,
+        trouble=state.trouble.current() if is_fetching else [],
+    )
