@@ -75,6 +75,10 @@ class Database:
     def prefix_of(self, host: str) -> str:
         return self.prefixes[zlib.crc32(host.encode()) % self.partitions]
 
+    def pattern(self, glob: str) -> str:
+        """Matches such keys of every partition, and of the deployment."""
+        return f"{_KEY_PREFIX}:{{*}}:{glob}"
+
     def run(self, call: Call) -> Any:
         return self.run_many([call])[0]
 

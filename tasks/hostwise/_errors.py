@@ -17,5 +17,9 @@ class DataLost(StorageError):
     """The store can be reached, but what was asked for is missing from it or damaged."""
 
 
+class Expired(DataLost):
+    """What was asked for is no longer kept."""
+
+
 class StageHalted(HostwiseError):
     """A stage failed under a policy that does not continue. `Crawl.resume` goes on."""

@@ -6,7 +6,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 from hostwise import Crawler
-from hostwise._archive.records import new_file_name, payload_digest
+from hostwise._archive.names import Owner, new_file_name
+from hostwise._archive.records import payload_digest
 from hostwise._core.state import leases
 from hostwise._http.spool import Spool
 from hostwise._model.records import Verdict
@@ -121,7 +122,7 @@ def _fill(crawl, count, hosts):
 
 def _finish(state):
     """A worker's own steps in Redis (wake-up, lease, commits, release), with a made-up answer for each request."""
-    file, digest = new_file_name(), payload_digest(Spool())
+    file, digest = new_file_name(Owner("0123456789")), payload_digest(Spool())
     while wakeups := state.wakeups.sweep(range(state.database.partitions), patience=3600)[0]:
         for wakeup in wakeups:
             lease = leases.Lease.acquire(state.database, wakeup.host, wakeup.generation, 600)

@@ -6,11 +6,17 @@ from dataclasses import dataclass
 
 from warcio.archiveiterator import ArchiveIterator
 
-from hostwise._archive.records import Capture, payload_digest
+from hostwise._archive.names import Owner
+from hostwise._archive.records import NOT_MODIFIED, SAME_DIGEST, Capture, Revisit, payload_digest
 from hostwise._http.spool import Spool
 
 REQUEST = b"GET / HTTP/1.1\r\nHost: example.org\r\n\r\n"
+OWNER = Owner("0123456789")
 AT = 1_700_000_000.25
+
+
+def revisit_of(not_modified, at=AT, digest=None):
+    return Revisit(NOT_MODIFIED if not_modified else SAME_DIGEST, at, digest or capture().digest, ("warc/a", 0, 1))
 
 
 def capture(body=b"<p>hello</p>", *, fields=None, **changes):
@@ -18,6 +24,7 @@ def capture(body=b"<p>hello</p>", *, fields=None, **changes):
     spool = Spool()
     spool.write(body)
     values = {
+        "owner": OWNER,
         "url": "https://example.org/",
         "at": AT,
         "request_head": REQUEST,

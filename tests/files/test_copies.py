@@ -11,7 +11,6 @@ from hostwise import Crawler, StorageError
 from hostwise._archive.blobs import open_blobs
 from hostwise._core.state.keys import crawl_folders
 from hostwise._core.state.roots import RootKeys
-from hostwise._handlers.items import ItemStore
 from hostwise._model.records import Entry
 from hostwise._render.renderings import Rendering, Renderings
 from tests.support.fleet import ENVIRONMENT, QUICK, hostwise, write_settings
@@ -127,7 +126,7 @@ def store(server, tmp_path, monkeypatch):
         location=blobs.location,
         endpoint=server.endpoint,
         environment=server.environment,
-        files=lambda: {name for folder in crawl_folders() for name in blobs.names(folder)},
+        files=lambda: {name for folder in crawl_folders() for name, _, _ in blobs.listing(f"{folder}/")},
     )
 
 
@@ -142,7 +141,7 @@ def test_in_a_store_that_it_shares_a_copy_deletes_only_its_own_crawls(tmp_path, 
         added = render(crawler).document[0]
         render(crawler, "new")
         state_of(crawler).roots.own.put(f"results/{state_of(crawler).crawls.find('new').id}/0-0-a.bin", b"x")
-        assert ItemStore(state_of(crawler)).prune(crawl_id) == 0
+        crawler.crawl().compact()
         crawler.crawl().delete()
         crawler.crawl("new").delete()
     assert store.files() == before | {added}

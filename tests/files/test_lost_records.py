@@ -27,6 +27,7 @@ def damaged(tmp_path_factory):
             crawl.enqueue([web.url(path)])
             results = finish(crawl)
         web.close()
+        crawl.pause()  # or the lost pages would be fetched again
         spoilt, last, deleted = (results[web.url(path)].warc for path in LOST)
         with (fleet.out / spoilt.file).open("r+b") as file:
             file.seek(spoilt.offset + 30)

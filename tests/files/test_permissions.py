@@ -83,8 +83,8 @@ from tests.files.samples import capture
 
 os.setgroups([54321]), os.setgid(int(sys.argv[2])), os.setuid(int(sys.argv[2]))
 repair_abandoned(blobs := open_blobs(sys.argv[1]))
-assert not list(blobs.names(".writing"))
-for name in [*blobs.names("warc"), *blobs.names("items")]:
+assert not list([blob.name for blob in blobs.listing(".writing/")])
+for name in [*[blob.name for blob in blobs.listing("warc/")], *[blob.name for blob in blobs.listing("items/")]]:
     blobs.read(name, 0, 1)
 blobs.put(f"items/crawl/{sys.argv[2]}", b"data")
 open_warc_writer(blobs, rotate_bytes=10**9, software="test").append([capture()])

@@ -123,7 +123,7 @@ def test_a_record_that_was_stored_with_a_password_loses_it_in_a_wacz_file(tmp_pa
     verdict = Verdict("fetched", at=1.0, warc=("a.warc.gz", len(request), len(response)))
     with Losses() as losses:
         roots, stream = SimpleNamespace(read=lambda reader: reader(blobs)), io.BytesIO()
-        write_wacz([(Entry("https://example.org/"), verdict)], roots, stream, losses, title="test")
+        write_wacz([(Entry("https://example.org/"), verdict)], roots, stream, losses, title="test", reread=None)
     with zipfile.ZipFile(stream) as package:
         warc, index = package.read("archive/data.warc.gz"), package.read("indexes/index.cdx")
     assert checked_records(warc)[1].block == head % len(shown) + shown

@@ -72,8 +72,8 @@ def test_a_blob_is_replaced_read_by_range_and_deleted(blobs):
 def test_a_folder_lists_its_blobs_and_no_others(blobs):
     for name in ["items/a/1", "items/a/deep/2", "items/ab/3"]:
         blobs.put(name, b"x")
-    assert sorted(blobs.names("items/a")) == ["items/a/1", "items/a/deep/2"]
-    assert list(blobs.names("items/none")) == []
+    assert sorted([blob.name for blob in blobs.listing("items/a/")]) == ["items/a/1", "items/a/deep/2"]
+    assert [blob.name for blob in blobs.listing("items/none/")] == []
 
 
 def test_no_name_leaves_the_root(blobs):
@@ -251,7 +251,7 @@ def test_an_upload_that_breaks_off_leaves_no_object_and_no_parts(s3, server):
 
     with pytest.raises(StorageError, match="Input/output error"):
         break_off()
-    assert list(s3.names("warc")) == []
+    assert [blob.name for blob in s3.listing("warc/")] == []
     assert not s3._client.list_multipart_uploads(Bucket=server.bucket).get("Uploads")
 
 
@@ -291,7 +291,7 @@ def test_a_wacz_file_takes_the_wanted_records_with_their_requests_and_no_others(
     roots = SimpleNamespace(read=lambda reader: reader(blobs))
     stream = io.BytesIO()
     with Losses() as losses:
-        assert write_wacz(results, roots, stream, losses, title="test") == len(wanted)
+        assert write_wacz(results, roots, stream, losses, title="test", reread=None) == len(wanted)
 
     with zipfile.ZipFile(stream) as package:
         warc, index = package.read("archive/data.warc.gz"), package.read("indexes/index.cdx").splitlines()
@@ -312,7 +312,7 @@ def test_a_polite_crawl_of_one_host_shares_its_uploads(s3, server, site, tmp_pat
         results = fleet.run(web.urls(16))
         pages_by_object = Counter(result.warc.file for result in results.values())
         assert max(pages_by_object.values()) == 8
-        assert len(list(s3.names("warc"))) <= 4
+        assert len([blob.name for blob in s3.listing("warc/")]) <= 4
 
         crawl = fleet.crawl()
         crawl.enqueue(web.urls(100))

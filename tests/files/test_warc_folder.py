@@ -14,14 +14,15 @@ import tracemalloc
 import pytest
 
 from hostwise._archive.blobs import open_blobs
+from hostwise._archive.names import Owner, parse_name
 from hostwise._archive.reader import open_response
-from hostwise._archive.records import Revisit, encode_capture, encode_warcinfo
-from hostwise._archive.repair import Marker
+from hostwise._archive.records import encode_capture, encode_warcinfo
+from hostwise._archive.repair import Markers
 from hostwise._archive.writer import open_warc_writer, repair_abandoned
 from hostwise._errors import StorageError
 from hostwise._http.head import Head
 from tests.files.children import ROOT, command, output_of
-from tests.files.samples import AT, capture, record_types
+from tests.files.samples import AT, capture, record_types, revisit_of
 from tests.support.processes import lowered, running
 
 PAIR = ["request", "response"]
@@ -70,7 +71,7 @@ def test_a_record_reads_back_while_its_file_is_open(writer, blobs):
 
 @pytest.mark.parametrize(("not_modified", "status"), [(True, 304), (False, 200)])
 def test_a_revisit_reads_back_without_a_body(writer, blobs, not_modified, status):
-    response = open_response(blobs, writer.append([capture(revisit=Revisit(not_modified, AT, capture().digest))])[0])
+    response = open_response(blobs, writer.append([capture(revisit=revisit_of(not_modified, AT, capture().digest))])[0])
     assert (response.status, response.content()) == (status, b"")
 
 
@@ -87,7 +88,7 @@ def test_rotated_files_each_start_with_warcinfo_and_pass_warcio_check(writer, bl
         writer.append([capture(body, fields=b"Transfer-Encoding: chunked\r\nX: caf\xe9\r\n")])[0] for body in bodies
     ]
     for not_modified in (True, False):
-        writer.append([capture(revisit=Revisit(not_modified, AT, capture().digest))])
+        writer.append([capture(revisit=revisit_of(not_modified, AT, capture().digest))])
     writer.close()
     files = warc_files(tmp_path)
     assert len(files) > 15
@@ -130,13 +131,24 @@ def test_records_in_a_file_that_failed_to_sync_are_not_confirmed(writer, monkeyp
 
 
 @pytest.mark.parametrize("size", [10, 30_000], ids=["growing", "rotated"])
-def test_a_flush_needs_no_free_descriptor(writer, tmp_path, monkeypatch, size):
+def test_a_flush_that_finds_no_descriptor_is_made_up_for(writer, tmp_path, monkeypatch, size):
     locations, fsync, flushed = writer.append([capture(random.Random(0).randbytes(size))]), os.fsync, set()
     monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino) or fsync(descriptor))
-    with lowered(resource.RLIMIT_NOFILE, 0):
+    with pytest.raises(StorageError, match="Too many open files"), lowered(resource.RLIMIT_NOFILE, 0):
         writer.sync()
+    writer.sync()
     writer.confirm(locations)
     assert flushed == {(tmp_path / name).stat().st_ino for name in (locations[0].file, "warc", ".writing")}
+
+
+def test_each_of_many_crawls_has_one_file_and_they_fit_a_few_descriptors(writer, blobs, tmp_path):
+    owners = [Owner(f"{number:010x}") for number in range(2000)]
+    with lowered(resource.RLIMIT_NOFILE, len(os.listdir("/dev/fd")) + 8):
+        for _ in range(2):
+            locations = writer.append([capture(owner.crawl_id.encode(), owner=owner) for owner in owners])
+    assert len(warc_files(tmp_path)) == len(owners)
+    for owner, at in list(zip(owners, locations, strict=True))[::97]:
+        assert (parse_name(at.file).crawl_id, open_response(blobs, at).content().decode()) == (owner.crawl_id,) * 2
 
 
 def test_a_file_that_cannot_get_its_descriptors_leaves_nothing_behind(blobs, tmp_path):
@@ -147,17 +159,18 @@ def test_a_file_that_cannot_get_its_descriptors_leaves_nothing_behind(blobs, tmp
             writer.append([capture()])
             break
         refusals += 1
+        writer.close()
         assert (list(tmp_path.rglob("*.gz")), set(os.listdir("/dev/fd")) - in_use) == ([], set())
     writer.close()
     assert (refusals > 0, set(os.listdir("/dev/fd")) - in_use) == (True, set())
 
 
-def test_records_in_a_deleted_file_are_not_confirmed(writer, blobs, tmp_path):
-    gone = writer.append([capture()])[0]
-    shutil.rmtree(tmp_path)
-    with pytest.raises(StorageError, match="deleted"):
-        writer.confirm([gone])
-    assert open_response(blobs, writer.append([capture()])[0]).status == 200
+@pytest.mark.parametrize("tamper", [lambda file: shutil.rmtree(file.parents[1]), lambda file: os.truncate(file, 500)])
+def test_a_file_that_is_deleted_or_cut_under_the_writer_takes_no_more(writer, blobs, tmp_path, tamper):
+    first = writer.append([capture()])[0]
+    tamper(tmp_path / first.file)
+    second = writer.append([capture()])[0]
+    assert (second.file != first.file, open_response(blobs, second).status) == (True, 200)
 
 
 def test_greenlets_append_and_rotate_while_a_native_thread_syncs(tmp_path):
@@ -217,7 +230,7 @@ def test_a_file_torn_anywhere_is_cut_to_whole_captures_or_removed(blobs, tmp_pat
     two = one + request + response
     for cut in [*range(0, len(two) - 8, 53), len(one), len(one + request), len(two)]:
         path.write_bytes(two[:cut] + garbage)
-        Marker(tmp_path, path.name).abandon()
+        Markers(tmp_path).new(path.name).abandon()
         repair_abandoned(blobs)
         whole = [part for part in (two, one) if (two[:cut] + garbage).startswith(part)]
         assert [file.read_bytes() for file in warc_files(tmp_path)] == whole[:1]
@@ -226,7 +239,7 @@ def test_a_file_torn_anywhere_is_cut_to_whole_captures_or_removed(blobs, tmp_pat
 def test_repair_reads_neither_finished_files_nor_what_was_synced(blobs, tmp_path):
     blobs.put("warc/finished.warc.gz", b"unreadable")
     blobs.put("warc/abandoned.warc.gz", b"unreadable, torn")
-    marker = Marker(tmp_path, "abandoned.warc.gz")
+    marker = Markers(tmp_path).new("abandoned.warc.gz")
     marker.note_synced(10)
     marker.abandon()
     repair_abandoned(blobs)
@@ -279,7 +292,7 @@ def test_a_large_body_that_fills_the_disk_leaves_nothing(tmp_path):
             print(error)
     """
     assert os.strerror(errno.EFBIG) in output_of(program, tmp_path)
-    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+    assert [path for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".lock"] == []
 
 
 def test_a_large_record_is_written_read_and_repaired_in_little_memory(writer, blobs, tmp_path):
@@ -290,7 +303,7 @@ def test_a_large_record_is_written_read_and_repaired_in_little_memory(writer, bl
         size = sum(map(len, open_response(blobs, at).chunks()))
         with (tmp_path / at.file).open("ab") as file:
             file.write(b"torn")
-        Marker(tmp_path, at.file.removeprefix("warc/")).abandon()
+        Markers(tmp_path).new(at.file.removeprefix("warc/")).abandon()
         repair_abandoned(blobs)
         peak = tracemalloc.get_traced_memory()[1]
     finally:

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hostwise._archive.records import Revisit, encode_capture, encode_warcinfo, payload_digest
+from hostwise._archive.records import encode_capture, encode_warcinfo, payload_digest
 from hostwise._http.spool import Spool
-from tests.files.samples import AT, REQUEST, capture, checked_records
+from tests.files.samples import AT, REQUEST, capture, checked_records, revisit_of
 
 
 def stored(page):
@@ -117,7 +117,7 @@ def test_no_text_can_add_a_warc_header(text):
 
 
 def test_an_unchanged_body_is_a_revisit_with_headers_only():
-    page = capture(b"same", at=AT + 86400, revisit=Revisit(False, AT, sha1(b"same")))
+    page = capture(b"same", at=AT + 86400, revisit=revisit_of(False, AT, sha1(b"same")))
     _, revisit = stored(page)
     assert (revisit.type, revisit.block) == ("revisit", page.response_head)
     assert revisit.fields["WARC-Profile"] == "http://netpreserve.org/warc/1.1/revisit/identical-payload-digest"
@@ -129,7 +129,7 @@ def test_an_unchanged_body_is_a_revisit_with_headers_only():
 
 def test_a_304_is_a_revisit_that_carries_the_digest_of_the_original():
     head = b'HTTP/1.1 304 Not Modified\r\nETag: "1"\r\nContent-Length: 4\r\n\r\n'
-    _, revisit = stored(capture(b"", response_head=head, revisit=Revisit(True, AT, sha1(b"same"))))
+    _, revisit = stored(capture(b"", response_head=head, revisit=revisit_of(True, AT, sha1(b"same"))))
     assert revisit.fields["WARC-Profile"] == "http://netpreserve.org/warc/1.1/revisit/server-not-modified"
     assert revisit.fields["WARC-Payload-Digest"] == sha1(b"same")
     assert revisit.block == b""  # so that replay uses the original's status and headers

@@ -129,17 +129,16 @@ def test_reprocess_replaces_items_with_no_request_and_old_files_can_be_deleted(f
     with pytest.raises(UsageError, match="shpo"):
         crawl.reprocess(stage="shpo")
 
-    new_files = set(fleet.out.glob("items/*/*/*")) - old_files
     crawl.compact()
-    folder = next(iter(new_files)).parent
-    assert set(folder.iterdir()) == new_files
+    files = set(fleet.out.glob(f"items/{crawl.id}/shop/*"))
+    assert files.isdisjoint(old_files)
     assert len(names(crawl)) == 40
-    next(iter(new_files)).write_bytes(b"x" * 10_000)
+    files.pop().write_bytes(b"x" * 10_000)
     with pytest.raises(StorageError, match="is damaged"):
         names(crawl)
     crawl.delete()
-    assert not list(folder.glob("*"))
-    assert not fleet.state.database.redis.keys(f"*job*{folder.parent.name}*")
+    assert not list(fleet.out.glob(f"items/{crawl.id}/*/*"))
+    assert not fleet.state.database.redis.keys(f"*job*{crawl.id}*")
 
 
 def test_a_yielded_request_wins_over_a_plain_link_that_has_finished_is_in_flight_or_waits(fleet, site):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import redis
 
-from hostwise._core.state.deleting import delete_crawl
+from hostwise._core.state.deleting import Deletions
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.state import State
 from hostwise._errors import StorageError
@@ -132,7 +132,7 @@ def test_a_failure_leaves_nothing_behind_of_a_crawl_that_was_deleted_meanwhile(s
     crawl, stage = crawl_with_jobs(state, 1), Stage(state, max_retries=0)
 
     def delete(work):
-        delete_crawl(state, state.crawls.by_id(crawl))
+        Deletions(state).delete(crawl, erase=False)
         return CrawlDeleted()
 
     stage.trouble = delete

@@ -136,6 +136,12 @@ def test_the_classifier_and_the_login(examples):
     assert [(results[url].outcome, results[url].status) for url in urls] == [("dead", 200), ("fetched", 200)]
 
 
+def test_keeping_and_erasing(examples, capsys):
+    names = examples.run("docs/retention.md")
+    assert min(map(int, capsys.readouterr().out.split())) > 0
+    assert list(examples.fleet.out.rglob(f"*{names['crawl'].id}*")) == []
+
+
 def test_the_post(examples, here):
     examples.run("docs/requests.md")
     assert {"q": "lamps"} in [json.loads(hit.body) for hit in examples.web.hits("/search") if hit.method == "POST"]

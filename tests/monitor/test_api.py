@@ -75,7 +75,9 @@ def test_a_crawl_can_be_steered_and_deleted(fleet, flower, site):
     flower.api("POST", f"{route}/resume")
     assert crawl.wait(60).outcomes == {"fetched": 3}
     assert flower.api("POST", f"{route}/retry", outcome="fetched") == {"queued": 3}
-    assert flower.api("DELETE", route) == {"deleted": crawl.name}
+    assert crawl.wait(60).requests == flower.api("GET", route)["requests"] == 7
+    assert flower.api("DELETE", f"{route}?erase=true") == {"deleted": crawl.name, "shared_files": []}
+    assert list(fleet.out.glob(f"warc/*{crawl.id}*")) == []
     assert crawl.name in flower.api("GET", route, expect=404)["error"]
 
 

@@ -2,7 +2,9 @@
 
 import struct
 
-from hostwise import Request
+import pytest
+
+from hostwise import HostwiseError, Request
 from tests.render.pages import app, crawled, data, script, seen, why
 from tests.support.processes import eventually
 from tests.support.web import Reply, page
@@ -125,3 +127,31 @@ def test_requisites_load_once_whether_the_page_or_a_script_names_them(fleet, sit
     web = site({"/": shell, "/app.js": script(""), "*": picture})
     crawled(fleet, [web.url()], requisites=True)
     assert sorted(web.paths()) == ["/", "/app.js", "/late.svg", "/logo.svg"]
+
+
+def test_an_earlier_result_never_gives_a_later_render(fleet, site):
+    web = site(
+        {"/": app("fetch('/api').then(r => r.json()).then(show)"), "/api": [data("old"), data("old"), data("new")]}
+    )
+    crawl = crawled(fleet, [web.url()])
+    first = crawl.result(web.url())
+    crawl.refresh()
+    crawl.wait(timeout=60)
+    assert crawl.page(first).css("#app")[0].text() == "old"
+    crawl.refresh()
+    crawl.wait(timeout=60)
+    with pytest.raises(HostwiseError, match="has expired"):
+        crawl.rendered(first)
+    assert (crawl.page(web.url()).css("#app")[0].text(), crawl.body(first)) == ("new", crawl.body(web.url()))
+
+
+def test_a_lost_script_is_fetched_again_and_everything_expires_in_the_end(fleet, site):
+    web = site({"*": app(head="<script defer src=/app.js></script>"), "/app.js": script("show('ran')")})
+    crawl = crawled(fleet, [web.url("/first")])
+    for file in fleet.out.glob(f"warc/*{crawl.id}*"):
+        file.unlink()
+    crawl.enqueue([web.url("/second")])
+    assert (crawl.wait(timeout=60).failures, seen(crawl)[web.url("/second")]["app"]) == (0, "ran")
+    assert len(web.hits("/app.js")) == 2
+    fleet.crawler.crawl(crawl.name, keep="1s")
+    eventually(lambda: not any(path.is_file() for path in fleet.out.glob("[!.]*/**/*") if crawl.id in str(path)))

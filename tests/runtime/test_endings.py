@@ -78,8 +78,8 @@ def test_the_same_command_resumes_after_each_kind_of_ending(tmp_path, site):
             assert crawl.wait(60) == (130 if ending in (signal.SIGINT, signal.SIGTERM) else -signal.SIGKILL)
             await_end(family)
 
-    [unfinished] = (tmp_path / "out/.writing").iterdir()
-    with (tmp_path / "out/warc" / unfinished.name).open("ab") as file:
+    [marker] = (tmp_path / "out/.writing").glob("*.warc.gz.*")
+    with (tmp_path / "out/warc" / marker.stem).open("ab") as file:
         file.write(b"\x1f\x8b\x08\x00 a record that the kill cut short")
     is_last_run = True
     hostwise("crawl", "--from", "urls.txt", cwd=tmp_path)

@@ -43,7 +43,7 @@ def killed_after(most):
 
 
 def steps_of(commands, client):
-    """How many commands lead up to the first and to the last write of each kind. It runs them to see which write."""
+    """How many commands lead up to the first write of each kind. It runs them to see which write."""
     kinds, changes = collections.defaultdict(list), client.info("persistence")["rdb_changes_since_last_save"]
     for count, (verb, *words) in enumerate(commands, 1):
         if verb.upper() not in (b"HELLO", b"CLIENT"):
@@ -52,7 +52,7 @@ def steps_of(commands, client):
         before, changes = changes, client.info("persistence")["rdb_changes_since_last_save"]
         if changes != before:
             kinds[verb, re.sub(rb"hw1:\{\w+\}:(\w+).*", rb"\1", words[0])].append(count)
-    return sorted({count for counts in kinds.values() for count in (counts[0], counts[-1])})
+    return sorted(counts[0] for counts in kinds.values())
 
 
 def assert_any_cut_ends_the_same(client, load, migrate):

@@ -1,9 +1,14 @@
 """Does a worker's part by hand. These are all the private names that test_model.py and test_rows.py need."""
 
+from msgspec.structs import replace
+
 from hostwise._archive.blobs import FolderBlobs
+from hostwise._archive.names import Owner
 from hostwise._archive.records import Capture, payload_digest
 from hostwise._archive.writer import open_warc_writer
+from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.state import leases
+from hostwise._core.upkeep.expiry import Expiry
 from hostwise._handlers.jobs import Jobs
 from hostwise._handlers.progress import ProgressTable
 from hostwise._handlers.runner import JobRunner
@@ -21,7 +26,7 @@ def read_in_small_steps(monkeypatch):
     monkeypatch.setattr("hostwise._core.state.results.BLOCK", 2)
     monkeypatch.setattr("hostwise._core.state.files.SETTLE_FOR", 0)
     monkeypatch.setattr("hostwise._watch.change_log._READ_AT_ONCE", 2)
-    monkeypatch.setattr("hostwise._handlers.stored.MOST_PER_BATCH", 2)
+    monkeypatch.setattr("hostwise._core.stored_pages._READ_TOGETHER", 2)
 
 
 def interrupt_reading(monkeypatch, action):
@@ -72,13 +77,16 @@ class Driver:
             most -= len(shown)
         lease.release(0, b"")
 
-    def verdict(self, url, outcome, at, body):
+    def verdict(self, crawl, url, outcome, at, body):
         """Its `etag` is the body, so that a result says which answer it is of."""
         verdict = Verdict(outcome, None, _STATUSES[outcome], 1, at, "text/plain", etag=body)
         if outcome == "fetched":
             spool, head = Spool(body.encode()), b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\n\r\n"
+            owner = Owner(crawl.id, self._state.roots.store)
             verdict.digest = payload_digest(spool)
-            places = self._warc.append([Capture(url, at, b"GET / HTTP/1.1\r\n\r\n", head, spool, None, verdict.digest)])
+            places = self._warc.append(
+                [Capture(owner, url, at, b"GET / HTTP/1.1\r\n\r\n", head, spool, None, verdict.digest)]
+            )
             self._warc.confirm(places)
             verdict.warc = places[0]
         return verdict
@@ -91,6 +99,10 @@ class Driver:
         for runner in self._runners.values():
             while runner.work(partitions, progress, lambda: False) != "nothing to do":
                 pass
+
+    def expire(self, crawl, before):
+        spec = self._state.crawls.by_id(crawl.id)
+        Expiry(self._state, CrawlRules(replace(spec, options={"keep": self._state.now() - before}))).run()
 
     def queue_visits(self):
         queue_due(self._state)

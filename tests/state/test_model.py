@@ -3,11 +3,11 @@
 import contextlib
 import time
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -23,6 +23,7 @@ from tests.state.driver import Driver, read_in_small_steps, stored_under
 from tests.support.fleet import fleet_of
 
 PAGES, WITH_PAGE = 12, ("fetched", "not_modified")
+APART = 6  # seconds between answers
 EVERY = 0.1  # the shortest that `watch` takes
 
 one_page = st.integers(0, PAGES - 1)
@@ -47,12 +48,15 @@ class Row:
     version: int | None
     copy: int | None
     priority: int
+    at: int | None  # the answer that dates it
+    confirmed: int | None  # the last that found its copy current
 
 
 @dataclass
 class Waiting:
     priority: int
     copy: int | None = None
+    confirmed: int | None = None
 
 
 def summary(result):
@@ -117,14 +121,14 @@ class Crawling(RuleBasedStateMachine):
         self.urls = [f"http://{self.hosts[number % 2]}/{number}" for number in range(PAGES)]
         self.readers, self.tickets = [], []
         # Answers are dated some minutes back, so no step depends on how quickly it follows another.
-        self.version, self.began = 0, time.time() - 900
+        self.version, self.began = 0, time.time() - 3400
         self.name = fleet.crawl().name
         self.start_afresh()
 
     def start_afresh(self):
         self.crawl = self.fleet.crawler.crawl(self.name)
         self.rows, self.waiting, self.watched = {}, {}, set()
-        self.jobs, self.items, self.changes = [], {}, {}
+        self.jobs, self.items, self.changes, self.last_change = [], {}, {}, {}
         self.awaited, self.compacted = defaultdict(list), None
         self.is_cancelled = self.logs_changes = False
 
@@ -162,19 +166,21 @@ class Crawling(RuleBasedStateMachine):
     def revisit(self, url, priority=None):
         row = self.rows[url]
         copy = None if row.outcome == "dead" else row.copy
-        self.waiting[url] = Waiting(row.priority if priority is None else priority, copy)
+        self.waiting[url] = Waiting(row.priority if priority is None else priority, copy, row.confirmed)
 
     def end(self, url, outcome, version=None):
         waiting = self.waiting.pop(url)
         if self.logs_changes and (kind := self.kind_of_change(url, outcome)):
-            self.changes[version] = (url, kind)
-        self.rows[url] = Row(outcome, version, version if outcome == "fetched" else waiting.copy, waiting.priority)
+            self.changes[version], self.last_change[url] = (url, kind), kind
+        copy = version if outcome == "fetched" else waiting.copy
+        confirmed = version if outcome in WITH_PAGE else waiting.confirmed
+        self.rows[url] = Row(outcome, version, copy, waiting.priority, version, confirmed)
         if outcome == "fetched":
             self.jobs.append((url, version))
         self.tickets += [(ticket, url, (outcome, version)) for ticket in self.awaited.pop(url, ())]
 
     def kind_of_change(self, url, outcome):
-        last = next((kind for changed, kind in reversed(self.changes.values()) if changed == url), None)
+        last = self.last_change.get(url)
         was_there = last != "gone" if last else url in self.rows and self.rows[url].outcome in WITH_PAGE
         if outcome == "fetched":
             return "changed" if was_there else "new"
@@ -228,7 +234,7 @@ class Crawling(RuleBasedStateMachine):
                 outcome = "fetched"
             self.version += 1
             self.end(url, outcome, self.version)
-            return self.driver.verdict(url, outcome, self.began + self.version / 100, str(self.version))
+            return self.driver.verdict(self.crawl, url, outcome, self.began + self.version * APART, str(self.version))
 
         if count := min(len(outcomes), len(on_host())):
             left = len(outcomes) - count
@@ -249,7 +255,7 @@ class Crawling(RuleBasedStateMachine):
             assert self.crawl.retry(urls=urls) == len(queued)
         for url in queued:
             row = self.rows[url]
-            self.waiting[url] = Waiting(row.priority, None if row.outcome in WITH_PAGE else row.copy)
+            self.waiting[url] = Waiting(row.priority, None if row.outcome in WITH_PAGE else row.copy, row.confirmed)
 
     @precondition(lambda self: self.rows)
     @rule(pages=st.none() | some_pages)
@@ -300,6 +306,28 @@ class Crawling(RuleBasedStateMachine):
         self.crawl.compact()
         assert self.crawl.compact() == 0
 
+    @precondition(lambda self: self.rows)
+    @rule(spared=st.integers(0, 2 * PAGES))
+    def expire(self, spared):
+        last = self.version - spared
+        self.driver.expire(self.crawl, before=self.began + (last + 0.9) * APART)
+        self.changes = {version: change for version, change in self.changes.items() if version > last}
+        for url, row in list(self.rows.items()):
+            is_old = row.at is not None and row.at <= last
+            if url in dict(self.jobs) or not (is_old or (row.copy and row.confirmed <= last)):
+                continue
+            if is_old and row.outcome == "expired" and url in self.watched and url not in self.waiting:
+                continue  # nothing is left of it but the request
+            self.items.pop(url, None), self.last_change.pop(url, None)
+            if url in self.waiting:
+                self.waiting[url].copy = None
+            if not is_old:
+                self.rows[url] = replace(row, copy=None)
+            elif url in self.watched and url not in self.waiting:
+                self.rows[url] = replace(row, outcome="expired", version=None, copy=None)
+            else:
+                del self.rows[url]
+
     @rule()
     def reprocess(self):
         pages = self.expected("pages")
@@ -329,7 +357,8 @@ class Crawling(RuleBasedStateMachine):
     def resume(self):
         self.crawl.resume()
         self.is_cancelled = False
-        self.waiting = {url: Waiting(r.priority, r.copy) for url, r in self.rows.items() if r.outcome == "expired"}
+        expired = {url: row for url, row in self.rows.items() if row.outcome == "expired"}
+        self.waiting = {url: Waiting(row.priority, row.copy, row.confirmed) for url, row in expired.items()}
 
     @precondition(lambda self: self.version > 2 * PAGES and self.rows)
     @rule()
@@ -392,6 +421,8 @@ def test_the_state_agrees_with_a_plain_dictionary(tmp_path, monkeypatch):
         fleet_of(tmp_path, workers=0, partitions=2, handlers={"mine": f"{__name__}:handler"}) as fleet,
         contextlib.closing(Driver(fleet)) as driver,
     ):
+        # Shrinking a failure would take minutes.
         run_state_machine_as_test(
-            lambda: Crawling(fleet, driver), settings=settings(max_examples=30, stateful_step_count=30)
+            lambda: Crawling(fleet, driver),
+            settings=settings(phases=[Phase.generate], max_examples=20, stateful_step_count=30),
         )

@@ -134,7 +134,8 @@ def test_a_reader_whose_crawl_is_deleted_says_so(crawl, web, reader, is_in_files
 @pytest.mark.parametrize("reader", ["items", "export of items", "export"])
 def test_a_reader_whose_files_are_deleted_with_the_crawl_says_so(crawl, web, monkeypatch, reader):
     fetch_singly(crawl, web.pages[:3])
-    crawl.compact()
+    if "items" not in reader:  # it would merge them into one file
+        crawl.compact()
     interrupt_reading(monkeypatch, crawl.delete)
     with pytest.raises(HostwiseError, match="has been deleted"):
         READERS[reader](crawl)

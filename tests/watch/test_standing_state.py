@@ -1,6 +1,7 @@
 """What a standing crawl keeps in Redis, round after round. The test takes the turns."""
 
 import pytest
+from msgspec.structs import replace
 
 from hostwise._core.state import leases
 from hostwise._core.state.files import Files
@@ -57,7 +58,7 @@ def test_a_result_keeps_only_what_it_needs_of_the_earlier_copy(crawl):
     for outcome in ("not_modified", "gave_up", "not_modified"):
         crawl.refresh()
         visit_all(crawl, "v1", outcome=outcome)
-        assert stored_copy(*results.find(crawl.id, Entry(URLS[0]))) == first
+        assert replace(stored_copy(*results.find(crawl.id, Entry(URLS[0]))), confirmed_at=None) == first
     crawl.refresh()
     visit_all(crawl, "v2")
     assert results.find(crawl.id, Entry(URLS[0]))[0].previous is None

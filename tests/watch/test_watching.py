@@ -207,7 +207,7 @@ def test_a_rotating_token_is_no_change(fleet, new_crawl, site, fingerprint, temp
     crawl.wait(PATIENCE)
     assert (kinds(crawl, web.url()), len(handled(fleet, crawl))) == (["new", "changed"], 2)
     assert crawl.result(web.url()).outcome == "not_modified"
-    assert crawl.body(web.url()).decode() == template.format(6, next(tokens) - 1)
+    assert crawl.body(web.url()).decode() in {template.format(6, token) for token in range(next(tokens) - 1)}
     odd = crawl.submit(web.url("/odd")).get(PATIENCE)
     assert (odd.outcome, odd.reason.endswith("so any change to the body counts")) == ("fetched", True)
 

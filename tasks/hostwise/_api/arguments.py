@@ -64,6 +64,8 @@ def outcomes_of(outcome: Outcomes) -> set[str]:
 def checked_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w .:-]{0,127}", name):
         raise UsageError(f"bad crawl name {name!r:.80}: use up to 128 letters, digits, spaces and . : - _")
+    if options.get("keep") in (math.inf, "forever"):
+        options = {**options, "keep": None}
     checked = validate(CrawlOptions, options, "crawl option")
     if checked.fingerprint:
         from hostwise._watch.fingerprints import check_fingerprint

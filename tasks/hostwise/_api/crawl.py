@@ -6,6 +6,7 @@ import os
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from typing import IO, TYPE_CHECKING, Any
 
 from hostwise._api import last_runs, stages
@@ -24,6 +25,7 @@ from hostwise._api.arguments import (
 )
 from hostwise._api.hosts import HostService
 from hostwise._api.lookup import Lookup
+from hostwise._archive.losses import Losses
 from hostwise._core.frontier import requeue
 from hostwise._core.frontier.authorizing import checked_credentials, checked_origin
 from hostwise._core.frontier.entries import to_entries
@@ -32,9 +34,10 @@ from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.frontier.runs import Runs
 from hostwise._core.state.archiver import Archiver
 from hostwise._core.state.crawls import Spec
-from hostwise._core.state.deleting import delete_crawl
+from hostwise._core.state.deleting import Deletions
 from hostwise._core.state.rows import Stored
 from hostwise._core.state.status import read_status
+from hostwise._core.upkeep import expiry, stocktaking
 from hostwise._errors import StageHalted, UsageError
 from hostwise._export.rows import export_rows
 from hostwise._export.service import Exporter, Format
@@ -200,8 +203,15 @@ class Crawl:
         return to_result(*stored) if stored else None
 
     def body(self, url: Named) -> bytes:
-        """The stored body, decompressed. A redirect leads on to its target's."""
-        return self.lookup.response(url).content()
+        """The stored body, decompressed. A redirect leads on to its target's.
+
+        A `Result` gives the version that its fetch found, or an error that says that it has expired.
+        """
+        return self.lookup.body(url)
+
+    def page(self, url: Named) -> Page:
+        """The same as a handler's `Page`, with `markdown` and `css`."""
+        return self.lookup.page(url)
 
     def rendered(self, url: Named) -> str | None:
         """The page's HTML after its scripts had run. None if it was not rendered."""
@@ -217,14 +227,12 @@ class Crawl:
 
     def items(self, *, handler: str | None = None, host: str | None = None) -> Iterator[dict[str, Any]]:
         """Stream what the handlers have yielded, as dicts that also have `_url`, `_fetched_at` and `_handler`."""
-        from hostwise._handlers.items import ItemStore
-
         stages.check_handlers(self.deployment, filter(None, [handler]))
-        return ItemStore(self.state).read(self.id, handler=handler, host=host and normalize_host(host))
+        return self._items(handler, host and normalize_host(host))
 
     def pages(self, *, host: str | None = None) -> Iterator[Page]:
         """Stream the stored pages into this process, as handlers get them."""
-        from hostwise._handlers.stored import StoredPages
+        from hostwise._core.stored_pages import StoredPages
 
         pages = StoredPages(self.state, self.deployment.settings)
         return pages.stream(CrawlRules(self.runs.spec()), host and normalize_host(host))
@@ -234,9 +242,9 @@ class Crawl:
 
         No request is sent for them, and their items are replaced. `wait` returns when they are through.
         """
-        from hostwise._handlers.stored import StoredPages
+        from hostwise._handlers.reprocessing import reprocess
 
-        return StoredPages(self.state, self.deployment.settings).reprocess(CrawlRules(self.runs.spec()), stage)
+        return reprocess(self.state, self.deployment.settings, CrawlRules(self.runs.spec()), stage)
 
     def export(
         self,
@@ -262,7 +270,8 @@ class Crawl:
         if items and (outcome or linked_from):
             raise UsageError("items have no outcome and no linking pages: filter them by host only")
         if items:
-            return export_rows(self.items(host=host), to, format)
+            with Losses("files of items") as losses:  # the export is written before a loss is raised
+                return export_rows(self._items(None, host and normalize_host(host), losses), to, format)
         exporter = Exporter(
             self.state, self.runs.spec(), outcomes=outcomes_of(outcome), host=host and normalize_host(host)
         )
@@ -289,12 +298,19 @@ class Crawl:
         self.state.frontier.expire(self.id)
         self.runs.catch_up_slices()
 
-    def delete(self) -> None:
-        """Forget the crawl, its results and its secrets. WARC files, dead marks and what was learned of hosts stay."""
+    def delete(self, *, erase: bool = False) -> list[str]:
+        """Forget the crawl, its results, its items and its secrets. What was learned of hosts and public URLs stays.
+
+        Its WARC files and its tickets stay too, unless you `erase`. Then return the WARC files that still stay, because
+        they are from before each crawl had its own, and other crawls have records in them.
+        """
         if server := self.deployment.server:
             last_runs.forget(server.folder, self.name)
-        delete_crawl(self.state, self.runs.spec())
+        if erase:
+            last_runs.erase_results(self.state, self.id, self.deployment.out)
+        remaining = Deletions(self.state).delete(self.id, erase=erase)
         self.deployment.forget_history()
+        return remaining
 
     def retry(self, *, outcome: Outcomes = None, host: str | None = None, urls: ManyNamed = ()) -> int:
         """Queue finished requests again: those that match all the given filters. Return how many.
@@ -370,12 +386,25 @@ class Crawl:
         return stages.replay(self.state, self.runs, self.id, stage)
 
     def compact(self) -> int:
-        """Move the finished results from Redis to files beside the WARC files. Return how many."""
+        """Drop what is older than `keep`, merge small files, and move the results from Redis to files.
+
+        Return how many results were moved.
+        """
+        crawl = CrawlRules(self.runs.spec())
+        if crawl.options.keep:
+            expiry.expire_now(self.state, crawl)
         moved = Archiver(self.state).archive_all(self.id)
         for feature in self.state.slices:
-            feature.compact(self.id)
+            feature.tidy(crawl, None)
         self.state.files.delete_discarded(waits=True)
+        stocktaking.recount(self.state, self.id)
         return moved
+
+    def _items(self, handler: str | None, host: str | None, losses: Losses | None = None) -> Iterator[dict[str, Any]]:
+        from hostwise._handlers.items import ItemStore
+
+        with nullcontext(losses) if losses else Losses("files of items") as noted:
+            yield from ItemStore(self.state).read(self.id, noted, handler=handler, host=host)
 
     def _poll(self) -> Status:
         self.deployment.check()

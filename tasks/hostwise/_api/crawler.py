@@ -13,6 +13,7 @@ from hostwise._api.marks import QUARANTINE_REASON
 from hostwise._api.service import DEFAULT_CRAWL, LOCAL_GRACE, Service
 from hostwise._api.workers_settings import warning_about
 from hostwise._core.frontier.entries import to_entries
+from hostwise._core.upkeep import stocktaking
 from hostwise._errors import UsageError
 from hostwise._model.receipt import Receipt
 from hostwise._model.reports import Host, Incident, MarkedUrl
@@ -63,6 +64,7 @@ class Crawler:
         crawler: Self = cls.__new__(cls)
         crawler._service = Service(deployment := Deployment(loaded, create=True), starts_workers=processes > 0)
         try:
+            stocktaking.check_folder(deployment.state)  # before anyone can take a crawl for finished
             programs = worker_programs(deployment.settings, processes=processes, events=False)
             deployment.supervise(programs, logs_to_file=True, grace=LOCAL_GRACE)
         except BaseException:
@@ -116,6 +118,8 @@ class Crawler:
             handlers: The names of the handlers that get its pages. None, the default, is all of them.
             fingerprint: The part of a page that counts when it changes: a CSS selector, or `module:function`.
             change_history: How many changes are kept, besides each URL's latest.
+            keep: Whatever was last fetched longer ago goes: result, page, items and changes. None, the default, keeps
+                everything.
             render: Run pages' scripts in a browser: `never`, `always`, or `auto`, which learns where that finds more.
             wait_for: A render is done when this CSS selector appears, and not when the network is quiet.
             scroll: Scroll a rendered page to its end, up to this many times.

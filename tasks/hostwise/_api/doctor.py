@@ -16,7 +16,10 @@ from _hostwise_redis.connecting import CONNECT_ERRORS, connect, greeting_of
 from _hostwise_redis.database import FORMAT_KEY, FORMAT_VERSION, Database
 from _hostwise_redis.urls import hide_password
 from hostwise._core.state.fleet import Fleet, WorkerRecord
-from hostwise._errors import HostwiseError
+from hostwise._core.state.frontier import CrawlDeleted
+from hostwise._core.state.state import State
+from hostwise._core.upkeep.stocktaking import missing_files
+from hostwise._errors import HostwiseError, StorageError
 from hostwise._render.installed import find_chromium
 from hostwise._render.sandbox import find_confinement
 from hostwise._settings.model import Settings, StageSettings
@@ -34,6 +37,7 @@ if TYPE_CHECKING:
 _OLDEST_REDIS = (6, 2)  # ZRANGE BYSCORE, SMISMEMBER
 _NEARLY_FULL = 0.9
 _LONGEST_WITHOUT_SWEEP = 20.0
+_FILES_SHOWN = 20
 _SECOND_LOOK_AFTER = 0.5
 _NAMES_SHOWN = 4
 _UNSET = "not set"
@@ -85,7 +89,7 @@ def _check_embedded(settings: Settings) -> Iterator[Finding]:
             yield Finding("redis", "ok", f"no Redis is set: a crawl will start {program} for itself")
             return
         with closing(EmbeddedServer(settings.out)) as server:
-            state = _read_state(server.url, settings)
+            state = _read_state(server.url, with_overrides(settings, {"storage": {"shared": True}}))
             yield from state.findings
             # Embedded workers last only as long as their crawl, so having none is normal.
             if state.workers and not server.is_fresh:
@@ -123,9 +127,32 @@ def _read_state(url: str, settings: Settings) -> _Reading:
                 workers = Fleet(database).roll_call()[0]
                 findings += _check_callbacks(Outbox(database))
                 findings += _check_rendering(Fleet(database), workers, settings)
+            if not any(finding.check == "cluster" for finding in findings):  # a slot that moves cannot be read
+                findings += _check_files(with_overrides(settings, {"redis": url, "partitions": partitions}))
     except Exception as error:
         return _Reading([_unreachable(url, error)], is_reachable=False)
     return _Reading(findings, workers=workers, partitions=partitions or settings.partitions)
+
+
+def _check_files(settings: Settings) -> Iterator[Finding]:
+    with closing((state := State(settings)).database):
+        for spec in state.crawls.all():
+            try:
+                missing = missing_files(state, spec.id)
+            except CrawlDeleted:
+                continue
+            except StorageError as error:
+                yield Finding(
+                    "files", "warning", f"the files cannot be checked: {error}", "check `out` or `storage.url`"
+                )
+                return
+            if missing:
+                shown = ", ".join(missing[:_FILES_SHOWN]) + ", ..." * (len(missing) > _FILES_SHOWN)
+                problem = (
+                    f"crawl {spec.name} has {len(missing)} missing or cut short in {state.roots.own.location}: {shown}"
+                )
+                fix = "restore them, or refresh the crawl to fetch lost pages again, and reprocess it for lost items"
+                yield Finding("files", "problem", problem, fix)
 
 
 def _check_callbacks(outbox: Outbox) -> Iterator[Finding]:

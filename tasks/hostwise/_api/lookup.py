@@ -1,20 +1,31 @@
 """From what a user calls a request to what its crawl has stored for it."""
 
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
 import msgspec
 
 from hostwise._api.arguments import Named, request_of
 from hostwise._api.hosts import HostService
+from hostwise._api.versions import Version, earlier_result, version_of
 from hostwise._api.why import explain
+from hostwise._archive.names import parse_name
 from hostwise._archive.reader import StoredResponse
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.frontier.runs import Runs
 from hostwise._core.slices import Rendered, rendered
 from hostwise._core.state.rows import Stored
+from hostwise._core.upkeep.healing import read_or_heal
 from hostwise._errors import HostwiseError
 from hostwise._export.bodies import open_body
-from hostwise._model.records import Entry, Ref
-from hostwise._model.reports import Explanation
+from hostwise._model.records import Entry, Ref, Verdict, body_location, stored_copy
+from hostwise._model.reports import Explanation, Result
 from hostwise._worker.deployment import Deployment
+
+if TYPE_CHECKING:
+    from hostwise._core.page import Page
+
+_Read = TypeVar("_Read")
 
 
 class Lookup:
@@ -34,26 +45,71 @@ class Lookup:
         return request
 
     def response(self, named: Named) -> StoredResponse:
-        request, stored = self._end_of_redirects(named)
-        if stored is None or (response := open_body(self._state.roots, *stored)) is None:
-            raise HostwiseError(f"no body is stored: {self.explain(request).lines[0]}")
-        return response
+        return self._read(named, self._response_of)
+
+    def body(self, named: Named) -> bytes:
+        return self._read(named, lambda *stored: self._response_of(*stored).content())
+
+    def page(self, named: Named) -> "Page":
+        from hostwise._core.stored_pages import StoredPages
+
+        def read(entry: Entry, verdict: Verdict) -> "Page":
+            copy = stored_copy(entry, verdict)
+            at = copy.at if copy and copy.body == body_location(entry, verdict) else verdict.at or 0
+            pages, rendering = StoredPages(self._state, self._settings), self.rendered(named)
+            return pages.page_of(CrawlRules(self._spec()), entry, self._response_of(entry, verdict), at, rendering)
+
+        return self._read(named, read)
 
     def rendered(self, named: Named) -> Rendered | None:
         """What was rendered stays readable, whatever the crawl's option is now."""
-        if (stored := self._end_of_redirects(named)[1]) is None:
+        _, stored, version = self._find(named)
+        if stored is None:
             return None
-        entry = msgspec.structs.replace(stored[0], render=True)
-        return rendered(self._state, CrawlRules(self._spec()), entry, stored[1])
+        crawl, entry = CrawlRules(self._spec()), msgspec.structs.replace(stored[0], render=True)
+        latest = rendered(self._state, crawl, entry, stored[1])
+        if not (version and latest):
+            return latest
+        earlier = earlier_result(self._state, self._id, version, stored)[1]
+        if found := rendered(self._state, crawl, entry, earlier):
+            return found
+        raise version.expired(f"what the browser made of {entry.url}")
 
     def explain(self, request: Entry | Ref) -> Explanation:
         return explain(self._state, self._hosts, self._spec(), request, self._settings.render_stage)
 
-    def _end_of_redirects(self, named: Named) -> tuple[Entry | Ref, Stored | None]:
+    def _read(self, named: Named, read: Callable[[Entry, Verdict], _Read]) -> _Read:
+        request, stored, version = self._find(named)
+        if stored and version:
+            return read(*earlier_result(self._state, self._id, version, stored))
+        if stored is None or body_location(*stored) is None:
+            raise HostwiseError(f"no body is stored: {self.explain(request).lines[0]}")
+        return read_or_heal(self._state, self._id, stored, read)
+
+    def _find(self, named: Named) -> tuple[Entry | Ref, Stored | None, Version | None]:
+        """The request at the end of its redirects and its result, or its own and the earlier version that is meant."""
         request, seen = self.as_stored(request_of(named)), set()
-        while (stored := self._state.results.find(self._id, request)) and (target := stored[1].target):
+        stored = self._state.results.find(self._id, request)
+        if version := version_of(named):
+            keep, age = self._spec().crawl_options().keep, self._state.now() - version.fetched_at.timestamp()
+            is_current = stored and version.is_that_of(stored[1])
+            if keep and age > keep and not is_current:
+                raise version.expired(named.url if isinstance(named, Result) else request.url)
+            if not is_current and self._is_ours(version):
+                return request, stored, version
+        while stored and (target := stored[1].target):
             if request.id in seen:
                 raise HostwiseError(f"no body is stored: {request.url} redirects in a loop")
             seen.add(request.id)
-            request = target
-        return request, stored
+            request, stored = target, self._state.results.find(self._id, target)
+        return request, stored, None
+
+    def _is_ours(self, version: Version) -> bool:
+        """Another crawl's result only names a request."""
+        parsed = version.warc and parse_name(version.warc.file)
+        return not parsed or parsed.crawl_id == self._id
+
+    def _response_of(self, entry: Entry, verdict: Verdict) -> StoredResponse:
+        response = open_body(self._state.roots, entry, verdict)
+        assert response
+        return response

@@ -19,6 +19,7 @@ from hostwise._api.marks import MarkService
 from hostwise._api.stages import check_handlers
 from hostwise._api.workers_settings import WorkersSettings
 from hostwise._core.state.crawls import Spec
+from hostwise._core.state.deleting import Deletions
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._errors import UsageError
 from hostwise._worker.deployment import Deployment
@@ -79,6 +80,8 @@ class Service:
         try:
             crawl = self.crawl_of(spec := self.state.crawls.open(name, checked, renew=renew, create=create))
         except CrawlDeleted:
+            if half_deleted := Deletions(self.state).unfinished(name):
+                return self.crawl_of(half_deleted)  # all that can be done with it is to delete it again
             raise NoSuchCrawl(f"no crawl is called {name!r}") from None
         crawl.runs.catch_up(spec)
         return crawl
@@ -106,7 +109,8 @@ class Service:
 
     def existing(self, name: str | None) -> Crawl:
         """The named crawl; without a name, the default one or the only one."""
-        if spec := self.state.crawls.find(name or DEFAULT_CRAWL):
+        wanted = name or DEFAULT_CRAWL
+        if spec := self.state.crawls.find(wanted) or Deletions(self.state).unfinished(wanted):
             return self.crawl_of(spec)
         specs = self.state.crawls.all()
         if name is None and len(specs) == 1:

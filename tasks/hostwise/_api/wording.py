@@ -74,3 +74,15 @@ def outlook(status: Status) -> str:
     if not status.rate or status.time_left is None:
         return ""
     return f"{rate(status.rate)}, about {describe_duration(max(1, round(status.time_left)))} left"
+
+
+def size(value: float) -> str:
+    power = next((power for power in (4, 3, 2, 1) if value >= 1024**power), 0)
+    return f"{value / 1024**power:,.{1 if power else 0}f} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}".replace(
+        ".0 ", " "
+    )
+
+
+def usage_line(status: Status) -> str:
+    fetched, stored = size(status.bytes_fetched), size(status.bytes_stored)
+    return f"{counted(status.requests, 'request')}, {fetched} fetched, {stored} stored"

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from hostwise._archive.threads import off_loop
 from hostwise._errors import DataLost, StorageError, UsageError
@@ -17,6 +17,12 @@ from hostwise._permissions import make_private_folder, private_opener
 MAX_PARTS = 10_000  # of one S3 upload
 _MOST_HASHED_ON_LOOP = 1024 * 1024
 _LOST_ON_S3 = ("NoSuchKey", "InvalidRange")
+
+
+class Listed(NamedTuple):
+    name: str
+    size: int
+    modified_at: float
 
 
 class Readable(Protocol):
@@ -35,8 +41,11 @@ class Blobs(Readable, Protocol):
     def delete(self, name: str) -> None:
         """Remove the blob, if it exists."""
 
-    def names(self, folder: str) -> Iterator[str]:
-        """The name of every blob in the folder or below it. Those of one folder come in the order of their names."""
+    def listing(self, prefix: str) -> Iterator[Listed]:
+        """Every blob whose name starts so. Those of one folder come in the order of their names."""
+
+    def erase(self, prefix: str) -> None:
+        """Remove them all, and what interrupted writes have left, and their folders."""
 
 
 def open_blobs(location: str, *, endpoint: str | None = None) -> Blobs:
@@ -60,25 +69,20 @@ def storage_errors(action: str) -> Iterator[None]:
         raise StorageError(f"cannot {action}: {error.strerror or error}") from error
 
 
-def _sync_folder(folder: Path) -> None:
-    """A new file survives a power cut only once its folder's entry does."""
-    descriptor = os.open(folder, os.O_RDONLY)
+def sync_path(path: Path) -> None:
+    """Of a file or a folder. A new file survives a power cut only once its folder's entry does."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
 
 
-def _raise_unless_missing(error: OSError) -> None:
-    if not isinstance(error, FileNotFoundError):
-        raise error
-
-
 def make_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_folder(folder.parent)
         make_private_folder(folder)
-        _sync_folder(folder.parent)
+        sync_path(folder.parent)
 
 
 class FolderBlobs:
@@ -99,7 +103,7 @@ class FolderBlobs:
                 draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)
-            _sync_folder(path.parent)
+            sync_path(path.parent)
 
     def read(self, name: str, offset: int, length: int) -> bytes:
         path = self.root / _checked(name)
@@ -116,11 +120,35 @@ class FolderBlobs:
         with storage_errors(f"delete {path}"):
             path.unlink(missing_ok=True)
 
-    def names(self, folder: str) -> Iterator[str]:
+    def listing(self, prefix: str) -> Iterator[Listed]:
+        folder = prefix.rpartition("/")[0]
         with storage_errors(f"list {self.root / folder}"):
-            for parent, _, files in os.walk(self.root / _checked(folder), onerror=_raise_unless_missing):
-                prefix = Path(parent).relative_to(self.root).as_posix()
-                yield from (f"{prefix}/{name}" for name in sorted(files) if not fnmatchcase(name, ".*.tmp"))
+            for entry in self._entries(prefix):
+                with contextlib.suppress(FileNotFoundError):
+                    if entry.is_dir():
+                        yield from self.listing(f"{folder}/{entry.name}/")
+                    elif not fnmatchcase(entry.name, ".*.tmp"):
+                        yield Listed(f"{folder}/{entry.name}", (stat := entry.stat()).st_size, stat.st_mtime)
+
+    def erase(self, prefix: str) -> None:
+        with storage_errors(f"delete {self.root / prefix}"):
+            for entry in self._entries(prefix):
+                with contextlib.suppress(FileNotFoundError):  # another process is erasing too
+                    if entry.is_dir(follow_symlinks=False):
+                        self.erase(f"{Path(entry.path).relative_to(self.root).as_posix()}/")
+                    else:
+                        os.unlink(entry)
+            if prefix.endswith("/"):
+                with contextlib.suppress(OSError):  # a writer that has just added a file erases after itself
+                    (self.root / prefix).rmdir()
+
+    def _entries(self, prefix: str) -> list[os.DirEntry[str]]:
+        folder, _, start = prefix.rpartition("/")
+        try:
+            with os.scandir(self.root / _checked(folder)) as entries:
+                return sorted((entry for entry in entries if entry.name.startswith(start)), key=lambda e: e.name)
+        except FileNotFoundError:
+            return []
 
 
 class S3Blobs:
@@ -185,11 +213,21 @@ class S3Blobs:
         with self._errors("delete", name):
             self._client.delete_object(Bucket=self._bucket, Key=self._key(name))
 
-    def names(self, folder: str) -> Iterator[str]:
-        listing = self._client.get_paginator("list_objects_v2")
-        with self._errors("list", folder):
-            for page in listing.paginate(Bucket=self._bucket, Prefix=self._key(folder) + "/"):
-                yield from (blob["Key"].removeprefix(self._prefix) for blob in page.get("Contents", ()))
+    def listing(self, prefix: str) -> Iterator[Listed]:
+        pages = self._client.get_paginator("list_objects_v2")
+        with self._errors("list", prefix):
+            for page in pages.paginate(Bucket=self._bucket, Prefix=self._prefix + prefix):
+                for blob in page.get("Contents", ()):
+                    yield Listed(blob["Key"].removeprefix(self._prefix), blob["Size"], blob["LastModified"].timestamp())
+
+    def erase(self, prefix: str) -> None:
+        for blob in list(self.listing(prefix)):
+            self.delete(blob.name)
+        # It takes a permission of its own. Without that, the bucket's lifecycle rule ends such uploads.
+        with contextlib.suppress(StorageError), self._errors("list the uploads of", prefix):
+            uploads = self._client.list_multipart_uploads(Bucket=self._bucket, Prefix=self._prefix + prefix)
+            for upload in uploads.get("Uploads", ()):
+                self._client.abort_multipart_upload(Bucket=self._bucket, Key=upload["Key"], UploadId=upload["UploadId"])
 
     def _key(self, name: str) -> str:
         return self._prefix + _checked(name)

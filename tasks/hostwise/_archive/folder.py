@@ -1,131 +1,126 @@
-"""Append captures to growing WARC files in a folder."""
+"""Append captures to growing WARC files in a folder: one for each crawl.
+
+A file is open only while it is written or flushed, so any number of crawls fit a worker's descriptors.
+"""
 
 import contextlib
+import errno
+import functools
 import os
 import threading
+import time
 from _thread import RLock
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from io import FileIO
 from itertools import accumulate
 from pathlib import Path
 
-from hostwise._archive.blobs import make_folder, storage_errors
-from hostwise._archive.records import WarcLocation, encode_warcinfo, new_file_name
-from hostwise._archive.repair import Marker
+from hostwise._archive.blobs import make_folder, storage_errors, sync_path
+from hostwise._archive.names import Owner, new_file_name
+from hostwise._archive.records import WarcLocation, encode_warcinfo
+from hostwise._archive.repair import MARKERS, Markers
 from hostwise._archive.threads import off_loop, take
 from hostwise._errors import StorageError
 from hostwise._permissions import private_opener
 
-_MAX_RETIRED = 8
-_MAX_WHOLE_FILES = 16  # being written at once; each holds two descriptors
+_MAX_WHOLE_FILES = 16  # being written at once
 _STEP = 1024 * 1024
 _MOST_UNSYNCED = 64 * _STEP
+_LONGEST_IDLE = 3600.0
+_NO_DESCRIPTOR = (errno.EMFILE, errno.ENFILE)
+
+
+class _Tampered(OSError):
+    """Someone has deleted the file, or changed its length."""
 
 
 class _GrowingFile:
-    def __init__(self, root: Path, name: str) -> None:
-        self.name = name
-        self.path = root / self.name
-        self.size = 0
-        self.torn = False
-        self._synced = 0
+    def __init__(self, root: Path, name: str, markers: Markers) -> None:
+        self.name, self.path = name, root / name
+        self.size = self.synced = 0
+        self.began_at = self.grows_until = time.monotonic()
+        self.is_torn = False
         make_folder(self.path.parent)
-        self._marker = Marker(root, self.path.name)
-        # Opened now, because a flush that found no free descriptor would put committed records in doubt.
-        self._unsynced_folders: list[int] = []
-        try:
-            for folder in (self.path.parent, self._marker.path.parent):
-                self._unsynced_folders.append(os.open(folder, os.O_RDONLY))
-            self._file = FileIO(self.path, "a", opener=private_opener)
-        except OSError:
-            self._close_folders()
-            self._marker.remove()
-            raise
-        self._descriptor = self._file.fileno()
+        self._marker = markers.new(self.path.name)
 
     def write(self, data: bytes) -> None:
         """Write all of `data` or none."""
+        flags = os.O_WRONLY | os.O_APPEND
         try:
-            written = os.write(self._descriptor, data)
-            while written < len(data):  # A short write gives no cause; the next one does.
-                written += os.write(self._descriptor, memoryview(data)[written:])
-        except BaseException:
-            try:
-                os.ftruncate(self._descriptor, self.size)
-            except OSError:
-                self.torn = True
-            raise
-        self.size += written
+            descriptor = os.open(self.path, flags) if self.size else private_opener(self.path, flags | os.O_CREAT)
+        except FileNotFoundError:
+            raise _Tampered("it was deleted while it was being written") from None
+        try:
+            if os.lseek(descriptor, 0, os.SEEK_END) != self.size:
+                self.is_torn = True
+                raise _Tampered("its length was changed while it was being written")
+            self._append(descriptor, data)
+        finally:
+            os.close(descriptor)
+        self.size += len(data)
 
     def write_some(self, pieces: Iterator[bytes]) -> bool:
         """Return whether there were any. Flushing on the way keeps the last fsync, and other files', short."""
         before = self.size
         self.write(take(pieces, _STEP))
         if self.size // _MOST_UNSYNCED > before // _MOST_UNSYNCED:
-            os.fsync(self._descriptor)  # Not `sync`: a repair can only start at the end of a record.
+            sync_path(self.path)  # Not `sync`: a repair can only start at the end of a record.
         return self.size > before
-
-    def is_deleted(self) -> bool:
-        return os.fstat(self._descriptor).st_nlink == 0
 
     def sync(self) -> None:
         size = self.size
-        if size == self._synced:
-            return
-        os.fsync(self._descriptor)
-        self.sync_folders()
-        self._synced = size
+        sync_path(self.path)
+        self.synced = size
         with contextlib.suppress(OSError):  # The note only shortens a repair, and a full disk has no room for it.
             self._marker.note_synced(size)
 
-    def sync_folders(self) -> None:
-        """The file and its marker survive a power cut only once their folders' entries do."""
-        for descriptor in self._unsynced_folders:
-            os.fsync(descriptor)
-        self._close_folders()
-
-    def close(self) -> None:
-        with contextlib.suppress(OSError), contextlib.ExitStack() as finish:
-            finish.callback(self._marker.abandon)
-            self._close_folders()
-            self._file.close()
+    def finish(self) -> None:
+        with contextlib.suppress(OSError):
             if not self.size:
                 self.path.unlink(missing_ok=True)
-            if not self.torn:  # A marker that stays, here or after an error, hands the file to the next repair.
+            if self.is_torn:
+                self._marker.abandon()
+            else:
                 self._marker.remove()
 
-    def _close_folders(self) -> None:
-        while self._unsynced_folders:
-            os.close(self._unsynced_folders.pop())
+    def _append(self, descriptor: int, data: bytes) -> None:
+        try:
+            written = os.write(descriptor, data)
+            while written < len(data):  # A short write gives no cause; the next one does.
+                written += os.write(descriptor, memoryview(data)[written:])
+        except BaseException:
+            try:
+                os.ftruncate(descriptor, self.size)
+            except OSError:
+                self.is_torn = True
+            raise
 
 
 class GrowingFiles:
-    """Appends never wait for the disk: `sync` does every fsync, and closes the files that rotation retired."""
+    """Appends never wait for the disk: `sync` does every fsync, and finishes the files that take no more."""
 
     gather_for = 0.0
 
     def __init__(self, root: Path, rotate_bytes: int, software: str) -> None:
-        self._root = root
-        self._rotate_bytes = rotate_bytes
-        self._software = software
-        self._current: _GrowingFile | None = None
-        self._retired: list[_GrowingFile] = []
+        self.written = Counter[str]()
+        self._root, self._rotate_bytes, self._software = root, rotate_bytes, software
+        self._markers = Markers(root)
+        self._growing: dict[str, _GrowingFile] = {}  # by crawl
+        self._unfinished: dict[str, _GrowingFile] = {}  # by name
         self._lost: dict[str, str] = {}
         self._closed = False
-        # Native locks, which gevent does not patch: they are shared with a native thread, and no holder yields.
+        # Native locks, which gevent does not patch: they are shared with native threads, and no holder yields.
         self._state_lock = RLock()
         self._sync_lock = RLock()
         self._whole_files = threading.Semaphore(_MAX_WHOLE_FILES)
 
-    def add(self, captures: Sequence[tuple[bytes, bytes]]) -> list[WarcLocation]:
+    def add(self, owner: Owner, captures: Sequence[tuple[bytes, bytes]]) -> list[WarcLocation]:
         members = [member for pair in captures for member in pair]
-        if len(self._retired) >= _MAX_RETIRED:
-            self.sync()
         with self._state_lock:
             if self._closed:
                 raise StorageError("the WARC writer is closed")
             try:
-                file = self._write(records := b"".join(members))
+                file = self._write(owner, records := b"".join(members))
             except OSError as error:
                 raise StorageError(f"cannot write a WARC file in {self._root}: {error.strerror or error}") from error
             offsets = list(accumulate(map(len, members), initial=file.size - len(records)))
@@ -133,79 +128,99 @@ class GrowingFiles:
 
     def write_file(self, name: str, pieces: Iterator[bytes], about: int) -> int:
         with self._whole_files, storage_errors(f"write a WARC file in {self._root}"):
-            file = _GrowingFile(self._root, name)
+            with self._state_lock:
+                file = _GrowingFile(self._root, name, self._markers)
             try:
-                off_loop(file.sync_folders)  # at once, to hold two descriptors and not four
+                off_loop(self._sync_folders)  # so that a power cut leaves no file without its marker
                 while off_loop(lambda: file.write_some(pieces)):
                     pass
                 off_loop(file.sync)
-                if file.is_deleted():
-                    raise StorageError(f"{file.path} was deleted while it was being written")
+                off_loop(self._sync_folders)
             except BaseException:
-                file.size = 0  # so that closing removes it
+                file.size = 0  # so that finishing removes it
                 raise
             finally:
-                off_loop(file.close)
+                off_loop(file.finish)
         return file.size
 
     def confirm(self, locations: Iterable[WarcLocation], spare: float) -> None:
-        with self._state_lock, storage_errors(f"check the WARC file in {self._root}"):
-            if self._current and self._current.is_deleted():
-                self._lost[self._current.name] = "the file was deleted while it was being written"
-                self._retire()
-        for location in locations:
+        for location in locations if self._lost else ():
             if cause := self._lost.get(location.file):
                 raise StorageError(f"records in {self._root / location.file} were lost: {cause}")
+
+    def make_durable(self, locations: Sequence[WarcLocation]) -> None:
+        files = list(filter(None, map(self._unfinished.get, {location.file for location in locations})))
+        off_loop(lambda: self._sync(files))
+        self.confirm(locations, 0.0)
 
     def sync(self) -> None:
         with self._sync_lock:
             with self._state_lock:
-                retired, self._retired = self._retired, []
-                files = [*retired, self._current] if self._current else retired
-            failures = [failure for file in files if (failure := self._sync_file(file))]
-            for file in retired:
-                file.close()
-        if failures:
-            raise StorageError(failures[0])
+                now = time.monotonic()
+                self._growing = {id: file for id, file in self._growing.items() if now < file.grows_until}
+                files, growing = list(self._unfinished.values()), set(self._growing.values())
+            try:
+                self._sync(files)
+            finally:
+                for file in files:
+                    if file not in growing and (file.synced == file.size or file.name in self._lost):
+                        self._unfinished.pop(file.name).finish()
 
     def close(self) -> None:
         with self._state_lock:
-            self._closed = True
-            self._retire()
-        self.sync()
-
-    def _write(self, records: bytes) -> _GrowingFile:
-        file = self._current
-        if file is None:
-            file = _GrowingFile(self._root, new_file_name())
-            records = encode_warcinfo(file.name, self._software) + records
+            self._closed, self._growing = True, {}
         try:
-            file.write(records)
+            self.sync()
         finally:
+            self._markers.close()
+
+    def _write(self, owner: Owner, records: bytes) -> _GrowingFile:
+        file = self._growing.pop(owner.crawl_id, None)
+        if file and file.size < self._rotate_bytes and time.monotonic() < file.began_at + owner.grows_for:
+            with contextlib.suppress(_Tampered):
+                return self._grow(owner, file, records)
+        file = _GrowingFile(self._root, new_file_name(owner), self._markers)
+        self._unfinished[file.name] = file
+        return self._grow(owner, file, encode_warcinfo(file.name, self._software) + records)
+
+    def _grow(self, owner: Owner, file: _GrowingFile, data: bytes) -> _GrowingFile:
+        try:
+            file.write(data)
+        except OSError as error:
             if not file.size:
-                file.close()
-            else:
-                self._current = file
-                if file.torn or file.size >= self._rotate_bytes:
-                    self._retire()
+                self._unfinished.pop(file.name).finish()
+            elif not (file.is_torn or isinstance(error, _Tampered)):
+                self._growing[owner.crawl_id] = file
+            raise
+        file.grows_until = min(file.began_at + owner.grows_for, time.monotonic() + _LONGEST_IDLE)
+        self._growing[owner.crawl_id] = file
+        self.written[owner.crawl_id] += len(data)
         return file
 
-    def _retire(self) -> None:
-        if self._current:
-            self._retired.append(self._current)
-            self._current = None
+    def _sync(self, files: Iterable[_GrowingFile]) -> None:
+        """A file that finds no free descriptor is in no doubt, and is flushed the next time."""
+        dirty, failures = [file for file in files if file.synced < file.size and file.name not in self._lost], []
+        sync_folders = functools.cache(self._sync_folders)  # once for all the new files
+        for file in dirty:
+            try:
+                if not file.synced:
+                    sync_folders()
+                file.sync()
+            except FileNotFoundError:
+                file.synced = file.size  # it has been erased, or has expired
+            except OSError as error:
+                if error.errno not in _NO_DESCRIPTOR:
+                    self._give_up(file, error.strerror or str(error))
+                failures.append((file, error))
+        for file, failure in failures:
+            raise StorageError(f"cannot flush {file.path}: {failure.strerror or failure}") from failure
 
-    def _sync_file(self, file: _GrowingFile) -> str | None:
-        if file.name in self._lost:
-            return None
-        try:
-            file.sync()
-        except OSError as error:
-            # The kernel may drop the pages that it failed to write, so a later fsync that passes proves nothing.
-            with self._state_lock:
-                self._lost[file.name] = cause = error.strerror or str(error)
-                file.torn = True
-                if file is self._current:
-                    self._retire()
-            return f"cannot flush {file.path}: {cause}"
-        return None
+    def _give_up(self, file: _GrowingFile, cause: str) -> None:
+        """The kernel may drop the pages that it failed to write, so a later fsync that passes proves nothing."""
+        with self._state_lock:
+            self._lost[file.name], file.is_torn = cause, True
+            self._growing = {id: other for id, other in self._growing.items() if other is not file}
+
+    def _sync_folders(self) -> None:
+        for folder in (MARKERS, "warc"):
+            sync_path(self._root / folder)

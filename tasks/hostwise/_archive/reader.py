@@ -7,7 +7,7 @@ from itertools import chain
 
 from hostwise._archive.blobs import Readable
 from hostwise._archive.members import Inflation
-from hostwise._archive.records import WarcLocation
+from hostwise._archive.records import ORIGINAL_FIELD, WarcLocation
 from hostwise._errors import DataLost
 from hostwise._http.codings import content_coding, decoded
 from hostwise._http.head import lenient_fields, strict_fields
@@ -36,6 +36,12 @@ class StoredResponse:
             self._read_heads(record)
         # A page is read once. A larger body is streamed for each reader.
         self._body = record[self._start : self._end] if len(record) <= _MOST_KEPT else None
+
+    @property
+    def original(self) -> WarcLocation | None:
+        """Where a revisit's body was when it was written."""
+        words = self.fields.get(ORIGINAL_FIELD, "").split()
+        return WarcLocation(words[0], int(words[1]), int(words[2])) if words else None
 
     def raw_chunks(self) -> Iterator[bytes]:
         """The body as it was sent: de-chunked, still content-encoded."""
@@ -77,7 +83,7 @@ class StoredResponse:
         if self.fields.get("WARC-Type") not in ("response", "revisit"):
             raise ValueError("it is neither a response nor a revisit")
         self._start = self._end = start + int(self.fields.get("Content-Length", ""))
-        if self.fields.get("WARC-Profile", "").endswith("/server-not-modified"):
+        if self.fields["WARC-Type"] == "revisit" and not int(self.fields["Content-Length"]):
             self.status, self.headers = 304, {}
             return
         if blank_line := _END_OF_HEAD.search(record, start, self._end):

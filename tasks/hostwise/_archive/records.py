@@ -15,18 +15,27 @@ from urllib.parse import quote
 
 from hostwise._archive import members
 from hostwise._archive.http_heads import stored_request_head, stored_response_head
+from hostwise._archive.names import Owner
 from hostwise._http.spool import Spool
+
+# A revisit's profile says how the page is known to be unchanged. WARC 1.1 §6.7 allows profiles of one's own.
+NOT_MODIFIED = b"http://netpreserve.org/warc/1.1/revisit/server-not-modified"
+SAME_DIGEST = b"http://netpreserve.org/warc/1.1/revisit/identical-payload-digest"
+SAME_FINGERPRINT = b"urn:hostwise:revisit:identical-fingerprint"
+ORIGINAL_FIELD = "Hostwise-Refers-To"  # the original's file, offset and length
 
 
 @dataclass(frozen=True, slots=True)
 class Revisit:
-    not_modified: bool  # True for a 304; False for a body with the same digest as before
+    profile: bytes
     original_at: float
     original_digest: str
+    original: tuple[str, int, int]
 
 
 @dataclass(slots=True)
 class Capture:
+    owner: Owner
     url: str
     at: float  # when the fetch began, in seconds since the epoch
     request_head: bytes
@@ -59,10 +68,7 @@ _REQUEST = (
 )
 _RESPONSE = b"WARC-Type: %b\r\nWARC-Record-ID: %b\r\n%bWARC-Payload-Digest: %b\r\n"
 _HOLDS_HTTP = b"Content-Type: application/http; msgtype=response\r\n"
-_REVISIT = (
-    b"WARC-Profile: http://netpreserve.org/warc/1.1/revisit/%b\r\n"
-    b"WARC-Refers-To-Target-URI: %b\r\nWARC-Refers-To-Date: %b\r\n"
-)
+_REVISIT = b"WARC-Profile: %b\r\nWARC-Refers-To-Target-URI: %b\r\nWARC-Refers-To-Date: %b\r\n%b: %b %d %d\r\n"
 _WARCINFO = (
     b"WARC-Type: warcinfo\r\nWARC-Record-ID: %b\r\nWARC-Date: %b\r\nWARC-Filename: %b\r\n"
     b"Content-Type: application/warc-fields\r\n"
@@ -79,11 +85,6 @@ os.register_at_fork(after_in_child=_random.seed)
 
 def payload_digest(raw_body: Spool) -> str:
     return "sha1:" + _base32(raw_body.sha1()).decode()
-
-
-def new_file_name() -> str:
-    """Sorts by time, and is unique across a fleet whose clocks disagree."""
-    return f"warc/hostwise-{time.strftime('%Y%m%d%H%M%S', time.gmtime())}-{os.urandom(8).hex()}.warc.gz"
 
 
 def encode_warcinfo(file_name: str, software: str) -> bytes:
@@ -135,9 +136,10 @@ def _response_member(capture: Capture, fields: bytes) -> Iterable[bytes]:
 
 
 def _revisit_member(capture: Capture, revisit: Revisit, fields: bytes) -> bytes:
-    profile = b"server-not-modified" if revisit.not_modified else b"identical-payload-digest"
-    fields += _REVISIT % (profile, _token(capture.url), _date(int(revisit.original_at)))
-    if revisit.not_modified:
+    file, offset, length = revisit.original
+    when, original = _date(int(revisit.original_at)), (ORIGINAL_FIELD.encode(), _token(file), offset, length)
+    fields += _REVISIT % (revisit.profile, _token(capture.url), when, *original)
+    if revisit.profile != SAME_DIGEST:
         # The block stays empty. Given the 304's own head, pywb replays an empty 304 in place of the page.
         return _small_member(fields, b"")
     head = stored_response_head(capture.response_head, capture.raw_body.size or None)

@@ -20,6 +20,7 @@ from hostwise._cli.flags import AsJson, Common, Options, PolitenessFlags, Seeds,
 from hostwise._cli.output import rejection_lines, report, tell
 from hostwise._cli.running import print_changes, run_to_end
 from hostwise._console.address import with_token
+from hostwise._core.upkeep import stocktaking
 from hostwise._errors import UsageError
 from hostwise._model.reports import receipt_fields
 from hostwise._permissions import make_private_folders
@@ -65,6 +66,7 @@ def _run(seeds: Seeds, run: Run, options: Options, common: Common, *, is_new_run
             tell(f"Refreshing {counted(current.runs.refresh(older_than=older_than), 'URL')}.")
         if is_new_run:
             current.runs.begin()
+        stocktaking.check_folder(service.state)
         if seeds:
             receipt = current.runs.take_in(entries)
             tell(*rejection_lines(receipt), f"Enqueued: {receipt_line(receipt)}.")

@@ -161,6 +161,9 @@ class Options:
     change_history: Annotated[
         int | None, _keep("--change-history", "Changes kept besides each URL's latest. Default: 1000.", "N")
     ] = None
+    keep: Annotated[str | None, _keep("--keep", "Forget what was last fetched longer ago. Default: forever.", "T")] = (
+        None
+    )
     render: Annotated[
         str | None, _browser("--render", "never (default), always, or auto, which learns where it finds more.", "WHEN")
     ] = None

@@ -8,7 +8,7 @@ import msgspec
 import typer
 from typer import Argument, Option
 
-from hostwise._api.wording import LIMITS, counted, observed, outlook, state_sentence, trouble_line
+from hostwise._api.wording import LIMITS, counted, observed, outlook, state_sentence, trouble_line, usage_line
 from hostwise._cli.flags import ONE_REQUEST, AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
 from hostwise._cli.output import (
     halt_lines,
@@ -46,7 +46,7 @@ def status(common: Common, as_json: AsJson = False) -> None:
         handling = f", {one.handling:,} for handlers" if one.handling else ""
         watched = f", {one.watched:,} watched" if one.watched else ""
         lines += [f"{state_sentence(one)}: {one.done:,} done, {one.waiting:,} waiting{handling}{watched}."]
-        lines += [f"  {line}" for line in (outlook(one), outcomes_line(one), *halt_lines(one)) if line]
+        lines += [f"  {line}" for line in (outlook(one), outcomes_line(one), usage_line(one), *halt_lines(one)) if line]
         lines += [f"  {counted(one.failures, 'failure')} can be replayed"] if one.failures else []
     if not common.name and len(specs) > len(shown):
         lines += [f"{counted(len(specs) - len(shown), 'earlier crawl')} not shown: give --name or --json."]

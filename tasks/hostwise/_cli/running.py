@@ -10,6 +10,7 @@ from pathlib import Path
 
 from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._api.crawl import Crawl
+from hostwise._api.last_runs import RESULTS_FILE
 from hostwise._api.service import Service
 from hostwise._api.wording import counted
 from hostwise._cli.output import halt_lines, outcomes_line, say, tell
@@ -44,7 +45,7 @@ def run_to_end(service: Service, crawl: Crawl, max_wait: float) -> Exit:
         tell("Stopping: finishing the requests in flight.")
     deployment.stop_programs()
 
-    status, results = crawl.status(), deployment.out / "results.jsonl"
+    status, results = crawl.status(), deployment.out / RESULTS_FILE
     if exit is Exit.INTERRUPTED and status.state == "paused":
         message = "Interrupted. The crawl is paused; `hostwise resume` goes on."
     say(f"{counted(status.done, 'URL')} in {time.monotonic() - started:.1f}s: {outcomes_line(status)}.")

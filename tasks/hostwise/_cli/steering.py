@@ -86,11 +86,18 @@ def cancel(common: Common, as_json: AsJson = False) -> None:
 
 
 @command(commands, "delete --name docs")
-def delete(common: Common, as_json: AsJson = False) -> None:
-    """Forget a crawl and its results. Its WARC files stay."""
+def delete(
+    common: Common,
+    erase: Annotated[bool, Option("--erase", help="Remove its WARC files and its tickets too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Forget a crawl, its results and its items. Its WARC files stay, unless you erase it."""
     with common.crawl() as crawl:
-        crawl.delete()
-    report(as_json, {"deleted": crawl.name}, f"Crawl {crawl.name} is deleted.")
+        shared = crawl.delete(erase=erase)
+    lines = [f"Crawl {crawl.name} is {'erased' if erase else 'deleted'}."]
+    if shared:
+        lines += ["These WARC files stay until the other crawls that have records in them are erased:", *shared]
+    report(as_json, {"deleted": crawl.name} | ({"shared_files": shared} if erase else {}), *lines)
 
 
 @command(commands, "retry --outcome gave_up --host example.org")
@@ -125,7 +132,7 @@ def replay(common: Common, stage: Stage = None, as_json: AsJson = False) -> None
 
 @command(commands, "compact --name docs")
 def compact(common: Common, as_json: AsJson = False) -> None:
-    """Move a crawl's finished results from Redis to files."""
+    """Drop what is older than the crawl's --keep, merge small files, and move its results from Redis to files."""
     with common.crawl() as crawl:
         count = crawl.compact()
     report(as_json, {"moved": count}, f"Moved {counted(count, 'result')} to files.")

@@ -53,9 +53,9 @@ def status(service: Service, name: str) -> object:
 
 
 @_route("DELETE", "/crawls/NAME")
-def delete(service: Service, name: str) -> object:
-    service.existing(name).delete()
-    return {"deleted": name}
+def delete(service: Service, name: str, *, erase: bool = False) -> object:
+    shared = service.existing(name).delete(erase=erase)
+    return {"deleted": name} | ({"shared_files": shared} if erase else {})
 
 
 @_route("POST", "/crawls/NAME/enqueue")

@@ -158,11 +158,11 @@ class ApiRoute(_Route):
     async def get(self, *path: str, **_: str) -> None:
         if (operation := self._methods.get(self.request.method)) is None:
             raise _Failed(405, f"this route takes {' and '.join(self._methods)}")
-        is_read = self.request.method == "GET"
+        has_query = self.request.method != "POST"
 
         def work() -> object:
-            fields = self.query() if is_read else self.body()
-            return call_with(operation, (self.backend.service, *path), fields, from_text=is_read)
+            fields = (self.query() if has_query else {}) | (self.body() if self.request.method != "GET" else {})
+            return call_with(operation, (self.backend.service, *path), fields, from_text=has_query)
 
         answer = await self.in_thread(work)
         self.answer(await self._outcome_of(answer) if isinstance(answer, operations.Wait) else answer)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from urllib.parse import urlencode
 
-from hostwise._api.wording import LIMITS, counted, host_rule, latency, observed, outlook, rate, states
+from hostwise._api.wording import LIMITS, counted, host_rule, latency, observed, outlook, rate, size, states, usage_line
 from hostwise._model.reports import Host, Incident, MarkedUrl, Result
 from hostwise._model.reports import clock_time as time
 from hostwise._settings.units import describe_duration
@@ -13,7 +13,20 @@ from hostwise._terminal import printable as text
 from hostwise_backoff._inner import HostRule
 
 # What the templates take from elsewhere.
-__all__ = ["LIMITS", "counted", "host_rule", "latency", "observed", "outlook", "rate", "states", "text", "time"]
+__all__ = [
+    "LIMITS",
+    "counted",
+    "host_rule",
+    "latency",
+    "observed",
+    "outlook",
+    "rate",
+    "size",
+    "states",
+    "text",
+    "time",
+    "usage_line",
+]
 
 _SOURCE_OF_ITEM = ("_url", "_fetched_at", "_handler")
 _LONGEST_ITEM = 400
@@ -21,11 +34,6 @@ _LONGEST_ITEM = 400
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 10 or value == int(value) else f"{value:.1f}"
-
-
-def size(value: float) -> str:
-    power = next((power for power in (3, 2, 1) if value >= 1024**power), 0)
-    return f"{number(value / 1024**power)} {('B', 'KiB', 'MiB', 'GiB')[power]}"
 
 
 def duration(seconds: float) -> str:

@@ -71,7 +71,7 @@ class Slice:
     # Results
 
     def on_page(self, crawl: CrawlRules, entry: Entry, exchange: Exchange, verdict: Verdict) -> None:
-        """A turn has a page in hand. Its verdict may still be changed."""
+        """A turn is about to store a page. Its verdict may still be changed."""
 
     def stages_for(self, crawl: CrawlRules, entry: Entry, outcome: Outcome) -> Sequence[str]:
         """Those that get a result after its commit. The first slice that names any has it."""
@@ -103,8 +103,15 @@ class Slice:
     def on_restart(self) -> None:
         """Every worker is known to have stopped."""
 
-    def compact(self, crawl_id: str) -> None:
-        """Discard the files that are no longer needed."""
+    def tidy(self, crawl: CrawlRules, expired_before: float | None) -> None:
+        """Drop what is older than that, if a time is given, and the files that are no longer needed."""
+
+    def erase(self, crawl_id: str) -> None:
+        """Remove what would outlive a crawl that is only deleted."""
+
+    def files(self, crawl_id: str) -> Iterable[tuple[str, int]]:
+        """The names and sizes of those that it needs."""
+        return ()
 
     # What features know of a request. Reports ask, and so do other features.
 

@@ -2,15 +2,7 @@
 
 from hostwise._archive.reader import StoredResponse, open_response
 from hostwise._core.state.roots import Roots
-from hostwise._model.records import Entry, Location, Verdict, stored_copy
-
-
-def body_location(entry: Entry, verdict: Verdict) -> Location | None:
-    """A revisit record has no body, and nor has a refresh that failed: the earlier record does."""
-    if verdict.warc and verdict.outcome != "not_modified":
-        return verdict.warc
-    copy = stored_copy(entry, verdict)
-    return copy.body if copy else None
+from hostwise._model.records import Entry, Verdict, body_location
 
 
 def open_body(roots: Roots, entry: Entry, verdict: Verdict) -> StoredResponse | None:

@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Literal, get_args, get_type_hints
 
 from hostwise._archive.losses import Losses
+from hostwise._archive.records import WarcLocation
+from hostwise._archive.spans import StoredCapture
 from hostwise._core.frontier.requeue import WITH_PAGE
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.slices import Rendered, rendered
 from hostwise._core.state.crawls import Spec
 from hostwise._core.state.rows import Stored
 from hostwise._core.state.state import State
-from hostwise._errors import UsageError
+from hostwise._core.upkeep.healing import read_or_heal
+from hostwise._errors import Expired, UsageError
 from hostwise._export.bodies import open_body
 from hostwise._export.corpus import distinct_pages, markdown_document, start_of_page
 from hostwise._export.files import FolderExport
@@ -22,7 +25,7 @@ from hostwise._export.rows import ROW_FORMATS, export_rows
 from hostwise._export.targets import Target, folder_of, stream_to
 from hostwise._export.wacz import write_wacz
 from hostwise._http.codings import CorruptBody
-from hostwise._model.records import Entry, Verdict
+from hostwise._model.records import Entry, Ref, Verdict, body_location
 from hostwise._model.reports import Result, to_result
 from hostwise._web.charset import decode_text
 
@@ -47,16 +50,40 @@ class Exporter:
         if format == "wacz":
             results = self._results(self._outcomes)
             with Losses() as losses, stream_to(to, format) as stream:
-                return write_wacz(results, self._state.roots, stream, losses, title=self._spec.name)
+                return write_wacz(
+                    results, self._state.roots, stream, losses, title=self._spec.name, reread=self._reread
+                )
         pages = (stored for stored in self._results(self._outcomes or WITH_PAGE) if stored[0].method != "HEAD")
         folder = folder_of(to, format)
         if format == "markdown":
-            return _count_written(distinct_pages(pages, self._digest), partial(self._write_markdown, folder))
-        return _count_written(pages, partial(self._write_files, folder))
+            return self._count_written(distinct_pages(pages, self._digest), partial(self._write_markdown, folder))
+        return self._count_written(pages, partial(self._write_files, folder))
 
     def _results(self, outcomes: Collection[str]) -> Iterator[Stored]:
         results = self._state.results.stream(self._spec.id, self._host)
         return (stored for stored in results if not outcomes or stored[1].outcome in outcomes)
+
+    def _reread(self, request: Ref, is_body: bool) -> StoredCapture:
+        def read(entry: Entry, verdict: Verdict) -> StoredCapture:
+            if not (place := body_location(entry, verdict) if is_body else verdict.warc):
+                raise Expired(f"the page of {entry.url} has expired")
+            return self._state.roots.read(partial(StoredCapture, at=WarcLocation(*place)))
+
+        if (stored := self._state.results.find(self._spec.id, request)) is None:
+            self._state.crawls.check_exists(self._spec.id)
+            raise Expired(f"the page of {request.url} has expired")
+        return read_or_heal(self._state, self._spec.id, stored, read)
+
+    def _count_written(self, pages: Iterable[Stored], write: Callable[[Entry, Verdict], bool]) -> int:
+        written = 0
+        with Losses() as losses:
+            for stored in pages:
+                try:
+                    with losses.passed_over(stored[0].url):
+                        written += read_or_heal(self._state, self._spec.id, stored, write)
+                except CorruptBody as error:
+                    log.warning("%s is left out: %s", stored[0].url, error)
+        return written
 
     def _write_rows(self, to: Target, format: str, linked_from: bool) -> int:
         results = (to_result(*stored) for stored in self._results(self._outcomes))
@@ -107,15 +134,3 @@ class Exporter:
 
 def _write(folder: FolderExport, entry: Entry, verdict: Verdict, chunks: Iterable[bytes]) -> None:
     folder.write(entry.url, verdict.content_type, chunks, entry.special_id)
-
-
-def _count_written(pages: Iterable[Stored], write: Callable[[Entry, Verdict], bool]) -> int:
-    written = 0
-    with Losses() as losses:
-        for entry, verdict in pages:
-            try:
-                with losses.passed_over(entry.url):
-                    written += write(entry, verdict)
-            except CorruptBody as error:
-                log.warning("%s is left out: %s", entry.url, error)
-    return written

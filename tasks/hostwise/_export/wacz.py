@@ -6,7 +6,7 @@ import re
 import sqlite3
 import time
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from itertools import chain
@@ -22,11 +22,10 @@ from hostwise._core.frontier.requeue import WITH_PAGE
 from hostwise._core.state.roots import Roots
 from hostwise._core.state.rows import Stored
 from hostwise._errors import DataLost, StorageError
-from hostwise._export.bodies import body_location
 from hostwise._export.cdxj import body_query, request_key
 from hostwise._export.rows import json_line
 from hostwise._http.codings import CorruptBody
-from hostwise._model.records import Entry, Role, Verdict
+from hostwise._model.records import Entry, Ref, Role, Verdict, body_location
 from hostwise._settings.model import SOFTWARE
 from hostwise._web.charset import HTML_TYPES, decode_text, media_type
 
@@ -41,19 +40,28 @@ class _Wanted(NamedTuple):
     page_at: float | None  # set if the record holds the body of a page to list
     request_type: str | None
     url: str
+    id: bytes
+    is_body: bool
 
 
-def write_wacz(results: Iterable[Stored], roots: Roots, stream: IO[bytes], losses: Losses, *, title: str) -> int:
+# Reads a request's body or its own record from where its row says that it is now.
+Reread = Callable[[Ref, bool], StoredCapture]
+
+
+def write_wacz(
+    results: Iterable[Stored], roots: Roots, stream: IO[bytes], losses: Losses, *, title: str, reread: Reread
+) -> int:
     """Return how many results have records in it. Sorting is done in a temporary database on disk."""
     try:
         with closing(sqlite3.connect("")) as tables, zipfile.ZipFile(stream, "w") as package:
             tables.executescript("""
-                CREATE TABLE wanted (file, offset, length, page_at, request_type, url, PRIMARY KEY (file, offset));
+                CREATE TABLE wanted (file, offset, length, page_at, request_type, url, id, is_body,
+                    PRIMARY KEY (file, offset));
                 CREATE TABLE cdxj (line PRIMARY KEY) WITHOUT ROWID;
                 CREATE TABLE pages (line);
             """)
             count = sum(_note_records(tables, entry, verdict) for entry, verdict in results)
-            resources = [_add(package, f"archive/{_WARC}", _records(tables, roots, losses))]
+            resources = [_add(package, f"archive/{_WARC}", _records(tables, roots, losses, reread))]
             index = (line for (line,) in tables.execute("SELECT line FROM cdxj ORDER BY line"))
             resources.append(_add(package, "indexes/index.cdx", index))  # pywb passes over the name `.cdxj`
             header = json_line({"format": "json-pages-1.0", "id": "pages", "title": "All Pages"})
@@ -73,34 +81,40 @@ def _note_records(tables: sqlite3.Connection, entry: Entry, verdict: Verdict) ->
     locations = {location for location in (verdict.warc, body) if location}
     for location in locations:
         page_at = verdict.at if is_page and location == body else None
-        wanted = _Wanted(*location, page_at, entry.content_type, entry.url)
-        tables.execute("INSERT OR IGNORE INTO wanted VALUES (?, ?, ?, ?, ?, ?)", wanted)
+        wanted = _Wanted(*location, page_at, entry.content_type, entry.url, entry.id, location == body)
+        tables.execute("INSERT OR IGNORE INTO wanted VALUES (?, ?, ?, ?, ?, ?, ?, ?)", wanted)
     return bool(locations)
 
 
-def _records(tables: sqlite3.Connection, roots: Roots, losses: Losses) -> Iterator[bytes]:
+def _records(tables: sqlite3.Connection, roots: Roots, losses: Losses, reread: Reread) -> Iterator[bytes]:
     """Copy the members, and note each one's lines of the index and the page list."""
     yield (warcinfo := encode_warcinfo(_WARC, SOFTWARE))
     position = len(warcinfo)
     for span in spans(map(_Wanted._make, tables.execute("SELECT * FROM wanted ORDER BY file, offset"))):
-        for wanted, capture in _captures(span, roots, losses):
+        for wanted, capture in _captures(span, roots, losses, reread):
             yield capture.request_member
             position += len(capture.request_member)
             tables.execute("INSERT INTO cdxj VALUES (?)", [_index_line(capture, wanted, position)])
             if wanted.page_at:
                 tables.execute("INSERT INTO pages VALUES (?)", [_page_line(capture.response, wanted.page_at)])
             yield from capture.response.member_chunks()
-            position += wanted.length
+            position += capture.response.location.length
 
 
-def _captures(span: list[_Wanted], roots: Roots, losses: Losses) -> Iterator[tuple[_Wanted, StoredCapture]]:
+def _captures(
+    span: list[_Wanted], roots: Roots, losses: Losses, reread: Reread
+) -> Iterator[tuple[_Wanted, StoredCapture]]:
     try:
         window = roots.read(partial(read_span, span))
     except DataLost:  # A file that is cut short still has its earlier records.
         window = None
     for wanted in span:
         with losses.passed_over(wanted.url):
-            yield wanted, StoredCapture(window or roots.read(partial(read_span, [wanted])), wanted)
+            try:
+                capture = StoredCapture(window or roots.read(partial(read_span, [wanted])), wanted)
+            except DataLost:
+                capture = reread(Ref(wanted.url, wanted.id), wanted.is_body)
+            yield wanted, capture
 
 
 def _index_line(capture: StoredCapture, wanted: _Wanted, offset: int) -> bytes:
@@ -111,7 +125,7 @@ def _index_line(capture: StoredCapture, wanted: _Wanted, offset: int) -> bytes:
         "mime": "warc/revisit" if is_revisit else media_type(response.headers.get("content-type")) or "unk",
         "status": "200" if is_revisit else str(response.status),
         "digest": fields["WARC-Payload-Digest"].removeprefix("sha1:"),
-        "length": str(wanted.length),
+        "length": str(response.location.length),
         "offset": str(offset),
         "filename": _WARC,
     }

@@ -14,13 +14,14 @@ from typing import Any
 
 import msgspec
 
+from hostwise._archive.losses import Losses
 from hostwise._core.state.files import follow
 from hostwise._core.state.state import State
-from hostwise._errors import StorageError
+from hostwise._errors import DataLost
 from hostwise._handlers.jobs import Batch, Jobs
 from hostwise._web.urls import host_of
 
-_SUFFIX = ".jsonl.gz"
+FOLDER, SUFFIX = "items", ".jsonl.gz"
 
 
 class PageItems(msgspec.Struct, frozen=True):
@@ -37,52 +38,61 @@ _decode_lines = msgspec.json.Decoder(PageItems).decode_lines
 
 
 class ItemStore:
+    """Redis names a file by its stem: a token, its size, which a ranged read needs, and whatever its writer adds."""
+
     def __init__(self, state: State) -> None:
         self._state, self._jobs, self._files = state, Jobs(state), state.files
 
-    def write(self, batch: Batch, pages: Sequence[PageItems]) -> str:
-        """Return the file's stem: the batch's token, and the size, which a ranged read needs."""
-        data = gzip.compress(_encode_lines(pages), compresslevel=1)
-        stem = f"{batch.token}-{len(data)}"
-        self._files.write(_file_name(batch.crawl_id, batch.stage, stem), data)
+    def write_batch(self, batch: Batch, pages: Sequence[PageItems]) -> str:
+        stem = self.write(batch.crawl_id, batch.stage, batch.token, pages)
+        self._state.database.redis.zincrby(f"{self._state.database.meta}new_item_files", 1, batch.crawl_id)
         return stem
 
-    def read(self, crawl_id: str, *, handler: str | None = None, host: str | None = None) -> Iterator[dict[str, Any]]:
+    def write(self, crawl_id: str, handler: str, token: str, pages: Sequence[PageItems], ending: str = "") -> str:
+        data = gzip.compress(_encode_lines(pages), compresslevel=1)
+        stem = f"{token}-{len(data)}{ending}"
+        self._files.write(file_name(crawl_id, handler, stem), data)
+        return stem
+
+    def read(
+        self, crawl_id: str, losses: Losses, *, handler: str | None = None, host: str | None = None
+    ) -> Iterator[dict[str, Any]]:
         """Each item's fields, and `_url`, `_fetched_at` and `_handler`. Raises if the crawl is deleted meanwhile."""
-        for name, partition, stems in self._indexes(crawl_id, handler):
-            for ids in _by_stem(stems).values():
-                locate = partial(self._jobs.outputs_of, crawl_id, name, partition, ids)
-                for page in follow(locate, partial(self._read_pages, crawl_id, name), {id: stems[id] for id in ids}):
+        for name, partition, stems in self.indexes(crawl_id, handler):
+            for stem, ids in _by_stem(stems).items():
+                locate, pages = partial(self._jobs.outputs_of, crawl_id, name, partition, ids), []
+                with losses.passed_over(f"what handler {name} made of {len(ids):,} of the pages"):
+                    pages = follow(locate, partial(self._read_named, crawl_id, name), dict.fromkeys(ids, stem))
+                for page in pages:
                     if host is None or host_of(page.url) == host:
                         source = {"_url": page.url, "_fetched_at": page.fetched_at, "_handler": name}
                         yield from (msgspec.json.decode(item) | source for item in page.items)
         self._state.crawls.check_exists(crawl_id)
 
-    def prune(self, crawl_id: str) -> None:
-        """Discard the files in which every page's items have been replaced."""
-        # In this order: a file that was there, and whose batch had ended, will never be named later.
-        files = list(self._state.roots.own.names(_folder(crawl_id)))
-        being_settled = self._jobs.tokens_in_use()
-        named = {_file_name(crawl_id, name, s) for name, _, stems in self._indexes(crawl_id) for s in stems.values()}
-        self._files.discard(
-            f for f in files if f not in named and f.rpartition("/")[2].partition("-")[0] not in being_settled
-        )
+    def read_file(self, crawl_id: str, handler: str, stem: str) -> list[PageItems]:
+        file = file_name(crawl_id, handler, stem)
+        try:
+            return _decode_lines(gzip.decompress(self._files.read(file, 0, size_of(stem))))
+        except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
+            raise DataLost(f"{file} is damaged: {error}") from None
 
-    def _indexes(self, crawl_id: str, handler: str | None = None) -> Iterator[tuple[str, int, dict[bytes, str]]]:
+    def indexes(self, crawl_id: str, handler: str | None = None) -> Iterator[tuple[str, int, dict[bytes, str]]]:
+        """For each handler and partition, the stem of each page's file."""
         for name in [handler] if handler else self._state.fleet.known_stages():
             for partition in range(self._state.database.partitions):
                 yield name, partition, self._jobs.outputs(crawl_id, name, partition)
 
-    def _read_pages(self, crawl_id: str, handler: str, stems: dict[bytes, str]) -> list[PageItems]:
-        pages: list[PageItems] = []
-        for stem in _by_stem(stems):
-            file = _file_name(crawl_id, handler, stem)
-            try:
-                lines = _decode_lines(gzip.decompress(self._files.read(file, 0, int(stem.partition("-")[2]))))
-            except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
-                raise StorageError(f"{file} is damaged: {error}") from None
-            pages += (page for page in lines if stems.get(page.id) == stem)
-        return pages
+    def _read_named(self, crawl_id: str, handler: str, stems: dict[bytes, str]) -> list[PageItems]:
+        files = ((stem, self.read_file(crawl_id, handler, stem)) for stem in _by_stem(stems))
+        return [page for stem, pages in files for page in pages if stems.get(page.id) == stem]
+
+
+def file_name(crawl_id: str, handler: str, stem: str) -> str:
+    return f"{FOLDER}/{crawl_id}/{handler}/{stem}{SUFFIX}"
+
+
+def size_of(stem: str) -> int:
+    return int(stem.split("-")[1])
 
 
 def _by_stem(stems: dict[bytes, str]) -> dict[str, list[bytes]]:
@@ -90,11 +100,3 @@ def _by_stem(stems: dict[bytes, str]) -> dict[str, list[bytes]]:
     for id, stem in sorted(stems.items(), key=itemgetter(1)):
         ids.setdefault(stem, []).append(id)
     return ids
-
-
-def _folder(crawl_id: str) -> str:
-    return f"items/{crawl_id}"
-
-
-def _file_name(crawl_id: str, handler: str, stem: str) -> str:
-    return f"{_folder(crawl_id)}/{handler}/{stem}{_SUFFIX}"

@@ -21,7 +21,8 @@ from hostwise._core.frontier.rules_cache import cached_rules
 from hostwise._core.policy import CarryOn, Halt, Retry, StagePolicy, bounded_wait
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.state import State
-from hostwise._errors import HostwiseError, StorageError
+from hostwise._core.upkeep import healing
+from hostwise._errors import DataLost, Expired, HostwiseError, StorageError
 from hostwise._handlers.jobs import Attempts, Batch, Ending, Job, Jobs, later, unbegun
 from hostwise._handlers.progress import MOST_PER_BATCH, Progress, Step
 from hostwise._model.records import Entry, StageFailure, Verdict, stored_copy
@@ -185,7 +186,10 @@ class JobRunner(Generic[Product]):
             attempts = msgspec.structs.replace(attempts, postponements=attempts.postponements + 1)
             ran.endings.append(later(work.job, bounded_wait(postponed.seconds), attempts))
         except Exception as error:
-            ran.failed.append((work, error))
+            if isinstance(error, DataLost) and (ending := self._after_loss(crawl, work)):
+                ran.endings.append(ending)
+            else:
+                ran.failed.append((work, error))
         else:
             if product is not None:
                 ran.made.append((work, product))
@@ -193,6 +197,16 @@ class JobRunner(Generic[Product]):
             ran.endings.append(Ending(work.job.id, "done"))
             return Step.FINISHED
         return Step.UNBEGUN
+
+    def _after_loss(self, crawl: CrawlRules, work: Work) -> Ending | None:
+        """A lost copy is no failure of the stage, which gets the page when it has been fetched again."""
+        stored = work.entry, work.verdict
+        try:
+            if healing.replacement_of(self._state, crawl.id, stored):
+                return later(work.job, 0)
+            return Ending(work.job.id, "dropped") if healing.fetch_anew(self._state, crawl.id, stored) else None
+        except Expired:
+            return Ending(work.job.id, "dropped")
 
     def _store(self, crawl: CrawlRules, batch: Batch, ran: _Ran[Product]) -> None:
         try:

@@ -1,5 +1,6 @@
 """Handlers, and the jobs by which they and the browser get pages after the commit."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -7,10 +8,13 @@ from hostwise._core.chores import Chore
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.slices import FetchWorker, PendingJob, Slice
 from hostwise._core.state.keys import Key
-from hostwise._handlers.items import ItemStore
+from hostwise._handlers.items import FOLDER, ItemStore, file_name, size_of
 from hostwise._handlers.jobs import Jobs
+from hostwise._handlers.merging import Merge, Merger
 from hostwise._handlers.prompts import Prompter
 from hostwise._model.records import Entry, Outcome, Role
+
+_MOST_TRIES = 3
 
 
 class Handlers(Slice):
@@ -23,6 +27,7 @@ class Handlers(Slice):
             "job_crashes:<crawl>:<stage>", "hash", "How often each has killed or hung a process", names_in="job_stages"
         ),
         Key("job_outputs:<crawl>:<stage>", "hash", "The file with each page's items", names_in="job_stages"),
+        Key("expired_items:<crawl>", "set", "The files that still hold items which have expired"),
         Key("job_heads:<stage>", "sorted set", "Crawls by their first job", lists_crawls=True, names_in="job_stages"),
         Key("job_stages", "set", "The stages that have had jobs"),
         Key("claims", "sorted set", "The jobs that run, by their deadline"),
@@ -34,9 +39,15 @@ class Handlers(Slice):
         ),
         Key("meta:job_excused:<stage>:<id>", "string", "It was one of many such", expires=True),
         Key("meta:alone:<stage>", "string", "The lock under which one suspect runs", expires=True),
+        Key(
+            "meta:new_item_files",
+            "sorted set",
+            "Crawls by their files of items since the last merge",
+            lists_crawls=True,
+        ),
         Key("meta:latest_handlers", "string", "Those of the worker that started last"),
     )
-    folders = ("items",)
+    folders = (FOLDER,)
     _prompter: Prompter | None = None
 
     def stages_for(self, crawl: CrawlRules, entry: Entry, outcome: Outcome) -> Sequence[str]:
@@ -50,7 +61,8 @@ class Handlers(Slice):
     def chores(self, worker: FetchWorker) -> Iterable[Chore]:
         Jobs(self.state).register_handlers(self.settings.handlers)
         self._prompter = Prompter(worker, self.settings, Jobs(self.state))
-        return [Chore(self._prompter.work, 0.0)]
+        merger = Merger(self.state)
+        return [Chore(self._prompter.work, 0.0), Chore(merger.work, 2.0, merger.finish)]
 
     def stage(self, name: str) -> Any:
         from hostwise._handlers.stage import HandlerStage
@@ -63,8 +75,15 @@ class Handlers(Slice):
     def on_restart(self) -> None:
         Jobs(self.state).sweep_all(is_all_lost=True)
 
-    def compact(self, crawl_id: str) -> None:
-        ItemStore(self.state).prune(crawl_id)
+    def tidy(self, crawl: CrawlRules, expired_before: float | None) -> None:
+        for _ in range(_MOST_TRIES):
+            merge = Merge(self.state, crawl.id, crawl.expiry_step)
+            if merge.run(takes_all_small=not expired_before, stale_before=expired_before or math.inf):
+                break
+
+    def files(self, crawl_id: str) -> Iterable[tuple[str, int]]:
+        for handler, _, stems in ItemStore(self.state).indexes(crawl_id):
+            yield from ((file_name(crawl_id, handler, stem), size_of(stem)) for stem in set(stems.values()))
 
     def pending_jobs(self, crawl_id: str, partition: int, ids: Sequence[bytes]) -> Iterable[PendingJob]:
         return Jobs(self.state).pending(crawl_id, partition, ids)

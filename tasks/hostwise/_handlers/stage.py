@@ -8,12 +8,12 @@ from hostwise._core.frontier.intake import take_in
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.page import entries_from
 from hostwise._core.state.state import State
+from hostwise._core.stored_pages import StoredPages
 from hostwise._handlers.calling import Handler
 from hostwise._handlers.item_encoding import encode_item
 from hostwise._handlers.items import ItemStore, PageItems
 from hostwise._handlers.jobs import Batch
 from hostwise._handlers.runner import Work
-from hostwise._handlers.stored import StoredPages
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import Entry
 from hostwise._model.request import Request
@@ -61,7 +61,7 @@ class HandlerStage:
         if entries := [entry for product in products for entry in product.entries]:
             take_in(self._pages.admission, crawl, entries, "caller")
         pages = [product.items for product in products if product.items.items]
-        stem = self._items.write(batch, pages) if pages else ""
+        stem = self._items.write_batch(batch, pages) if pages else ""
         return [stem if product.items.items else "" for product in products]
 
     def close(self) -> None:

@@ -95,6 +95,7 @@ class Copy(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
     etag: str | None = None
     last_modified: str | None = None
     fingerprint: bytes | None = None
+    confirmed_at: float | None = None  # when a visit last found the page unchanged
 
 
 class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -134,6 +135,7 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     answer_to: bytes | None = None  # the id of the request, such as a POST, whose own answer this redirect's target is
     sent: int = Sent.AS_CRAWL
     given_id: bytes | None = None  # for an entry that lacks what its id was made from
+    losses: int = 0  # times in a row that it was queued again because a stage found its copy lost
 
     @property
     def id(self) -> bytes:
@@ -198,6 +200,7 @@ class Verdict(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     size_limit: int | None = None  # the `http.max_body` that refused it
     fingerprint: bytes | None = None  # of the part of the page that the crawl's `fingerprint` picks
     is_unprocessed: bool = False  # it was tried, but never written, or the server said that it did not act on it
+    noted_at: float | None = None  # with no `at`: from when its crawl's `keep` counts
 
     @property
     def target(self) -> Ref | None:
@@ -269,8 +272,21 @@ def stored_copy(entry: Entry, verdict: Verdict) -> Copy | None:
     if _has_own_copy(verdict) and verdict.warc and verdict.digest:
         return Copy(verdict.at or 0, verdict.digest, verdict.warc, *described, verdict.fingerprint)
     if verdict.outcome == "not_modified" and (old := entry.previous):
-        return Copy(old.at, old.digest or verdict.digest or "", old.body, *described, old.fingerprint)
+        return Copy(old.at, old.digest or verdict.digest or "", old.body, *described, old.fingerprint, verdict.at)
     return entry.previous
+
+
+def body_location(entry: Entry, verdict: Verdict) -> Location | None:
+    """A revisit record has no body, and nor has a refresh that failed: the earlier record does."""
+    if verdict.warc and verdict.outcome != "not_modified":
+        return verdict.warc
+    copy = stored_copy(entry, verdict)
+    return copy.body if copy else None
+
+
+def locations_of(entry: Entry, verdict: Verdict) -> list[Location]:
+    """Every record that a row names."""
+    return [location for location in (verdict.warc, entry.previous and entry.previous.body) if location]
 
 
 def trimmed(previous: Copy, verdict: Verdict) -> Copy | None:
@@ -283,5 +299,5 @@ def trimmed(previous: Copy, verdict: Verdict) -> Copy | None:
 
 
 def _has_own_copy(verdict: Verdict) -> bool:
-    """A page that is `not_modified` by its fingerprint has other bytes, and so a whole record of its own."""
+    """A page that is `not_modified` keeps a fingerprint only if its other bytes were stored."""
     return verdict.outcome == "fetched" or verdict.fingerprint is not None

@@ -157,6 +157,9 @@ class Status:
         is_paused: Whether it is paused, which a halted or finished crawl can be too.
         is_cancelled: Whether it was cancelled, and not resumed since.
         trouble: The workers' own trouble that holds it up, such as a proxy's refusal.
+        requests: The requests that were sent for it, retries, robots.txt and logins included.
+        bytes_fetched: The bodies of their answers, as they came over the wire.
+        bytes_stored: The size of its files now: WARC files, results, items and rendered pages.
     """
 
     name: str
@@ -173,6 +176,9 @@ class Status:
     is_paused: bool = False
     is_cancelled: bool = False
     trouble: list[str] = field(default_factory=list)
+    requests: int = 0
+    bytes_fetched: int = 0
+    bytes_stored: int = 0
 
 
 @dataclass(frozen=True, slots=True)

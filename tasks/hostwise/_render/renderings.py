@@ -1,14 +1,16 @@
 """What the render stage made of each page. Redis has a short record, which names the files."""
 
 import gzip
+import math
 import secrets
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
 
 import msgspec
 
+from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.slices import Rendered
 from hostwise._core.state.files import follow
 from hostwise._core.state.state import State
@@ -17,6 +19,8 @@ from hostwise._model.records import Entry, Keyed, Verdict, encode, stored_copy
 from hostwise._web.urls import host_of
 
 FOLDER = "rendered"
+_ROUNDING = 1e-5  # a `Result` has its time in microseconds
+_LONGEST_UNNAMED = 600.0  # between writing a render's files and saving its record
 _PROGRESS_LIFETIME = 7 * 86400
 
 File = tuple[str, int]  # name, size
@@ -34,6 +38,7 @@ class Rendering(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True
     digest: str | None = None  # of the document
     screenshot: File | None = None
     remarks: tuple[str, ...] = ()
+    same_since: float | None = None  # an earlier result's time, from which on the document has been this one
 
     def explained(self) -> list[str]:
         return [f"It was {'' if self.document else 'not '}rendered: {self.reason}.", *self.remarks]
@@ -52,12 +57,19 @@ _decode = msgspec.msgpack.Decoder(Rendering).decode
 class Renderings:
     def __init__(self, state: State) -> None:
         self._database, self._redis, self._files = state.database, state.database.redis, state.files
+        self._roots = state.roots
 
     def find(self, crawl_id: str, entry: Entry, verdict: Verdict) -> Rendering | None:
-        """That of the result's stored page, and never one of an earlier version."""
+        """That of the result's stored page, and never one of another version."""
         copy = stored_copy(entry, verdict)
         rendering = self.latest(crawl_id, entry) if copy else None
-        return rendering if copy and rendering and rendering.source == copy.digest else None
+        if not (copy and rendering and rendering.source == copy.digest):
+            return None
+        return (
+            rendering
+            if (verdict.at or math.inf) + _ROUNDING >= (rendering.same_since or rendering.fetched_at)
+            else None
+        )
 
     def latest(self, crawl_id: str, page: Keyed) -> Rendering | None:
         stored = self._redis.hget(f"{self._prefix(page)}renderings:{crawl_id}", page.id)
@@ -80,11 +92,30 @@ class Renderings:
     def save(self, crawl_id: str, page: Keyed, rendering: Rendering) -> None:
         """Replace the page's record, and discard the files of the old one."""
         replaced = self.latest(crawl_id, page)
+        if replaced and (replaced.source, replaced.digest) == (rendering.source, rendering.digest):
+            rendering = msgspec.structs.replace(rendering, same_since=replaced.same_since or replaced.fetched_at)
         self._redis.hset(f"{self._prefix(page)}renderings:{crawl_id}", page.id, encode(rendering))
         files = (
             {replaced.document, replaced.screenshot} - {rendering.document, rendering.screenshot} if replaced else ()
         )
-        self._files.discard(file[0] for file in files if file)
+        self._files.discard(crawl_id, dict(filter(None, files)))
+
+    def files(self, crawl_id: str) -> Iterator[File]:
+        for prefix in self._database.prefixes:
+            for _, stored in self._redis.hscan_iter(f"{prefix}renderings:{crawl_id}", count=1000):
+                yield from filter(None, ((rendering := _decode(stored)).document, rendering.screenshot))
+
+    def discard_unnamed(self, crawl: CrawlRules, expired_before: float | None) -> None:
+        """The files of pages that have expired, and of renders that were cut short."""
+        before = max(expired_before or 0, self._database.clock.now() - _LONGEST_UNNAMED)
+        old = {
+            blob.name: blob.size
+            for blob in self._roots.own.listing(f"{FOLDER}/{crawl.id}/")
+            if blob.modified_at < before
+        }
+        for name, _ in self.files(crawl.id) if old else ():
+            old.pop(name, None)
+        self._files.discard(crawl.id, old, within=crawl.expiry_step)
 
     def drop(self, crawl_id: str, page: Keyed) -> None:
         """For a crawl that was deleted during the page's render."""

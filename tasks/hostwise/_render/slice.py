@@ -39,6 +39,12 @@ class Render(Slice):
 
         return RenderStage(self.settings, self.state)
 
+    def tidy(self, crawl: CrawlRules, expired_before: float | None) -> None:
+        Renderings(self.state).discard_unnamed(crawl, expired_before)
+
+    def files(self, crawl_id: str) -> Iterable[tuple[str, int]]:
+        return Renderings(self.state).files(crawl_id)
+
     def rendered(self, crawl: CrawlRules, entry: Entry, verdict: Verdict) -> Rendered | None:
         renderings = Renderings(self.state)
         found = renderings.find(crawl.id, entry, verdict) if crawl.may_render(entry) else None

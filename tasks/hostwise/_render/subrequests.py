@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import blake2b
 
 from hostwise._archive.reader import open_response
@@ -12,6 +13,8 @@ from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.state.rows import Stored
 from hostwise._core.state.sites import NAME_FIELD
 from hostwise._core.state.state import State
+from hostwise._core.upkeep import healing
+from hostwise._errors import DataLost, Expired
 from hostwise._handlers.runner import Postponed, StageTrouble, Work
 from hostwise._http.codings import BodyOverLimit, CorruptBody
 from hostwise._http.cookies import CookieJar
@@ -47,6 +50,7 @@ _CLOSED = "the crawl was cancelled, or reached its time limit, before the page w
 _MOST_REPEATS = 5
 _MOST_REMARKS = 5
 _SOONEST_LOOK = 5.0
+_WAIT_FOR_REFETCH = 1.0
 # The turn writes these itself, and a body is fetched whole.
 _NOT_SENT = ("user-agent", "referer", "cookie", "accept-encoding", "range", "if-", "sec-", "upgrade-insecure-requests")
 # These describe the bytes on the wire, or would make the browser do something other than show the response.
@@ -232,6 +236,13 @@ class Subrequests:
             return BrowserResponse(verdict.status, {}, b"") if verdict.status and verdict.status >= 400 else None
         try:
             response = self._gateway.response(entry.url, location)
+        except DataLost as error:
+            with suppress(Expired):
+                stored = entry, verdict
+                is_replaced = healing.replacement_of(self._state, self._crawl.id, stored)
+                if not (is_replaced or healing.fetch_anew(self._state, self._crawl.id, stored)):
+                    raise StageTrouble(f"the answer to its request for {redact(entry.url)} is lost: {error}") from None
+            raise Postponed(_WAIT_FOR_REFETCH) from None
         except (CorruptBody, BodyOverLimit) as error:
             self._fail(request, str(error))
             return None

@@ -1,10 +1,12 @@
 """What belongs to one named crawl: its depth, scope and limits. They are stored with the crawl."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Annotated, Literal, TypedDict
 
 from pydantic import Field
 
+from hostwise._settings.units import PositiveDuration
 from hostwise._settings.values import Count, Name, OneOrMany, PositiveCount, Regexes, Section, Words
 
 
@@ -27,6 +29,7 @@ class CrawlOptions(Section):
     handlers: Annotated[tuple[Name, ...], OneOrMany] | None = None  # None: all of them
     fingerprint: Annotated[str, Field(min_length=1, max_length=1000)] | None = None  # a selector, or module:function
     change_history: PositiveCount = 1000
+    keep: PositiveDuration | None = None  # None: for ever
     render: Literal["never", "auto", "always"] = "never"
     wait_for: str | None = None  # a CSS selector
     scroll: Annotated[Count, Field(le=1000)] = 0
@@ -54,6 +57,7 @@ class GivenOptions(TypedDict, total=False):
     handlers: str | Sequence[str] | None
     fingerprint: str | None
     change_history: int
+    keep: float | str | timedelta | None
     render: Literal["never", "auto", "always"]
     wait_for: str | None
     scroll: int

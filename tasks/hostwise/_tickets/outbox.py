@@ -82,6 +82,7 @@ class Waiter(msgspec.Struct, array_like=True, frozen=True):
     render: bool | None = None
     may_be_rendered: bool = False
     looks: int = 0  # at a render that had not ended
+    keep: float | None = None  # its crawl's, which a result does not outlive in a ticket either
 
 
 class Ended(NamedTuple):

@@ -7,6 +7,7 @@ from hostwise._core.slices import FetchWorker, Slice
 from hostwise._core.state.keys import Key
 from hostwise._tickets.finishes import Finishes
 from hostwise._tickets.outbox import Outbox
+from hostwise._tickets.store import TicketStore
 
 
 class Tickets(Slice):
@@ -45,6 +46,9 @@ class Tickets(Slice):
 
     def gauges(self) -> Iterable[tuple[str, str, int]]:
         yield "unsent_callbacks", "Callbacks that wait for the broker.", Outbox(self.state.database).unsent_callbacks()
+
+    def erase(self, crawl_id: str) -> None:
+        TicketStore(self.state.database).erase(crawl_id)
 
     def catch_up(self, crawl_id: str) -> bool:
         from hostwise._tickets.relay import OutboxRelay

@@ -27,6 +27,10 @@ _LONGEST_WAIT_FOR_A_LOOK = 30.0
 _LOOP = Verdict("gave_up", "redirect loop")
 
 
+class _Vanished(Exception):
+    """The crawl knew the request a moment ago."""
+
+
 class TicketTracker:
     def __init__(self, state: State, settings: Settings) -> None:
         self._state, self._admission, self._lifetime = state, Admission(state, settings), settings.tickets.ttl
@@ -56,6 +60,7 @@ class TicketTracker:
             asked_at=asked_at,
             fresh_since=fresh_since,
             render=entry.render,
+            keep=rules.options.keep,
             may_be_rendered=rules.options.render != "never" or bool(entry.render),
         )
         held_back = max(0, (entry.not_before or 0) - self._state.now())
@@ -123,6 +128,15 @@ class TicketTracker:
     def _result_or_wait(self, waiter: Waiter, rules: CrawlRules, entry: Entry) -> Stored | None:
         """One request's result, if there is one that will do. Otherwise the ticket now waits for it."""
         try:
+            return self._offer(waiter, rules, entry)
+        except _Vanished:  # it has just expired, and is new to the crawl again
+            try:
+                return self._offer(waiter, rules, entry)
+            except _Vanished:
+                return entry, Verdict("gave_up", "Redis has lost the request")
+
+    def _offer(self, waiter: Waiter, rules: CrawlRules, entry: Entry) -> Stored | None:
+        try:
             admitted = self._admission.offer(rules, [entry], "caller")
             # A page that is waiting for its next visit still has its stored copy.
             last = None if admitted.accepted or entry.answer_to else self._state.results.find(rules.id, entry)
@@ -142,11 +156,13 @@ class TicketTracker:
         match self._tickets.add_waiter(waiter, entry):
             case RequestState.WAITING:
                 return None
-            case RequestState.KEPT_OUT:
-                return refused[0] if refused else (entry, Verdict("gave_up", "Redis has lost the request"))
+            case RequestState.KEPT_OUT if refused:
+                return refused[0]
+            case RequestState.DELETED:
+                raise CrawlDeleted
             case RequestState.FINISHED if stored := self._state.results.find(waiter.crawl_id, entry):
                 return stored
-        raise CrawlDeleted
+        raise _Vanished
 
 
 def _waiter(crawl_id: str, entry: Entry, link: Sequence[Callback], link_error: Sequence[Callback]) -> Waiter:

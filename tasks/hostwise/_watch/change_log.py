@@ -1,6 +1,7 @@
 """A standing crawl's log of changes: one for each partition, in which changes are numbered from 1."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Literal, NamedTuple, cast
 
 from _hostwise_redis.database import Database
@@ -25,3 +26,12 @@ def changes_after(database: Database, crawl_id: str, partition: int, number: int
     while number < last and (page := database.redis.zrangebyscore(key, number + 1, last, 0, _READ_AT_ONCE)):
         for written, at_ms, kind, row in (item.split(b" ", 3) for item in page):
             yield Logged(number := int(written), int(at_ms), cast(ChangeKind, kind.decode()), *decode_result(row))
+
+
+def drop_changes(database: Database, crawl_id: str, partition: int, last: int, before: float) -> None:
+    """Those that were found before that time."""
+    logged = changes_after(database, crawl_id, partition, 0, last)
+    if expired := max(
+        (c.number for c in takewhile(lambda c: (c.verdict.at or c.at_ms / 1000) < before, logged)), default=0
+    ):
+        database.redis.zremrangebyscore(f"{database.prefixes[partition]}changes:{crawl_id}", 0, expired)

@@ -13,6 +13,7 @@ from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.page import Page
 from hostwise._errors import UsageError
+from hostwise._http.cpu import wait_for_cpu
 from hostwise._model.records import Entry, Verdict
 from hostwise._settings.secrets import Scrubber
 from hostwise._settings.values import import_object
@@ -41,9 +42,10 @@ def check_fingerprint(fingerprint: str) -> None:
 
 
 def apply_fingerprint(crawl: CrawlRules, entry: Entry, exchange: "Exchange", verdict: Verdict, scrub: Scrubber) -> None:
-    """Note a fetched page's fingerprint. If its last copy had the same, it is `not_modified`."""
+    """Note a fetched page's fingerprint. If its last copy had the same, it is `not_modified`, and that copy stands."""
     if not (fingerprint := crawl.options.fingerprint) or verdict.outcome != "fetched" or entry.is_sitemap:
         return
+    wait_for_cpu()
     page = Page(
         url=entry.url,
         status=exchange.status,
@@ -71,6 +73,9 @@ def apply_fingerprint(crawl: CrawlRules, entry: Entry, exchange: "Exchange", ver
     verdict.fingerprint = blake2b(text, digest_size=8).digest()
     if entry.previous and entry.previous.fingerprint == verdict.fingerprint:
         verdict.outcome = "not_modified"
+        if not crawl.may_render(entry):  # the browser needs the new bytes, which may name new scripts
+            verdict.digest, verdict.content_type = entry.previous.digest, entry.previous.content_type
+            verdict.fingerprint = None
 
 
 @lru_cache(maxsize=256)

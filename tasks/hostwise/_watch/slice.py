@@ -11,6 +11,7 @@ from hostwise._core.state.keys import Key
 from hostwise._model.records import Entry, Ref, Verdict, url_id
 from hostwise._model.reports import clock_time, moment
 from hostwise._settings.secrets import Scrubber
+from hostwise._watch.change_log import drop_changes
 from hostwise._watch.store import Watches
 from hostwise._watch.visits import next_visit, queue_due, queue_modified
 
@@ -55,6 +56,11 @@ class Watching(Slice):
 
     def catch_up(self, crawl_id: str) -> bool:
         return bool(queue_due(self.state, crawl_id))
+
+    def tidy(self, crawl: CrawlRules, expired_before: float | None) -> None:
+        for partition, last in enumerate(self.state.crawls.counts(crawl.id).changes_by_partition):
+            if last and expired_before:
+                drop_changes(self.state.database, crawl.id, partition, last, expired_before)
 
     def explain(self, crawl_id: str, entry: Entry, verdict: Verdict) -> Iterable[str]:
         if (visit := next_visit(self.state, crawl_id, entry)) is not None:

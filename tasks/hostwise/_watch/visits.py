@@ -67,7 +67,8 @@ def _queue(state: State, crawl_id: str, partition: int, due: list[Due]) -> int:
     edits, visits = [], []
     for id, old in due:
         if id not in results:
-            raise CrawlDeleted
+            state.crawls.check_exists(crawl_id)
+            continue  # it waits again, and its result has expired
         entry, verdict = results[id]
         if (watch := _if_still_wanted(state, crawl_id, old, entry, verdict)) is None:
             edits.append(Edit(id, old, None))

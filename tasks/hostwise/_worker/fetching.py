@@ -14,10 +14,12 @@ from hostwise._core.frontier import oversized
 from hostwise._core.membership import ANNOUNCE_EVERY, Membership
 from hostwise._core.slices import FetchWorker
 from hostwise._core.state.archiver import Archiver
+from hostwise._core.state.deleting import Deletions
 from hostwise._core.state.repair import Repair
 from hostwise._core.state.state import State
 from hostwise._core.state.wakeups import Wakeup
 from hostwise._core.turn.redis_retry import RedisRetry
+from hostwise._core.upkeep import expiry, stocktaking
 from hostwise._errors import StorageError
 from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
@@ -29,6 +31,8 @@ from hostwise._worker.sweeper import SWEEP_EVERY, Sweeper
 from hostwise._worker.turn_runner import TurnRunner
 
 log = logging.getLogger("hostwise")
+
+_TAKE_STOCK_EVERY = 6 * 3600.0
 
 
 class FetchService:
@@ -44,6 +48,7 @@ class FetchService:
         app = users_app(settings) or worker.app
         fetch_worker = FetchWorker(worker.app, app, Publisher(app).producer, self._membership)
         of_slices = (chore for feature in state.slices for chore in feature.chores(fetch_worker))
+        self._takes_stock_at = 0.0
         self._chores = Chores([*self._own_chores(), *of_slices], _call_later, self._note_error)
 
     @property
@@ -97,8 +102,10 @@ class FetchService:
             Chore(self._expire_closed_crawls, 1.0),
             Chore(lambda: oversized.catch_up(state, self._settings), 5.0),
             Chore(self._archive_results, 10.0),
-            Chore(state.files.delete_discarded, 2.0),
-            Chore(lambda: repair_abandoned(state.roots.own), 30.0),
+            Chore(state.files.delete_discarded, 1.0),
+            Chore(Deletions(state).work, 1.0),
+            Chore(lambda: expiry.work(state), SWEEP_EVERY),
+            Chore(self._check_folder, 30.0),
         ]
 
     def _note_error(self, error: Exception) -> None:
@@ -122,10 +129,17 @@ class FetchService:
             if not self._state.crawls.counts(crawl_id).waiting:
                 self._state.crawls.mark_drained(crawl_id)
 
+    def _check_folder(self) -> None:
+        """First when the worker starts, which is when a power cut shows."""
+        repair_abandoned(self._state.roots.own)
+        if time.monotonic() >= self._takes_stock_at:
+            stocktaking.check_folder(self._state)
+            self._takes_stock_at = time.monotonic() + _TAKE_STOCK_EVERY
+
     def _archive_results(self) -> None:
         """Only where every machine can read the files."""
-        if (storage := self._settings.storage).shared or storage.url:
-            Archiver(self._state).work(at_least=storage.results_in_redis // self._settings.partitions)
+        if self._state.roots.is_shared:
+            Archiver(self._state).work(at_least=self._settings.storage.results_in_redis // self._settings.partitions)
 
 
 def _call_later(seconds: float, function: Callable[[], None]) -> Callable[[], object]:

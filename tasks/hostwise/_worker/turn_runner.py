@@ -43,7 +43,8 @@ class TurnRunner:
         self._state, self._settings, self._sweeper = state, settings, sweeper
         self._lease_time, self._has_named_queues = settings.turn.lease, bool(settings.named_queues())
         self._store = WarcStore(
-            open_warc_writer(state.roots.own, rotate_bytes=settings.storage.rotate, software=SOFTWARE)
+            open_warc_writer(state.roots.own, rotate_bytes=settings.storage.rotate, software=SOFTWARE),
+            state.roots.store,
         )
         self._room, self._suspects = WaitingRoom(slots, self._has_answered_fleet), Suspects(state, settings)
         self._factory = TurnFactory(

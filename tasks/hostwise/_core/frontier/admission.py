@@ -6,10 +6,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from hostwise._core.frontier import marking
+from hostwise._core.frontier import budget, marking
 from hostwise._core.frontier.duplicates import reconsider
 from hostwise._core.frontier.rules import CrawlRules, any_of
-from hostwise._core.state.frontier import BATCH, OfferedBy, Ruling
+from hostwise._core.state.frontier import BATCH, CrawlDeleted, OfferedBy, Ruling
+from hostwise._core.state.keys import erase_keys
 from hostwise._core.state.state import State
 from hostwise._model.records import Entry, Role, Verdict
 from hostwise._settings.model import Settings
@@ -59,9 +60,13 @@ class Admission:
         admitted = Admitted()
         if rules.spec.has_given_ids:
             self._state.frontier.restore_ids(rules.id, entries)
-        for start in range(0, len(entries), BATCH):
-            batch_id = call_id and f"{call_id}:{start}"
-            self._offer_batch(rules, entries[start : start + BATCH], offered_by, to_front, batch_id, admitted)
+        try:
+            for start in range(0, len(entries), BATCH):
+                batch_id = call_id and f"{call_id}:{start}"
+                self._offer_batch(rules, entries[start : start + BATCH], offered_by, to_front, batch_id, admitted)
+        except CrawlDeleted:
+            erase_keys(self._state.database, rules.id)  # its scope, origins and budget were written unasked
+            raise
         return admitted
 
     def name_origins(self, rules: CrawlRules, entries: Iterable[Entry]) -> None:
@@ -193,7 +198,7 @@ class Admission:
         """Spend the budget on the pages that would be accepted. Return the refusals, by id."""
         declined = {entry.id: ruling for entry, ruling in would_decline}
         new = [entry for entry in pages if entry.id not in declined]
-        rulings = self._state.crawls.spend_budget(rules.id, rules.options, new) if new else []
+        rulings = budget.spend(self._state, rules, new) if new else []
         over = {entry.id: ruling for entry, ruling in zip(new, rulings, strict=True) if ruling is not Ruling.ACCEPTED}
         # Once the pages over the budget are left out, a variant could get in that has paid nothing.
         over |= {id: ruling for id, ruling in declined.items() if ruling is Ruling.TOO_MANY_VARIANTS}

@@ -15,11 +15,19 @@ from hostwise._settings.model import TURN_STAGES
 WITH_PAGE = ("fetched", "not_modified")
 
 
-def requeue(state: State, crawl_id: str, entries: Iterable[Entry], *, refresh_began: float | None = None) -> int:
+def requeue(
+    state: State,
+    crawl_id: str,
+    entries: Iterable[Entry],
+    *,
+    refresh_began: float | None = None,
+    is_counted: bool = False,
+) -> int:
+    """Return how many were queued. That is exact, even if a reply is lost, only with `is_counted`."""
     queued, remaining = 0, iter(entries)
     while batch := list(islice(remaining, BATCH)):
         declined, due = state.frontier.admit(
-            crawl_id, batch, "again", call_id=new_call_id(), refresh_began=refresh_began
+            crawl_id, batch, "again", call_id=new_call_id() if is_counted else None, refresh_began=refresh_began
         )
         queued += len(batch) - len(declined)
         state.sweep_bell.ring(due)
@@ -87,4 +95,4 @@ def is_barred(verdict: Verdict) -> bool:
 
 def afresh(entry: Entry, **changes: object) -> Entry:
     """The same request, `not_before` included. The site may have changed, so old redirects say nothing of loops."""
-    return msgspec.structs.replace(entry, **FRESH_HISTORY, **changes)
+    return msgspec.structs.replace(entry, **(FRESH_HISTORY | {"losses": 0} | changes))

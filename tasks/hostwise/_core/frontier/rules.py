@@ -1,9 +1,11 @@
 """A crawl's options, made ready to apply to URLs. Pure."""
 
+import math
 import re
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
+from hostwise._archive.names import LONGEST_GROWTH
 from hostwise._core.state.crawls import Spec
 from hostwise._model.records import Entry, Role
 from hostwise._web.charset import media_type
@@ -17,6 +19,7 @@ from hostwise._web.urls import (
     www_twin,
 )
 
+_STEPS_IN_A_KEEP = 32
 _FRONT_PAGE = re.compile(r"(?:index|default|home)(?:\.\w+)?", re.IGNORECASE)
 
 
@@ -34,6 +37,8 @@ class CrawlRules:
         self.has_budget = bool(options.max_pages or options.max_pages_per_host)
         self.keeps_links = options.keep_links or options.check_links
         self.needs_scope = options.scope != "any" and bool(options.depth or options.sitemaps or options.check_links)
+        # A file goes whole, so it may span only a small part of the time for which its records are kept.
+        self.expiry_step = min((options.keep or math.inf) / _STEPS_IN_A_KEEP, LONGEST_GROWTH)
         self._stripped = (*options.strip_params, *(TRACKING_PARAMS if options.strip_tracking else ()))
         self._included, self._excluded = any_of(options.include), any_of(options.exclude)
 

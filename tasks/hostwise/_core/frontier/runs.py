@@ -102,7 +102,7 @@ class Runs:
         if not self.may_run():
             return 0
         self._make_ready()
-        return requeue.requeue(self._state, self._id, entries)
+        return requeue.requeue(self._state, self._id, entries, is_counted=True)
 
     def refresh(
         self, requests: Sequence[Keyed] | None = None, host: str | None = None, older_than: float | None = None
@@ -124,7 +124,7 @@ class Runs:
                 self._id, (r for r in requests if host in (None, host_of(r.url)))
             ).values()
         entries = requeue.for_refresh(results, before, are_named=requests is not None)
-        return requeue.requeue(state, self._id, entries, refresh_began=before if is_whole else None)
+        return requeue.requeue(state, self._id, entries, refresh_began=before if is_whole else None, is_counted=True)
 
     def catch_up(self, spec: Spec) -> None:
         """Noted only when it is done, so that an interrupted one is made up for, and one put off by a cancellation."""

@@ -33,8 +33,8 @@ def migrate_identities(state: State, settings: Settings) -> None:
 
 def _hand_over_jars(database: Database, heir: Spec | None) -> None:
     """With several crawls, nobody can say whose a cookie is. A login is made anew, for its cookies' sake."""
-    redis, everywhere = database.redis, database.meta.replace("{meta}", "{*}")
-    for key in list(redis.scan_iter(f"{everywhere}*", count=1000)):
+    redis = database.redis
+    for key in list(redis.scan_iter(database.pattern("*"), count=1000)):
         prefix, _, name = key.decode(errors="replace").partition("}:")
         kind, _, domain = name.partition(":")
         if kind == "cookies" and heir:

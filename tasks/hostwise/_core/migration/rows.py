@@ -138,7 +138,7 @@ class _Partition:
         """None if it is in a file that this machine cannot read."""
         try:
             rows = self._state.results.rows(self._id, self._partition, position, position + 1)
-            return decode_result(next(rows)[0])[0].id
+            return decode_result(next(rows)[1][0])[0].id
         except StorageError:
             return None
 
@@ -153,7 +153,7 @@ class _Partition:
             segment = msgspec.json.decode(record)
             dropped = [row for row in range(segment["first"], segment["first"] + segment["rows"]) if row not in ids]
             if len(dropped) == segment["rows"] and segment["file"]:
-                self._state.files.discard([segment["file"]])  # nothing deletes it before the migration is over
+                self._state.files.discard(self._id, {segment["file"]: 0})  # which waits until the migration is over
                 self._swap_segment(record, segment | {"file": ""})
             elif dropped and segment["file"]:
                 self._redis.hset(self._key("revised"), mapping=dict.fromkeys(dropped, b""))

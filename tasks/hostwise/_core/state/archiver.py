@@ -1,11 +1,13 @@
 """Moves rows from Redis to files, and writes a file anew when enough of its rows have been revised."""
 
+import math
 import secrets
 import zlib
 from bisect import bisect
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Sequence
 from hashlib import sha1
-from itertools import accumulate, chain
+from itertools import accumulate
 
 import msgspec
 
@@ -18,6 +20,7 @@ from hostwise._core.state.state import State
 from hostwise._model.records import encode
 
 _ARCHIVE = script("archive")
+_COUNT_ROWS = script("count_rows")
 
 _MAGIC = b"hostwise results 1\n"
 _MOST_PER_FILE = 8192
@@ -26,7 +29,8 @@ _REVISED_SHARE = 1 / 8  # of a file's rows, at which writing it anew is worth th
 
 
 class Archiver:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, discards_within: float = math.inf) -> None:
+        self._discards_within = discards_within
         self._state, self._database, self._redis = state, state.database, state.database.redis
 
     def work(self, at_least: int) -> None:
@@ -46,44 +50,82 @@ class Archiver:
         """Return how many rows left Redis."""
         return sum(self._archive(crawl_id, partition, 0) for partition in range(self._database.partitions))
 
+    def drop_expired(self, crawl_id: str, partition: int, empty_in_log: Sequence[int]) -> None:
+        """Take the rows that have expired out of the files, and out of the log once they are a good part of it."""
+        stored, revised = self._survey(crawl_id, partition)
+        for record, segment in stored.items():
+            if (rows := revised.get(segment.first)) and b"" in rows:
+                self._write(crawl_id, partition, segment.first, segment.end, record, has_file=bool(segment.file))
+        filed, rows_in_all = self.extent(crawl_id, partition)
+        if len(empty_in_log) > (rows_in_all - filed) * _REVISED_SHARE:
+            for start in range(filed, end := empty_in_log[-1] + 1, _MOST_PER_FILE):
+                self._write(crawl_id, partition, start, min(start + _MOST_PER_FILE, end), None, has_file=False)
+
     def _archive(self, crawl_id: str, partition: int, revised_share: float) -> int:
-        prefix = self._database.prefixes[partition]
-        stored = self._redis.zrange(f"{prefix}segments:{crawl_id}", 0, -1)
-        segments = list(map(decode_segment, stored))
-        starts = [segment.first for segment in segments]
-        revised = Counter(bisect(starts, int(row)) - 1 for row in self._redis.hkeys(f"{prefix}revised:{crawl_id}"))
+        stored, revised = self._survey(crawl_id, partition)
         # By its first row: the segment that a new file replaces, and where the new one ends.
-        plan = {
-            segment.first: (stored[i], segment.first + segment.rows)
-            for i, segment in enumerate(segments)
-            if revised[i] > revised_share * segment.rows
+        plan: dict[int, tuple[bytes | None, int]] = {
+            segment.first: (record, segment.end)
+            for record, segment in stored.items()
+            if len(revised.get(segment.first, ())) > revised_share * segment.rows
         }
-        first = segments[-1].first + segments[-1].rows if segments else 0
-        rows = int(self._redis.hget(f"{prefix}crawl:{crawl_id}", "rows") or 0)
-        if rows > first and segments and segments[-1].rows < _SMALL_FILE:
-            first = min(starts[-1] + _MOST_PER_FILE, rows)
-            plan[starts[-1]] = (stored[-1], first)
+        first, rows = self.extent(crawl_id, partition)
+        for record, last in list(stored.items())[-1:]:
+            if rows > first == last.end and last.rows < _SMALL_FILE:
+                first = min(last.first + _MOST_PER_FILE, rows)
+                plan[last.first] = (record, first)
         plan |= {start: (None, min(start + _MOST_PER_FILE, rows)) for start in range(first, rows, _MOST_PER_FILE)}
         return sum(self._write(crawl_id, partition, start, end, replaced) for start, (replaced, end) in plan.items())
 
-    def _write(self, crawl_id: str, partition: int, first: int, end: int, replaced: bytes | None) -> int:
+    def _survey(self, crawl_id: str, partition: int) -> tuple[dict[bytes, Segment], dict[int, list[bytes]]]:
+        """The segments by their records, and by each one's first row how its revised rows begin."""
+        stored = {record: decode_segment(record) for record in self._state.results.segments(crawl_id, partition)}
+        starts, revised = [segment.first for segment in stored.values()], defaultdict[int, list[bytes]](list)
+        key = f"{self._database.prefixes[partition]}revised:{crawl_id}"
+        for number, row in self._redis.hscan_iter(key, count=1000) if starts else ():
+            revised[starts[bisect(starts, int(number)) - 1]].append(row[:1])
+        return stored, revised
+
+    def extent(self, crawl_id: str, partition: int) -> tuple[int, int]:
+        """How many rows come before the log, and how many there are."""
+        filed, rows = self._database.run(_COUNT_ROWS(self._database.prefixes[partition], crawl=crawl_id))
+        return filed, rows
+
+    def _write(
+        self, crawl_id: str, partition: int, first: int, end: int, replaced: bytes | None, *, has_file: bool = True
+    ) -> int:
+        """Without a file, the rows that have not expired stay in Redis, as revised."""
         files, old, block = self._state.files, decode_segment(replaced) if replaced else None, results.BLOCK
-        rows = list(chain.from_iterable(self._state.results.rows(crawl_id, partition, first, end)))
-        blocks = [zlib.compress(encode(rows[start : start + block]), 1) for start in range(0, len(rows), block)]
-        name = f"results/{crawl_id}/{partition}-{first}-{secrets.token_hex(4)}.bin"
-        offsets = list(accumulate(map(len, blocks), initial=len(_MAGIC)))
-        index = msgspec.json.encode(Segment(name, first, block, offsets, len(rows)))
-        files.write(name, b"".join([_MAGIC, *blocks, index, len(index).to_bytes(4)]))
+        rows = [row for _, some in self._state.results.rows(crawl_id, partition, first, end) for row in some]
+        if len(rows) < end - first:
+            return 0  # another process has made a gap of them
+        is_empty = not any(rows)
+        if has_file and not is_empty:
+            blocks = [zlib.compress(encode(rows[start : start + block]), 1) for start in range(0, len(rows), block)]
+            name = f"results/{crawl_id}/{partition}-{first}-{secrets.token_hex(4)}.bin"
+            offsets = list(accumulate(map(len, blocks), initial=len(_MAGIC)))
+            index = msgspec.json.encode(Segment(name, first, block, offsets, len(rows)))
+            files.write(name, b"".join([_MAGIC, *blocks, index, len(index).to_bytes(4)]))
+        else:
+            rows = [b""] * len(rows)
+            index = msgspec.json.encode(Segment("", first, block, [0] * (len(rows) // block + 2), len(rows)))
         swap = _ARCHIVE(
             self._database.prefixes[partition],
             crawl=crawl_id,
             first=first,
             replaced=replaced,
             replaced_rows=old.rows if old else 0,
-            segment=index,
+            segment=None if is_empty else index,
             digests="".join(sha1(row, usedforsecurity=False).hexdigest()[:16] for row in rows),
-            call_id=new_call_id(),
+            call_id=new_call_id() if has_file else None,
         )
         moved = int(self._database.run(swap))
-        files.discard([name] if moved < 0 else [old.file] if old and old.file else [])
+        if unneeded := index if moved < 0 else replaced:
+            files.discard(crawl_id, dict(file_of(unneeded)), within=self._discards_within)
         return max(moved, 0)
+
+
+def file_of(record: bytes) -> list[tuple[str, int]]:
+    """A segment's file and its size, if it has one."""
+    segment = decode_segment(record)
+    return [(segment.file, segment.offsets[-1] + len(record) + 4)] if segment.file else []

@@ -12,16 +12,15 @@ from msgspec.structs import replace
 
 from _hostwise_redis.database import Database
 from _hostwise_redis.scripts import Argument, milliseconds
-from hostwise._core.state.frontier import CrawlDeleted, Ruling
+from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.scripts import pairs, script
-from hostwise._model.records import OUTCOME_CODES, Entry, Outcome, Verdict, encode
+from hostwise._model.records import OUTCOME_CODES, Outcome, Verdict, encode
 from hostwise._settings.crawl_options import CrawlOptions
-from hostwise._web.urls import host_of
 
 _SWAP_SPEC = script("swap_spec")
 _SET_FLAGS = script("set_flags")
 _READ_HASH = script("read_hash")
-_SPEND_BUDGET = script("spend_budget")
+_PLAN_EXPIRY = script("plan_expiry")
 
 _CANCELLED = 1  # a time limit that has always passed
 
@@ -56,6 +55,10 @@ class Counts:
     idled: int  # grows whenever a partition runs out of work, if the crawl has an `on_finished`
     rows_by_partition: list[int]
     changes_by_partition: list[int]
+    requests: int
+    bytes_fetched: int
+    stored: dict[str, int]  # bytes as their writers counted them, by store or under `OTHER_FILES`
+    corrections: dict[str, int]  # what a listing has added to each
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,12 +124,17 @@ class Crawls:
             if self._database.run(swap):
                 break
         self.set_flags(spec.id, {"revision": spec.revision}, may_create=True)
+        if (keep := spec.options.get("keep")) != (old and old.options.get("keep")):
+            self._database.run(_PLAN_EXPIRY(self._meta, crawl=spec.id, has_keep=bool(keep)))
         return spec
 
-    def set_flags(self, crawl_id: str, flags: Mapping[str, Argument], *, may_create: bool = False) -> None:
-        """An empty value clears a flag. keys.py lists them."""
+    def set_flags(
+        self, crawl_id: str, flags: Mapping[str, Argument], *, may_create: bool = False, in_first: bool = False
+    ) -> None:
+        """In every partition, or only in the first. An empty value clears a flag. keys.py lists them."""
+        prefixes = self._database.prefixes[:1] if in_first else self._database.prefixes
         self._database.run_many(
-            [_SET_FLAGS(p, crawl=crawl_id, may_create=may_create, flags=flags.items()) for p in self._database.prefixes]
+            [_SET_FLAGS(p, crawl=crawl_id, may_create=may_create, flags=flags.items()) for p in prefixes]
         )
 
     def close_after(self, crawl_id: str, seconds: float, reason: str) -> None:
@@ -178,6 +186,10 @@ class Crawls:
             closes_at=int(closes_at) / 1000 if closes_at else None,
             rows_by_partition=[int(fields.get(b"rows", 0)) for fields in partitions],
             changes_by_partition=[int(fields.get(b"changes", 0)) for fields in partitions],
+            requests=total["requests"],
+            bytes_fetched=total["fetched"],
+            stored=_family(total, "stored:"),
+            corrections=_family(total, "correction:"),
         )
 
     def census(self) -> Census:
@@ -203,22 +215,6 @@ class Crawls:
         found = self._redis.smismember(f"{self._meta}scope:{crawl_id}", keys) if keys else []
         return [key for key, is_member in zip(keys, found, strict=True) if is_member]
 
-    def spend_budget(self, crawl_id: str, options: CrawlOptions, entries: Sequence[Entry]) -> list[Ruling]:
-        spend = _SPEND_BUDGET(
-            self._meta,
-            crawl=crawl_id,
-            most=options.max_pages or None,
-            most_per_host=options.max_pages_per_host or None,
-            pages=[(entry.id, host_of(entry.url)) for entry in entries],
-        )
-        return list(map(Ruling, self._database.run(spend).decode()))
 
-    def disown(self, spec: Spec) -> None:
-        """The first step of deleting: from here on no script writes for this crawl."""
-        for prefix in self._database.prefixes:
-            self._redis.unlink(f"{prefix}crawl:{spec.id}")
-
-    def forget(self, spec: Spec) -> None:
-        """The last step of deleting. Until then, one that was cut short can be done again."""
-        self._redis.hdel(f"{self._meta}crawl_names", spec.id)
-        self._redis.hdel(f"{self._meta}crawls", spec.name)
+def _family(counters: Mapping[str, int], prefix: str) -> dict[str, int]:
+    return {name.removeprefix(prefix): value for name, value in counters.items() if name.startswith(prefix)}

@@ -48,6 +48,11 @@ class Failures:
         if requests:
             self._redis.hdel(f"{self._meta}failures:{crawl_id}", *(_field(stage, request) for request in requests))
 
+    def remove_before(self, crawl_id: str, time: float) -> None:
+        for failure in list(self.all(crawl_id)):
+            if failure.at < time:
+                self.remove(crawl_id, failure.stage, [failure])
+
     def count(self, crawl_id: str) -> int:
         return int(self._redis.hlen(f"{self._meta}failures:{crawl_id}"))
 

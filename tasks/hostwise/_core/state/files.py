@@ -4,17 +4,30 @@ A file is whole before Redis names it, and never changes. One that is replaced i
 the change on disk. A reader that comes too late asks Redis again.
 """
 
+import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import compress
 from typing import TypeVar
 
 from _hostwise_redis.database import Database
-from hostwise._archive.blobs import Blobs
+from hostwise._archive.blobs import Blobs, FolderBlobs
+from hostwise._archive.names import SHARED_STORE
+from hostwise._archive.threads import off_loop
+from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.roots import Roots
+from hostwise._core.state.scripts import script
 from hostwise._errors import DataLost
+from hostwise._http.clock import is_cooperative
+from hostwise._http.cpu import giving_way
 
 # Redis flushes its append-only file every second, and may be a second late.
 SETTLE_FOR = 2.0
+_LEFT_TO_ITS_STORE = 3600.0
+OTHER_FILES = "files"  # than WARC files
+
+ADD_TO_COUNTER = script("add_to_counter")
 
 _Place = TypeVar("_Place")
 _Read = TypeVar("_Read")
@@ -28,37 +41,68 @@ class Files:
         self._is_registered = False
 
     def write(self, name: str, data: bytes) -> None:
+        """Raises `CrawlDeleted`, and leaves nothing, if the crawl is."""
         if not self._is_registered:
             self._roots.register(self._roots.own)
             self._is_registered = True
-        self._roots.own.put(name, data)
+        if is_cooperative() and isinstance(self._roots.own, FolderBlobs):
+            off_loop(partial(self._roots.own.put, name, data))  # an fsync would stop the event loop
+        else:
+            self._roots.own.put(name, data)
+        folder, crawl_id, _ = name.split("/", 2)
+        if not self.count(crawl_id, OTHER_FILES, len(data)):
+            self.erase(crawl_id, [folder], is_own_only=True)
+            raise CrawlDeleted
 
     def read(self, name: str, start: int, length: int) -> bytes:
         return self._roots.read(lambda blobs: blobs.read(name, start, length))
 
-    def discard(self, names: Iterable[str]) -> None:
-        """For files that Redis no longer names."""
-        if due := dict.fromkeys(names, self._database.clock.now() + SETTLE_FOR):
-            self._database.redis.zadd(self._discarded, due, nx=True)
+    def count(self, crawl_id: str, kind: str, size: int) -> bool:
+        """Add to the crawl's stored bytes. Return whether it exists."""
+        call = ADD_TO_COUNTER(self._database.prefix_of(crawl_id), crawl=crawl_id, counter=f"stored:{kind}", by=size)
+        return self._database.run(call) is not None
+
+    def discard(self, crawl_id: str, sizes: Mapping[str, int], *, within: float = math.inf) -> None:
+        """For files that Redis no longer names. They are deleted `within` that many seconds, if that is sooner."""
+        pipeline = self._database.redis.pipeline(transaction=False)
+        due = self._database.clock.now() + min(SETTLE_FOR, within)
+        for name in sizes:
+            pipeline.zadd(self._discarded, {f"{self._roots.store} {crawl_id} {name}": due}, nx=True)
+        if size := sum(compress(sizes.values(), pipeline.execute())):
+            self.count(crawl_id, OTHER_FILES, -size)
+
+    def discarded(self) -> set[str]:
+        return {member.decode().split(" ", 2)[2] for member in self._database.redis.zrange(self._discarded, 0, -1)}
 
     def delete_discarded(self, *, waits: bool = False) -> None:
         """Those whose time has come, or with `waits` all that there are now."""
         redis, now = self._database.redis, self._database.clock.now
         for _, last in redis.zrange(self._discarded, -1, -1, withscores=True) if waits else ():
             time.sleep(min(max(0.0, last - now()) + 0.001, SETTLE_FOR + 0.01))
-        while due := redis.zrangebyscore(self._discarded, "-inf", now(), 0, 500):
-            by_crawl: dict[str, list[str]] = {}
-            for name in map(bytes.decode, due):
-                by_crawl.setdefault(name.split("/")[1], []).append(name)
-            for crawl_id, names in by_crawl.items():
-                self._roots.delete(crawl_id, lambda _, names=names: names)  # type: ignore[misc]
-            redis.zrem(self._discarded, *due)
+        by_crawl: dict[str, dict[bytes, str]] = {}
+        for member, due in redis.zrangebyscore(self._discarded, "-inf", now(), withscores=True):
+            store, crawl_id, name = member.decode().split(" ", 2)
+            if self._roots.is_shared or store in (self._roots.store, SHARED_STORE) or due < now() - _LEFT_TO_ITS_STORE:
+                by_crawl.setdefault(crawl_id, {})[member] = name
+        for crawl_id, names in by_crawl.items():
+            self._roots.delete(crawl_id, partial(_delete_each, names.values()))
+            redis.zrem(self._discarded, *names)
 
-    def erase(self, crawl_id: str, folders: Iterable[str]) -> None:
-        def names(blobs: Blobs) -> list[str]:
-            return [name for folder in folders for name in blobs.names(f"{folder}/{crawl_id}")]
+    def erase(self, crawl_id: str, folders: Sequence[str], *, is_own_only: bool = False) -> None:
+        def erase_from(blobs: Blobs) -> None:
+            for folder in folders:
+                blobs.erase(f"{folder}/{crawl_id}/")
 
-        self._roots.delete(crawl_id, names)
+        self._roots.delete(crawl_id, erase_from, is_own_only=is_own_only)
+        if not is_own_only and (
+            own := dict(self._database.redis.zscan_iter(self._discarded, f"* {crawl_id} */{crawl_id}/*"))
+        ):
+            self._database.redis.zrem(self._discarded, *own)
+
+
+def _delete_each(names: Iterable[str], blobs: Blobs) -> None:
+    for name in giving_way(names):
+        blobs.delete(name)
 
 
 def follow(locate: Callable[[], _Place], read: Callable[[_Place], _Read], place: _Place | None = None) -> _Read:

@@ -145,7 +145,7 @@ class Frontier:
         while left:
             some, left = left[:_EDITED_AT_ONCE], left[_EDITED_AT_ONCE:]
             tried, calls = [], []
-            for request, seen in zip(some, self._known(crawl_id, some), strict=True):
+            for request, seen in zip(some, self.known(crawl_id, some), strict=True):
                 if not is_waiting(seen):
                     others.append(request)
                 elif entry := change(request, entry_in(seen)):
@@ -210,7 +210,7 @@ class Frontier:
 
     def has_queued(self, crawl_id: str, entries: Sequence[Entry]) -> list[bool]:
         """For each entry, whether its URL waits or has finished in the crawl."""
-        return [bool(stored) and not stored.startswith(SET_ASIDE) for stored in self._known(crawl_id, entries)]
+        return [bool(stored) and not stored.startswith(SET_ASIDE) for stored in self.known(crawl_id, entries)]
 
     def crawls_with(self, crawl_ids: Sequence[str], request: Keyed) -> list[bool]:
         """For each crawl, whether the request waits or has a result there."""
@@ -250,7 +250,8 @@ class Frontier:
     def _prefix(self, url: str) -> str:
         return self._database.prefix_of(host_of(url))
 
-    def _known(self, crawl_id: str, entries: Sequence[Keyed]) -> list[bytes]:
+    def known(self, crawl_id: str, entries: Sequence[Keyed]) -> list[bytes]:
+        """Their values in the seen set."""
         pipeline = self._database.redis.pipeline(transaction=False)
         for entry in entries:
             pipeline.hget(f"{self._prefix(entry.url)}urls:{crawl_id}", entry.id)

@@ -28,13 +28,23 @@ KEYS = (
     Key("held", "hash", "The crawls that are paused or halted", lists_crawls=True),
     Key("meta:closing", "sorted set", "Crawls by their time limit", lists_crawls=True),
     Key("meta:scope:<crawl>", "set", "The hosts or prefixes that its seeds have put in scope"),
-    Key("meta:budget:<crawl>", "set", "The ids that its page budget has paid for"),
+    Key("meta:budget:<crawl>", "set", "The ids of the pages that count against its budget"),
     Key("meta:host_budget:<crawl>", "hash", "How many of those each host has"),
+    Key("meta:over_budget:<crawl>", "sorted set", "The latest links that the budget refused, which may yet fit"),
     Key("variants:<crawl>", "hash", "How many query variants each path has"),
     Key("meter:<crawl>", "string", "Its recent rate", expires=True),
     Key("meta:failures:<crawl>", "hash", "The records that a stage carried on past"),
     Key("meta:halts:<crawl>", "hash", "The failure that halted each stage"),
     Key("meta:resumes:<crawl>", "hash", "When each stage was last resumed"),
+    Key("meta:deletions", "hash", "The deletions that are under way"),
+    Key(
+        "meta:erased",
+        "sorted set",
+        "Crawls erased lately, for machines with a folder of their own",
+    ),
+    Key("meta:keeping", "sorted set", "The crawls that have a `keep`", lists_crawls=True),
+    Key("meta:expiry_due:<store>", "sorted set", "Those, by their next expiry", True, True, names_in="stores"),
+    Key("meta:stores", "set", "The stores in which workers expire files"),
     # Requests and their rows
     Key("urls:<crawl>", "hash", "The seen set: by id, a waiting request's entry, or a finished one's row number"),
     Key("log:<crawl>", "list", "The newest rows"),
@@ -50,7 +60,7 @@ KEYS = (
     Key("credentials:<crawl>", "hash", "What `authorize` was given, by origin"),
     Key("jar:<crawl>:<name>", "hash", "Cookies and a login, for a domain or an origin", True, names_in="jars:<crawl>"),
     Key("jars:<crawl>", "sorted set", "The names of its jars, by when they expire", expires=True),
-    Key("meta:named_origins:<crawl>", "set", "The origins that the user has given"),
+    Key("meta:named_origins:<crawl>", "sorted set", "The origins that the user has given, by when"),
     Key("login:<host>", "string", "What came of `http.login`", expires=True),
     # Queues and the schedule
     Key("ready:<crawl>/<priority>:<host>", "list", "A lane: the ids that can be fetched now"),
@@ -99,6 +109,7 @@ KEYS = (
     Key("meta:root_servers", "hash", "The Redis that each was registered with"),
     Key("meta:home", "string", "An embedded state's folder, by which a copy is noticed"),
     Key("meta:inherited", "set", "In a copy, the crawls whose files belong to the original"),
+    Key("meta:shared_warcs", "hash", "The WARC files that name no crawl, and the crawls that have records in each"),
     Key("meta:discarded", "sorted set", "Replaced files, by when they may be deleted"),
     Key("meta:bell:<name>", "list", "Prompts for workers' chores", expires=True),
     Key("reply:<call>", "string", "A script's reply, in case the call comes again. Also under `meta:`.", expires=True),
@@ -116,8 +127,11 @@ def crawl_folders() -> list[str]:
     return ["results", *(folder for feature in registered() for folder in feature.folders)]
 
 
-def erase_keys(database: Database, crawl_id: str) -> None:
-    """Delete a crawl's keys, and take it out of the indexes. Those that name a host or an id go with its queues."""
+def erase_keys(database: Database, crawl_id: str, *, searches: bool = False) -> None:
+    """Delete a crawl's keys, and take it out of the indexes. Those that name a host or an id go with its queues.
+
+    A few others expire by themselves, and are found only by a search through all keys.
+    """
     pipeline = database.redis.pipeline(transaction=False)
     for key in sorted(
         declared_keys(), key=lambda key: not key.names_in
@@ -132,6 +146,8 @@ def erase_keys(database: Database, crawl_id: str) -> None:
                 else:
                     pipeline.unlink(name)
             pipeline.execute()
+    for name in database.redis.scan_iter(database.pattern(f"*:{crawl_id}*"), count=10_000) if searches else ():
+        database.redis.unlink(name)
 
 
 def _names(database: Database, crawl_id: str, key: Key) -> Iterator[str]:

@@ -21,6 +21,7 @@ from hostwise._core.state.scripts import pairs, script
 from hostwise._model.records import (
     FRESH_HISTORY,
     OUTCOME_CODES,
+    Copy,
     Entry,
     Mark,
     Outcome,
@@ -75,6 +76,7 @@ class Queued:
     is_awaited: bool = False  # someone holds a ticket for it
     may_have_arrived: bool = False  # it is sent once, and has been
     was_requested: bool = False
+    lost_copy: Copy | None = None  # what its entry named, before the turn found it lost
 
 
 class Disposition(NamedTuple):
@@ -95,8 +97,8 @@ class Disposition(NamedTuple):
     def arguments(self) -> tuple[Argument, ...]:
         queued, verdict, action, record, wait, mark, stages = self
         code, digest = (OUTCOME_CODES[verdict.outcome], verdict.digest or "") if verdict else ("", "")
-        if queued.entry.role == Role.SUBREQUEST:
-            digest = "subrequest"
+        if queued.entry.role == Role.SUBREQUEST or (queued.lost_copy and queued.lost_copy.digest == digest):
+            digest = "-"
         return queued.lane, queued.id, queued.stored, action, record, code, wait, mark, ",".join(stages), digest
 
 
@@ -114,7 +116,7 @@ def exhausted(seconds: float) -> bytes:
 
 def end(queued: Queued, verdict: Verdict, mark: bytes = b"") -> Disposition:
     """The row has the entry as it is stored, with no more of an earlier copy than the verdict needs."""
-    if previous := queued.entry.previous:
+    if previous := queued.entry.previous or queued.lost_copy:
         half = first_half(replace(entry_in(queued.stored), previous=trimmed(previous, verdict)))
     else:
         half = half_in(queued.stored)
@@ -140,7 +142,10 @@ def _after_edit(change: Disposition, stored: bytes) -> Disposition:
     # The turn has not read it for links as it now should, or has passed the old label on to a redirect's target.
     is_unread = entry.is_sitemap > seen.is_sitemap or seen.role == Role.CHECKED != entry.role
     is_relabelled = (entry.label, entry.meta, entry.render) != (seen.label, seen.meta, seen.render)
-    if not entry.is_sent_once and (is_unread or (is_relabelled and (change.verdict.target or entry.render))):
+    is_copy_gone = change.outcome == "not_modified" and (entry.previous is None or entry.losses > seen.losses)
+    if not entry.is_sent_once and (
+        is_unread or is_copy_gone or (is_relabelled and (change.verdict.target or entry.render))
+    ):
         return move_to_back(queued, entry)
     return end(queued, change.verdict, change.mark)._replace(stages=change.stages)
 
@@ -157,7 +162,15 @@ def end_without_lease(database: Database, crawl_id: str, stored: bytes, verdict:
         end(Queued(entry.id, entry, stored, lane_of(crawl_id, entry), crawl_id, 0), verdict),
     )
     database.run(
-        _COMMIT(database.prefix_of(host), host=host, token=None, commit_id="", wanted=0, changes=[change.arguments()])
+        _COMMIT(
+            database.prefix_of(host),
+            host=host,
+            token=None,
+            commit_id="",
+            wanted=0,
+            usage="",
+            changes=[change.arguments()],
+        )
     )
 
 
@@ -177,8 +190,9 @@ class Lease:
         # When (monotonic) the last URLs were shown with the lease held and the gate open, and their crawl.
         self.seen_open = (float("-inf"), "")
         self.first_urls = self._shown(first_urls)
+        self.deleted_crawls: set[str] = set()  # as its commits have found
         self._commits = 0
-        self._unconfirmed: Sequence[Disposition] | None = None
+        self._unconfirmed: tuple[Sequence[Disposition], str] | None = None
         self._in_line_for: int | None = None
 
     @classmethod
@@ -202,17 +216,18 @@ class Lease:
         """The next URLs, which stay queued."""
         return self.commit([], then_peek=wanted)
 
-    def commit(self, changes: Sequence[Disposition], *, then_peek: int = 0) -> list[Queued]:
+    def commit(self, changes: Sequence[Disposition], *, then_peek: int = 0, usage: str = "") -> list[Queued]:
         """Record the changes and return the next URLs. After an error, it is safe to try the same changes again."""
-        if not (changes or then_peek):
+        if not (changes or then_peek or usage):
             return []
-        if changes != self._unconfirmed:
-            self._commits, self._unconfirmed = self._commits + 1, changes
-        arguments = map(Disposition.arguments, changes)
-        reply = self._run(_COMMIT, commit_id=f"{self.token}:{self._commits}", wanted=then_peek, changes=arguments)
+        if (changes, usage) != self._unconfirmed:
+            self._commits, self._unconfirmed = self._commits + 1, (changes, usage)
+        arguments, commit_id = map(Disposition.arguments, changes), f"{self.token}:{self._commits}"
+        reply = self._run(_COMMIT, commit_id=commit_id, wanted=then_peek, usage=usage, changes=arguments)
         if reply == _LEASE_LOST:
             raise LeaseLost
-        peeked, has_news, edited = reply
+        peeked, has_news, edited, deleted = reply
+        self.deleted_crawls.update(map(bytes.decode, deleted))
         if has_news:
             self._ring_news()
         if edited:

@@ -15,7 +15,7 @@ from hostwise._core.state.files import Files, follow
 from hostwise._core.state.frontier import BATCH, CrawlDeleted
 from hostwise._core.state.rows import Stored
 from hostwise._core.state.scripts import script
-from hostwise._errors import DataLost, StorageError
+from hostwise._errors import DataLost
 from hostwise._model.records import Keyed, decode_result
 from hostwise._web.urls import host_of
 
@@ -30,11 +30,15 @@ Cursor = tuple[int, int]  # partition, row
 class Segment(msgspec.Struct, frozen=True):
     """A file of rows: a first line, zlib blocks of MessagePack, this index as JSON, and the index's length."""
 
-    file: str  # none, if all its rows are empty
+    file: str  # none, if all its rows are empty or revised
     first: int
     block: int  # rows in each block but the last
     offsets: list[int]  # where each block starts, and where the last one ends
     rows: int
+
+    @property
+    def end(self) -> int:
+        return self.first + self.rows
 
 
 decode_segment = msgspec.json.Decoder(Segment).decode
@@ -76,29 +80,38 @@ class Results:
         ends = self._crawls.counts(crawl_id).rows_by_partition
         for partition in [self._database.partition_of(host)] if host else range(start[0], len(ends)):
             first = start[1] if partition == start[0] else 0
-            for rows in self.rows(crawl_id, partition, first, ends[partition]):
+            for number, rows in self.rows(crawl_id, partition, first, ends[partition]):
                 results = [decode_result(row) for row in rows if row]
-                yield (partition, first), [s for s in results if host_of(s[0].url) == host] if host else results
-                first += len(rows)
+                yield (partition, number), [s for s in results if host_of(s[0].url) == host] if host else results
         self._crawls.check_exists(crawl_id)
 
-    def rows(self, crawl_id: str, partition: int, first: int, end: int) -> Iterator[list[bytes]]:
-        """Up to a block at a time. A row is empty where a migration has dropped a request's older result."""
+    def rows(self, crawl_id: str, partition: int, first: int, end: int) -> Iterator[tuple[int, list[bytes]]]:
+        """Up to a block at a time, with the first one's number. A row that has expired is empty, or is left out."""
         while first < end:
             call = _READ_ROWS(
                 self._database.prefixes[partition], crawl=crawl_id, first=first, wanted=min(BLOCK, end - first)
             )
-            if not (rows := follow(partial(self._database.run, call), partial(self._rows_from, first))):
+            rows = follow(partial(self._database.run, call), partial(self._rows_from, first))
+            if isinstance(rows, int):
+                first = rows
+            elif not rows:
                 raise DataLost(f"Redis has lost {end - first:,} results of the crawl")
-            yield rows
-            first += len(rows)
+            else:
+                yield first, rows
+                first += len(rows)
 
-    def _rows_from(self, first: int, reply: Any) -> list[bytes]:
+    def segments(self, crawl_id: str, partition: int) -> list[bytes]:
+        return list(self._database.redis.zrange(f"{self._database.prefixes[partition]}segments:{crawl_id}", 0, -1))
+
+    def _rows_from(self, first: int, reply: Any) -> list[bytes] | int:
+        """In a gap, where it ends."""
         if reply == b"deleted":
             raise CrawlDeleted
         if len(reply) == 1:
             return [row for row in reply[0] if row is not None]
-        segment = decode_segment(reply[1])
+        segment = decode_segment(reply[1]) if reply[1] else None
+        if segment is None or first >= segment.end:
+            return int(reply[2])
         block, skip = divmod(first - segment.first, segment.block)
         filed = self._block(segment.file, *_place_of(segment, block))[skip:]
         return [row if revised is None else revised for row, revised in zip(filed, reply[0], strict=False)]
@@ -121,7 +134,7 @@ class Results:
         try:
             return msgspec.msgpack.decode(zlib.decompress(self._files.read(file, start, length)), type=list[bytes])
         except (zlib.error, msgspec.DecodeError) as error:
-            raise StorageError(f"{file} is damaged at byte {start}: {error}") from None
+            raise DataLost(f"{file} is damaged at byte {start}: {error}") from None
 
 
 def _place_of(segment: Segment, block: int) -> tuple[int, int, int]:

@@ -6,6 +6,8 @@ process's own, is used only as far as it is known to belong to this state. `home
 
 import logging
 import os
+import socket
+import zlib
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
@@ -17,6 +19,7 @@ from redis.exceptions import ResponseError
 from _hostwise_redis.database import Database
 from hostwise._archive.blobs import Blobs, FolderBlobs, open_blobs
 from hostwise._archive.exposure import close_to_others
+from hostwise._archive.names import SHARED_STORE
 from hostwise._core.state.keys import crawl_folders
 from hostwise._errors import DataLost, StorageError
 from hostwise._settings.model import Settings
@@ -48,6 +51,9 @@ class Roots:
         self._database, self._redis, self._keys = database, database.redis, RootKeys(database)
         self._location = settings.storage.url or os.path.abspath(settings.out)
         self._endpoint = settings.storage.endpoint
+        self.is_shared = bool(settings.storage.shared or settings.storage.url)  # every machine can read the files
+        place = f"{socket.gethostname()} {self._location}".encode()
+        self.store = SHARED_STORE if self.is_shared else f"{zlib.crc32(place) % 0xFFFF + 1:04x}"
         self._opened: dict[str, Blobs] = {}
         self._readable: dict[str, Blobs] = {}
         self._registered: set[str] = set()
@@ -79,16 +85,17 @@ class Roots:
         """False where this state is a copy that shares the root, and the crawl's files in it, with its original."""
         return not self._redis.sismember(self._keys.inherited, f"{crawl_id} {blobs.location}")
 
-    def delete(self, crawl_id: str, names_in: Callable[[Blobs], list[str]]) -> None:
-        """Delete some of a crawl's files, from every root that is this state's."""
-        for blobs in list(self._to_delete_from()):
+    def delete(self, crawl_id: str, delete_from: Callable[[Blobs], None], *, is_own_only: bool = False) -> None:
+        """Delete some of a crawl's files, from every root that is this state's. Only a failure in our own is raised."""
+        for blobs in [self.own] if is_own_only else list(self._to_delete_from()):
             if not self.owns(crawl_id, blobs):
                 log.warning("files in %s stay: they belong to the state that this is a copy of", blobs.location)
                 continue
             try:
-                for name in names_in(blobs):
-                    blobs.delete(name)
+                delete_from(blobs)
             except StorageError as error:
+                if blobs is self.own:
+                    raise
                 log.warning("some of the crawl's files stay: %s", error)
 
     def _to_read(self, errors: list[StorageError]) -> Iterator[Blobs]:
@@ -148,9 +155,9 @@ class Roots:
         if _is_same_run(then, now):
             return False
         for folder in ("warc", *crawl_folders()):
-            for name in islice(self.own.names(folder), _SAMPLED_NAMES):
+            for blob in islice(self.own.listing(f"{folder}/"), _SAMPLED_NAMES):
                 try:
-                    other.read(name, 0, 1)
+                    other.read(blob.name, 0, 1)
                 except DataLost:
                     continue
                 return True

@@ -124,10 +124,13 @@ class Sessions:
     def name_origins(self, crawl_id: str, origins: Collection[str]) -> None:
         """Note origins that the user has given, as opposed to those that pages lead to."""
         if origins:
-            self._redis.sadd(f"{self._database.meta}named_origins:{crawl_id}", *origins)
+            self._redis.zadd(self._named(crawl_id), dict.fromkeys(origins, self._database.clock.now()))
 
     def has_named_any(self, crawl_id: str, origins: list[str]) -> bool:
-        return any(self._redis.smismember(f"{self._database.meta}named_origins:{crawl_id}", origins))
+        return any(self._redis.zmscore(self._named(crawl_id), origins))
+
+    def _named(self, crawl_id: str) -> str:
+        return f"{self._database.meta}named_origins:{crawl_id}"
 
     def read_host_login(self, host: str) -> Login:
         """The outcome of `http.login`, which all crawls share."""

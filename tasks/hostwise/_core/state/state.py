@@ -17,6 +17,7 @@ from hostwise._core.state.sessions import Sessions
 from hostwise._core.state.sites import Sites
 from hostwise._core.state.trouble import Trouble
 from hostwise._core.state.wakeups import Wakeups
+from hostwise._core.state.warcs import Warcs
 from hostwise._errors import HostwiseError, UsageError
 from hostwise._settings.model import Settings
 from hostwise_backoff._inner import Gates, HostRules
@@ -39,6 +40,7 @@ class State:
         self.frontier = Frontier(database, self.before_work)
         self.roots = Roots(database, settings)
         self.files = Files(database, self.roots)
+        self.warcs = Warcs(database, self.roots)
         self.results = Results(database, self.crawls, self.files)
         self.gates = Gates(database)
         self.hosts = Hosts(database)

@@ -30,4 +30,7 @@ def read_status(state: State, crawl_id: str, name: str) -> Status:
         is_paused=counts.is_paused,
         is_cancelled=counts.is_cancelled,
         trouble=state.trouble.current() if is_fetching else [],
+        requests=counts.requests,
+        bytes_fetched=counts.bytes_fetched,
+        bytes_stored=max(0, sum(counts.stored.values()) + sum(counts.corrections.values())),
     )

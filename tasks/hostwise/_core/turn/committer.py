@@ -2,12 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
+from hostwise._core.frontier import budget
+from hostwise._core.frontier.admission import Admission
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.slices import stages_for
-from hostwise._core.state.leases import Disposition, Lease, Queued
+from hostwise._core.state.deleting import Deletions
+from hostwise._core.state.frontier import CrawlDeleted
+from hostwise._core.state.leases import Disposition, Lease, LeaseLost, Queued
 from hostwise._core.state.state import State
+from hostwise._core.state.usage import Usage
 from hostwise._core.turn.recording import Recorder
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._core.turn.traffic import Traffic
@@ -21,11 +27,14 @@ class Committer:
         lease: Lease,
         recorder: Recorder,
         retry: RedisRetry,
+        usage: Usage,
         traffic: Traffic,
+        admission: Admission,
         rules_of: Callable[[str, int], CrawlRules],
     ) -> None:
         self.gather_for = recorder.gather_for
         self._state, self._lease, self._recorder, self._retry = state, lease, recorder, retry
+        self._usage, self._admission = usage, admission
         self._traffic, self._rules_of, self._done = traffic, rules_of, Counter[str]()
 
     def peek(self, wanted: int) -> list[Queued]:
@@ -34,9 +43,19 @@ class Committer:
     def commit(self, visited: Sequence[Fetched | Disposition], *, spare: float, then_peek: int) -> list[Queued]:
         """`spare` is how long the turn would be idle anyway."""
         changes = [change for change in visited if not isinstance(change, Fetched)]
-        changes += self._recorder.record([one for one in visited if isinstance(one, Fetched)], spare)
+        fetched = [one for one in visited if isinstance(one, Fetched)]
+        changes += self._recorder.record(fetched, spare)
         changes = self._retry(lambda: list(map(self._with_stages, changes)))
-        ahead = self._retry(partial(self._lease.commit, changes, then_peek=then_peek))
+        for crawl in {one.crawl for one in fetched if one.crawl.has_budget}:
+            self._retry(partial(self._settle_budget, crawl, changes))
+        try:
+            ahead = self._retry(partial(self._lease.commit, changes, then_peek=then_peek, usage=self._usage.take()))
+        except LeaseLost:
+            self._lease.deleted_crawls.update(one.crawl.id for one in fetched)  # for all that we know
+            raise
+        finally:
+            while self._lease.deleted_crawls:
+                Deletions(self._state).clean_up_after(self._lease.deleted_crawls.pop())
         now = self._state.now()
         for change in changes:
             self._done[(outcome := change.outcome) or "put back"] += 1
@@ -48,6 +67,11 @@ class Committer:
 
     def summary(self) -> str:
         return ", ".join(f"{count} {what}" for what, count in self._done.items()) or "nothing done"
+
+    def _settle_budget(self, crawl: CrawlRules, changes: Sequence[Disposition]) -> None:
+        results = [(c.queued.entry, c.verdict) for c in changes if c.verdict and c.queued.crawl_id == crawl.id]
+        with suppress(CrawlDeleted):
+            self._admission.offer(crawl, budget.settle(self._state, crawl, results), "page")
 
     def _with_stages(self, change: Disposition) -> Disposition:
         queued, outcome = change.queued, change.outcome

@@ -12,6 +12,7 @@ from hostwise._core.policy import StagePolicy
 from hostwise._core.slices import overriding
 from hostwise._core.state.leases import Lease
 from hostwise._core.state.state import State
+from hostwise._core.state.usage import Usage
 from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.classify import Classifier
 from hostwise._core.turn.committer import Committer
@@ -78,23 +79,24 @@ class TurnFactory:
             reports_outages=reports_outages,
             dead_for=settings.dead.recheck_after,
         )
-        self._other_hosts = OtherHosts(state, per_host, self._resolver)
 
     def new(self, lease: Lease, rules: RuleSet) -> Turn:
         """`rules` are those from before the lease was taken."""
         state, settings, retry, name = self._state, self._settings, self._retry, lease.host
         host = self._per_host(name)
+        usage = Usage()
+        other_hosts = OtherHosts(state, self._per_host, self._resolver, usage)
         ending = Ending(self._worker, settings.turn.slice)
         pacing = Pacing(state, retry, lease, host, rules, self._worker, ending)
         blocker = Blocker(state, retry, lease, host, ending)
         failures = StageFailures(state, retry, self._policies, self._scrub, ending)
         client, classifier = HostClient(host.options, self._resolver), Classifier(host, settings.dead.statuses)
-        requester = Requester(client, classifier, pacing, blocker, partial(self._note_response, name))
+        requester = Requester(client, classifier, pacing, blocker, usage, partial(self._note_response, name))
         host_secrets = HostSecrets(state.sessions, self._per_host)
         discovery = Discovery(state, self._admission, host.token, host.http.max_redirects)
         redirects = Redirects(state, self._admission, host.http.max_redirects)
         recorder = Recorder(
-            self._store, retry, discovery, redirects, failures, self._readers, verifies=host.http.verify
+            self._store, retry, discovery, redirects, failures, self._readers, usage, verifies=host.http.verify
         )
         site = SiteCheck(
             lease,
@@ -106,7 +108,7 @@ class TurnFactory:
             dns=self._dns,
             pacing=pacing,
             requester=requester,
-            other_hosts=self._other_hosts,
+            other_hosts=other_hosts,
             host_secrets=host_secrets,
             archive=recorder.keep_as_evidence,
         )
@@ -119,7 +121,7 @@ class TurnFactory:
             ending,
             blocker,
             requester,
-            self._other_hosts,
+            other_hosts,
             host_secrets,
         )
         visitor = Visitor(
@@ -137,7 +139,7 @@ class TurnFactory:
             failures=failures,
             rules_of=self._rules_of,
         )
-        committer = Committer(state, lease, recorder, retry, self._traffic, self._rules_of)
+        committer = Committer(state, lease, recorder, retry, usage, self._traffic, self._admission, self._rules_of)
         mishaps = Mishaps(name, ending, pacing, retry, self._trouble, self._scrub)
         join = partial(join_group, state, settings, self._resolver, lease, host, pacing, ending)
         return Turn(lease, pacing, ending, blocker, visitor, committer, mishaps, retry, join)

@@ -145,7 +145,7 @@ class LoginKeeper(ABC):
         outgoing = dataclasses.replace(outgoing, is_anonymous=tools.host_secrets.are_withheld(outgoing.url, crawl_id))
         if host_of(outgoing.url) == tools.name:
             return tools.requester.login_step(outgoing, crawl_id, max_body=tools.host.http.max_body)
-        return tools.other_hosts.send(outgoing, max_body=tools.host.http.max_body)
+        return tools.other_hosts.send(outgoing, crawl_id, max_body=tools.host.http.max_body)
 
     def _save(self, login: Login) -> None:
         self._login = login

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from hostwise._core.state.state import State
+from hostwise._core.state.usage import Usage
 from hostwise._core.turn.classify import Classifier
 from hostwise._core.turn.ending import LONGEST_SLEEP
 from hostwise._core.turn.requester import BLOCKING, Reply, signal_of
@@ -25,11 +26,11 @@ class OtherHostNotDue(Exception):
 
 
 class OtherHosts:
-    def __init__(self, state: State, per_host: Callable[[str], HostSettings], resolver: Resolver) -> None:
+    def __init__(self, state: State, per_host: Callable[[str], HostSettings], resolver: Resolver, usage: Usage) -> None:
         self._gates, self._now, self._per_host, self._resolver = state.gates, state.now, per_host, resolver
-        self._rules = state.rules
+        self._rules, self._usage = state.rules, usage
 
-    def send(self, outgoing: Outgoing, *, max_body: int, truncate: bool = False) -> Reply:
+    def send(self, outgoing: Outgoing, crawl_id: str, *, max_body: int, truncate: bool = False) -> Reply:
         """Books its start with that host, and goes by that host's settings."""
         name, gates = host_of(outgoing.url), self._gates
         host, gate = self._per_host(name), gates.read(name)
@@ -46,6 +47,7 @@ class OtherHosts:
             time.sleep(booking.wait)
             if blocked_for := gates.read(name).blocked_for:
                 raise OtherHostNotDue(name, blocked_for)
+            self._usage.add_request(crawl_id)
 
         if gate.blocked_for:
             raise OtherHostNotDue(name, gate.blocked_for)
@@ -54,6 +56,7 @@ class OtherHosts:
             try:
                 exchange = client.fetch(outgoing, max_body=max_body, before_send=before_send, truncate=truncate)
                 exchange.started_at = self._now() - exchange.latency
+                self._usage.add_fetched(crawl_id, exchange.raw_body.size)
                 reply: Reply = exchange, classifier.of_head(exchange.status, exchange.headers, self._now())
             except FetchError as error:
                 reply = error, classifier.of_failure(error, self._now())

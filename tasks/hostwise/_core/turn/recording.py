@@ -6,15 +6,20 @@ the CPU's caches warm, and they share one write.
 
 import logging
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from _hostwise_redis.connecting import REDIS_ERRORS
-from hostwise._archive.records import Capture, Revisit, payload_digest
+from hostwise._archive.names import Owner
+from hostwise._archive.records import NOT_MODIFIED, SAME_DIGEST, SAME_FINGERPRINT, Capture, Revisit, payload_digest
 from hostwise._core.frontier.discovery import Discovery
 from hostwise._core.frontier.redirects import Redirects
+from hostwise._core.frontier.requeue import may_repeat
+from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.slices import Slice
 from hostwise._core.state import leases
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.leases import Disposition
+from hostwise._core.state.usage import Usage
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._core.turn.stage_failures import StageFailures
 from hostwise._core.turn.store import WarcStore
@@ -34,6 +39,11 @@ _UNVERIFIED = "the certificate was not checked (http.verify)"
 _MAY_BE_CUT = "the body may be cut short: it has no length, and TLS ended without close_notify"
 
 
+class _Evidence(NamedTuple):
+    exchange: Exchange
+    crawl: CrawlRules
+
+
 class Recorder:
     def __init__(
         self,
@@ -43,17 +53,19 @@ class Recorder:
         redirects: Redirects,
         failures: StageFailures,
         slices: Sequence[Slice],
+        usage: Usage,
         *,
         verifies: bool,
     ) -> None:
         self._store, self._retry, self._discovery, self._redirects = store, retry, discovery, redirects
         self._failures, self._slices, self._verifies = failures, slices, verifies
         self.gather_for, self._outages = store.gather_for, retry.outages
-        self._evidence: list[Exchange] = []
+        self._usage = usage
+        self._evidence: list[_Evidence] = []
 
-    def keep_as_evidence(self, exchange: Exchange) -> None:
-        """It has no result of its own, and is archived with the next batch."""
-        self._evidence.append(exchange)
+    def keep_as_evidence(self, exchange: Exchange, crawl: CrawlRules) -> None:
+        """It has no result of its own, and is archived with the next batch, for the crawl that needed it."""
+        self._evidence.append(_Evidence(exchange, crawl))
 
     def record(self, batch: list[Fetched], spare: float) -> list[Disposition]:
         """Make the records readable, then admit the links. A crash before the commit then only repeats work.
@@ -64,16 +76,24 @@ class Recorder:
         try:
             return self._record(batch, evidence, spare) if batch or evidence else []
         finally:
-            for exchange in (*evidence, *(fetched.exchange for fetched in batch)):
+            for exchange in (*(one.exchange for one in evidence), *(one.exchange for one in batch)):
                 exchange.close()
 
-    def _record(self, batch: list[Fetched], evidence: list[Exchange], spare: float) -> list[Disposition]:
+    def _record(self, batch: list[Fetched], evidence: list[_Evidence], spare: float) -> list[Disposition]:
         verdicts = [_verdict(fetched) for fetched in batch]
+        for fetched, verdict in zip(batch, verdicts, strict=True):
+            for feature in self._slices if fetched.decision.kind is Kind.PAGE else ():
+                feature.on_page(fetched.crawl, fetched.queued.entry, fetched.exchange, verdict)
         wanted = [pair for pair in zip(batch, verdicts, strict=True) if pair[1].outcome != "refused"]
-        captures = [_capture(exchange, "GET", payload_digest(exchange.raw_body)) for exchange in evidence]
-        captures += [_page_capture(fetched, verdict) for fetched, verdict in wanted]
+        owner_of = self._store.owner_of
+        captures = [
+            _capture(owner_of(crawl), answer, "GET", payload_digest(answer.raw_body)) for answer, crawl in evidence
+        ]
+        captures += [_page_capture(owner_of(fetched.crawl), fetched, verdict) for fetched, verdict in wanted]
+        # What cannot be fetched again must outlive a power cut, before anyone is told that it is there.
+        is_irreplaceable = not all(may_repeat(fetched.queued.entry) for fetched in batch)
         try:
-            locations = self._store.write(captures, spare)
+            locations = self._store.write(captures, spare, self._usage, durably=is_irreplaceable)
         except Exception as error:
             if own_cause(error):
                 raise
@@ -113,11 +133,9 @@ class Recorder:
         """Queue what the response leads to. Return a change only if the request must be sent again."""
         queued, crawl, exchange = fetched.queued, fetched.crawl, fetched.exchange
         if fetched.decision.kind is Kind.PAGE:
-            if crawl.options.fingerprint or self._discovery.reads_body(queued.entry, crawl):
+            if self._discovery.reads_body(queued.entry, crawl):
                 wait_for_cpu()
             self._discovery.read(queued.entry, crawl, exchange, verdict)
-            for feature in self._slices:
-                feature.on_page(crawl, queued.entry, exchange, verdict)
         elif fetched.decision.kind is Kind.REDIRECT:
             return self._redirects.follow(queued, crawl, exchange, verdict, has_new_cookie=fetched.has_new_cookie)
         return None
@@ -153,16 +171,21 @@ def _verdict(fetched: Fetched) -> Verdict:
     return verdict
 
 
-def _page_capture(fetched: Fetched, verdict: Verdict) -> Capture:
+def _page_capture(owner: Owner, fetched: Fetched, verdict: Verdict) -> Capture:
     entry, revisit = fetched.queued.entry, None
-    if entry.previous and verdict.outcome == "not_modified":
-        revisit = Revisit(fetched.decision.kind is Kind.NOT_MODIFIED, entry.previous.at, entry.previous.digest)
+    if (copy := entry.previous) and verdict.outcome == "not_modified" and verdict.fingerprint is None:
+        if fetched.decision.kind is Kind.NOT_MODIFIED:
+            profile = NOT_MODIFIED
+        else:
+            profile = SAME_DIGEST if payload_digest(fetched.exchange.raw_body) == copy.digest else SAME_FINGERPRINT
+        revisit = Revisit(profile, copy.at, copy.digest, copy.body)
     assert verdict.digest is not None
-    return _capture(fetched.exchange, entry.method, verdict.digest, revisit)
+    return _capture(owner, fetched.exchange, entry.method, verdict.digest, revisit)
 
 
-def _capture(exchange: Exchange, method: str, digest: str, revisit: Revisit | None = None) -> Capture:
+def _capture(owner: Owner, exchange: Exchange, method: str, digest: str, revisit: Revisit | None = None) -> Capture:
     return Capture(
+        owner,
         exchange.url,
         exchange.started_at,
         exchange.request_head,

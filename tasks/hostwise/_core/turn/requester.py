@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from hostwise._core.state.usage import Usage
 from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.classify import Classifier
 from hostwise._core.turn.ending import HandBack
@@ -42,10 +43,11 @@ class Requester:
         classifier: Classifier,
         pacing: Pacing,
         blocker: Blocker,
+        usage: Usage,
         on_response: Callable[[Exchange], None],
     ) -> None:
         self._client, self._classifier, self._pacing, self._blocker = client, classifier, pacing, blocker
-        self._on_response = on_response
+        self._usage, self._on_response = usage, on_response
 
     def page(
         self,
@@ -102,9 +104,10 @@ class Requester:
             nonlocal started
             if not started:
                 started = self._start_noted(crawl_id, note_sending) if note_sending else self._pacing.start(crawl_id)
-                return
-            with self._pacing.uninterrupted():  # a download that is resumed would otherwise start again
-                self._pacing.start(crawl_id)
+            else:
+                with self._pacing.uninterrupted():  # a download that is resumed would otherwise start again
+                    self._pacing.start(crawl_id)
+            self._usage.add_request(crawl_id)
 
         self._pacing.approach()
         try:
@@ -114,6 +117,7 @@ class Requester:
         except FetchError as error:
             return started, error
         exchange.started_at = started
+        self._usage.add_fetched(crawl_id, exchange.raw_body.size)
         return started, exchange
 
     def _start_noted(self, crawl_id: str, note_sending: NoteSending) -> float:

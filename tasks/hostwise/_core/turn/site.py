@@ -47,7 +47,7 @@ class SiteCheck:
         requester: Requester,
         other_hosts: OtherHosts,
         host_secrets: HostSecrets,
-        archive: Callable[[Exchange], None],
+        archive: Callable[[Exchange, CrawlRules], None],
     ) -> None:
         self._name, self._host, self._rules, self._now = lease.host, host, rules, pacing.now
         self._shared, self._retry, self._cache, self._dns = shared, retry, cache, dns
@@ -109,11 +109,11 @@ class SiteCheck:
             block_for = min(self._host.curve.base, self._rules.defer_delay)
             answer, decision = self._requester.robots_txt(outgoing, crawl.id, block_for=block_for)
         else:
-            answer, decision = self._other_hosts.send(outgoing, max_body=MAX_ROBOTS_BYTES + 1, truncate=True)
+            answer, decision = self._other_hosts.send(outgoing, crawl.id, max_body=MAX_ROBOTS_BYTES + 1, truncate=True)
         if isinstance(answer, Exchange):
             self.name_resolved()
             self._read(origin, answer, decision)
-            self._archive(answer)
+            self._archive(answer, crawl)
         elif decision.kind is Kind.OWN_FAULT or (is_own and decision.kind is Kind.ADDRESS_REFUSED):
             raise answer
         elif decision.kind is Kind.ADDRESS_REFUSED:

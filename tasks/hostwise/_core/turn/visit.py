@@ -114,6 +114,8 @@ class Visitor:
             return leases.defer(queued, msgspec.structs.replace(queued.entry, last_failure=str(failure)), failure.wait)
         if identity.cookie:  # it may have come since the look-up
             visit = visit._replace(owner=crawl.id)
+        if (copy := queued.entry.previous) and (queued.entry.losses or self._state.warcs.is_lost(copy.body)):
+            queued.lost_copy, queued.entry.previous = copy, None
         return self._request(queued, crawl, visit, identity)
 
     def close(self) -> None:

@@ -38,3 +38,4 @@ for _, ending in ipairs(endings) do
 end
 if successes > 0 then call('HINCRBY', P .. 'totals', 'jobs_done:' .. stage, successes) end
 index_job_queue(crawl, stage)
+call('DEL', P .. 'reply:' .. token)  -- the claim's, which has arrived

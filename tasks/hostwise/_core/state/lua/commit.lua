@@ -4,8 +4,9 @@
 --   later  `record` is the first half of its next row, and `wait` the time before it is due
 --   back   the same, for a URL that goes to the back of its queue
 -- Returns 'lease lost', or {what `peek` returns, 1 if there is news, {a change's number, the value now, ...} for the
--- URLs that were edited meanwhile}.
--- args: host, token:optional, commit_id, wanted:number
+-- URLs that were edited meanwhile, the crawls in `usage` that are deleted}.
+-- `usage` has a crawl, a counter and an amount, again and again.
+-- args: host, token:optional, commit_id, wanted:number, usage
 -- rest: changes(lane, id, seen, action, record, code, wait, mark, stages, digest)
 -- include: peek
 -- include: ledger
@@ -88,11 +89,21 @@ for i, change in ipairs(changes) do
     run = {}
   end
 end
-if #changes > 0 and not is_repeat then
-  if is_solo then
-    is_solo = call('HINCRBY', key, 'solo', -1) > 0
-    call('HDEL', key, 'suspect', is_solo and 'suspect' or 'solo')
+local deleted = {}
+for crawl, counter, amount in string.gmatch(usage, '(%S+) (%S+) (%S+) ') do
+  if crawl_state(crawl) == 'deleted' then
+    deleted[#deleted + 1] = crawl
+  elseif not is_repeat then
+    call('HINCRBY', P .. 'crawl:' .. crawl, counter, amount)
   end
-  if token then call('HSET', key, 'commit', commit_id) else schedule(host) end
 end
-return {wanted > 0 and peek(host, wanted, is_solo) or {}, has_news, edited}
+if #changes > 0 and is_solo and not is_repeat then
+  is_solo = call('HINCRBY', key, 'solo', -1) > 0
+  call('HDEL', key, 'suspect', is_solo and 'suspect' or 'solo')
+end
+if not token then
+  schedule(host)
+elseif #changes > 0 or usage ~= '' then
+  call('HSET', key, 'commit', commit_id)
+end
+return {wanted > 0 and peek(host, wanted, is_solo) or {}, has_news, edited, deleted}

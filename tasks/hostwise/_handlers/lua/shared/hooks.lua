@@ -36,3 +36,28 @@ end)
 table.insert(on_controls, function(crawl)
   for _, stage in ipairs(call('SMEMBERS', P .. 'job_stages')) do index_job_queue(crawl, stage) end
 end)
+
+local job_stages
+local function stages_here()
+  job_stages = job_stages or call('SMEMBERS', P .. 'job_stages')
+  return job_stages
+end
+
+table.insert(needs, function(crawl, id)
+  for _, stage in ipairs(stages_here()) do
+    local queue = crawl .. ':' .. stage
+    local is_waiting_job = call('ZSCORE', P .. 'jobs:' .. queue, id) and may_run_jobs(crawl, stage)
+    if is_waiting_job or call('HEXISTS', P .. 'claim_tokens', queue .. ':' .. id) == 1 then return 'page' end
+  end
+end)
+
+table.insert(on_expiry, function(crawl, id)
+  for _, stage in ipairs(stages_here()) do
+    local outputs = P .. 'job_outputs:' .. crawl .. ':' .. stage
+    local file = call('HGET', outputs, id)
+    if file then
+      call('HDEL', outputs, id)
+      call('SADD', P .. 'expired_items:' .. crawl, file)
+    end
+  end
+end)

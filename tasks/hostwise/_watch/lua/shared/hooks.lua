@@ -19,7 +19,7 @@ end
 -- Logs what a result says has happened to its page. A URL's latest change stays, and of the others the last `history`.
 local function note_change(crawl, result, is_watched, history)
   local FETCHED, NOT_MODIFIED, DEAD = 'F', 'N', 'D'
-  if not (result.code == FETCHED and result.digest or result.code == DEAD) or result.digest == 'subrequest' then return end
+  if not (result.code == FETCHED and result.digest or result.code == DEAD) or result.digest == '-' then return end
   local last = call('HGET', P .. 'last_change:' .. crawl, result.id)
   local last_kind, last_number, last_digest = string.match(last or '', '^(%a+):(%d+):(%x*)$')
   local former_code = code_in(result.former)
@@ -51,3 +51,9 @@ table.insert(on_result, function(crawl, results)
 end)
 
 table.insert(on_controls, index_visits)
+
+table.insert(needs, function(crawl, id)
+  return call('HEXISTS', P .. 'watches:' .. crawl, id) == 1 and 'request' or nil
+end)
+
+table.insert(on_expiry, function(crawl, id) call('HDEL', P .. 'last_change:' .. crawl, id) end)

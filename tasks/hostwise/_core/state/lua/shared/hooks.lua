@@ -1,10 +1,12 @@
 -- What slices do inside the core's scripts. Each adds its functions in a shared/hooks.lua of its own, which follows.
 --   on_result(crawl, results)  after their rows are written, or if the crawl is deleted and they get none.
 --                              A result has id, code, row and former (its last pointer, or ''). One of a turn also has
---                              stages and digest, which is 'subrequest' for one that is no page.
+--                              stages and digest, which is '-' if it is no news of a page.
 --   on_idle(crawl)             when it runs out of work in this partition
 --   on_controls(crawl)         when they have changed
-local on_result, on_idle, on_controls = {}, {}, {}
+--   needs(crawl, id)           says what of an old result may not expire yet: 'page', 'request', or nil
+--   on_expiry(crawl, id)       when a request's page has expired
+local on_result, on_idle, on_controls, needs, on_expiry = {}, {}, {}, {}, {}
 
 -- A hook that leaves work for a chore sets this, and the script's caller rings for one.
 local has_news = false

@@ -46,10 +46,8 @@ local function write_rows(crawl, kind, results)
     local number = row_in(result.former)
     if not number then
       number, appended[#appended + 1] = rows + #appended, result.row
-    elseif number >= filed then
-      call('LSET', log, number - filed, result.row)
     else
-      revised = revised + call('HSET', P .. 'revised:' .. crawl, number, result.row)
+      revised = revised + replace_row(crawl, number, filed, result.row)
     end
     pointers[2 * i - 1], pointers[2 * i] = result.id, kind .. result.code .. number
   end

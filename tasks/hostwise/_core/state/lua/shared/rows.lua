@@ -14,6 +14,13 @@ local function read_row(crawl, number, filed)
   return call('LINDEX', P .. 'log:' .. crawl, number - filed)
 end
 
+-- Returns 1 if a filed row has had no revised one so far.
+local function replace_row(crawl, number, filed, row)
+  if number < filed then return call('HSET', P .. 'revised:' .. crawl, number, row) end
+  call('LSET', P .. 'log:' .. crawl, number - filed, row)
+  return 0
+end
+
 local function segment_with(crawl, number)
   return call('ZRANGE', P .. 'segments:' .. crawl, number, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 1)[1]
 end

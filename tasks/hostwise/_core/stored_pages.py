@@ -1,4 +1,4 @@
-"""The pages that a crawl has stored: reading them back, and giving them to handlers again."""
+"""The pages that a crawl has stored, read back as handlers get them."""
 
 import contextlib
 import json
@@ -15,23 +15,22 @@ from hostwise._core.frontier.admission import Admission
 from hostwise._core.frontier.intake import take_in
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.page import Page
-from hostwise._core.slices import rendered
+from hostwise._core.slices import Rendered, rendered
 from hostwise._core.state.rows import Stored
 from hostwise._core.state.state import State
-from hostwise._errors import StorageError, UsageError
-from hostwise._handlers.jobs import Jobs
-from hostwise._handlers.progress import MOST_PER_BATCH
+from hostwise._core.upkeep.healing import read_or_heal
+from hostwise._errors import StorageError
 from hostwise._model.records import Entry, Location, Role, Verdict, stored_copy
 from hostwise._settings.model import Settings
 
-_JOBS_PER_CALL = 1000
+_READ_TOGETHER = 256
 _LARGEST_READ_AHEAD = 512 * 1024
 _LARGEST_GAP = 64 * 1024
 
 
 class StoredPages:
     def __init__(self, state: State, settings: Settings) -> None:
-        self._state, self._handlers, self.admission = state, settings.handlers, Admission(state, settings)
+        self._state, self.admission = state, Admission(state, settings)
         self._read: dict[Location, StoredResponse] = {}
 
     def read_ahead(self, results: Iterable[Stored]) -> None:
@@ -48,6 +47,11 @@ class StoredPages:
         copy = stored_copy(entry, verdict)
         assert copy
         response = self._read.pop(copy.body, None) or self._state.roots.read(partial(open_response, location=copy.body))
+        return self.page_of(crawl, entry, response, copy.at, rendered(self._state, crawl, entry, verdict))
+
+    def page_of(
+        self, crawl: CrawlRules, entry: Entry, response: StoredResponse, at: float, rendering: Rendered | None
+    ) -> Page:
         return Page(
             url=entry.url,
             status=response.status,
@@ -59,39 +63,20 @@ class StoredPages:
             depth=entry.depth,
             parent=entry.parent,
             crawl=crawl.spec.name,
-            fetched_at=datetime.fromtimestamp(copy.at, UTC),
+            fetched_at=datetime.fromtimestamp(at, UTC),
             _take_in=partial(take_in, self.admission, crawl, offered_by="caller"),
-            _rendered=rendered(self._state, crawl, entry, verdict),
+            _rendered=rendering,
         )
 
     def stream(self, crawl: CrawlRules, host: str | None = None) -> Iterator[Page]:
-        results = filter(_is_for_handlers, self._state.results.stream(crawl.id, host))
+        results = filter(is_for_handlers, self._state.results.stream(crawl.id, host))
         with Losses() as losses:
-            while some := list(islice(results, MOST_PER_BATCH)):
+            while some := list(islice(results, _READ_TOGETHER)):
                 self.read_ahead(some)
                 for entry, verdict in some:
                     with losses.passed_over(entry.url):
-                        yield self.open(crawl, entry, verdict)
-
-    def reprocess(self, crawl: CrawlRules, handler: str | None = None) -> int:
-        """Queue a job for each page, for one handler or for all of the crawl's. Return the number of pages."""
-        state, crawl_id, pages = self._state, crawl.id, 0
-        # A client's own settings may name no handler.
-        available = list(dict.fromkeys([*self._handlers, *Jobs(state).latest_handlers()]))
-        if handler is not None and handler not in available:
-            raise UsageError(f"no handler is called {handler}; there are: {', '.join(available) or 'none'}")
-        chosen = crawl.handlers_among(available)
-        if not (handlers := [handler] if handler else chosen):
-            raise UsageError(f"crawl {crawl.spec.name} has no handler to give its pages to")
-        state.fleet.make_known(handlers)
-        entries = (stored[0] for stored in state.results.stream(crawl_id) if _is_for_handlers(stored))
-        while some := list(islice(entries, _JOBS_PER_CALL)):
-            pages += len(some)
-            for name in handlers:
-                state.failures.remove(crawl_id, name, some)
-                Jobs(state).add(crawl_id, name, some)
-        return pages
+                        yield read_or_heal(self._state, crawl.id, (entry, verdict), partial(self.open, crawl))
 
 
-def _is_for_handlers(stored: Stored) -> bool:
+def is_for_handlers(stored: Stored) -> bool:
     return stored[0].role <= Role.REQUISITE and stored_copy(*stored) is not None

@@ -1,0 +1,4 @@
+-- Returns the counter's new value, or nil if the crawl is deleted.
+-- args: crawl, counter, by:number
+-- include: crawl
+if crawl_state(crawl) ~= 'deleted' then return call('HINCRBY', P .. 'crawl:' .. crawl, counter, by) end

@@ -1,0 +1,3 @@
+-- args: crawl
+-- include: rows
+return {count_rows(crawl)}

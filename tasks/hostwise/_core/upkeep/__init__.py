@@ -1,0 +1,1 @@
+"""Looks after what a crawl has stored: expiry, lost copies, and the count of its bytes."""

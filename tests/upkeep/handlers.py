@@ -1,0 +1,2 @@
+def note(page):
+    yield {"text": page.text}
