@@ -161,7 +161,6 @@ class Subrequests:
     def _entry_for(self, request: BrowserRequest) -> Entry | Rejection:
         page, identity = self._page, _identity(request)
         wanted = Request(request.url, method=request.method, headers=_headers_of(request), data=request.body)
-        # Ahead of the host's pages, because a browser is waiting.
         priority = min(page.priority + 1, MAX_PRIORITY)
         entry = next(to_entries(wanted, priority=priority, role=Role.SUBREQUEST, depth=page.depth, parent=page.url))
         if isinstance(entry, Rejection):

@@ -137,7 +137,7 @@ class TicketTracker:
 
     def _offer(self, waiter: Waiter, rules: CrawlRules, entry: Entry) -> Stored | None:
         try:
-            admitted = self._admission.offer(rules, [entry], "caller")
+            admitted = self._admission.offer(rules, [entry], "caller", is_awaited=True)
             # A page that is waiting for its next visit still has its stored copy.
             last = None if admitted.accepted or entry.answer_to else self._state.results.find(rules.id, entry)
             if last and self._reuse.takes_page(waiter, rules, entry, last):
@@ -147,7 +147,7 @@ class TicketTracker:
                 return stored
             if admitted.refused and not self._reuse.probes_mark(waiter, *(refusal := admitted.refused[0])):
                 return stored if stored[1].outcome == refusal[1].outcome else refusal
-            refused = self._admission.offer(rules, [reuse.anew(entry, stored)], "again").refused
+            refused = self._admission.offer(rules, [reuse.anew(entry, stored)], "again", is_awaited=True).refused
             return refused[0] if refused else self._known_or_wait(waiter, entry, [])
         except CrawlDeleted:
             return entry, DELETED

@@ -27,6 +27,7 @@ from hostwise._settings.secrets import Scrubber
 from hostwise._worker.joining import users_app
 from hostwise._worker.sending import Publisher
 from hostwise._worker.shared_trips import SharedTripsDatabase
+from hostwise._worker.slots import Slots
 from hostwise._worker.sweeper import SWEEP_EVERY, Sweeper
 from hostwise._worker.turn_runner import TurnRunner
 
@@ -42,9 +43,10 @@ class FetchService:
         self._state = state = State(settings, SharedTripsDatabase)
         self._retry, per_host = RedisRetry(settings.turn.lease), PerHost(settings)
         self._membership = Membership(state, settings, ["fetch"], queues)
-        self._sweeper = Sweeper(worker, state, settings, per_host, self._membership)
-        slots = worker.max_concurrency or worker.concurrency
-        self._runner = TurnRunner(state, settings, per_host, self._retry, self._sweeper, slots=slots)
+        served = {p for p in range(settings.partitions) if settings.queue_of("fetch", p) in queues}
+        self._slots = slots = Slots(self._most_slots, served, are_routed=bool(settings.named_queues()))
+        self._sweeper = Sweeper(worker, state, settings, per_host, self._membership, slots)
+        self._runner = TurnRunner(state, settings, per_host, self._retry, self._sweeper, slots)
         app = users_app(settings) or worker.app
         fetch_worker = FetchWorker(worker.app, app, Publisher(app).producer, self._membership)
         of_slices = (chore for feature in state.slices for chore in feature.chores(fetch_worker))
@@ -57,6 +59,8 @@ class FetchService:
 
     def start(self) -> None:
         self._state.roots.register(self._state.roots.own)
+        # A wake-up that finds no slot goes back to Redis at once, and must not stop those behind it from being read.
+        self._worker.pool.spare = 0 if self._settings.named_queues() else 2
         self._chores.start()
 
     def begin_stopping(self) -> None:
@@ -65,7 +69,7 @@ class FetchService:
     def stop(self, is_out_of_time: Callable[[], bool] = lambda: False) -> None:
         """Finish the requests in flight, and hand the leases back."""
         self.begin_stopping()
-        while self._runner.running and not is_out_of_time():
+        while self._slots.running and not is_out_of_time():
             time.sleep(0.01)
         self._chores.cancel()
         try:
@@ -77,9 +81,9 @@ class FetchService:
             log.warning("while stopping: %s", error)
 
     def fetch(self, host: str, generation: int, due: float) -> str:
-        self._sweeper.note_arrival(due)
+        self._sweeper.note_arrival(partition := self._state.database.partition_of(host), due)
         try:
-            return self._runner.run(Wakeup(self._state.database.partition_of(host), host, generation, due, False))
+            return self._runner.run(Wakeup(partition, host, generation, due, False))
         except REDIS_ERRORS as error:
             self._sweeper.note_outage()
             return f"Redis failed: {self._scrub(str(error))}"
@@ -108,6 +112,13 @@ class FetchService:
             Chore(self._check_folder, 30.0),
         ]
 
+    def _most_slots(self) -> int:
+        """Flower may change it."""
+        worker = self._worker
+        if autoscaler := getattr(worker, "autoscaler", None):
+            return int(autoscaler.max_concurrency)
+        return int(worker.max_concurrency or (worker.pool.num_processes if worker.pool else worker.concurrency))
+
     def _note_error(self, error: Exception) -> None:
         if not isinstance(error, StorageError):
             self._sweeper.note_outage()
@@ -117,7 +128,7 @@ class FetchService:
         if self._runner.is_stopping:
             time.sleep(SWEEP_EVERY)
         else:
-            self._sweeper.sweep(self._runner.running)
+            self._sweeper.sweep()
 
     def _announce(self) -> None:
         self._membership.announce(self._worker.pool.num_processes)

@@ -10,6 +10,7 @@ class ResizablePool(TaskPool):
     """Celery 5.5 gives the number of busy slots as the size, and growing does not wake a task that waits for one."""
 
     limit: Any
+    spare = 0  # tasks that may run beyond the limit
 
     def on_start(self) -> None:
         self._busy, self._has_changed = 0, Event()
@@ -19,7 +20,7 @@ class ResizablePool(TaskPool):
         self.limit = limit
 
     def on_apply(self, *args: Any, **kwargs: Any) -> Any:
-        while self._busy >= self.limit:
+        while self._busy >= self.limit + self.spare:
             self._has_changed.clear()
             self._has_changed.wait()
         greenlet: Any = super().on_apply(*args, **kwargs)

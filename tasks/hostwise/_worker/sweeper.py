@@ -12,11 +12,12 @@ from hostwise._core.chores import until_next_tick
 from hostwise._core.membership import Membership
 from hostwise._core.messages import FETCH_TASK
 from hostwise._core.state.state import State
-from hostwise._core.state.wakeups import Wakeup
+from hostwise._core.state.wakeups import Allowance, Wakeup
 from hostwise._settings.model import Settings
 from hostwise._settings.per_host import PerHost
 from hostwise._worker.broker import is_redis
 from hostwise._worker.sending import Publisher
+from hostwise._worker.slots import Slots
 
 SWEEP_EVERY = 0.25
 _BETWEEN_BUSY_SWEEPS, _FEW = 0.02, 8
@@ -25,10 +26,11 @@ _MOST_PATIENCE = 60.0
 
 class Sweeper:
     def __init__(
-        self, worker: Any, state: State, settings: Settings, per_host: PerHost, membership: Membership
+        self, worker: Any, state: State, settings: Settings, per_host: PerHost, membership: Membership, slots: Slots
     ) -> None:
         self.wanted_slots = 0.0
         self._worker, self._state, self._settings, self._per_host = worker, state, settings, per_host
+        self._slots = slots
         self._membership, self._publisher = membership, Publisher(worker.app)
         self._prompted, self._prompt = set[int](), Event()
         self._to_send: list[Wakeup] = []
@@ -49,15 +51,17 @@ class Sweeper:
         if partitions := self._state.sweep_bell.wait(5.0):
             self.sweep_soon(partitions)
 
-    def note_arrival(self, due: float) -> None:
+    def note_arrival(self, partition: int, due: float) -> None:
+        if self._slots.has_line(partition):
+            self.sweep_soon({partition})
         self._lateness = max(self._lateness, self._state.now() - due)
 
     def note_outage(self) -> None:
         """Redis or the broker has failed, so wake-ups may be lost."""
         self._may_have_lost = True
 
-    def sweep(self, turns: int) -> None:
-        """Wait for a prompt or for the next round, and sweep. `turns` is how many this worker is running."""
+    def sweep(self) -> None:
+        """Wait for a prompt or for the next round, and sweep."""
         self._prompt.wait(max(0.0, self._next_full_sweep - time.monotonic()))
         self._prompt.clear()
         partitions, self._prompted = sorted(self._prompted), set()
@@ -69,11 +73,12 @@ class Sweeper:
             self._may_have_lost = False
             self._state.wakeups.hasten_resends()
 
-        has_no_slot = turns >= self._worker.pool.num_processes
+        has_no_slot = self._slots.running >= self._worker.pool.num_processes
         patience = _MOST_PATIENCE if has_no_slot else min(2 * self._lateness, _MOST_PATIENCE)
-        wakeups, demands = self._state.wakeups.sweep(
-            partitions, patience=patience, spread=self._settings.turn.lease / 3
+        wakeups, demands, first_in_line = self._state.wakeups.sweep(
+            partitions, patience=patience, spread=self._settings.turn.lease / 3, allowance_of=self._allowance
         )
+        self._slots.note_lines(first_in_line, are_all=is_full)
         wakeups, self._to_send = wakeups + self._to_send, []
         if wakeups:
             with self._publisher.batch() as producer:
@@ -82,7 +87,14 @@ class Sweeper:
         if is_full:
             self._note_demand(demands)
         # Under load, waiting lets more hosts share the next sweep. On an idle fleet, someone may be waiting.
-        time.sleep(_BETWEEN_BUSY_SWEEPS if len(wakeups) + turns > _FEW else 0)
+        pause = _BETWEEN_BUSY_SWEEPS if len(wakeups) + self._slots.running > _FEW else 0
+        wakes_at = time.monotonic() + pause
+        time.sleep(pause)
+        self._slots.note_lag(time.monotonic() - wakes_at)
+
+    def _allowance(self, partition: int) -> Allowance:
+        consumers = self._membership.consumers_of(self._settings.queue_of("fetch", partition))
+        return self._slots.allowance(partition, consumers)
 
     def _note_demand(self, demands: dict[int, int]) -> None:
         by_queue: Counter[str] = Counter()

@@ -10,9 +10,9 @@ from hostwise._core.state.wakeups import Wakeup
 from hostwise._core.turn.factory import TurnFactory
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._core.turn.store import WarcStore
-from hostwise._core.turn.turn import Turn
 from hostwise._settings.model import SOFTWARE, Settings
 from hostwise._settings.per_host import PerHost
+from hostwise._worker.slots import Slots
 from hostwise._worker.suspects import Suspects
 from hostwise._worker.sweeper import SWEEP_EVERY, Sweeper
 from hostwise._worker.waiting_room import WaitingRoom
@@ -20,7 +20,6 @@ from hostwise_backoff._inner import RuleSet
 
 log = logging.getLogger("hostwise")
 
-_OVERDUE = 0.1
 _RESEND_HELD_AFTER = 60.0
 # Flower shows a task's result up to 1,024 characters, and each host's part must be in it.
 _LONGEST_REPORT = 600
@@ -34,19 +33,17 @@ class TurnRunner:
         per_host: PerHost,
         retry: RedisRetry,
         sweeper: Sweeper,
-        *,
-        slots: int,
+        slots: Slots,
     ) -> None:
         self.is_stopping = False
         self.rules = state.rules.read()
-        self.running = 0  # counted from before a lease is asked for, so that stopping cannot leave one behind
         self._state, self._settings, self._sweeper = state, settings, sweeper
-        self._lease_time, self._has_named_queues = settings.turn.lease, bool(settings.named_queues())
+        self._lease_time, self._slots = settings.turn.lease, slots
         self._store = WarcStore(
             open_warc_writer(state.roots.own, rotate_bytes=settings.storage.rotate, software=SOFTWARE),
             state.roots.store,
         )
-        self._room, self._suspects = WaitingRoom(slots, self._has_answered_fleet), Suspects(state, settings)
+        self._room, self._suspects = WaitingRoom(slots.limit, self._has_answered_fleet), Suspects(state, settings)
         self._factory = TurnFactory(
             state,
             settings,
@@ -57,7 +54,6 @@ class TurnRunner:
             on_due=sweeper.sweep_soon,
             on_answer=self._room.answered,
         )
-        self._turns: set[Turn] = set()
 
     def run(self, wakeup: Wakeup) -> str:
         """Take the host's turn, and return what was done, in words."""
@@ -65,18 +61,18 @@ class TurnRunner:
             return "worker stopping"
         if self._room.holds(wakeup):
             return "waiting: the free slots are kept for hosts that answer"
-        self.running += 1
+        self._slots.running += 1
         try:
-            is_late, ends_at = self._state.now() - wakeup.due > _OVERDUE, time.monotonic() + self._settings.turn.slice
+            ends_at = time.monotonic() + self._settings.turn.slice
             report = self._answer(wakeup)
-            # While hosts are overdue, going on to the next spares it a message, which costs as much as its pages.
+            # While hosts wait in line, going on to the next spares it a message, which costs as much as its pages.
             while len(report) < _LONGEST_REPORT and time.monotonic() < ends_at and not self.is_stopping:
-                if (following := self._next_turn(wakeup.partition if is_late else None)) is None:
+                if (following := self._next_turn()) is None:
                     break
                 report += f" | {following}"
             return report
         finally:
-            self.running -= 1
+            self._slots.running -= 1
 
     def tend_waiting_room(self) -> None:
         self._sweeper.send_soon(self._room.let_out())
@@ -84,11 +80,11 @@ class TurnRunner:
         self._state.wakeups.hold(self._room.held_for(SWEEP_EVERY), _RESEND_HELD_AFTER)
 
     def renew_leases(self) -> None:
-        renewals = [(turn, turn.renewals()) for turn in self._turns]
+        renewals = [(turn, turn.renewals()) for turn in self._slots.turns]
         replies = iter(self._state.database.run_many([call for _, calls in renewals for call in calls]))
         for turn, calls in renewals:
             own = [next(replies) for _ in calls]
-            if turn in self._turns:
+            if turn in self._slots.turns:
                 turn.renewed(own)
 
     def read_rules(self) -> None:
@@ -107,34 +103,37 @@ class TurnRunner:
         self._store.close()
         self.publish()
 
-    def _next_turn(self, overdue_partition: int | None) -> str | None:
+    def _next_turn(self) -> str | None:
+        if (room := self._slots.room(besides=1)) == "none":
+            return None
         for wakeup in self._room.let_out(most=1):
             return f"{wakeup.host}: {self._answer(wakeup)}"
-        # A host with a queue of its own must go there, and Redis does not know which those are.
-        if overdue_partition is None or self._has_named_queues or not self._room.has_room:
+        if not self._room.has_room or (partition := self._slots.next_partition()) is None:
             return None
-        rules, lease = self.rules, Lease.take_next_due(self._state.database, overdue_partition, self._lease_time)
+        rules, lease = self.rules, Lease.take_next_due(self._state.database, partition, self._lease_time, room)
         if lease is None:
+            self._slots.note_empty(partition)
+            self._sweeper.sweep_soon({partition})
             return None
         with self._room.turn(lease.host):
             return f"{lease.host}: {self._take_turn(lease, rules)}"
 
     def _answer(self, wakeup: Wakeup) -> str:
         with self._room.turn(wakeup.host):
-            rules, lease = (
-                self.rules,
-                Lease.acquire(self._state.database, wakeup.host, wakeup.generation, self._lease_time),
-            )
+            rules, room = self.rules, self._slots.room(besides=1)
+            lease = Lease.acquire(self._state.database, wakeup.host, wakeup.generation, self._lease_time, room)
+            if lease == "no room":
+                self._sweeper.sweep_soon({wakeup.partition})
             return lease if isinstance(lease, str) else self._take_turn(lease, rules)
 
     def _take_turn(self, lease: Lease, rules: RuleSet) -> str:
         if not self._suspects.admit(lease):
             return "waiting while another URL is tried that may have killed a worker"
-        self._turns.add(turn := self._factory.new(lease, rules))
+        self._slots.turns.add(turn := self._factory.new(lease, rules))
         try:
             return turn.run()
         finally:
-            self._turns.discard(turn)
+            self._slots.turns.discard(turn)
             self._suspects.turn_ended(lease.host)
             if turn.needs_wakeup:
                 self._sweeper.sweep_soon({self._state.database.partition_of(lease.host)})

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -37,6 +38,12 @@ class Admitted:
     refused: list[tuple[Entry, Verdict]] = field(default_factory=list)
 
 
+class _Manner(NamedTuple):
+    offered_by: OfferedBy
+    to_front: bool
+    is_awaited: bool  # by a ticket, so it goes before bulk work
+
+
 class Admission:
     def __init__(self, state: State, settings: Settings, on_due: Callable[[set[int]], None] | None = None) -> None:
         """`on_due` is told the partitions in which a host now needs a wake-up. By default, a worker is."""
@@ -51,6 +58,7 @@ class Admission:
         offered_by: OfferedBy,
         *,
         to_front: bool = False,
+        is_awaited: bool = False,
         call_id: str | None = None,
     ) -> Admitted:
         """Queue what may be queued. Every other new URL gets a result that says why not.
@@ -63,7 +71,9 @@ class Admission:
         try:
             for start in range(0, len(entries), BATCH):
                 batch_id = call_id and f"{call_id}:{start}"
-                self._offer_batch(rules, entries[start : start + BATCH], offered_by, to_front, batch_id, admitted)
+                self._offer_batch(
+                    rules, entries[start : start + BATCH], _Manner(offered_by, to_front, is_awaited), batch_id, admitted
+                )
         except CrawlDeleted:
             erase_keys(self._state.database, rules.id)  # its scope, origins and budget were written unasked
             raise
@@ -115,13 +125,12 @@ class Admission:
         self,
         rules: CrawlRules,
         entries: Sequence[Entry],
-        offered_by: OfferedBy,
-        to_front: bool,
+        manner: _Manner,
         call_id: str | None,
         admitted: Admitted,
         ignores_marks: bool = False,
     ) -> None:
-        frontier = self._state.frontier
+        frontier, (offered_by, to_front, is_awaited) = self._state.frontier, manner
         most_variants = rules.options.max_query_variants if offered_by == "page" and not to_front else 0
         admit = partial(
             frontier.admit,
@@ -130,6 +139,7 @@ class Admission:
             ignores_marks=ignores_marks,
             ignores_dead=rules.probes_dead,
             most_variants=most_variants,
+            is_awaited=is_awaited,
         )
 
         refused: list[tuple[Entry, Verdict]] = []
@@ -152,7 +162,9 @@ class Admission:
         )
         (others if offered_by == "peer" else refused).extend(bound)  # a peer's dead URLs get no result here
         frontier.set_aside(rules.id, [*refused, *(pair for pair in others if pair[1].barrier == "trap")])
-        frontier.edit(rules.id, [entry for entry, ruling in declined if ruling is Ruling.PROMOTABLE], _promoted)
+        if promotable := [entry for entry, ruling in declined if ruling is Ruling.PROMOTABLE]:
+            frontier.edit(rules.id, promotable, _promoted, is_awaited=is_awaited)
+            due.update(self._state.database.partition_of(host_of(entry.url)) for entry in promotable)
 
         refetched = reconsider(self._state, rules, duplicates)
         for feature in self._state.slices if duplicates else ():
@@ -163,7 +175,7 @@ class Admission:
         if due:
             self._on_due(due)
         if unbound:
-            self._offer_batch(rules, unbound, offered_by, to_front, call_id and f"{call_id}:unbound", admitted, True)
+            self._offer_batch(rules, unbound, manner, call_id and f"{call_id}:unbound", admitted, True)
 
     def _by_marks(
         self, rules: CrawlRules, marked: Sequence[Entry], offered_by: OfferedBy
@@ -205,5 +217,5 @@ class Admission:
         return {id: _REFUSALS[ruling] for id, ruling in over.items()}
 
 
-def _promoted(offered: Entry, known: Entry) -> Entry | None:
-    return replace(known, priority=offered.priority) if offered.priority > known.priority else None
+def _promoted(offered: Entry, known: Entry) -> Entry:
+    return replace(known, priority=max(offered.priority, known.priority))

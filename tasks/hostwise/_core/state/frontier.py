@@ -12,7 +12,7 @@ import msgspec
 from _hostwise_redis.database import Database
 from _hostwise_redis.scripts import Argument, milliseconds
 from hostwise._core.state.bells import HAS_NEWS, Bell
-from hostwise._core.state.rows import SET_ASIDE, entry_in, first_half, is_waiting
+from hostwise._core.state.rows import SET_ASIDE, TICKET_BOOST, entry_in, first_half, is_waiting, lane_in
 from hostwise._core.state.scripts import script
 from hostwise._errors import HostwiseError
 from hostwise._model.records import (
@@ -36,8 +36,7 @@ _EARLIEST_WORK = script("earliest_work")
 
 # Lua's `unpack` takes 8,000 values, and a long script would hold up every other client.
 BATCH = 2000
-# Taking a URL out of the middle of a queue reads that queue.
-_EDITED_AT_ONCE = 20
+_EDITED_AT_ONCE = 200
 
 # "page" offers a link or a redirect, and "again" queues a finished URL anew.
 OfferedBy = Literal["caller", "peer", "page", "again"]
@@ -88,6 +87,7 @@ class Frontier:
         ignores_dead: bool = False,
         most_variants: int = 0,
         to_front: bool = False,
+        is_awaited: bool = False,
         is_dry_run: bool = False,
         call_id: str | None = None,
         refresh_began: float | None = None,
@@ -100,7 +100,7 @@ class Frontier:
             self._before_work(crawl_id)
         lanes: dict[tuple[str, int], list[Entry]] = {}
         for entry in entries:
-            lanes.setdefault((host_of(entry.url), entry.priority), []).append(entry)
+            lanes.setdefault((host_of(entry.url), entry.priority + is_awaited * TICKET_BOOST), []).append(entry)
 
         by_partition: dict[int, tuple[list[Entry], list[tuple[Argument, ...]]]] = {}
         for (host, priority), lane in lanes.items():
@@ -135,7 +135,12 @@ class Frontier:
         return declined, set(compress(by_partition, (needs_wakeup for _, needs_wakeup, _ in replies)))
 
     def edit(
-        self, crawl_id: str, requests: Sequence[_Request], change: Callable[[_Request, Entry], Entry | None]
+        self,
+        crawl_id: str,
+        requests: Sequence[_Request],
+        change: Callable[[_Request, Entry], Entry | None],
+        *,
+        is_awaited: bool = False,
     ) -> list[_Request]:
         """The one way to change requests that wait, or are being fetched. Return those that do not wait.
 
@@ -151,7 +156,13 @@ class Frontier:
                 elif entry := change(request, entry_in(seen)):
                     place = {"crawl": crawl_id, "host": host_of(request.url), "id": request.id, "seen": seen}
                     calls.append(
-                        _EDIT(self._prefix(request.url), **place, priority=entry.priority, half=_stored(entry))
+                        _EDIT(
+                            self._prefix(request.url),
+                            **place,
+                            priority=entry.priority,
+                            is_awaited=is_awaited,
+                            half=_stored(entry),
+                        )
                     )
                     tried.append(request)
             left += [
@@ -227,11 +238,10 @@ class Frontier:
         return self._database.redis.hget(f"{self._prefix(request.url)}urls:{crawl_id}", request.id) or b""
 
     def locate(self, crawl_id: str, entry: Entry) -> Place:
-        redis, prefix, lane = (
-            self._database.redis,
-            self._prefix(entry.url),
-            f"{lane_of(crawl_id, entry)}:{host_of(entry.url)}",
-        )
+        if not is_waiting(stored := self.stored_value(crawl_id, entry)):
+            return Place(None, None)
+        redis, prefix = self._database.redis, self._prefix(entry.url)
+        lane = f"{lane_in(crawl_id, stored)}:{host_of(entry.url)}"
         not_before = redis.zscore(f"{prefix}later:{lane}", entry.id)
         return Place(not_before and not_before / 1000, redis.lpos(f"{prefix}ready:{lane}", entry.id, maxlen=100_000))
 
@@ -256,10 +266,6 @@ class Frontier:
         for entry in entries:
             pipeline.hget(f"{self._prefix(entry.url)}urls:{crawl_id}", entry.id)
         return [stored or b"" for stored in pipeline.execute()]
-
-
-def lane_of(crawl_id: str, entry: Entry) -> str:
-    return f"{crawl_id}/{entry.priority}"
 
 
 def _stored(entry: Entry) -> bytes:

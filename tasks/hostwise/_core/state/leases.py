@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from _hostwise_redis.database import Database
 from _hostwise_redis.scripts import Argument, Call, Script, milliseconds
 from hostwise._core.state.bells import HAS_NEWS, Bell
-from hostwise._core.state.frontier import CrawlDeleted, lane_of
-from hostwise._core.state.rows import entry_in, first_half, half_in
+from hostwise._core.state.frontier import CrawlDeleted
+from hostwise._core.state.rows import entry_in, first_half, half_in, lane_in
 from hostwise._core.state.scripts import pairs, script
 from hostwise._model.records import (
     FRESH_HISTORY,
@@ -60,6 +60,11 @@ class Denial(StrEnum):
 
     BLOCKED = "blocked"
     CRAWL_STOPPED = "crawl stopped"
+    TICKET_WAITS = "ticket waits"
+
+
+# For which hosts a worker has a slot. The urgent ones are at the front of the line.
+Room = Literal["all", "urgent", "none"]
 
 
 @dataclass(slots=True)
@@ -75,6 +80,7 @@ class Queued:
     has_mark: bool = False
     is_awaited: bool = False  # someone holds a ticket for it
     may_have_arrived: bool = False  # it is sent once, and has been
+    gives_way: bool = True  # to a ticket that has come since
     was_requested: bool = False
     lost_copy: Copy | None = None  # what its entry named, before the turn found it lost
 
@@ -134,7 +140,9 @@ def move_to_back(queued: Queued, entry: Entry) -> Disposition:
 def _after_edit(change: Disposition, stored: bytes) -> Disposition:
     """What becomes of a URL whose entry was edited while the turn had it in hand."""
     seen, entry = entry_in(change.queued.stored), entry_in(stored)
-    queued = dataclasses.replace(change.queued, entry=entry, stored=stored, lane=lane_of(change.queued.crawl_id, entry))
+    queued = dataclasses.replace(
+        change.queued, entry=entry, stored=stored, lane=lane_in(change.queued.crawl_id, stored)
+    )
     if change.verdict is None:
         tried = entry_in(change.record)
         entry = replace(entry, **{name: getattr(tried, name) for name in FRESH_HISTORY})
@@ -159,7 +167,7 @@ def end_without_lease(database: Database, crawl_id: str, stored: bytes, verdict:
     entry = entry_in(stored)
     host, change = (
         host_of(entry.url),
-        end(Queued(entry.id, entry, stored, lane_of(crawl_id, entry), crawl_id, 0), verdict),
+        end(Queued(entry.id, entry, stored, lane_in(crawl_id, stored), crawl_id, 0), verdict),
     )
     database.run(
         _COMMIT(
@@ -197,19 +205,23 @@ class Lease:
 
     @classmethod
     def acquire(
-        cls, database: Database, host: str, generation: int, duration: float
-    ) -> "Lease | Literal['stale', 'not due']":
+        cls, database: Database, host: str, generation: int, duration: float, room: Room = "all"
+    ) -> "Lease | str":
+        """The lease, or why there is none."""
         token, prefix = secrets.token_hex(8), database.prefix_of(host)
-        call = _ACQUIRE(prefix, host=host, generation=generation, token=token, duration=milliseconds(duration))
+        call = _ACQUIRE(
+            prefix, host=host, generation=generation, token=token, duration=milliseconds(duration), room=room
+        )
         if isinstance(reply := database.run(call), bytes):
-            return "stale" if reply == b"stale" else "not due"
+            return reply.decode()
         return cls(database, host, token, duration, reply)
 
     @classmethod
-    def take_next_due(cls, database: Database, partition: int, duration: float) -> "Lease | None":
-        """The lease of the host that has been due the longest without a wake-up."""
+    def take_next_due(cls, database: Database, partition: int, duration: float, room: Room = "all") -> "Lease | None":
+        """The lease of the host that is first in line for a slot."""
         token = secrets.token_hex(8)
-        reply = database.run(_TAKE_DUE(database.prefixes[partition], token=token, duration=milliseconds(duration)))
+        arguments = {"token": token, "duration": milliseconds(duration), "is_urgent_only": room != "all"}
+        reply = database.run(_TAKE_DUE(database.prefixes[partition], **arguments))
         return cls(database, reply[0].decode(), token, duration, reply[1]) if reply else None
 
     def peek(self, wanted: int) -> list[Queued]:
@@ -235,11 +247,17 @@ class Lease:
         self._unconfirmed = None
         return self._shown(peeked)
 
-    def check_may_start(self, crawl_id: str, booked: float, patience: float) -> tuple[float, float | Denial]:
+    def check_may_start(
+        self, crawl_id: str, booked: float, patience: float, gives_way: bool
+    ) -> tuple[float, float | Denial]:
         """Return when (monotonic) lease and block were checked, and how long to wait or why not to go on."""
         asked_at, clock = time.monotonic(), self._database.clock
         now, wait = self._run(
-            _CHECK_MAY_START, crawl=crawl_id, booked=milliseconds(booked), patience=milliseconds(patience)
+            _CHECK_MAY_START,
+            crawl=crawl_id,
+            booked=milliseconds(booked),
+            patience=milliseconds(patience),
+            gives_way=gives_way,
         )
         if wait == _LEASE_LOST:
             raise LeaseLost
@@ -290,7 +308,7 @@ class Lease:
         self.has_closed_crawl |= peeked == b"closed"
         if not peeked or self.has_closed_crawl:
             return []
-        lane, revision, ids, entries, marks, awaited, sent, open_at = peeked
+        lane, revision, ids, entries, marks, awaited, sent, open_at, is_first = peeked
         lane, revision = lane.decode(), int(revision)
         crawl_id = lane.partition("/")[0]
         self.seen_open = (min(self._database.clock.to_monotonic(open_at), time.monotonic()), crawl_id)
@@ -305,6 +323,7 @@ class Lease:
                 mark == ord("1"),
                 bool(has_ticket),
                 bool(was_sent),
+                not is_first,
             )
             for id, stored, mark, has_ticket, was_sent in zip_longest(ids, entries, marks, awaited, sent)
         ]

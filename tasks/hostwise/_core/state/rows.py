@@ -4,9 +4,13 @@ A row is the MessagePack pair [entry, verdict]. A waiting request is stored as t
 finish it by appending a verdict, and never has to read a record.
 """
 
+import re
+
 from hostwise._model.records import Entry, Verdict, decode_entry, encode
 
 WAITING, SET_ASIDE = b"W", b"S"
+TICKET_BOOST = 2001  # as in shared/lanes.lua
+_PRIORITY = re.compile(rb"-?\d+")
 _PAIR = b"\x92"
 
 Stored = tuple[Entry, Verdict]
@@ -26,3 +30,9 @@ def entry_in(waiting: bytes) -> Entry:
 
 def is_waiting(stored: bytes | None) -> bool:
     return bool(stored and stored.startswith(WAITING))
+
+
+def lane_in(crawl_id: str, waiting: bytes) -> str:
+    found = _PRIORITY.match(waiting, 1)
+    assert found
+    return f"{crawl_id}/{found[0].decode()}"

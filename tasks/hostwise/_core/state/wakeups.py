@@ -1,10 +1,11 @@
 """Which hosts need a Celery message now. The messages carry no truth: losing or doubling one does no harm."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
+from typing import NamedTuple
 
 from _hostwise_redis.database import Database
 from _hostwise_redis.scripts import milliseconds
@@ -19,7 +20,6 @@ _LEAVE_LINE = script("leave_line")
 
 # Celery holds an ETA in a worker's memory, so a longer wait stays in Redis.
 ETA_HORIZON_MS = 120_000
-_MOST_OVERDUE_PER_PARTITION = 128
 _MOST_ETAS_PER_PARTITION = 256
 _FIRST_RESEND_MS, _LONGEST_RESEND_MS = 4_000, 300_000
 _MOST_PASSED_OVER = 100  # hosts of one line, in one sweep
@@ -34,14 +34,39 @@ class Wakeup:
     is_ahead: bool  # it needs an ETA
 
 
+class Allowance(NamedTuple):
+    """How many wake-ups that are due may be out in a partition. Those for the front of the line may be more."""
+
+    overdue: int = 128
+    urgent: int = 128
+
+
+class InLine(NamedTuple):
+    """A host that still waits for a wake-up."""
+
+    crawl_id: str
+    is_urgent: bool
+
+
+class Swept(NamedTuple):
+    wakeups: list[Wakeup]
+    demands: dict[int, int]  # by partition
+    first_in_line: dict[int, list[InLine]]
+
+
 class Wakeups:
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def sweep(
-        self, partitions: Sequence[int], *, patience: float, spread: float = 0.0
-    ) -> tuple[list[Wakeup], dict[int, int]]:
-        """Return the wake-ups to send, and each partition's demand.
+        self,
+        partitions: Sequence[int],
+        *,
+        patience: float,
+        spread: float = 0.0,
+        allowance_of: Callable[[int], Allowance] = lambda _: Allowance(),
+    ) -> Swept:
+        """Find the wake-ups to send.
 
         A queued wake-up looks like a lost one, so resends wait `patience` seconds longer while queues are slow.
         Hosts whose worker has died under them again come back at random within `spread` seconds.
@@ -49,7 +74,6 @@ class Wakeups:
         sweep = partial(
             _SWEEP,
             horizon=ETA_HORIZON_MS,
-            most_overdue=_MOST_OVERDUE_PER_PARTITION,
             most_etas=_MOST_ETAS_PER_PARTITION,
             first_resend=_FIRST_RESEND_MS,
             longest_resend=_LONGEST_RESEND_MS,
@@ -58,17 +82,24 @@ class Wakeups:
             most_spread=milliseconds(spread),
         )
         asked_at, prefixes = time.monotonic(), self._database.prefixes
-        replies = self._database.run_many([sweep(prefixes[partition]) for partition in partitions])
-        wakeups, demands, calls = [], {}, {}
-        for partition, (now, demand, flat, called) in zip(partitions, replies, strict=True):
+        allowances = zip(partitions, map(allowance_of, partitions), strict=True)
+        replies = self._database.run_many(
+            [sweep(prefixes[p], most_overdue=a.overdue, most_urgent=a.urgent) for p, a in allowances]
+        )
+        wakeups, demands, calls, first_in_line = [], {}, {}, {}
+        for partition, (now, demand, flat, called, line) in zip(partitions, replies, strict=True):
+            waiting = zip(line[::2], line[1::2], strict=True)
+            first_in_line[partition] = [InLine(flow.decode().partition(" ")[0], float(at) < 0) for flow, at in waiting]
             self._database.clock.observe(now, asked_at)
             demands[partition] = demand
             calls.update({group.decode(): host.decode() for group, host in pairs(called).items()})
             for host, generation, eta in zip(flat[::3], flat[1::3], flat[2::3], strict=True):
                 wakeups.append(Wakeup(partition, host.decode(), generation, eta / 1000, eta > now))
         if calls:
-            wakeups += self.sweep(self._call_hosts(calls), patience=patience, spread=spread)[0]
-        return wakeups, demands
+            wakeups += self.sweep(
+                self._call_hosts(calls), patience=patience, spread=spread, allowance_of=allowance_of
+            ).wakeups
+        return Swept(wakeups, demands, first_in_line)
 
     def _call_hosts(self, calls: dict[str, str]) -> list[int]:
         """Make each group's next host due, passing over those that cannot come. Return their partitions."""

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+from gevent.event import Event
+
 from hostwise_backoff._inner import RuleSet
 
 # A sleeping greenlet is cheaper than a message, up to about here.
@@ -25,28 +27,46 @@ class HandBack(Exception):
     """The turn ends here. The URL in hand stays queued, untouched."""
 
 
+class GiveWay(Exception):
+    """A ticket has come, and takes this start. The URL in hand stays queued, untouched."""
+
+
 class Ending:
     def __init__(self, worker: WorkerSignals, time_slice: float) -> None:
         self.reason: str | None = None  # the first that was given
         self._worker, self._slice_ends = worker, time.monotonic() + time_slice
-        self._put_off = 0
+        self._put_off, self._is_slot_wanted = 0, Event()
+        self.is_asleep = False
 
     def end(self, reason: str) -> None:
         self.reason = self.reason or reason
+
+    @property
+    def is_cut_short(self) -> bool:
+        return bool(self._is_slot_wanted.is_set())
+
+    def cut_short(self) -> None:
+        """End the time slice now, because another host needs the slot."""
+        self._slice_ends = 0.0
+        self._is_slot_wanted.set()
 
     def is_over(self) -> bool:
         if self._worker.is_stopping:
             self.end("worker stopping")
         elif time.monotonic() > self._slice_ends and not self._put_off:
-            self.end("time slice over")
+            self.end("its slot is wanted" if self.is_cut_short else "time slice over")
         return self.reason is not None
 
     def sleep_or_end(self, wait: float) -> None:
         """Sleep through some of a short wait. A long one ends the turn."""
         if wait > LONGEST_SLEEP and not self._put_off:
             self.end("not due yet")
-        else:
+        elif self.is_cut_short:
             time.sleep(min(wait, _LONGEST_DOZE))
+        else:
+            self.is_asleep = True
+            self._is_slot_wanted.wait(min(wait, _LONGEST_DOZE))
+            self.is_asleep = False
 
     @contextmanager
     def put_off(self, wait_left: Callable[[], float]) -> Iterator[None]:

@@ -11,7 +11,7 @@ from gevent.lock import Semaphore
 from _hostwise_redis.scripts import Call
 from hostwise._core.state.leases import Denial, Lease
 from hostwise._core.state.state import State
-from hostwise._core.turn.ending import LONGEST_SLEEP, Ending, HandBack, WorkerSignals
+from hostwise._core.turn.ending import LONGEST_SLEEP, Ending, GiveWay, HandBack, WorkerSignals
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._settings.per_host import HostSettings
 from hostwise_backoff._inner import Answer, Block, Pace, Pacer, RuleSet, Signal
@@ -87,7 +87,7 @@ class Pacing:
                 return
             self._ending.sleep_or_end(wait)
 
-    def start(self, crawl_id: str) -> float:
+    def start(self, crawl_id: str, *, gives_way: bool = False) -> float:
         """Called right before a request is written. Returns the time, on Redis's clock."""
         with self._one_at_a_time:
             checks = 0
@@ -103,7 +103,7 @@ class Pacing:
                     return self.now()
                 if (checks := checks + 1) == _STALE_CHECKS_THAT_WARN and checked_at > self._not_before:
                     log.warning("%s waits: Redis's answers must arrive within 90 ms, and do not", self._lease.host)
-                self._check(crawl_id)
+                self._check(crawl_id, gives_way)
 
     def count_failed_connection(self) -> None:
         """No request was written, but the host was bothered all the same."""
@@ -140,9 +140,11 @@ class Pacing:
         """Count the gap from after the write: if we lost the CPU just before it, the host would see a short one."""
         self._last_start = time.monotonic()
 
-    def _check(self, crawl_id: str) -> None:
+    def _check(self, crawl_id: str, gives_way: bool) -> None:
         gap = self.gap
-        checked_at, wait = self._lease.check_may_start(crawl_id, booked=gap and gap + 0.1, patience=LONGEST_SLEEP)
+        checked_at, wait = self._lease.check_may_start(crawl_id, gap and gap + 0.1, LONGEST_SLEEP, gives_way)
+        if wait is Denial.TICKET_WAITS:
+            raise GiveWay
         if isinstance(wait, Denial):
             self._ending.end(wait)
         elif wait:

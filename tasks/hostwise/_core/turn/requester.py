@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from hostwise._core.state.usage import Usage
 from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.classify import Classifier
-from hostwise._core.turn.ending import HandBack
+from hostwise._core.turn.ending import GiveWay, HandBack
 from hostwise._core.turn.pacing import Pacing
 from hostwise._http.client import HostClient
 from hostwise._http.cpu import wait_for_cpu
@@ -57,8 +57,11 @@ class Requester:
         max_body: int,
         wants_body: WantsBody | None,
         note_sending: NoteSending | None,
+        gives_way: bool,
     ) -> Reply:
-        started, answer = self._send(outgoing, crawl_id, max_body, wants_body, note_sending=note_sending)
+        started, answer = self._send(
+            outgoing, crawl_id, max_body, wants_body, note_sending=note_sending, gives_way=gives_way
+        )
         if isinstance(answer, FetchError):
             return self._report(started, answer, self._classifier.of_failure(answer, self._pacing.now()))
         self._on_response(answer)
@@ -96,6 +99,7 @@ class Requester:
         wants_body: WantsBody | None = None,
         truncate: bool = False,
         note_sending: NoteSending | None = None,
+        gives_way: bool = False,
     ) -> tuple[float, Exchange | FetchError]:
         """Return when the request was first written, on Redis's clock, or 0 if it never was."""
         started = 0.0
@@ -103,7 +107,7 @@ class Requester:
         def before_send() -> None:
             nonlocal started
             if not started:
-                started = self._start_noted(crawl_id, note_sending) if note_sending else self._pacing.start(crawl_id)
+                started = self._start(crawl_id, note_sending, gives_way)
             else:
                 with self._pacing.uninterrupted():  # a download that is resumed would otherwise start again
                     self._pacing.start(crawl_id)
@@ -120,13 +124,15 @@ class Requester:
         self._usage.add_fetched(crawl_id, exchange.raw_body.size)
         return started, exchange
 
-    def _start_noted(self, crawl_id: str, note_sending: NoteSending) -> float:
+    def _start(self, crawl_id: str, note_sending: NoteSending | None, gives_way: bool) -> float:
         """The note comes first, because nothing may stand between the start and the write."""
-        note_sending(True)
+        if note_sending:
+            note_sending(True)
         try:
-            return self._pacing.start(crawl_id)
-        except HandBack:
-            note_sending(False)
+            return self._pacing.start(crawl_id, gives_way=gives_way)
+        except (HandBack, GiveWay):
+            if note_sending:
+                note_sending(False)
             raise
 
     def _built_in_decision(self, answer: Exchange | FetchError) -> Decision:

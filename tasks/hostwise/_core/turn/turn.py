@@ -12,7 +12,7 @@ from _hostwise_redis.scripts import Call
 from hostwise._core.state.leases import MOST_UNCOMMITTED, Disposition, GroupLease, Lease, LeaseLost, Queued, is_any_lost
 from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.committer import Committer
-from hostwise._core.turn.ending import Ending
+from hostwise._core.turn.ending import Ending, GiveWay
 from hostwise._core.turn.groups import leave_group
 from hostwise._core.turn.mishaps import Mishaps
 from hostwise._core.turn.pacing import Pacing
@@ -45,7 +45,9 @@ class Turn:
     ) -> None:
         self.needs_wakeup = False  # once it has run
         self.mishaps, self._guarded = mishaps, mishaps.guard
-        self._lease, self._pacing, self._ending, self._blocker = lease, pacing, ending, blocker
+        self.ending, self.began_at = ending, time.monotonic()
+        self.crawl_id = lease.first_urls[0].crawl_id if lease.first_urls else None  # for which it got its slot
+        self._lease, self._pacing, self._blocker = lease, pacing, blocker
         self._visitor, self._committer, self._retry = visitor, committer, retry
         self._join_group, self._gather_for = join_group, committer.gather_for
         self.group: GroupLease | None = None
@@ -77,7 +79,7 @@ class Turn:
         finally:
             self._visitor.close()
             self._release()
-        return f"{self._committer.summary()}; {self._ending.reason}"
+        return f"{self._committer.summary()}; {self.ending.reason}"
 
     def renewals(self) -> list[Call]:
         group = [self.group.renewal()] if self.group else []
@@ -105,6 +107,9 @@ class Turn:
             self._in_flight.add(queued.id)
             try:
                 visited = self._visited[queued.id] = self._visitor.visit(queued)
+            except GiveWay:
+                self._batch.clear()
+                continue
             finally:
                 self._in_flight.discard(queued.id)
                 if self._pacing.connections > 1:
@@ -129,7 +134,7 @@ class Turn:
 
     def _is_over(self) -> bool:
         self._pacing.follow_rules()
-        return self._ending.is_over()
+        return self.ending.is_over()
 
     def _next(self) -> Queued | None:
         while not self._is_over() or self._visitor.is_clearing_out():
@@ -144,7 +149,7 @@ class Turn:
             if self._batch or self._visited:
                 continue
             if not self._in_flight:
-                self._ending.end("a crawl closed" if self._lease.has_closed_crawl else "no URL is ready")
+                self.ending.end("a crawl closed" if self._lease.has_closed_crawl else "no URL is ready")
                 break
             self._visit_ended.wait()
         return None

@@ -19,7 +19,7 @@ from hostwise._core.state.sites import Site
 from hostwise._core.state.state import State
 from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.classify import is_no_answer, says_unprocessed
-from hostwise._core.turn.ending import HandBack
+from hostwise._core.turn.ending import GiveWay, HandBack
 from hostwise._core.turn.identity import Identities, Identity
 from hostwise._core.turn.login import LoginFailed
 from hostwise._core.turn.marks import TurnMarks, Visit
@@ -87,7 +87,7 @@ class Visitor:
         """Return the final response, to be recorded, or else what becomes of the URL."""
         try:
             return self._visit(queued, self._rules_of(queued.crawl_id, queued.revision))
-        except (HandBack, LeaseLost, CrawlDeleted, *REDIS_ERRORS):
+        except (GiveWay, HandBack, LeaseLost, CrawlDeleted, *REDIS_ERRORS):
             raise
         except Exception as error:
             if own_cause(error):
@@ -133,6 +133,7 @@ class Visitor:
             max_body=self._max_body(entry),
             wants_body=partial(self._wants_body, entry, crawl) if crawl.options.content_types else None,
             note_sending=partial(self._lease.note_sending, queued) if entry.is_sent_once else None,
+            gives_way=queued.gives_way,
         )
         if isinstance(answer, Exchange):
             self._site.name_resolved()

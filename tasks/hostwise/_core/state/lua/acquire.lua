@@ -1,7 +1,8 @@
--- Starts a turn: trades a host's live wake-up for its lease. Returns 'stale', 'not due', or what `grant_lease` does.
--- args: host, generation, token, duration:number
+-- Starts a turn: trades a host's live wake-up for its lease. Returns 'stale', 'not due', 'no room', or what
+-- `grant_lease` does. The worker has `room` for 'all' hosts, only for 'urgent' ones, or for 'none'.
+-- args: host, generation, token, duration:number, room
 -- include: lease
-local live_generation, eta, lease = unpack(call('HMGET', P .. 'host:' .. host, 'generation', 'eta', 'lease'))
+local live_generation, eta, lease, place = unpack(call('HMGET', P .. 'host:' .. host, 'generation', 'eta', 'lease', 'place'))
 
 -- Our own token means that the reply to an earlier try was lost.
 if lease ~= token then
@@ -18,6 +19,12 @@ if lease ~= token then
   if not due or due > now then
     schedule(host)
     return 'not due'
+  end
+  place = tonumber(place)
+  if room == 'none' or room == 'urgent' and not (place and place < 0 or is_ticket_lane(first_lane(host))) then
+    if place then call('ZADD', RUNNABLE, place, host) end
+    schedule(host)
+    return 'no room'
   end
 end
 return grant_lease(host, token, duration)

@@ -55,7 +55,7 @@ local function queue(accepted)
   if #ids > 0 and call(to_front and 'LPUSH' or 'RPUSH', ready_key(lane, host), unpack(ids)) > #ids then return false end
   activate(lane, host)
   call('SADD', P .. 'hosts:' .. crawl, host)
-  return schedule(host)
+  return schedule(host, lane)
 end
 
 -- What urls:<crawl> has for the offers, by id. One command for them all is cheaper than one for each.

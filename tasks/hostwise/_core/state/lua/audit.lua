@@ -13,7 +13,7 @@ local function audit(host)
       was_held = true
     end
   end
-  if #lanes == 0 or (call('ZSCORE', P .. 'due', host) and not was_held) then return end
+  if #lanes == 0 or (call('ZSCORE', P .. 'due', host) or call('ZSCORE', RUNNABLE, host)) and not was_held then return end
   local lease, eta = unpack(call('HMGET', P .. 'host:' .. host, 'lease', 'eta'))
   -- A live turn renews its lease before this runs out.
   if lease then call('ZADD', P .. 'leases', 'NX', now + 10000, host) end

@@ -45,20 +45,16 @@ local function unedited(crawl, offered)
   return found
 end
 
--- Takes the changes' URLs out of their lane. Returns those that were there.
 local function dequeue(lane, offered)
-  local ready, taken = ready_key(lane, host), {}
+  local ready, at_head = ready_key(lane, host), 0
   for i, id in ipairs(call('LRANGE', ready, 0, #offered - 1)) do
     if id ~= offered[i].id then break end
-    taken[i] = offered[i]
+    at_head = i
   end
   -- Mostly they are the head of the queue, in order. Redis allows a removal when it is out of memory, and then
   -- the rest of the script.
-  if #taken > 0 then call('LTRIM', ready, #taken, -1) end
-  for i = #taken + 1, #offered do
-    if take_from_lane(lane, host, offered[i].id) then taken[#taken + 1] = offered[i] end
-  end
-  return taken
+  if at_head > 0 then call('LTRIM', ready, at_head, -1) end
+  for i = at_head + 1, #offered do take_from_lane(lane, host, offered[i].id) end
 end
 
 local function commit_lane(lane, offered)
@@ -66,7 +62,8 @@ local function commit_lane(lane, offered)
   offered = crawl_state(crawl) ~= 'deleted' and unedited(crawl, offered) or {}
   if is_repeat or #offered == 0 then return end
   local has_sent = call('EXISTS', P .. 'sent:' .. crawl) == 1
-  for _, change in ipairs(dequeue(lane, offered)) do
+  dequeue(lane, offered)
+  for _, change in ipairs(offered) do
     if has_sent then call('SREM', P .. 'sent:' .. crawl, change.id) end
     local former, _, start = parse(change.seen)
     if change.action == 'end' then

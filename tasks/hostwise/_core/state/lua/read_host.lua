@@ -3,6 +3,6 @@
 -- include: gate
 local lease, eta, in_line_until = unpack(call('HMGET', P .. 'host:' .. host, 'lease', 'eta', 'in_line_until'))
 return {
-  gate_fields(host), call('ZSCORE', P .. 'backlog', host), lease, call('ZSCORE', P .. 'due', host) or eta,
-  in_line_until, call('HGETALL', P .. 'site:' .. host),
+  gate_fields(host), call('ZSCORE', P .. 'backlog', host), lease,
+  call('ZSCORE', P .. 'due', host) or eta or call('ZSCORE', P .. 'runnable', host) and now, in_line_until, call('HGETALL', P .. 'site:' .. host),
 }

@@ -1,8 +1,10 @@
 -- Frees expired leases, picks the hosts that need a wake-up, and calls those whose turn in a group has come.
 -- A resend waits `patience` longer than its delay. After a crash a host fetches `solo_urls` URLs singly, and hosts
 -- that die again meanwhile come back within `most_spread`.
--- Returns {now, hosts that could use a slot now, {host, generation, ETA, ...}, {group, host to call, ...}}.
--- args: horizon:number, most_overdue:number, most_etas:number, first_resend:number, longest_resend:number
+-- Up to `most_overdue` wake-ups may be out that are due, or `most_urgent` if they are for the front of the line.
+-- Returns {now, hosts that could use a slot now, {host, generation, ETA, ...}, {group, host to call, ...},
+-- {flow, place, ...} for the first few that are still in line}.
+-- args: horizon:number, most_overdue:number, most_urgent:number, most_etas:number, first_resend:number, longest_resend:number
 -- args: patience:number, solo_urls:number, most_spread:number
 -- include: schedule
 -- include: groups
@@ -45,34 +47,46 @@ for _, host in ipairs(members_of('leases', '-inf', now, 500)) do
 end
 
 -- A resend keeps its generation, so whichever copy arrives first starts the turn.
-for _, host in ipairs(members_of('resend', '-inf', now - patience, most_overdue)) do
+for _, host in ipairs(members_of('resend', '-inf', now - patience, 128)) do
   local key = P .. 'host:' .. host
   send(host, tonumber(call('HGET', key, 'generation')), now, call('HINCRBY', key, 'resends', 1))
 end
 
-local function wake(host)
-  local eta = next_due(host)
-  if not eta or eta > tonumber(call('ZSCORE', P .. 'due', host)) and eta > now then
-    schedule(host)
-    return
-  end
+local function wake(host, eta, place)
   local generation = call('HINCRBY', P .. 'totals', 'generation', 1)
-  call('ZREM', P .. 'due', host)
   call('ZADD', P .. 'woken', eta, host)
-  call('HSET', P .. 'host:' .. host, 'generation', generation, 'eta', eta)
+  call('HSET', P .. 'host:' .. host, 'generation', generation, 'eta', eta, 'place', place)
   send(host, generation, eta, 0)
 end
 
-for _, host in ipairs(members_of('due', '-inf', now, most_overdue - call('ZCOUNT', P .. 'woken', '-inf', now))) do
-  wake(host)
+for _, host in ipairs(members_of('due', '-inf', now, 500)) do schedule(host) end
+
+local first_in_line = {}
+if call('EXISTS', RUNNABLE) == 1 then
+  for out = call('ZCOUNT', P .. 'woken', '-inf', now) + 1, math.max(most_overdue, most_urgent) do
+    local host, place = next_in_line(out <= most_overdue and '+inf' or 0)
+    if not host then break end
+    wake(host, now, place)
+  end
+  first_in_line = call('ZRANGE', RUNNABLE, 0, 2, 'WITHSCORES')
+  for i = 1, #first_in_line, 2 do first_in_line[i] = call('HGET', P .. 'host:' .. first_in_line[i], 'flow') or '' end
 end
-for _, host in ipairs(members_of('due', now + 1, now + horizon, most_etas - call('ZCARD', P .. 'woken'))) do
-  wake(host)
+
+-- A wake-up with an ETA would jump the line, so there are none while hosts wait in it.
+local may_send_ahead = #first_in_line == 0 and most_overdue > 0
+for _, host in ipairs(may_send_ahead and members_of('due', now + 1, now + horizon, most_etas - call('ZCARD', P .. 'woken')) or {}) do
+  local eta = next_due(host)
+  if eta and eta <= tonumber(call('ZSCORE', P .. 'due', host)) then
+    call('ZREM', P .. 'due', host)
+    wake(host, eta, '')
+  else
+    schedule(host)
+  end
 end
 
 local called = {}
-for _, group in ipairs(members_of('lines', '-inf', now, most_overdue)) do
+for _, group in ipairs(members_of('lines', '-inf', now, 128)) do
   local host = call_next_host(group)
   if host then called[#called + 1], called[#called + 2] = group, host end
 end
-return {now, demand(), wakeups, called}
+return {now, demand(), wakeups, called, first_in_line}

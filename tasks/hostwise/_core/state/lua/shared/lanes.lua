@@ -7,12 +7,27 @@ local function crawl_of(lane)
   return string.match(lane, '^[^/]+')
 end
 
+-- A request that someone waits for is queued at its priority plus this, which is above every plain one.
+local TICKET_BOOST = 2001
+
+local function is_ticket_priority(priority)
+  return tonumber(priority) > TICKET_BOOST / 2
+end
+
+local function is_ticket_lane(lane)
+  return is_ticket_priority(string.match(lane, '[^/]+$'))
+end
+
 local function ready_key(lane, host)
   return P .. 'ready:' .. lane .. ':' .. host
 end
 
 local function later_key(lane, host)
   return P .. 'later:' .. lane .. ':' .. host
+end
+
+local function left_key(lane, host)
+  return P .. 'left:' .. lane .. ':' .. host
 end
 
 local function lane_rank(lane)
@@ -34,15 +49,17 @@ local function activate(lane, host)
 end
 
 -- The lane to serve now, if any, and whether others wait behind it. Parks or drops those that it passes.
-local function first_lane(host)
+local function first_lane(host, passes_tickets)
   local lanes, parked = P .. 'lanes:' .. host, P .. 'parked:' .. host
   for _, lane in ipairs(call('ZRANGE', parked, '-inf', now, 'BYSCORE')) do activate(lane, host) end
   while true do
-    local lane, behind = unpack(call('ZRANGE', lanes, 0, 1))
+    local from = passes_tickets and now - TICKET_BOOST / 2 * 2 ^ 42 or '-inf'
+    local lane, behind = unpack(call('ZRANGE', lanes, from, '+inf', 'BYSCORE', 'LIMIT', 0, 2))
     if not lane then return nil end
     local due, is_open = lane_due(lane, host), crawl_state(crawl_of(lane)) == 'open'
     if is_open and due and due <= now then return lane, behind ~= nil end
     call('ZREM', lanes, lane)
+    if not due then call('DEL', left_key(lane, host)) end
     if due then call('ZADD', parked, is_open and due or '+inf', lane) end
   end
 end
@@ -62,11 +79,25 @@ local function lanes_on(host, crawl)
   return found
 end
 
--- Takes a URL out of a lane. Returns whether it was there, and its not-before time if it had one.
+-- Takes a URL out of the lane that it is in. Returns its not-before time if it had one.
+-- Finding it in a long list would cost too much, so it is noted as having left, and is dropped when it comes up.
 local function take_from_lane(lane, host, id)
   local not_before = call('ZSCORE', later_key(lane, host), id)
-  if not_before then return call('ZREM', later_key(lane, host), id) == 1, tonumber(not_before) end
-  return call('LREM', ready_key(lane, host), 1, id) == 1
+  if not_before then
+    call('ZREM', later_key(lane, host), id)
+  elseif call('LPOS', ready_key(lane, host), id, 'MAXLEN', 300) then
+    call('LREM', ready_key(lane, host), 1, id)
+  else
+    call('HINCRBY', left_key(lane, host), id, 1)
+  end
+  return tonumber(not_before)
+end
+
+-- Says whether an id that has come up in a lane has left it, and if so forgets that.
+local function has_left(lane, host, id)
+  local times = call('HGET', left_key(lane, host), id)
+  if times == '1' then call('HDEL', left_key(lane, host), id) elseif times then call('HINCRBY', left_key(lane, host), id, -1) end
+  return times
 end
 
 local function put_in_lane(lane, host, id, not_before)
@@ -76,6 +107,11 @@ local function put_in_lane(lane, host, id, not_before)
     call('RPUSH', ready_key(lane, host), id)
   end
   activate(lane, host)
+end
+
+-- Moves a waiting URL to the lane of another priority. The caller changes its value.
+local function change_lane(crawl, host, id, old_priority, priority)
+  put_in_lane(crawl .. '/' .. priority, host, id, take_from_lane(crawl .. '/' .. old_priority, host, id))
 end
 
 local function shrink_backlog(host, by)

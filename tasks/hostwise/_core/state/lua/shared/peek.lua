@@ -12,13 +12,38 @@ local function marked_among(crawl, ids)
   return table.concat(marked)
 end
 
+local MOST_TICKETS_IN_A_ROW = 4
+
+-- Tickets go first, but after a few in a row the host's other work gets one start. Returns what `first_lane` does, and
+-- true if this is that start.
+local function lane_to_serve(host)
+  local lane, has_rivals = first_lane(host)
+  if not (lane and has_rivals and is_ticket_lane(lane)) then return lane, has_rivals end
+  local key = P .. 'host:' .. host
+  local other = call('HINCRBY', key, 'tickets_in_a_row', 1) > MOST_TICKETS_IN_A_ROW and first_lane(host, true)
+  if other then call('HSET', key, 'tickets_in_a_row', 0) end
+  return other or lane, true, other
+end
+
+-- The first ids of a lane, without those that have left it.
+local function head_of(lane, host, wanted)
+  local ready = ready_key(lane, host)
+  if call('EXISTS', left_key(lane, host)) == 0 then return call('LRANGE', ready, 0, wanted - 1) end
+  local ids = {}
+  repeat
+    local id = call('LINDEX', ready, #ids)
+    if id and has_left(lane, host, id) then call('LREM', ready, 1, id) else ids[#ids + 1] = id or nil end
+  until not id or #ids == wanted
+  return ids
+end
+
 -- Shows a turn the host's next URLs, all of one lane, and leaves them queued. Returns {} if none is ready,
 -- 'closed' if the turn should stop to expire a closed crawl's URLs, or else {lane, the crawl's revision, ids, values
--- from urls:<crawl>, which have marks, which have tickets, which have been sent, and now if the host's gate is open,
--- or else 0}.
+-- from urls:<crawl>, which have marks, which have tickets, which have been sent, now if the host's gate is open
+-- or else 0, and 1 if they go even before a ticket}.
 local function peek(host, wanted, is_solo)
   if call('EXISTS', P .. 'expiring:' .. host) == 1 then return 'closed' end
-  local lane, has_rivals = first_lane(host)
+  local lane, has_rivals, is_owed = lane_to_serve(host)
   if not lane then return {} end
 
   local crawl, ready, later = crawl_of(lane), ready_key(lane, host), later_key(lane, host)
@@ -27,7 +52,8 @@ local function peek(host, wanted, is_solo)
     call('ZREMRANGEBYRANK', later, 0, #ripe - 1)
     call('RPUSH', ready, unpack(ripe))
   end
-  local ids = call('LRANGE', ready, 0, is_solo and 0 or wanted - 1)
+  local ids = head_of(lane, host, (is_solo or is_owed) and 1 or wanted)
+  if #ids == 0 then return peek(host, wanted, is_solo) end
   local entries = call('HMGET', P .. 'urls:' .. crawl, unpack(ids))
   for i, stored in ipairs(entries) do
     -- Only damaged state queues a URL that is not waiting. It must not hold up the host.
@@ -42,6 +68,6 @@ local function peek(host, wanted, is_solo)
   return {
     lane, select(2, crawl_state(crawl)), ids, entries, marked_among(crawl, ids),
     members_among(P .. 'awaited:' .. crawl, ids), members_among(P .. 'sent:' .. crawl, ids),
-    gate_opens(host) <= now and now or 0,
+    gate_opens(host) <= now and now or 0, (is_owed or is_ticket_lane(lane)) and 1 or 0,
   }
 end
