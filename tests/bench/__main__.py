@@ -27,6 +27,8 @@ WORKLOADS = {
     "huge": bodies.one_huge_body,
     "enqueue": capacity.enqueue,
     "memory": capacity.memory,
+    "deep": capacity.deep,
+    "deep-cluster": functools.partial(capacity.deep, connect=capacity.on_a_cluster),
     "blocked": blocked.blocked,
     "scaling": speed.scaling,
     "startup": speed.startup,

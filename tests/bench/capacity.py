@@ -1,5 +1,7 @@
 """Workloads on a large frontier: how fast it fills, and what it takes in Redis."""
 
+import contextlib
+import itertools
 import multiprocessing
 import os
 import time
@@ -9,6 +11,7 @@ from hostwise import Crawler
 from hostwise._archive.names import Owner, new_file_name
 from hostwise._archive.records import payload_digest
 from hostwise._core.state import leases
+from hostwise._handlers.jobs import Ending, Jobs
 from hostwise._http.spool import Spool
 from hostwise._model.records import Verdict
 from hostwise._settings.sources import parse_assignments
@@ -17,6 +20,7 @@ from tests.bench.meter import peak_megabytes
 from tests.bench.plan import scratch
 from tests.bench.report import Figure
 from tests.bench.web import Web, require, serving
+from tests.support.cluster import redis_cluster
 
 _URL_LENGTH = 80
 _URLS_A_HOST = 1000
@@ -31,8 +35,10 @@ def made_up_urls(count, hosts):
 
 def redis_bytes(crawler):
     """Redis's `used_memory`, less the buffers that come and go with traffic."""
-    info = crawler._deployment.state.database.redis.info("memory")
-    return info["used_memory"] - info["mem_clients_normal"] - info["mem_aof_buffer"]
+    database = crawler._deployment.state.database
+    nodes = database.redis.info("memory", target_nodes="primaries").values() if database.is_cluster else None
+    infos = nodes or [database.redis.info("memory")]
+    return sum(info["used_memory"] - info["mem_clients_normal"] - info["mem_aof_buffer"] for info in infos)
 
 
 def without_workers(plan, folder):
@@ -83,6 +89,47 @@ def memory(plan):
     yield Figure("a host just crawled: robots.txt, pace, one moved result", _crawled_host(plan), "{:,.0f} B")
 
 
+@contextlib.contextmanager
+def on_a_cluster(plan, folder):
+    with redis_cluster(folder) as nodes, Crawler(nodes[0].url, out=folder / "out", storage={"shared": True}) as crawler:
+        yield crawler
+
+
+def deep(plan, connect=without_workers):
+    """With a budget, and a handler's job for each page, so that every key which grows with URLs is counted."""
+    count = plan.scaled(1_000_000, least=10)
+    with scratch() as folder, connect(plan, folder) as crawler:
+        (_, empty), state, began = _warmed_up(crawler), crawler._deployment.state, time.monotonic()
+        crawl = crawler.crawl("bench", max_pages=count)
+
+        def figure(name):
+            state.memory.make_room()  # as any worker does each second
+            return Figure(name, (redis_bytes(crawler) - empty) / count, "{:,.1f} B", at_most=50)
+
+        _fill(crawl, count, hosts=20)
+        yield Figure(f"enqueueing {count:,} URLs on 20 hosts", count / (time.monotonic() - began), "{:,.0f}/s")
+        yield figure("a waiting URL")
+        _finish(state, stages=["handler"])
+        require(crawl.status().outcomes == {"fetched": count}, f"not all URLs were finished: {crawl.status()}")
+        yield figure("a finished URL that waits for its handler")
+        _handle(state, "handler")
+        require(crawl.status().state == "finished", f"not all pages were handled: {crawl.status()}")
+        yield figure("a finished URL whose items are stored")
+        require(crawl.result(next(made_up_urls(count, 20))).status == 200, "a moved result cannot be read")
+
+
+def _handle(state, stage):
+    """A handler's own steps in Redis. The name of a file of items has this length, and a full one 4,096 pages."""
+    jobs = Jobs(state)
+    for partition in range(state.database.partitions):
+        pages = itertools.count()
+        while batch := jobs.claim(stage, partition, most=128, seconds=600):
+            stems = (f"{next(pages) // 4096:08x}-262144-4096-{partition}" for _ in batch.jobs)
+            jobs.settle(
+                batch, [Ending(job.id, "done", output=stem) for job, stem in zip(batch.jobs, stems, strict=True)]
+            )
+
+
 def _crawled_host(plan):
     web = Web(plan.scaled(5000, least=2), 1)
     with scratch() as folder, serving(web, folder) as server, without_workers(plan, folder) as crawler:
@@ -120,17 +167,18 @@ def _fill(crawl, count, hosts):
     require(accepted == count, f"{accepted} of {count} URLs were accepted")
 
 
-def _finish(state):
+def _finish(state, stages=()):
     """A worker's own steps in Redis (wake-up, lease, commits, release), with a made-up answer for each request."""
     file, digest = new_file_name(Owner("0123456789")), payload_digest(Spool())
     while wakeups := state.wakeups.sweep(range(state.database.partitions), patience=3600)[0]:
         for wakeup in wakeups:
-            lease = leases.Lease.acquire(state.database, wakeup.host, wakeup.generation, 600)
+            lease = leases.Lease.acquire(state, wakeup.host, wakeup.generation, 600)
             if not isinstance(lease, leases.Lease):
                 continue
             place = (file, 500_000_000, 5000)
             verdict = Verdict("fetched", None, 200, 1, state.now(), "text/html; charset=utf-8", place, digest, '"1-1"')
             changes = []
             while batch := lease.commit(changes, then_peek=200):
-                changes = [leases.end(queued, verdict, leases.ALIVE) for queued in batch]
+                changes = [leases.end(queued, verdict, leases.ALIVE)._replace(stages=stages) for queued in batch]
+                state.memory.note_growth(len(batch))
             lease.release(0, b"")

@@ -1,11 +1,13 @@
 """Thousands of hosts on one loopback server, told apart by name, and a resolver that knows them.
 
-The first label says how a host behaves: `silent-1.test` never answers, `big-1.test` serves 30,000 links, and
-`lame-1.test` has dead name servers. Any other serves a small page.
+The first label says how a host behaves: `silent-1.test` never answers, `big-1.test` serves 30,000 links, each
+page of `broad-1.test` has 100 new ones, and `lame-1.test` has dead name servers. Any other serves a small page.
 """
 
 import asyncio
 import contextlib
+import itertools
+import random
 import resource
 import socket
 import threading
@@ -15,6 +17,7 @@ from collections import defaultdict
 RESOLVER = {"resolver": "tests.crawling.crowd:getaddrinfo"}
 LAME_SECONDS = 10
 BIG_LINKS = 30_000
+BROAD_HOSTS = 2000
 
 
 def getaddrinfo(host, port, *arguments, **options):
@@ -31,7 +34,7 @@ def getaddrinfo(host, port, *arguments, **options):
 
 class Crowd:
     def __init__(self):
-        self.port = None
+        self.port, self._numbers = None, itertools.count()
         self.hits = defaultdict(list)  # by (host, path): the times
         self._big = "".join(
             f'<p><a href="/item/{number}">item {number} of a list that goes on and on and on and on</a>\n'
@@ -47,6 +50,13 @@ class Crowd:
             key: times for key, times in list(self.hits.items()) if key[0].startswith(kind) and key[1][1:].isdigit()
         }
 
+    def _new_links(self):
+        """A tenth lead to other hosts."""
+        origins = [f"http://broad-{random.randrange(BROAD_HOSTS)}.test:{self.port}" for _ in range(10)] + [""] * 90
+        return "".join(
+            f'<a href="{o}/articles/{next(self._numbers)}/a-title-in-a-few-words">' for o in origins
+        ).encode()
+
     async def serve(self, reader, writer):
         with contextlib.suppress(OSError, EOFError, asyncio.CancelledError), contextlib.closing(writer):
             while True:
@@ -58,6 +68,7 @@ class Crowd:
                     await reader.read()
                     return
                 body = self._big if host.startswith("big-") and path == "/0" else b"<p>small"
+                body = self._new_links() if host.startswith("broad-") and path != "/robots.txt" else body
                 writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nContent-Length: %d\r\n\r\n" % len(body))
                 writer.write(body)
                 await writer.drain()

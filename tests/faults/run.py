@@ -48,6 +48,7 @@ def run(folder, *, urls, seed, lease=None):
             "backoff": {"base": "500ms", "max": "2s"},
             "hosts": {host: {"politeness": {"delay": delay}} for host, delay in web.delays().items() if delay != DELAY},
             "turn": {"lease": lease} if lease else {},
+            "storage": {"shared": True, "waiting_in_redis": 0, "results_in_redis": 1000},  # so every queue overflows
         }
         with fleet_of(folder, workers=0, **settings) as fleet:
             injector = Injector(fleet, server, broker_relay, log_file, random.Random(seed))
@@ -64,6 +65,7 @@ def run(folder, *, urls, seed, lease=None):
             for incident in fleet.crawler.incidents(limit=urls):
                 blocks[incident.host].append((incident.start.timestamp(), incident.end.timestamp()))
             unreadable = list(_unreadable_records(fleet, crawl, web))
+            overflowed = sum(int(server.client.hget(key, "last")) for key in server.client.keys("*:overflow:*"))
         unreadable += damaged_files(fleet.out)
 
     log = read_log(log_file)
@@ -84,7 +86,9 @@ def run(folder, *, urls, seed, lease=None):
         ),
         *(f"worker {name} fetched nothing" for name in CLOCK_ERRORS.keys() - {request.worker for request in log}),
     ]
-    return violations, {"tickets": len(tickets), "payments": paid, **_figures(log, results, blocks, faults, seconds)}
+    violations += [] if overflowed else ["no queue overflowed"]
+    counts = {"tickets": len(tickets), "payments": paid, "files of queues": overflowed}
+    return violations, counts | _figures(log, results, blocks, faults, seconds)
 
 
 def _crawl_through_faults(crawl, web, app, payments, injections):

@@ -17,7 +17,7 @@ class Bench:
         return self.state.wakeups.sweep([0], patience=600)[0]
 
     def acquire(self, wakeup):
-        return leases.Lease.acquire(self.state.database, wakeup.host, wakeup.generation, 60)
+        return leases.Lease.acquire(self.state, wakeup.host, wakeup.generation, 60)
 
     def lease(self):
         [wakeup] = eventually(self.wakeups)

@@ -24,6 +24,7 @@ _STATUSES = {"fetched": 200, "not_modified": 304, "dead": 404, "http_error": 500
 def read_in_small_steps(monkeypatch):
     """So that a reader of a few rows goes back to the store many times. A replaced file is deleted at once."""
     monkeypatch.setattr("hostwise._core.state.results.BLOCK", 2)
+    monkeypatch.setattr("hostwise._core.state.overflow.BLOCK", 2)
     monkeypatch.setattr("hostwise._core.state.files.SETTLE_FOR", 0)
     monkeypatch.setattr("hostwise._watch.change_log._READ_AT_ONCE", 2)
     monkeypatch.setattr("hostwise._core.stored_pages._READ_TOGETHER", 2)
@@ -68,7 +69,7 @@ class Driver:
 
     def take_turn(self, host, most, answer):
         """End up to `most` URLs of a host that is alone in its partition. `answer(url)` gives each one's verdict."""
-        lease = leases.Lease.take_next_due(self._database, self._database.partition_of(host), 60)
+        lease = leases.Lease.take_next_due(self._state, self._database.partition_of(host), 60)
         assert lease, f"{host} is not due"
         while most and (shown := lease.peek(most)):
             ends = [leases.end(queued, answer(queued.entry.url)) for queued in shown]
@@ -103,6 +104,12 @@ class Driver:
     def expire(self, crawl, before):
         spec = self._state.crawls.by_id(crawl.id)
         Expiry(self._state, CrawlRules(replace(spec, options={"keep": self._state.now() - before}))).run()
+
+    def overflow(self, crawl):
+        """Every URL that waits."""
+        for partition, prefix in enumerate(self._database.prefixes):
+            lanes = [key.decode().split(":")[-2:] for key in self._database.redis.keys(f"{prefix}ready:{crawl.id}/*")]
+            self._state.overflow.spill(crawl.id, partition, [pair for pair in lanes if int(pair[0][11:]) <= 1000], 0, 1)
 
     def queue_visits(self):
         queue_due(self._state)

@@ -127,7 +127,7 @@ class Crawling(RuleBasedStateMachine):
 
     def start_afresh(self):
         self.crawl = self.fleet.crawler.crawl(self.name)
-        self.rows, self.waiting, self.watched = {}, {}, set()
+        self.rows, self.waiting, self.watched, self.urgent = {}, {}, set(), set()
         self.jobs, self.items, self.changes, self.last_change = [], {}, {}, {}
         self.awaited, self.compacted = defaultdict(list), None
         self.is_cancelled = self.logs_changes = False
@@ -170,6 +170,7 @@ class Crawling(RuleBasedStateMachine):
 
     def end(self, url, outcome, version=None):
         waiting = self.waiting.pop(url)
+        self.urgent.discard(url)
         if self.logs_changes and (kind := self.kind_of_change(url, outcome)):
             self.changes[version], self.last_change[url] = (url, kind), kind
         copy = version if outcome == "fetched" else waiting.copy
@@ -219,6 +220,7 @@ class Crawling(RuleBasedStateMachine):
             if url not in self.waiting:
                 self.revisit(url, priority)
             self.awaited[url].append(ticket)
+        self.urgent |= {url} & set(self.waiting)
 
     @precondition(lambda self: self.waiting)
     @rule(partition=st.integers(0, 1), outcomes=outcomes)
@@ -229,7 +231,10 @@ class Crawling(RuleBasedStateMachine):
             return [waiting for url, waiting in self.waiting.items() if host in url]
 
         def answer(url):
-            assert self.waiting[url].priority == max(waiting.priority for waiting in on_host())
+            rivals = [
+                w.priority for u, w in self.waiting.items() if host in u and (u in self.urgent) == (url in self.urgent)
+            ]
+            assert self.waiting[url].priority == max(rivals)
             if (outcome := outcomes.pop(0)) == "not_modified" and not self.waiting[url].copy:
                 outcome = "fetched"
             self.version += 1
@@ -272,7 +277,8 @@ class Crawling(RuleBasedStateMachine):
     @rule(outcomes=outcomes, runs_jobs=st.booleans(), compacts=st.booleans())
     def go_a_whole_round(self, outcomes, runs_jobs, compacts):
         """Single steps seldom get this far."""
-        steps = [self.resume] * self.is_cancelled + [lambda: self.refresh(None), lambda: self.fetch_all(outcomes)]
+        steps = [self.resume] * self.is_cancelled + [lambda: self.refresh(None), *[self.overflow] * compacts]
+        steps.append(lambda: self.fetch_all(outcomes))
         for step in steps + [self.run_jobs] * runs_jobs + [self.compact] * compacts:
             step()
             self.show_open_readers_what_is_there()
@@ -305,6 +311,11 @@ class Crawling(RuleBasedStateMachine):
         self.compacted = (dict(self.rows), dict(self.items))
         self.crawl.compact()
         assert self.crawl.compact() == 0
+
+    @precondition(lambda self: self.waiting)
+    @rule()
+    def overflow(self):
+        self.driver.overflow(self.crawl)
 
     @precondition(lambda self: self.rows)
     @rule(spared=st.integers(0, 2 * PAGES))

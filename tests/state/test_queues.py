@@ -146,7 +146,9 @@ def test_links_that_are_traps_dead_or_in_quarantine_spend_no_budget(bench):
     assert "trap" in crawl.result(url("/list?facet=99")).reason
 
 
-@pytest.mark.parametrize("lost", ["due", "lanes:*", "ready:*", "later:*", "hosts:* due", "woken resend", "leases"])
+@pytest.mark.parametrize(
+    "lost", ["runnable", "lanes:*", "ready:*", "later:*", "hosts:* runnable", "woken resend", "leases"]
+)
 def test_waiting_urls_that_are_in_no_schedule_are_queued_again(bench, lost):
     crawl = bench.fleet.crawl()
     crawl.enqueue([*(url(f"/{n}") for n in range(50)), Request(url("/later"), not_before=timedelta(days=1))])
@@ -157,7 +159,7 @@ def test_waiting_urls_that_are_in_no_schedule_are_queued_again(bench, lost):
     for pattern in lost.split():
         bench.redis.delete(*bench.redis.keys(bench.prefix + pattern))
 
-    list(Repair(bench.state.database).round())
+    list(Repair(bench.state).round())
     if lost == "leases":
         assert bench.redis.zadd(f"{bench.prefix}leases", {HOST: 0}, xx=True, ch=True)
     assert [host.backlog for host in bench.fleet.crawler.hosts()] == [51]
@@ -168,7 +170,7 @@ def test_waiting_urls_that_are_in_no_schedule_are_queued_again(bench, lost):
 def test_the_repair_leaves_sound_state_alone_and_reads_no_url(bench):
     bench.fleet.crawl().enqueue(url(f"/{n}") for n in range(2000))
     lease, start = bench.lease(), bench.commands()
-    list(Repair(bench.state.database).round())
+    list(Repair(bench.state).round())
     assert bench.commands() - start < 30
     assert bench.wakeups() == []
     assert bench.fetch(lease, most=2) == ["/0", "/1"]
@@ -192,10 +194,10 @@ def test_the_next_due_host_can_be_taken_without_a_message(bench):
     for host in ("blocked.test", "first.test", "second.test"):
         crawl.enqueue([f"http://{host}/"])
         time.sleep(0.002)
-    lease = leases.Lease.take_next_due(bench.state.database, 0, 60)
+    lease = leases.Lease.take_next_due(bench.state, 0, 60)
     assert [queued.entry.url for queued in lease.first_urls] == ["http://first.test/"]
     assert [wakeup.host for wakeup in bench.wakeups()] == ["second.test"]
-    assert leases.Lease.take_next_due(bench.state.database, 0, 60) is None
+    assert leases.Lease.take_next_due(bench.state, 0, 60) is None
 
 
 def test_a_failure_from_before_a_resume_does_not_halt_again(bench):

@@ -159,7 +159,8 @@ def test_a_standing_crawl_whose_results_move_to_files_stays_flat(new_fleet, web)
         crawl.compact()
         keys, files = stored()
         in_redis = sum(fleet.redis.client.memory_usage(key, samples=0) or 0 for key in keys)
-        sizes.append((in_redis, sum(file.stat().st_size for file in files)))
+        discarded = fleet.state.files.discarded()
+        sizes.append((in_redis, sum(f.stat().st_size for f in files if str(f.relative_to(fleet.out)) not in discarded)))
         crawl.refresh()
     # The smallest of the last three, because the worker may have moved results in one, and not yet deleted a file.
     for second, *later in zip(sizes[1], *sizes[-3:], strict=True):

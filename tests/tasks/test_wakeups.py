@@ -28,7 +28,7 @@ class Schedule:
         return figure
 
     def acquire(self, wakeup, duration=60):
-        return Lease.acquire(self.state.database, wakeup.host, wakeup.generation, duration)
+        return Lease.acquire(self.state, wakeup.host, wakeup.generation, duration)
 
     def resend_time(self):
         return self.redis.zscore(f"{self.prefix}resend", HOST) / 1000

@@ -396,6 +396,8 @@ class Crawl:
         moved = Archiver(self.state).archive_all(self.id)
         for feature in self.state.slices:
             feature.tidy(crawl, None)
+        self.state.overflow.discard_unnamed(self.id)
+        self.state.memory.make_room()
         self.state.files.delete_discarded(waits=True)
         stocktaking.recount(self.state, self.id)
         return moved

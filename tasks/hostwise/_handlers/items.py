@@ -16,6 +16,7 @@ import msgspec
 
 from hostwise._archive.losses import Losses
 from hostwise._core.state.files import follow
+from hostwise._core.state.rows import row_in
 from hostwise._core.state.state import State
 from hostwise._errors import DataLost
 from hostwise._handlers.jobs import Batch, Jobs
@@ -59,10 +60,11 @@ class ItemStore:
     ) -> Iterator[dict[str, Any]]:
         """Each item's fields, and `_url`, `_fetched_at` and `_handler`. Raises if the crawl is deleted meanwhile."""
         for name, partition, stems in self.indexes(crawl_id, handler):
-            for stem, ids in _by_stem(stems).items():
-                locate, pages = partial(self._jobs.outputs_of, crawl_id, name, partition, ids), []
-                with losses.passed_over(f"what handler {name} made of {len(ids):,} of the pages"):
-                    pages = follow(locate, partial(self._read_named, crawl_id, name), dict.fromkeys(ids, stem))
+            for stem, rows in _by_stem(stems).items():
+                locate, pages = partial(self._jobs.outputs, crawl_id, name, partition, rows), []
+                read = partial(self._read_named, crawl_id, name, partition)
+                with losses.passed_over(f"what handler {name} made of {len(rows):,} of the pages"):
+                    pages = follow(locate, read, dict.fromkeys(rows, stem))
                 for page in pages:
                     if host is None or host_of(page.url) == host:
                         source = {"_url": page.url, "_fetched_at": page.fetched_at, "_handler": name}
@@ -76,15 +78,19 @@ class ItemStore:
         except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
             raise DataLost(f"{file} is damaged: {error}") from None
 
-    def indexes(self, crawl_id: str, handler: str | None = None) -> Iterator[tuple[str, int, dict[bytes, str]]]:
-        """For each handler and partition, the stem of each page's file."""
+    def indexes(self, crawl_id: str, handler: str | None = None) -> Iterator[tuple[str, int, dict[int, str]]]:
+        """For each handler and partition, the stem of each row's file."""
         for name in [handler] if handler else self._state.fleet.known_stages():
             for partition in range(self._state.database.partitions):
                 yield name, partition, self._jobs.outputs(crawl_id, name, partition)
 
-    def _read_named(self, crawl_id: str, handler: str, stems: dict[bytes, str]) -> list[PageItems]:
-        files = ((stem, self.read_file(crawl_id, handler, stem)) for stem in _by_stem(stems))
-        return [page for stem, pages in files for page in pages if stems.get(page.id) == stem]
+    def _read_named(self, crawl_id: str, handler: str, partition: int, stems: dict[int, str]) -> list[PageItems]:
+        named = []
+        for stem in _by_stem(stems):
+            pages = self.read_file(crawl_id, handler, stem)
+            rows = map(row_in, self._state.frontier.values(crawl_id, partition, [page.id for page in pages]))
+            named += [page for page, row in zip(pages, rows, strict=True) if row is not None and stems.get(row) == stem]
+        return named
 
 
 def file_name(crawl_id: str, handler: str, stem: str) -> str:
@@ -95,8 +101,8 @@ def size_of(stem: str) -> int:
     return int(stem.split("-")[1])
 
 
-def _by_stem(stems: dict[bytes, str]) -> dict[str, list[bytes]]:
-    ids: dict[str, list[bytes]] = {}
-    for id, stem in sorted(stems.items(), key=itemgetter(1)):
-        ids.setdefault(stem, []).append(id)
-    return ids
+def _by_stem(stems: dict[int, str]) -> dict[str, list[int]]:
+    rows: dict[str, list[int]] = {}
+    for row, stem in sorted(stems.items(), key=itemgetter(1)):
+        rows.setdefault(stem, []).append(row)
+    return rows

@@ -20,11 +20,14 @@ _CLAIM = script("claim_jobs")
 _SETTLE = script("settle_jobs")
 _EDIT = script("edit_jobs")
 _FIND = script("find_jobs")
+_FIND_OUTPUTS = script("find_outputs")
 _NOTE_FAILURE = script("note_job_failure")
 _NOTE_DEATH = script("note_job_death")
 _RELEASE_LOCK = script("release_lock")
 
+ROWS_IN_A_FIELD = 128  # as in shared/outputs.lua
 _DEATHS_REMEMBERED_FOR = 86400.0
+_decode_outputs = msgspec.msgpack.Decoder(dict[str, str]).decode
 
 
 class Attempts(RetryState, frozen=True, omit_defaults=True):
@@ -121,6 +124,9 @@ class Jobs:
     def remove(self, crawl_id: str, stage: str, requests: Iterable[Keyed]) -> None:
         self._edit(crawl_id, stage, requests, is_adding=False)
 
+    def remove_ids(self, crawl_id: str, stage: str, partition: int, ids: Sequence[bytes]) -> None:
+        self._database.run(_EDIT(self._prefixes[partition], crawl=crawl_id, stage=stage, is_adding=False, jobs=ids))
+
     def note_failure(self, stage: str, request: Keyed, *, is_final: bool, window: float) -> bool:
         """Return whether other pages have got through the stage since this one began to fail."""
         call = _NOTE_FAILURE(
@@ -149,14 +155,23 @@ class Jobs:
     def release_isolation_lock(self, batch: Batch) -> None:
         self._database.run(_RELEASE_LOCK(self._meta, lock=f"alone:{batch.stage}", token=batch.token))
 
-    def outputs(self, crawl_id: str, stage: str, partition: int) -> dict[bytes, str]:
-        """By request id, where the stage stored what it made of each page's newest version."""
-        stored = self._database.redis.hscan_iter(self._outputs_key(crawl_id, stage, partition), count=1000)
-        return {id: output.decode() for id, output in stored}
+    def outputs(self, crawl_id: str, stage: str, partition: int, rows: Iterable[int] | None = None) -> dict[int, str]:
+        """By row, where the stage stored what it made of each page's newest version. With `rows`, of those only."""
+        key, redis = f"{self._prefixes[partition]}outputs:{crawl_id}:{stage}", self._database.redis
+        wanted = None if rows is None else set(rows)
+        fields = list({row // ROWS_IN_A_FIELD for row in wanted or ()})
+        stored = zip(fields, redis.hmget(key, fields), strict=True) if fields else redis.hscan_iter(key, count=100)
+        found = (
+            (int(field) * ROWS_IN_A_FIELD + ord(slot), stem)
+            for field, packed in stored
+            for stem, slots in (_decode_outputs(packed).items() if packed else ())
+            for slot in slots
+        )
+        return {row: stem for row, stem in found if wanted is None or row in wanted}
 
     def outputs_of(self, crawl_id: str, stage: str, partition: int, ids: Sequence[bytes]) -> dict[bytes, str]:
-        stored = self._database.redis.hmget(self._outputs_key(crawl_id, stage, partition), ids)
-        return {id: output.decode() for id, output in zip(ids, stored, strict=True) if output}
+        call = _FIND_OUTPUTS(self._prefixes[partition], crawl=crawl_id, stage=stage, requests=zip(ids))
+        return {id: stem.decode() for id, stem in zip(ids, self._database.run(call), strict=True) if stem}
 
     def tokens_in_use(self) -> set[str]:
         redis = self._database.redis
@@ -199,9 +214,6 @@ class Jobs:
         self._database.run_many(
             [_EDIT(p, crawl=crawl_id, stage=stage, is_adding=is_adding, jobs=own) for p, own in ids.items()]
         )
-
-    def _outputs_key(self, crawl_id: str, stage: str, partition: int) -> str:
-        return f"{self._prefixes[partition]}job_outputs:{crawl_id}:{stage}"
 
     def _successes(self, stage: str) -> int:
         pipeline = self._database.redis.pipeline(transaction=False)

@@ -17,6 +17,7 @@ def removed_handlers(state: State, settings: Settings, crawl_id: str) -> list[st
 def skip_pages_of(state: State, crawl_id: str, handler: str) -> None:
     jobs = Jobs(state)
     for partition in range(state.database.partitions):
-        for entry, _ in state.results.by_id(crawl_id, partition, jobs.waiting(crawl_id, handler, partition)).values():
-            state.failures.add(crawl_id, StageFailure.of(handler, entry, "the handler was removed", state.now()))
-            jobs.remove(crawl_id, handler, [entry])
+        while ids := jobs.waiting(crawl_id, handler, partition):
+            for entry, _ in state.results.by_id(crawl_id, partition, ids).values():
+                state.failures.add(crawl_id, StageFailure.of(handler, entry, "the handler was removed", state.now()))
+            jobs.remove_ids(crawl_id, handler, partition, ids)

@@ -26,7 +26,8 @@ class Handlers(Slice):
         Key(
             "job_crashes:<crawl>:<stage>", "hash", "How often each has killed or hung a process", names_in="job_stages"
         ),
-        Key("job_outputs:<crawl>:<stage>", "hash", "The file with each page's items", names_in="job_stages"),
+        Key("job_backlog:<crawl>:<stage>", "list", "The ids that wait behind a long queue", names_in="job_stages"),
+        Key("outputs:<crawl>:<stage>", "hash", "The file with each row's items", names_in="job_stages"),
         Key("expired_items:<crawl>", "set", "The files that still hold items which have expired"),
         Key("job_heads:<stage>", "sorted set", "Crawls by their first job", lists_crawls=True, names_in="job_stages"),
         Key("job_stages", "set", "The stages that have had jobs"),

@@ -138,6 +138,7 @@ class Storage(Section):
     rotate: Size = 2**30
     shared: bool = False
     results_in_redis: Count = 100_000
+    waiting_in_redis: Count = 100_000
 
 
 class TurnSettings(Section):

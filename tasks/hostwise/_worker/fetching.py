@@ -13,7 +13,6 @@ from hostwise._core.chores import Chore, Chores
 from hostwise._core.frontier import oversized
 from hostwise._core.membership import ANNOUNCE_EVERY, Membership
 from hostwise._core.slices import FetchWorker
-from hostwise._core.state.archiver import Archiver
 from hostwise._core.state.deleting import Deletions
 from hostwise._core.state.repair import Repair
 from hostwise._core.state.state import State
@@ -102,10 +101,11 @@ class FetchService:
             Chore(runner.tend_waiting_room, SWEEP_EVERY),
             Chore(runner.flush_records, 1.0),
             Chore(self._announce, ANNOUNCE_EVERY),
-            Chore(Repair(state.database).work, 1.0),
+            Chore(Repair(state).work, 1.0),
             Chore(self._expire_closed_crawls, 1.0),
             Chore(lambda: oversized.catch_up(state, self._settings), 5.0),
-            Chore(self._archive_results, 10.0),
+            Chore(self._watch_memory, SWEEP_EVERY),
+            Chore(state.memory.make_room, 1.0),
             Chore(state.files.delete_discarded, 1.0),
             Chore(Deletions(state).work, 1.0),
             Chore(lambda: expiry.work(state), SWEEP_EVERY),
@@ -147,10 +147,10 @@ class FetchService:
             stocktaking.check_folder(self._state)
             self._takes_stock_at = time.monotonic() + _TAKE_STOCK_EVERY
 
-    def _archive_results(self) -> None:
-        """Only where every machine can read the files."""
-        if self._state.roots.is_shared:
-            Archiver(self._state).work(at_least=self._settings.storage.results_in_redis // self._settings.partitions)
+    def _watch_memory(self) -> None:
+        if (cause := self._state.memory.trouble()) and not self._slots.are_shut:
+            log.warning("%s", cause)
+        self._slots.shut(bool(cause))
 
 
 def _call_later(seconds: float, function: Callable[[], None]) -> Callable[[], object]:

@@ -30,11 +30,17 @@ class Slots:
         self.turns: set[Turn] = set()
         self._limit, self._served, self._are_routed = limit, served, are_routed
         self._first_in_line: dict[int, Sequence[InLine]] = {}
-        self._lag = 0.0
+        self._lag, self.are_shut = 0.0, False
 
     @property
     def limit(self) -> int:
         return self._limit()
+
+    def shut(self, are_shut: bool) -> None:
+        """While Redis is nearly full, turns commit what they have, and none starts."""
+        self.are_shut = are_shut
+        for turn in self.turns if are_shut else ():
+            turn.ending.cut_short()
 
     def note_lag(self, seconds: float) -> None:
         """By how much a timer was late."""
@@ -43,15 +49,15 @@ class Slots:
     def room(self, *, besides: int = 0) -> Room:
         """`besides` is how many of the running turns are asking."""
         running, limit = self.running - besides, self._limit()
+        if self.are_shut or (running >= limit and not self._are_routed):
+            return "none"
         if self._are_routed:
             return "all"
-        if running >= limit:
-            return "none"
         is_behind = self._lag > _LONGEST_LAG and running >= _FEWEST_TURNS
         return "urgent" if is_behind or running >= limit - int(limit * _KEPT_FOR_URGENT) else "all"
 
     def allowance(self, partition: int, consumers: int) -> Allowance:
-        if self._are_routed or not consumers:
+        if (self._are_routed or not consumers) and not self.are_shut:
             return Allowance()
         if partition not in self._served or (room := self.room()) == "none":
             return Allowance(0, 0)

@@ -110,7 +110,7 @@ class TurnRunner:
             return f"{wakeup.host}: {self._answer(wakeup)}"
         if not self._room.has_room or (partition := self._slots.next_partition()) is None:
             return None
-        rules, lease = self.rules, Lease.take_next_due(self._state.database, partition, self._lease_time, room)
+        rules, lease = self.rules, Lease.take_next_due(self._state, partition, self._lease_time, room)
         if lease is None:
             self._slots.note_empty(partition)
             self._sweeper.sweep_soon({partition})
@@ -121,7 +121,7 @@ class TurnRunner:
     def _answer(self, wakeup: Wakeup) -> str:
         with self._room.turn(wakeup.host):
             rules, room = self.rules, self._slots.room(besides=1)
-            lease = Lease.acquire(self._state.database, wakeup.host, wakeup.generation, self._lease_time, room)
+            lease = Lease.acquire(self._state, wakeup.host, wakeup.generation, self._lease_time, room)
             if lease == "no room":
                 self._sweeper.sweep_soon({wakeup.partition})
             return lease if isinstance(lease, str) else self._take_turn(lease, rules)

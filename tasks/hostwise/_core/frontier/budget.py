@@ -1,22 +1,25 @@
 """A crawl's page budgets count the pages that it has now. One that is gone, or has expired, makes room for another."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from hostwise._core.frontier.requeue import WITH_PAGE, afresh
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.state.frontier import Ruling
-from hostwise._core.state.rows import Stored
+from hostwise._core.state.leases import Disposition
+from hostwise._core.state.rows import Stored, last_outcome_in
 from hostwise._core.state.scripts import script
 from hostwise._core.state.state import State
-from hostwise._model.records import Entry, Keyed, Ref, Role
+from hostwise._model.records import Entry, Keyed, Outcome, Ref, Role
 from hostwise._web.urls import host_of
 
 _SPEND = script("spend_budget")
 _MOVE = script("move_budget")
 
-_MOST_REMEMBERED = 10_000
+_MOST_REFUSED = 10_000  # that are remembered
 _TRIED_FOR_A_PLACE = 20  # the latest may be over another host's budget
 _ID_SIZE = 12
+_WITHOUT_A_PLACE = ("dead", "redirected")
 
 
 def spend(state: State, crawl: CrawlRules, entries: Sequence[Entry]) -> list[Ruling]:
@@ -25,30 +28,36 @@ def spend(state: State, crawl: CrawlRules, entries: Sequence[Entry]) -> list[Rul
         crawl=crawl.id,
         most=crawl.options.max_pages or None,
         most_per_host=crawl.options.max_pages_per_host or None,
-        most_remembered=_MOST_REMEMBERED,
-        pages=[(entry.id, host_of(entry.url), entry.parent is not None) for entry in entries],
+        most_refused=_MOST_REFUSED,
+        offers=[(entry.id, host_of(entry.url), entry.parent is not None) for entry in entries],
     )
     return list(map(Ruling, state.database.run(call).decode()))
 
 
-def release(state: State, crawl_id: str, requests: Iterable[Keyed]) -> None:
-    _move(state, crawl_id, [(request, None) for request in requests])
+class _Holder(NamedTuple):
+    request: Keyed
+    has_place: bool  # as far as its results tell
 
 
-def settle(state: State, crawl: CrawlRules, results: Sequence[Stored]) -> list[Entry]:
+def release(state: State, crawl_id: str, results: Iterable[Stored]) -> None:
+    _move(state, crawl_id, [(_Holder(e, _is_counted(e, v.outcome) and not v.barrier), None) for e, v in results])
+
+
+def settle(state: State, crawl: CrawlRules, changes: Sequence[Disposition]) -> list[Entry]:
     """Bring the budget in line with new results. Return the refused links that may fit now.
 
     A first visit that finds nothing frees its place too, but brings in no link, or a site of dead links would cost any
     number of requests.
     """
-    moves: list[tuple[Keyed | None, Keyed | None]] = []
-    for entry, verdict in results:
-        if entry.role <= Role.LINK and verdict.outcome in ("dead", "redirected"):
-            moves.append((entry, verdict.target))
-        elif entry.role <= Role.LINK and verdict.outcome in WITH_PAGE and entry.recheck:
-            moves.append((None, entry))  # it may be back
+    moves: list[tuple[_Holder | None, _Holder | None]] = []
+    for queued, verdict in ((c.queued, c.verdict) for c in changes if c.verdict and c.queued.entry.role <= Role.LINK):
+        holder = _Holder(queued.entry, _is_counted(queued.entry, last_outcome_in(queued.stored)))
+        if verdict.outcome in _WITHOUT_A_PLACE:
+            moves.append((holder, verdict.target and _as_target(state, crawl.id, verdict.target, queued.id)))
+        elif verdict.outcome in WITH_PAGE and queued.entry.recheck:
+            moves.append((None, holder))  # it may be back
     freed = _move(state, crawl.id, moves)
-    if freed <= 0 or not any(entry.recheck for entry, _ in results):
+    if freed <= 0 or not any(change.queued.entry.recheck for change in changes):
         return []
     redis, key = state.database.redis, f"{state.database.meta}over_budget:{crawl.id}"
     latest = redis.zrevrange(key, 0, freed * _TRIED_FOR_A_PLACE)
@@ -59,10 +68,20 @@ def settle(state: State, crawl: CrawlRules, results: Sequence[Stored]) -> list[E
     return list(map(afresh, refused.values()))
 
 
-def _move(state: State, crawl_id: str, moves: Sequence[tuple[Keyed | None, Keyed | None]]) -> int:
+def _is_counted(entry: Entry, outcome: Outcome | None) -> bool:
+    return entry.role <= Role.LINK and outcome not in _WITHOUT_A_PLACE
+
+
+def _as_target(state: State, crawl_id: str, target: Keyed, source: bytes) -> _Holder:
+    """It has a place of its own unless this redirect brought it in."""
+    known = state.frontier.waiting_entry(crawl_id, target) or (state.results.find(crawl_id, target) or [None])[0]
+    return _Holder(target, known is not None and known.redirects[-1:] != (source,))
+
+
+def _move(state: State, crawl_id: str, moves: Sequence[tuple[_Holder | None, _Holder | None]]) -> int:
     rows = [(*_words(source), *_words(target)) for source, target in moves]
     return int(state.database.run(_MOVE(state.database.meta, crawl=crawl_id, moves=rows))) if rows else 0
 
 
-def _words(request: Keyed | None) -> tuple[bytes, str]:
-    return (request.id, host_of(request.url)) if request else (b"", "")
+def _words(holder: _Holder | None) -> tuple[bytes, str, bool]:
+    return (holder.request.id, host_of(holder.request.url), holder.has_place) if holder else (b"", "", False)

@@ -1,5 +1,6 @@
 """Formats 1 and 2 logged a request's new result beside its old one, and named jobs by a position in that log."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import Any, TypeVar
@@ -126,13 +127,19 @@ class _Partition:
                 if old:
                     redis.zrem(jobs, *old)
             total += redis.zcard(jobs)
-            for page in _pages((id, value) for id, value in redis.hscan_iter(outputs, count=1000) if b":" in value):
-                stems = {id: value.partition(b":")[2] for id, value in page}
-                if without_items := [id for id, stem in stems.items() if not stem]:
-                    redis.hdel(outputs, *without_items)
-                if with_items := {id: stem for id, stem in stems.items() if stem}:
-                    redis.hset(outputs, mapping=with_items)
+            self._index_outputs_by_row(outputs, f"{self._key('outputs')}:{stage}", ids)
         return int(total)
+
+    def _index_outputs_by_row(self, old: str, new: str, ids: dict[int, bytes]) -> None:
+        """As shared/outputs.lua has them."""
+        stems = {id: value.partition(b":")[2].decode() for id, value in self._redis.hscan_iter(old, count=1000)}
+        fields = defaultdict[int, defaultdict[str, str]](lambda: defaultdict(str))
+        for row, id in sorted(ids.items()):
+            if stems.get(id):
+                fields[row // 128][stems[id]] += chr(row % 128)
+        for page in _pages(fields.items()):
+            self._redis.hset(new, mapping={field: msgspec.msgpack.encode(slots) for field, slots in page})
+        self._redis.unlink(old)
 
     def _superseded_id(self, position: int) -> bytes | None:
         """None if it is in a file that this machine cannot read."""

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from _hostwise_redis.connecting import REDIS_ERRORS
 from _hostwise_redis.database import FORMAT_KEY, FORMAT_VERSION, Database
-from hostwise._core.migration import format_1, identities, rows, shared_files
+from hostwise._core.migration import format_1, identities, queues, rows, shared_files
 from hostwise._core.state.state import State
 from hostwise._errors import HostwiseError
 from hostwise._settings.model import Settings
@@ -30,6 +30,7 @@ def migrate(state: State, settings: Settings) -> None:
 
         format_1.add_indexes(state)
         rows.migrate_rows(state, settings)
+        queues.migrate_queues(state)
         identities.migrate_identities(state, settings)
         shared_files.note_shares(state)
         redis.hdel(FORMAT_KEY, "migrating")

@@ -1,30 +1,37 @@
 """Moves rows from Redis to files, and writes a file anew when enough of its rows have been revised."""
 
+from __future__ import annotations
+
 import math
 import secrets
 import zlib
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from hashlib import sha1
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from _hostwise_redis.scripts import new_call_id
 from hostwise._core.state import results
-from hostwise._core.state.frontier import CrawlDeleted
+from hostwise._core.state.frontier import BATCH, CrawlDeleted
 from hostwise._core.state.results import Segment, decode_segment
 from hostwise._core.state.scripts import script
-from hostwise._core.state.state import State
-from hostwise._model.records import encode
+from hostwise._model.records import decode_result, encode
+
+if TYPE_CHECKING:
+    from hostwise._core.state.state import State
 
 _ARCHIVE = script("archive")
 _COUNT_ROWS = script("count_rows")
+_PACK_POINTERS = script("pack_pointers")
 
 _MAGIC = b"hostwise results 1\n"
 _MOST_PER_FILE = 8192
 _SMALL_FILE = 1024  # the last file takes in new rows while it has fewer
+_SHARE_IN_REDIS = 1 / 64
 _REVISED_SHARE = 1 / 8  # of a file's rows, at which writing it anew is worth the cost
 
 
@@ -33,17 +40,23 @@ class Archiver:
         self._discards_within = discards_within
         self._state, self._database, self._redis = state, state.database, state.database.redis
 
-    def work(self, at_least: int) -> None:
-        """Wherever Redis has gained this many rows since the last time. Each crawl goes to one worker."""
-        for partition, prefix in enumerate(self._database.prefixes):
-            for crawl_id in self._redis.zrangebyscore(key := f"{prefix}log_lengths", at_least, "+inf", 0, 100):
+    def work(self, at_least: int, may_use_files: Callable[[], bool]) -> None:
+        """Wherever Redis has gained this many rows since the last time. Each crawl goes to one process."""
+        pipeline = self._redis.pipeline(transaction=False)
+        for prefix in self._database.prefixes:
+            pipeline.zrangebyscore(f"{prefix}log_lengths", min(at_least, _SMALL_FILE), "+inf", withscores=True)
+        for partition, gains in enumerate(pipeline.execute()):
+            key = f"{self._database.prefixes[partition]}log_lengths"
+            for crawl_id, gained in ((id.decode(), gained) for id, gained in gains):
+                # A crawl that has outgrown Redis keeps only a small part of its rows there.
+                is_due = gained >= at_least or 0 < self.extent(crawl_id, partition)[0] * _SHARE_IN_REDIS <= gained
                 try:
-                    if self._redis.zrem(key, crawl_id):
-                        self._archive(crawl_id.decode(), partition, _REVISED_SHARE)
+                    if is_due and may_use_files() and self._redis.zrem(key, crawl_id):
+                        self._archive(crawl_id, partition, _REVISED_SHARE)
                 except CrawlDeleted:
                     continue
                 except Exception:
-                    self._redis.zincrby(key, at_least, crawl_id)
+                    self._redis.zincrby(key, gained, crawl_id)
                     raise
 
     def archive_all(self, crawl_id: str) -> int:
@@ -122,7 +135,14 @@ class Archiver:
         moved = int(self._database.run(swap))
         if unneeded := index if moved < 0 else replaced:
             files.discard(crawl_id, dict(file_of(unneeded)), within=self._discards_within)
+        if moved >= 0 and has_file:
+            self._pack_pointers(crawl_id, partition, [decode_result(row)[0].id for row in rows if row])
         return max(moved, 0)
+
+    def _pack_pointers(self, crawl_id: str, partition: int, ids: Sequence[bytes]) -> None:
+        prefix = self._database.prefixes[partition]
+        for start in range(0, len(ids), BATCH):
+            self._database.run(_PACK_POINTERS(prefix, crawl=crawl_id, ids=ids[start : start + BATCH]))
 
 
 def file_of(record: bytes) -> list[tuple[str, int]]:

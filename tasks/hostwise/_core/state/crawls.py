@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from _hostwise_redis.database import Database
 from _hostwise_redis.scripts import Argument, milliseconds
 from hostwise._core.state.frontier import CrawlDeleted
-from hostwise._core.state.scripts import pairs, script
+from hostwise._core.state.scripts import pairs, script, write
 from hostwise._model.records import OUTCOME_CODES, Outcome, Verdict, encode
 from hostwise._settings.crawl_options import CrawlOptions
 
@@ -139,7 +139,7 @@ class Crawls:
 
     def close_after(self, crawl_id: str, seconds: float, reason: str) -> None:
         closes_at = milliseconds(self._database.clock.now() + seconds) if seconds else _CANCELLED
-        self._redis.zadd(f"{self._meta}closing", {crawl_id: closes_at})
+        write(self._database, "ZADD", f"{self._meta}closing", closes_at, crawl_id)
         self.set_flags(crawl_id, {"closes_at": closes_at, "closing": encode(Verdict("expired", reason))})
 
     def reopen(self, crawl_id: str) -> None:
@@ -158,7 +158,7 @@ class Crawls:
         """Have the crawl's changes logged from now on. The partitions that hold its URLs share the history."""
         pipeline = self._redis.pipeline(transaction=False)
         for prefix in self._database.prefixes:
-            pipeline.exists(f"{prefix}urls:{crawl_id}")
+            pipeline.hexists(f"{prefix}crawl:{crawl_id}", "waiting")
         self.set_flags(crawl_id, {"history": math.ceil(history / max(1, sum(pipeline.execute())))})
 
     def check_exists(self, crawl_id: str) -> None:

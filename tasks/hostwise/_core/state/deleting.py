@@ -9,7 +9,7 @@ import msgspec
 from hostwise._core.state.crawls import Spec
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.keys import crawl_folders, erase_keys
-from hostwise._core.state.scripts import script
+from hostwise._core.state.scripts import script, write
 from hostwise._core.state.state import State
 
 _BEGIN = script("begin_deletion")
@@ -84,13 +84,13 @@ class Deletions:
                 feature.erase(crawl_id)
         erase_keys(state.database, crawl_id, searches=erases)
         if erases:
-            self._redis.zadd(self._erased, {crawl_id: state.now()}, nx=True)
+            write(state.database, "ZADD", self._erased, "NX", state.now(), crawl_id)
             self._redis.zremrangebyscore(self._erased, "-inf", state.now() - _ERASED_REMEMBERED_FOR)
         self._erase_files(crawl_id, erases=erases, is_own_only=False)
         remaining = state.warcs.leave_shared(crawl_id) if erases else []
         if not is_last:
             second_pass = _Deletion(None, erases, state.now() + _SECOND_PASS_AFTER)
-            self._redis.hset(self._pending, crawl_id, msgspec.json.encode(second_pass))
+            write(state.database, "HSET", self._pending, crawl_id, msgspec.json.encode(second_pass))
         return remaining
 
     def _erase_files(self, crawl_id: str, *, erases: bool, is_own_only: bool) -> None:

@@ -1,4 +1,4 @@
-"""A crawl's files that Redis names: results, items and rendered pages.
+"""A crawl's files that Redis names: results, queues, items and rendered pages.
 
 A file is whole before Redis names it, and never changes. One that is replaced is deleted a little later, when Redis has
 the change on disk. A reader that comes too late asks Redis again.
@@ -17,7 +17,7 @@ from hostwise._archive.names import SHARED_STORE
 from hostwise._archive.threads import off_loop
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.roots import Roots
-from hostwise._core.state.scripts import script
+from hostwise._core.state.scripts import script, write_call
 from hostwise._errors import DataLost
 from hostwise._http.clock import is_cooperative
 from hostwise._http.cpu import giving_way
@@ -64,11 +64,11 @@ class Files:
 
     def discard(self, crawl_id: str, sizes: Mapping[str, int], *, within: float = math.inf) -> None:
         """For files that Redis no longer names. They are deleted `within` that many seconds, if that is sooner."""
-        pipeline = self._database.redis.pipeline(transaction=False)
-        due = self._database.clock.now() + min(SETTLE_FOR, within)
-        for name in sizes:
-            pipeline.zadd(self._discarded, {f"{self._roots.store} {crawl_id} {name}": due}, nx=True)
-        if size := sum(compress(sizes.values(), pipeline.execute())):
+        due, store = self._database.clock.now() + min(SETTLE_FOR, within), self._roots.store
+        notes = [
+            write_call(self._database, "ZADD", self._discarded, "NX", due, f"{store} {crawl_id} {n}") for n in sizes
+        ]
+        if size := sum(compress(sizes.values(), self._database.run_many(notes))):
             self.count(crawl_id, OTHER_FILES, -size)
 
     def discarded(self) -> set[str]:

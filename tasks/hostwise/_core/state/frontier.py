@@ -1,20 +1,23 @@
 """The URLs that wait: getting them in, ending them in bulk, and finding out when they are due."""
 
+from __future__ import annotations
+
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
-from itertools import compress, islice
-from typing import Any, Literal, TypeVar
+from itertools import chain, compress, islice
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
 
-from _hostwise_redis.database import Database
 from _hostwise_redis.scripts import Argument, milliseconds
 from hostwise._core.state.bells import HAS_NEWS, Bell
-from hostwise._core.state.rows import SET_ASIDE, TICKET_BOOST, entry_in, first_half, is_waiting, lane_in
+from hostwise._core.state.rows import OVERFLOWED, SET_ASIDE, TICKET_BOOST, entry_in, first_half, is_waiting, lane_in
 from hostwise._core.state.scripts import script
-from hostwise._errors import HostwiseError
+from hostwise._errors import HostwiseError, StorageError
 from hostwise._model.records import (
     OUTCOME_CODES,
     Entry,
@@ -26,6 +29,10 @@ from hostwise._model.records import (
 )
 from hostwise._web.urls import host_of
 
+if TYPE_CHECKING:
+    from hostwise._core.state.state import State
+
+_READ_SEEN = script("read_seen")
 _ADMIT = script("admit")
 _EDIT = script("edit")
 _REVISE = script("revise")
@@ -37,6 +44,7 @@ _EARLIEST_WORK = script("earliest_work")
 # Lua's `unpack` takes 8,000 values, and a long script would hold up every other client.
 BATCH = 2000
 _EDITED_AT_ONCE = 200
+_MOST_LOOKED_AT = 100_000  # for a request's place in its queue
 
 # "page" offers a link or a redirect, and "again" queues a finished URL anew.
 OfferedBy = Literal["caller", "peer", "page", "again"]
@@ -73,9 +81,8 @@ class Place:
 
 
 class Frontier:
-    def __init__(self, database: Database, before_work: Callable[[str], None]) -> None:
-        """`before_work` is told a crawl's id whenever someone from outside is about to give it work."""
-        self._database, self._news_bell, self._before_work = database, Bell(database, HAS_NEWS), before_work
+    def __init__(self, state: State) -> None:
+        self._state, self._database, self._news_bell = state, state.database, Bell(state.database, HAS_NEWS)
 
     def admit(
         self,
@@ -97,7 +104,7 @@ class Frontier:
         If the same entries come again with the same `call_id`, they get the same rulings.
         """
         if offered_by != "page" and not is_dry_run:
-            self._before_work(crawl_id)
+            self._state.before_work(crawl_id)
         lanes: dict[tuple[str, int], list[Entry]] = {}
         for entry in entries:
             lanes.setdefault((host_of(entry.url), entry.priority + is_awaited * TICKET_BOOST), []).append(entry)
@@ -132,6 +139,7 @@ class Frontier:
             rulings = zip(offered, map(_RULINGS.__getitem__, letters), strict=True)
             declined += [pair for pair in rulings if pair[1] is not Ruling.ACCEPTED]
         self._news_bell.ring(list(compress(by_partition, (has_news for _, _, has_news in replies))))
+        self._state.memory.note_growth(0 if is_dry_run else len(entries) - len(declined))
         return declined, set(compress(by_partition, (needs_wakeup for _, needs_wakeup, _ in replies)))
 
     def edit(
@@ -191,12 +199,21 @@ class Frontier:
             for entry, verdict in refusals
         ]
         self._database.run_many(calls)
+        self._state.memory.note_growth(len(calls))
 
     def expire(self, crawl_id: str) -> None:
         """End the waiting URLs of a closed crawl, but for hosts in mid-turn. Drop all those of a deleted one."""
         calls = [_EXPIRE(p, crawl=crawl_id, limit=500, deleted_verdict=_DELETED) for p in self._database.prefixes]
-        while any(done := self._database.run_many(calls)):
+        is_moving = True
+        while is_moving:
+            done, blocks = zip(*self._database.run_many(calls), strict=True)
             self._news_bell.ring(list(compress(range(len(done)), done)))
+            self._state.memory.note_growth(sum(done))
+            is_moving = any(done)
+            with suppress(StorageError):  # a worker will do it, if only this machine cannot read the file
+                for block in chain.from_iterable(blocks):
+                    self._state.overflow.refill(block)
+                    is_moving = True
 
     def reschedule_host(self, host: str) -> None:
         self._database.run(_RESCHEDULE(self._database.prefix_of(host), crawl=None, hosts=[host]))
@@ -221,29 +238,33 @@ class Frontier:
 
     def has_queued(self, crawl_id: str, entries: Sequence[Entry]) -> list[bool]:
         """For each entry, whether its URL waits or has finished in the crawl."""
-        return [bool(stored) and not stored.startswith(SET_ASIDE) for stored in self.known(crawl_id, entries)]
+        return [bool(stored) and not stored.startswith(SET_ASIDE) for stored in self._values_of(crawl_id, entries)]
 
     def crawls_with(self, crawl_ids: Sequence[str], request: Keyed) -> list[bool]:
         """For each crawl, whether the request waits or has a result there."""
-        pipeline = self._database.redis.pipeline(transaction=False)
-        for crawl_id in crawl_ids:
-            pipeline.hexists(f"{self._prefix(request.url)}urls:{crawl_id}", request.id)
-        return list(map(bool, pipeline.execute()))
+        calls = [_READ_SEEN(self._prefix(request.url), crawl=crawl_id, ids=[request.id]) for crawl_id in crawl_ids]
+        return [stored is not None for [stored] in self._database.run_many(calls)]
 
     def waiting_entry(self, crawl_id: str, request: Keyed) -> Entry | None:
         stored = self.stored_value(crawl_id, request)
         return entry_in(stored) if is_waiting(stored) else None
 
     def stored_value(self, crawl_id: str, request: Keyed) -> bytes:
-        return self._database.redis.hget(f"{self._prefix(request.url)}urls:{crawl_id}", request.id) or b""
+        return self.known(crawl_id, [request])[0]
 
     def locate(self, crawl_id: str, entry: Entry) -> Place:
         if not is_waiting(stored := self.stored_value(crawl_id, entry)):
             return Place(None, None)
-        redis, prefix = self._database.redis, self._prefix(entry.url)
-        lane = f"{lane_in(crawl_id, stored)}:{host_of(entry.url)}"
+        redis, prefix, host = self._database.redis, self._prefix(entry.url), host_of(entry.url)
+        lane, ahead = f"{lane_in(crawl_id, stored)}:{host}", None
+        if not redis.exists(f"{prefix}overflow:{crawl_id}"):
+            ahead = redis.lpos(f"{prefix}ready:{lane}", entry.id, maxlen=_MOST_LOOKED_AT)
+        else:
+            with suppress(StorageError):
+                items = redis.lrange(f"{prefix}ready:{lane}", 0, _MOST_LOOKED_AT)
+                ahead = self._state.overflow.ahead_of(crawl_id, host, entry.id, stored, items)
         not_before = redis.zscore(f"{prefix}later:{lane}", entry.id)
-        return Place(not_before and not_before / 1000, redis.lpos(f"{prefix}ready:{lane}", entry.id, maxlen=100_000))
+        return Place(not_before and not_before / 1000, ahead)
 
     def headers_of(self, crawl_id: str, request: Keyed) -> dict[str, str]:
         stored = self._database.redis.hget(f"{self._prefix(request.url)}headers:{crawl_id}", request.id)
@@ -260,12 +281,35 @@ class Frontier:
     def _prefix(self, url: str) -> str:
         return self._database.prefix_of(host_of(url))
 
-    def known(self, crawl_id: str, entries: Sequence[Keyed]) -> list[bytes]:
-        """Their values in the seen set."""
-        pipeline = self._database.redis.pipeline(transaction=False)
-        for entry in entries:
-            pipeline.hget(f"{self._prefix(entry.url)}urls:{crawl_id}", entry.id)
-        return [stored or b"" for stored in pipeline.execute()]
+    def known(self, crawl_id: str, requests: Sequence[Keyed]) -> list[bytes]:
+        """Their values in the seen set. One that waits has its entry, even if that has overflowed."""
+        values = zip(requests, self._values_of(crawl_id, requests), strict=True)
+        return [self._with_entry(crawl_id, *pair) if pair[1].startswith(OVERFLOWED) else pair[1] for pair in values]
+
+    def values(self, crawl_id: str, partition: int, ids: Sequence[bytes]) -> list[bytes]:
+        """As they are stored, and empty for a request that the crawl does not know."""
+        prefix = self._database.prefixes[partition]
+        calls = [_READ_SEEN(prefix, crawl=crawl_id, ids=ids[at : at + BATCH]) for at in range(0, len(ids), BATCH)]
+        return [stored or b"" for some in self._database.run_many(calls) for stored in some]
+
+    def _values_of(self, crawl_id: str, requests: Sequence[Keyed]) -> list[bytes]:
+        ids, found = defaultdict[int, list[bytes]](list), dict[bytes, bytes]()
+        for request in requests:
+            ids[self._database.partition_of(host_of(request.url))].append(request.id)
+        for partition, own in ids.items():
+            found.update(zip(own, self.values(crawl_id, partition, own), strict=True))
+        return [found[request.id] for request in requests]
+
+    def _with_entry(self, crawl_id: str, request: Keyed, stored: bytes) -> bytes:
+        """Where this process cannot read the file, the request that it was given stands in."""
+        try:
+            half = self._state.overflow.half_of(crawl_id, host_of(request.url), request.id, stored)
+        except StorageError:
+            half = None
+        if not half and (now := self._values_of(crawl_id, [request])[0]) != stored:
+            return self._with_entry(crawl_id, request, now) if now.startswith(OVERFLOWED) else now
+        entry = request if isinstance(request, Entry) else Entry(request.url, given_id=request.id)
+        return stored + (half or _stored(entry))
 
 
 def _stored(entry: Entry) -> bytes:

@@ -1,8 +1,8 @@
 """Every key of the core. Slices declare theirs in the same way."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from _hostwise_redis.database import Database
 from hostwise._core.slices import registered
@@ -16,7 +16,9 @@ class Key(NamedTuple):
     holds: str
     expires: bool = False
     lists_crawls: bool = False  # by their ids, as fields or members
-    names_in: str | None = None  # the set or sorted set with the values of its last placeholder
+    names_in: str | None = (
+        None  # the set or sorted set with the values of its last placeholder, or the hash that counts them
+    )
 
 
 KEYS = (
@@ -28,7 +30,8 @@ KEYS = (
     Key("held", "hash", "The crawls that are paused or halted", lists_crawls=True),
     Key("meta:closing", "sorted set", "Crawls by their time limit", lists_crawls=True),
     Key("meta:scope:<crawl>", "set", "The hosts or prefixes that its seeds have put in scope"),
-    Key("meta:budget:<crawl>", "set", "The ids of the pages that count against its budget"),
+    Key("meta:budget_counts:<crawl>", "hash", "How many pages count against its budget"),
+    Key("meta:budget_latest:<crawl>", "sorted set", "The latest ids to take or free a place there"),
     Key("meta:host_budget:<crawl>", "hash", "How many of those each host has"),
     Key("meta:over_budget:<crawl>", "sorted set", "The latest links that the budget refused, which may yet fit"),
     Key("variants:<crawl>", "hash", "How many query variants each path has"),
@@ -47,6 +50,13 @@ KEYS = (
     Key("meta:stores", "set", "The stores in which workers expire files"),
     # Requests and their rows
     Key("urls:<crawl>", "hash", "The seen set: by id, a waiting request's entry, or a finished one's row number"),
+    Key(
+        "seen:<crawl>:<number>",
+        "hash",
+        "A bucket: the same, where the row or the entry is in a file",
+        names_in="seen:<crawl>",
+    ),
+    Key("seen:<crawl>", "hash", "How many buckets there are, and how many ids they have"),
     Key("log:<crawl>", "list", "The newest rows"),
     Key("segments:<crawl>", "sorted set", "The files of older rows, by their first"),
     Key("revised:<crawl>", "hash", "Rows that have changed since they were filed, by number"),
@@ -66,6 +76,9 @@ KEYS = (
     Key("ready:<crawl>/<priority>:<host>", "list", "A lane: the ids that can be fetched now"),
     Key("later:<crawl>/<priority>:<host>", "sorted set", "Those of the lane that must wait, by their time"),
     Key("left:<crawl>/<priority>:<host>", "hash", "The ids in the lane's list that have moved to another"),
+    Key("tails", "sorted set", "Lanes by how many of their ids could overflow"),
+    Key("overflow:<crawl>", "hash", "The files with the tails of its lanes"),
+    Key("spilling:<crawl>", "string", "The lock under which one is written", expires=True),
     Key("lanes:<host>", "sorted set", "A host's lanes, by priority and then by when they were last served"),
     Key("parked:<host>", "sorted set", "Its lanes that cannot run, by when they can"),
     Key("hosts:<crawl>", "set", "The hosts on which the crawl may have work"),
@@ -127,7 +140,7 @@ def declared_keys() -> list[Key]:
 
 def crawl_folders() -> list[str]:
     """Of the output. Each has a folder for each crawl."""
-    return ["results", *(folder for feature in registered() for folder in feature.folders)]
+    return ["results", "queues", *(folder for feature in registered() for folder in feature.folders)]
 
 
 def erase_keys(database: Database, crawl_id: str, *, searches: bool = False) -> None:
@@ -136,9 +149,8 @@ def erase_keys(database: Database, crawl_id: str, *, searches: bool = False) -> 
     A few others expire by themselves, and are found only by a search through all keys.
     """
     pipeline = database.redis.pipeline(transaction=False)
-    for key in sorted(
-        declared_keys(), key=lambda key: not key.names_in
-    ):  # while the keys with their names are still there
+    # Those with `names_in` first, while the keys with their names are still there.
+    for key in sorted(declared_keys(), key=lambda key: not key.names_in):
         if not (key.lists_crawls or "<crawl>" in key.pattern):
             continue
         names = _names(database, crawl_id, key)
@@ -161,6 +173,13 @@ def _names(database: Database, crawl_id: str, key: Key) -> Iterator[str]:
             yield prefix + start
         elif key.names_in:
             index = prefix + key.names_in.replace("<crawl>", crawl_id)
-            is_sorted = database.redis.type(index) == b"zset"
-            values = database.redis.zrange(index, 0, -1) if is_sorted else database.redis.smembers(index)
-            yield from (prefix + start + value.decode() for value in values)
+            yield from (f"{prefix}{start}{value}" for value in _values_in(database.redis, index))
+
+
+def _values_in(redis: Any, index: str) -> Iterable[str | int]:
+    match redis.type(index):
+        case b"hash":
+            return range(int(redis.hget(index, "buckets") or 0))
+        case b"zset":
+            return map(bytes.decode, redis.zrange(index, 0, -1))
+    return map(bytes.decode, redis.smembers(index))

@@ -1,14 +1,16 @@
 """The right to fetch from a host, and everything that a turn does in Redis under it."""
 
+from __future__ import annotations
+
 import dataclasses
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 from itertools import zip_longest
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,8 +18,9 @@ from _hostwise_redis.database import Database
 from _hostwise_redis.scripts import Argument, Call, Script, milliseconds
 from hostwise._core.state.bells import HAS_NEWS, Bell
 from hostwise._core.state.frontier import CrawlDeleted
-from hostwise._core.state.rows import entry_in, first_half, half_in, lane_in
+from hostwise._core.state.rows import entry_in, first_half, half_in, is_waiting, lane_in
 from hostwise._core.state.scripts import pairs, script
+from hostwise._errors import StorageError
 from hostwise._model.records import (
     FRESH_HISTORY,
     OUTCOME_CODES,
@@ -30,8 +33,12 @@ from hostwise._model.records import (
     encode,
     trimmed,
 )
+from hostwise._trouble import LocalTrouble
 from hostwise._web.urls import host_of
 from hostwise_backoff._inner import decode_gate
+
+if TYPE_CHECKING:
+    from hostwise._core.state.state import State
 
 _ACQUIRE = script("acquire")
 _TAKE_DUE = script("take_due")
@@ -48,6 +55,7 @@ _GROUP_RELEASE = script("group_release")
 MOST_UNCOMMITTED = 8
 # A host in line for its group looks again unasked only in case the line was lost, and the more rarely the longer it is.
 _SHORTEST_SLEEP_IN_LINE, _SLEEP_PER_HOST_IN_LINE = 600.0, 1.0
+_DRAINED_AT_ONCE = 500
 _LEASE_LOST = b"lease lost"
 
 
@@ -185,9 +193,10 @@ def end_without_lease(database: Database, crawl_id: str, stored: bytes, verdict:
 class Lease:
     """Every script checks the token, so a worker that was frozen past its lease changes nothing."""
 
-    def __init__(self, database: Database, host: str, token: str, duration: float, reply: list[Any]) -> None:
+    def __init__(self, state: State, host: str, token: str, duration: float, reply: list[Any]) -> None:
         """`reply` is what `grant_lease` in shared/lease.lua returns."""
-        self._database, self._prefix, self._duration = database, database.prefix_of(host), milliseconds(duration)
+        self._state, self._database = state, state.database
+        self._prefix, self._duration = state.database.prefix_of(host), milliseconds(duration)
         self.host, self.token = host, token
         gate, notes, suspect, sites, first_urls = reply
         self.gate = decode_gate(gate)
@@ -204,25 +213,23 @@ class Lease:
         self._in_line_for: int | None = None
 
     @classmethod
-    def acquire(
-        cls, database: Database, host: str, generation: int, duration: float, room: Room = "all"
-    ) -> "Lease | str":
+    def acquire(cls, state: State, host: str, generation: int, duration: float, room: Room = "all") -> Lease | str:
         """The lease, or why there is none."""
-        token, prefix = secrets.token_hex(8), database.prefix_of(host)
+        token, prefix = secrets.token_hex(8), state.database.prefix_of(host)
         call = _ACQUIRE(
             prefix, host=host, generation=generation, token=token, duration=milliseconds(duration), room=room
         )
-        if isinstance(reply := database.run(call), bytes):
+        if isinstance(reply := state.database.run(call), bytes):
             return reply.decode()
-        return cls(database, host, token, duration, reply)
+        return cls(state, host, token, duration, reply)
 
     @classmethod
-    def take_next_due(cls, database: Database, partition: int, duration: float, room: Room = "all") -> "Lease | None":
+    def take_next_due(cls, state: State, partition: int, duration: float, room: Room = "all") -> Lease | None:
         """The lease of the host that is first in line for a slot."""
         token = secrets.token_hex(8)
         arguments = {"token": token, "duration": milliseconds(duration), "is_urgent_only": room != "all"}
-        reply = database.run(_TAKE_DUE(database.prefixes[partition], **arguments))
-        return cls(database, reply[0].decode(), token, duration, reply[1]) if reply else None
+        reply = state.database.run(_TAKE_DUE(state.database.prefixes[partition], **arguments))
+        return cls(state, reply[0].decode(), token, duration, reply[1]) if reply else None
 
     def peek(self, wanted: int) -> list[Queued]:
         """The next URLs, which stay queued."""
@@ -243,7 +250,10 @@ class Lease:
         if has_news:
             self._ring_news()
         if edited:
-            return self.commit([_after_edit(changes[i], now) for i, now in pairs(edited).items()], then_peek=then_peek)
+            return self.commit(list(self._after_edits([changes[i] for i in edited])), then_peek=then_peek)
+        if len(peeked) == 1:
+            self._refill(peeked[0], then_peek if self._state.memory.reading.is_tight else None)
+            return self.peek(then_peek)
         self._unconfirmed = None
         return self._shown(peeked)
 
@@ -277,13 +287,11 @@ class Lease:
 
     def give_up(self, verdict: Verdict) -> None:
         """End all of the host's waiting URLs."""
-        while self._run(_DRAIN_HOST, code=OUTCOME_CODES[verdict.outcome], verdict=encode(verdict), limit=500):
-            self._ring_news()
+        self._drain(OUTCOME_CODES[verdict.outcome], encode(verdict))
 
     def expire_closed(self) -> None:
         """End the host's URLs in closed crawls. No request may be in flight."""
-        while self._run(_DRAIN_HOST, code=None, verdict=None, limit=500):
-            self._ring_news()
+        self._drain(None, None)
 
     def wait_in_line(self, seconds: float) -> None:
         """After the release, the host sleeps until its group calls it, or for this long."""
@@ -293,6 +301,24 @@ class Lease:
         """Return whether the host needs a wake-up."""
         release = self._call(_RELEASE, wait=milliseconds(wait), notes=notes, in_line_for=self._in_line_for)
         return bool(self._database.run_many([*along_with, release])[-1]) and not self._in_line_for
+
+    def _after_edits(self, changes: Sequence[Disposition]) -> Iterator[Disposition]:
+        for change in changes:
+            if is_waiting(stored := self._state.frontier.stored_value(change.queued.crawl_id, change.queued.entry)):
+                yield _after_edit(change, stored)
+
+    def _drain(self, code: str | None, verdict: bytes | None) -> None:
+        while (reply := self._run(_DRAIN_HOST, code=code, verdict=verdict, limit=_DRAINED_AT_ONCE))[0]:
+            self._ring_news()
+            self._state.memory.note_growth(_DRAINED_AT_ONCE)
+            for block in reply[1:]:
+                self._refill(block, None)
+
+    def _refill(self, block: Sequence[Any], most: int | None) -> None:
+        try:
+            self._state.overflow.refill(block, most)
+        except StorageError as error:
+            raise LocalTrouble(f"a queue cannot be read from its file: {error}") from error
 
     def _call(self, operation: Script, **arguments: Any) -> Call:
         return operation(self._prefix, host=self.host, token=self.token, **arguments)
@@ -306,7 +332,7 @@ class Lease:
     def _shown(self, peeked: Any) -> list[Queued]:
         """Read what `peek` in shared/peek.lua returns."""
         self.has_closed_crawl |= peeked == b"closed"
-        if not peeked or self.has_closed_crawl:
+        if len(peeked) <= 1 or self.has_closed_crawl:
             return []
         lane, revision, ids, entries, marks, awaited, sent, open_at, is_first = peeked
         lane, revision = lane.decode(), int(revision)

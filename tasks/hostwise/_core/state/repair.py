@@ -7,11 +7,13 @@ waiting URLs is compared with the lengths of its queues, and only a difference l
 import logging
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
-from _hostwise_redis.database import Database
 from _hostwise_redis.scripts import milliseconds
 from hostwise._core.state.rows import entry_in, is_waiting
 from hostwise._core.state.scripts import script
+from hostwise._core.state.state import State
+from hostwise._errors import StorageError
 from hostwise._web.urls import host_of
 
 log = logging.getLogger("hostwise")
@@ -24,8 +26,8 @@ _RESTORED_AT_ONCE = 20
 
 
 class Repair:
-    def __init__(self, database: Database) -> None:
-        self._database, self._redis = database, database.redis
+    def __init__(self, state: State) -> None:
+        self._overflow, self._database, self._redis = state.overflow, state.database, state.database.redis
         self._round: Iterator[None] = iter(())
         self._searched: dict[tuple[str, str], object] = {}  # the counts at which a crawl's URLs were last read
 
@@ -74,4 +76,8 @@ class Repair:
                     restored += self._database.run(_RESTORE(prefix, crawl=crawl_id, host=host, urls=some))
                     yield
             yield
+        with suppress(StorageError):  # which is reported when the file's turn comes
+            for count in self._overflow.restore(prefix, crawl_id):
+                restored += count
+                yield
         log.warning("crawl %s had waiting URLs in no schedule; %d were in no queue either", crawl_id, restored)

@@ -21,6 +21,7 @@ from hostwise._archive.blobs import Blobs, FolderBlobs, open_blobs
 from hostwise._archive.exposure import close_to_others
 from hostwise._archive.names import SHARED_STORE
 from hostwise._core.state.keys import crawl_folders
+from hostwise._core.state.scripts import write
 from hostwise._errors import DataLost, StorageError
 from hostwise._settings.model import Settings
 
@@ -67,8 +68,12 @@ class Roots:
         if blobs.location not in self._registered and isinstance(blobs, FolderBlobs):
             close_to_others(blobs.root)
         self._registered.add(blobs.location)
-        self._redis.hset(self._keys.servers, blobs.location, msgspec.json.encode(self._server()))
-        self._redis.hset(self._keys.roots, blobs.location, self._endpoint or "")
+        write(self._database, "HSET", self._keys.servers, blobs.location, msgspec.json.encode(self._server()))
+        write(self._database, "HSET", self._keys.roots, blobs.location, self._endpoint or "")
+
+    def is_in_use_or_first(self) -> bool:
+        locations = self._redis.hkeys(self._keys.roots)
+        return not locations or self.own.location.encode() in locations
 
     def read(self, reader: Callable[[Blobs], _Read]) -> _Read:
         """Try this process's own root, then the others that this state's workers have written to."""

@@ -10,7 +10,9 @@ from hostwise._core.state.fleet import Fleet
 from hostwise._core.state.frontier import Frontier
 from hostwise._core.state.hosts import Hosts
 from hostwise._core.state.marks import Marks
+from hostwise._core.state.memory import Memory
 from hostwise._core.state.meters import Meters
+from hostwise._core.state.overflow import Overflow
 from hostwise._core.state.results import Results
 from hostwise._core.state.roots import Roots
 from hostwise._core.state.sessions import Sessions
@@ -37,11 +39,13 @@ class State:
         self.database, self.now = database, database.clock.now
         self.crawls = Crawls(database)
         self.failures = Failures(database, self.crawls)
-        self.frontier = Frontier(database, self.before_work)
+        self.frontier = Frontier(self)
         self.roots = Roots(database, settings)
         self.files = Files(database, self.roots)
         self.warcs = Warcs(database, self.roots)
         self.results = Results(database, self.crawls, self.files)
+        self.overflow = Overflow(self)
+        self.memory = Memory(self, settings.storage)
         self.gates = Gates(database)
         self.hosts = Hosts(database)
         self.marks = Marks(database)
@@ -50,7 +54,7 @@ class State:
         self.sessions = Sessions(database)
         self.sites = Sites(database)
         self.sweep_bell = Bell(database, HOST_IS_DUE)
-        self.trouble = Trouble(database)
+        self.trouble = Trouble(database, self.memory.trouble)
         self.wakeups = Wakeups(database)
         self.slices = [feature(self, settings) for feature in registered()]
         self.slices_with_stages = overriding(self.slices, "stages_for")
@@ -65,5 +69,7 @@ class State:
             raise
 
     def before_work(self, crawl_id: str) -> None:
+        """Someone from outside is about to give a crawl work."""
+        self.memory.require_room()
         for feature in self.slices:
             feature.before_work(crawl_id)

@@ -1,12 +1,15 @@
 """What has lately kept workers from fetching through no host's fault. It pauses no host, so reports must say it."""
 
+from collections.abc import Callable
+
 from _hostwise_redis.database import Database
 
 _SHOWN_FOR = 20
 
 
 class Trouble:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, lack_of_memory: Callable[[], str | None]) -> None:
+        self._lack_of_memory = lack_of_memory  # which no worker could write down
         self._redis, self._key, self._now = database.redis, f"{database.meta}trouble", database.clock.now
 
     def report(self, cause: str) -> None:
@@ -18,4 +21,4 @@ class Trouble:
 
     def current(self) -> list[str]:
         causes = self._redis.zrangebyscore(self._key, self._now() - _SHOWN_FOR, "+inf")
-        return sorted(cause.decode() for cause in causes)
+        return [*filter(None, [self._lack_of_memory()]), *sorted(cause.decode() for cause in causes)]

@@ -69,9 +69,9 @@ class Committer:
         return ", ".join(f"{count} {what}" for what, count in self._done.items()) or "nothing done"
 
     def _settle_budget(self, crawl: CrawlRules, changes: Sequence[Disposition]) -> None:
-        results = [(c.queued.entry, c.verdict) for c in changes if c.verdict and c.queued.crawl_id == crawl.id]
+        own = [change for change in changes if change.queued.crawl_id == crawl.id]
         with suppress(CrawlDeleted):
-            self._admission.offer(crawl, budget.settle(self._state, crawl, results), "page")
+            self._admission.offer(crawl, budget.settle(self._state, crawl, own), "page")
 
     def _with_stages(self, change: Disposition) -> Disposition:
         queued, outcome = change.queued, change.outcome

@@ -160,17 +160,17 @@ class Expiry:
         values = dict(zip((entry.id for entry in entries), state.frontier.known(self._id, entries), strict=True))
         tried, changes = [], []
         for id, row in state.results.rows_by_id(self._id, partition, values):
-            if values[id] and (change := change_of(*decode_result(row))):
+            if values[id] and (change := change_of(*(stored := decode_result(row)))):
                 half = first_half(self._in_line(entry_in(values[id]), change)) if is_waiting(values[id]) else b""
                 start, has_query, _ = change.entry.url.partition("?")
                 path = url_id(start) if has_query and change.entry.parent else b""
                 changes.append((id, values[id], row, change.expires, encode(change[1:]), half, path))
-                tried.append(change.entry)
+                tried.append(stored)
         letters = self._database.run(_AGE_ROWS(prefix, crawl=self._id, filings=filings, changes=changes)).decode()
-        gone = [entry for entry, letter in zip(tried, letters, strict=True) if letter == "G"]
+        gone = [stored for stored, letter in zip(tried, letters, strict=True) if letter == "G"]
         if self._crawl.has_budget:
             budget.release(state, self._id, gone)
-        return {entry.id for entry in gone}
+        return {entry.id for entry, _ in gone}
 
     def _in_line(self, waiting: Entry, change: _Change) -> Entry:
         """A request that waits names the copy that its row has."""

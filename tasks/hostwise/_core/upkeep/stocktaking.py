@@ -71,11 +71,13 @@ def missing_files(state: State, crawl_id: str) -> list[str]:
     """Those that the crawl needs, and that are missing or cut short. One that is replaced meanwhile is not."""
     if not (suspects := _missing(state, crawl_id)):
         return []
-    return sorted(suspects & _missing(state, crawl_id))
+    held = {name: f" ({urls:,} waiting URLs)" for name, _, urls in state.overflow.files(crawl_id)}
+    return [name + held.get(name, "") for name in sorted(suspects & _missing(state, crawl_id))]
 
 
 def _missing(state: State, crawl_id: str) -> set[str]:
     needed = {name: size for feature in state.slices for name, size in feature.files(crawl_id)}
+    needed |= {name: size for name, size, _ in state.overflow.files(crawl_id)}
     for partition in range(state.database.partitions):
         # A file's index may be shorter than Redis's, which a migration has added to.
         needed |= {

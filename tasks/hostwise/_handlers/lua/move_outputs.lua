@@ -2,9 +2,9 @@
 -- Returns 0, and does nothing, if a later merge has begun: it may have taken `to` for a leftover.
 -- args: crawl, stage, merge, to
 -- rest: pages(id, from)
+-- include: reserve
+-- include: jobs
 if call('HGET', P .. 'crawl:' .. crawl, 'merges') ~= merge then return 0 end
-local outputs = P .. 'job_outputs:' .. crawl .. ':' .. stage
-for _, page in ipairs(pages) do
-  if call('HGET', outputs, page.id) == page.from then call('HSET', outputs, page.id, to) end
-end
+for _, page in ipairs(pages) do page.to = to end
+swap_outputs(crawl, stage, pages)
 return 1

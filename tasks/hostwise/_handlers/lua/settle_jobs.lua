@@ -7,16 +7,15 @@
 --   'unbegun'  It goes back to its place, which was `time`.
 --   'crashed'  It killed or hung its process.
 --   'suspect'  It, or another of its batch, did.
+-- include: reserve
 -- include: jobs
 local queue, is_deleted = crawl .. ':' .. stage, crawl_state(crawl) == 'deleted'
 
-local successes = 0
+local successes = {}
 local function settle(ending, must_repeat)
   local job, action = ending.job, ending.action
   if action == 'done' then
-    successes = successes + 1
-    local outputs = P .. 'job_outputs:' .. queue
-    if ending.output == '' then call('HDEL', outputs, job) else call('HSET', outputs, job, ending.output) end
+    successes[#successes + 1] = {id = job, to = ending.output}
     call('DEL', P .. 'job_failed:' .. stage .. ':' .. job)
   end
   if action == 'done' or action == 'dropped' then
@@ -36,6 +35,7 @@ for _, ending in ipairs(endings) do
     if not is_deleted then settle(ending, must_repeat) end
   end
 end
-if successes > 0 then call('HINCRBY', P .. 'totals', 'jobs_done:' .. stage, successes) end
+swap_outputs(crawl, stage, successes)
+if #successes > 0 then call('HINCRBY', P .. 'totals', 'jobs_done:' .. stage, #successes) end
 index_job_queue(crawl, stage)
 call('DEL', P .. 'reply:' .. token)  -- the claim's, which has arrived

@@ -1,6 +1,7 @@
 -- Gives a ticket its result, unless it has one, tells those who listen, and posts its callbacks.
 -- args: ticket, crawl, result, lifetime:number
 -- rest: callbacks(address, item)
+-- include: reserve
 -- include: callbacks
 local key = P .. 'ticket:' .. ticket
 if call('HSETNX', key, 'result', result) == 0 then return end

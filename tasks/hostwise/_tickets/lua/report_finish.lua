@@ -2,6 +2,7 @@
 -- on_finished:<crawl>  hash: callbacks, and reported, the crawl's count of `idled` at the last end
 -- args: crawl, idled:number
 -- rest: callbacks(address, item)
+-- include: reserve
 -- include: callbacks
 local key = P .. 'on_finished:' .. crawl
 local is_wanted, reported = unpack(call('HMGET', key, 'callbacks', 'reported'))

@@ -5,7 +5,7 @@
 local function take(crawl)
   local visits, taken = P .. 'visits:' .. crawl, {}
   for _, id in ipairs(call('ZRANGE', visits, '-inf', now, 'BYSCORE', 'LIMIT', 0, limit)) do
-    local watch, stored = call('HGET', P .. 'watches:' .. crawl, id), call('HGET', P .. 'urls:' .. crawl, id)
+    local watch, stored = call('HGET', P .. 'watches:' .. crawl, id), seen_value(crawl, id)
     if watch and stored and not is_waiting(stored) then
       call('ZADD', visits, now + patience, id)
       taken[#taken + 1] = {id, watch}

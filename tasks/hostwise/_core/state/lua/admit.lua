@@ -11,6 +11,7 @@
 -- include: marks
 local ACCEPTED, DUPLICATE, PROMOTABLE, MARKED, TOO_MANY_VARIANTS = 'A', '=', 'P', 'M', 'V'
 local CLOSED = EXPIRED  -- also the code of its outcome
+local SHORT_LANE, MOST_PATHS = 4, 2000
 local state = crawl_state(crawl)
 if state == 'deleted' then return 'deleted' end
 
@@ -26,8 +27,7 @@ local function count_variant(path)
 end
 
 local function judge(offer, stored)
-  local known = stored and string.sub(stored, 1, 1)
-  local is_taken = known == WAITING or (known == FINISHED and not is_repeat)
+  local is_taken = stored and (is_waiting(stored) or string.sub(stored, 1, 1) == FINISHED and not is_repeat)
   -- Callers and peers are told that a URL is dead even if this crawl knows it. A page need not be.
   if is_taken and offered_by == 'page' then return DUPLICATE end
   if has_mark and (has_mark(offer.id) or offered_by == 'peer' and marked_until('exhausted', offer.id)) then return MARKED end
@@ -51,18 +51,32 @@ local function queue(accepted)
     end
   end
   call('ZINCRBY', P .. 'backlog', #accepted, host)
-  -- A lane that had URLs ready is in the schedule already.
-  if #ids > 0 and call(to_front and 'LPUSH' or 'RPUSH', ready_key(lane, host), unpack(ids)) > #ids then return false end
+  local length = #ids > 0 and call(to_front and 'LPUSH' or 'RPUSH', ready_key(lane, host), unpack(ids)) or 0
+  if length > SHORT_LANE and not is_ticket_lane(lane) then
+    call('ZINCRBY', P .. 'tails', length - #ids > SHORT_LANE and #ids or length, lane .. ':' .. host)
+  end
+  if length > #ids then return false end  -- a lane that had URLs ready is in the schedule already
   activate(lane, host)
   call('SADD', P .. 'hosts:' .. crawl, host)
   return schedule(host, lane)
 end
 
--- What urls:<crawl> has for the offers, by id. One command for them all is cheaper than one for each.
+-- A large crawl forgets paths that are far from their limit, or it would keep a count for most of its URLs.
+local function save_variants()
+  if next(variants_of) and call('HLEN', variants) > MOST_PATHS then
+    local sample = call('HRANDFIELD', variants, 2 * #offers, 'WITHVALUES')
+    for i = 1, #sample, 2 do
+      if tonumber(sample[i + 1]) < most_variants / 100 then call('HDEL', variants, sample[i]) end
+    end
+  end
+  for path, number in pairs(variants_of) do call('HSET', variants, path, number) end
+end
+
+-- The offers' values in the seen set, by id.
 local function read_stored()
   local ids, by_id = {}, {}
   for i, offer in ipairs(offers) do ids[i] = offer.id end
-  for i, stored in ipairs(call('HMGET', urls, unpack(ids))) do by_id[ids[i]] = stored end
+  for i, stored in ipairs(read_seen(crawl, ids)) do by_id[ids[i]] = stored end
   return by_id
 end
 
@@ -95,7 +109,7 @@ local function admit()
     count(crawl, 'waiting', #written / 2)
   end
   if refresh and state ~= 'closed' then call('HSET', P .. 'crawl:' .. crawl, 'refresh', refresh) end
-  for path, number in pairs(variants_of) do call('HSET', variants, path, number) end
+  save_variants()
   return {table.concat(rulings), needs_wakeup, has_news}
 end
 

@@ -7,7 +7,9 @@
 -- Returns a letter for each: G if the request is gone, D if it is otherwise done, and - if not.
 -- args: crawl, filings
 -- rest: changes(id, seen, seen_row, expires, row, half, path)
+-- include: reserve
 -- include: ledger
+-- include: buckets
 if crawl_state(crawl) == 'deleted' then return string.rep('-', #changes) end
 local urls, filed = P .. 'urls:' .. crawl, count_rows(crawl)
 local is_filed_as_seen = (call('HGET', P .. 'crawl:' .. crawl, 'filings') or '0') == filings
@@ -19,7 +21,7 @@ local function needed_of(id)
 end
 
 local function forget(change, pointer)
-  call('HDEL', urls, change.id)
+  forget_seen(crawl, change.id)
   call('HDEL', P .. 'headers:' .. crawl, change.id)
   count(crawl, 'n:' .. code_in(pointer), -1)
   local variants, was_queued = P .. 'variants:' .. crawl, string.sub(pointer, 1, 1) == FINISHED
@@ -29,7 +31,7 @@ local function forget(change, pointer)
 end
 
 local function apply(change)
-  if call('HGET', urls, change.id) ~= change.seen then return '-' end
+  if not is_as_seen(seen_value(crawl, change.id), change.seen) then return '-' end
   local pointer, priority = parse(change.seen)
   local row = read_row(crawl, row_in(pointer), filed)
   if row ~= change.seen_row and (row or not is_filed_as_seen) then return '-' end

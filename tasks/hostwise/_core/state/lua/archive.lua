@@ -3,6 +3,7 @@
 -- With no `segment`, all the rows have expired, and leave a gap.
 -- Returns the rows that left Redis, or -1 if the crawl is deleted or another process was quicker.
 -- args: crawl, first:number, replaced:optional, replaced_rows:number, segment:optional, digests, call_id:optional
+-- include: reserve
 -- include: rows
 local segments, log, revised = P .. 'segments:' .. crawl, P .. 'log:' .. crawl, P .. 'revised:' .. crawl
 local from_log, moved = #digests / 16 - replaced_rows, 0

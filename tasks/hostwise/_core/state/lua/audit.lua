@@ -1,5 +1,6 @@
 -- Puts one page of a crawl's hosts back in the schedule, should they have fallen out, and counts their queued URLs.
--- Returns {next cursor, queued URLs, the crawl's waiting URLs, a number that grows with each of its results}.
+-- Returns {next cursor, the items in their lanes, those that all its lanes should have, a number that grows with each
+-- of its results}. `in_blocks` counts the ids that blocks stand for, less one for each block.
 -- args: crawl, cursor
 -- include: schedule
 local is_open, queued = crawl_state(crawl) == 'open', 0
@@ -23,5 +24,5 @@ end
 
 local next_cursor, hosts = unpack(call('SSCAN', P .. 'hosts:' .. crawl, cursor, 'COUNT', 100))
 for _, host in ipairs(hosts) do audit(host) end
-local waiting, results = unpack(call('HMGET', P .. 'crawl:' .. crawl, 'waiting', 'results'))
-return {next_cursor, queued, tonumber(waiting) or 0, tonumber(results) or 0}
+local waiting, results, in_blocks = unpack(call('HMGET', P .. 'crawl:' .. crawl, 'waiting', 'results', 'in_blocks'))
+return {next_cursor, queued, (tonumber(waiting) or 0) - (tonumber(in_blocks) or 0), tonumber(results) or 0}

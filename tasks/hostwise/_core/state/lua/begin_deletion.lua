@@ -1,5 +1,6 @@
 -- Frees a crawl's name, and notes what is left to do. Runs on the deployment's keys.
 -- args: crawl, deletion
+-- include: reserve
 local name = call('HGET', P .. 'crawl_names', crawl)
 if name then
   call('HDEL', P .. 'crawls', name)

@@ -3,11 +3,12 @@
 --   end    `record` is its row, and `code` its outcome's. `stages` and `digest` are for hooks.
 --   later  `record` is the first half of its next row, and `wait` the time before it is due
 --   back   the same, for a URL that goes to the back of its queue
--- Returns 'lease lost', or {what `peek` returns, 1 if there is news, {a change's number, the value now, ...} for the
--- URLs that were edited meanwhile, the crawls in `usage` that are deleted}.
+-- Returns 'lease lost', or {what `peek` returns, 1 if there is news, the numbers of the changes whose
+-- URLs were edited meanwhile, the crawls in `usage` that are deleted}.
 -- `usage` has a crawl, a counter and an amount, again and again.
 -- args: host, token:optional, commit_id, wanted:number, usage
 -- rest: changes(lane, id, seen, action, record, code, wait, mark, stages, digest)
+-- include: reserve
 -- include: peek
 -- include: ledger
 local key = P .. 'host:' .. host
@@ -35,11 +36,11 @@ end
 local function unedited(crawl, offered)
   local ids, found = {}, {}
   for i, change in ipairs(offered) do ids[i] = change.id end
-  for i, stored in ipairs(call('HMGET', P .. 'urls:' .. crawl, unpack(ids))) do
-    if stored == offered[i].seen then
+  for i, stored in ipairs(read_seen(crawl, ids)) do
+    if is_as_seen(stored, offered[i].seen) then
       found[#found + 1] = offered[i]
     elseif is_waiting(stored) and (offered[i].action == 'end' or not is_repeat) then
-      edited[#edited + 1], edited[#edited + 2] = offered[i].number, stored
+      edited[#edited + 1] = offered[i].number
     end
   end
   return found
@@ -51,8 +52,7 @@ local function dequeue(lane, offered)
     if id ~= offered[i].id then break end
     at_head = i
   end
-  -- Mostly they are the head of the queue, in order. Redis allows a removal when it is out of memory, and then
-  -- the rest of the script.
+  -- Mostly they are the head of the queue, in order.
   if at_head > 0 then call('LTRIM', ready, at_head, -1) end
   for i = at_head + 1, #offered do take_from_lane(lane, host, offered[i].id) end
 end
@@ -65,12 +65,12 @@ local function commit_lane(lane, offered)
   dequeue(lane, offered)
   for _, change in ipairs(offered) do
     if has_sent then call('SREM', P .. 'sent:' .. crawl, change.id) end
-    local former, _, start = parse(change.seen)
+    local former, priority = parse(change.seen)
     if change.action == 'end' then
       change.row, change.former, results[#results + 1] = change.record, former, change
       apply_mark(change.id, change.mark)
     else
-      call('HSET', P .. 'urls:' .. crawl, change.id, string.sub(change.seen, 1, start - 1) .. change.record)
+      call('HSET', P .. 'urls:' .. crawl, change.id, WAITING .. priority .. former .. change.record)
       put_in_lane(lane, host, change.id, change.action == 'later' and now + change.wait)
     end
   end

@@ -3,7 +3,7 @@
 -- rest: ids
 -- include: rows
 local filed, found, segments, is_listed = count_rows(crawl), {}, {}, {}
-for i, stored in ipairs(call('HMGET', P .. 'urls:' .. crawl, unpack(ids))) do
+for i, stored in ipairs(read_seen(crawl, ids)) do
   local number = row_in((parse(stored)))
   found[i] = number and (read_row(crawl, number, filed) or number) or false
   local segment = found[i] == number and segment_with(crawl, number)

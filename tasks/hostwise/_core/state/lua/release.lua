@@ -1,11 +1,11 @@
 -- Ends a turn, and puts the host back in the schedule. `wait` is the time before its next start. A host that is in
 -- line for its group sleeps until it is called, or for `in_line_for`. Returns 1 if the host now needs a wake-up.
 -- args: host, token, wait:number, notes, in_line_for:number
+-- include: reserve
 -- include: schedule
 if not holds_lease(host, token) then return 0 end
 local key = P .. 'host:' .. host
 
--- First, because Redis allows it when out of memory, and with it the rest of the script.
 call('HDEL', key, 'lease', 'commit', 'suspect', 'in_line_until')
 if call('HDEL', key, 'on_trial') == 1 then call('HDEL', key, 'accused', 'deaths') end
 call('DEL', P .. 'expiring:' .. host)

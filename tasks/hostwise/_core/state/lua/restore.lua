@@ -2,9 +2,9 @@
 -- Returns the number that were in no lane.
 -- args: crawl, host
 -- rest: urls(id, not_before:number)
--- include: schedule
+-- include: repair
 if crawl_state(crawl) == 'deleted' then return 0 end
-local restored, backlog = 0, 0
+local restored = 0
 for _, url in ipairs(urls) do
   local _, priority = parse(call('HGET', P .. 'urls:' .. crawl, url.id))
   local lane = priority and crawl .. '/' .. priority
@@ -15,8 +15,5 @@ for _, url in ipairs(urls) do
     restored = restored + 1
   end
 end
-for _, lane in ipairs(lanes_on(host)) do backlog = backlog + lane_length(lane, host) end
-if backlog > 0 then call('ZADD', P .. 'backlog', backlog, host) end
-call('SADD', P .. 'hosts:' .. crawl, host)
-schedule(host)
+reinstate(crawl, host)
 return restored

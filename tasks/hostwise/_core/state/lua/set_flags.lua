@@ -1,6 +1,7 @@
 -- Sets a crawl's controls in this partition, or clears those that have no value. The revision only rises.
 -- args: crawl, may_create:flag
 -- rest: flags(name, value:optional)
+-- include: reserve
 -- include: controls
 local key = P .. 'crawl:' .. crawl
 if not may_create and call('HEXISTS', key, 'revision') == 0 then return end

@@ -5,8 +5,23 @@ local function may_run_jobs(crawl, stage)
   return flags[1] and not flags[2] and not flags[3]
 end
 
+-- A long queue goes on in a plain list of ids, its backlog, which takes a seventh of the memory.
+local LONG_QUEUE = 256
+
+local function draw_on_backlog(crawl, stage)
+  local queue = crawl .. ':' .. stage
+  local backlog, jobs = P .. 'job_backlog:' .. queue, P .. 'jobs:' .. queue
+  if call('EXISTS', backlog) == 0 or call('ZCOUNT', jobs, '-inf', now) > LONG_QUEUE / 2 then return end
+  for _, id in ipairs(call('LPOP', backlog, LONG_QUEUE / 2)) do
+    local is_running = call('HEXISTS', P .. 'claim_tokens', queue .. ':' .. id) == 1
+    if is_running then call('SADD', P .. 'claims_to_repeat', queue .. ':' .. id) end
+    if is_running or call('ZADD', jobs, 'LT', now, id) == 0 then count(crawl, 'jobs', -1) end
+  end
+end
+
 -- Follows every change to a queue or to its crawl's flags.
 local function index_job_queue(crawl, stage)
+  draw_on_backlog(crawl, stage)
   local first_due = call('ZRANGE', P .. 'jobs:' .. crawl .. ':' .. stage, 0, 0, 'WITHSCORES')[2]
   if first_due then call('SADD', P .. 'job_stages', stage) end
   if first_due and may_run_jobs(crawl, stage) then
@@ -27,9 +42,24 @@ local function add_job(crawl, stage, id)
   is_indexed_as_due[queue] = true
 end
 
+-- Nothing looks into a backlog, so it is not for a page that someone waits for, or whose next visit does.
+local function may_go_to_backlog(crawl, stage, result)
+  return result.former == '' and call('ZCARD', P .. 'jobs:' .. crawl .. ':' .. stage) >= LONG_QUEUE
+    and not select(5, controls_of(crawl)) and call('SISMEMBER', P .. 'awaited:' .. crawl, result.id) == 0
+end
+
 table.insert(on_result, function(crawl, results)
   for _, result in ipairs(results) do
-    for stage in string.gmatch(result.stages or '', '[^,]+') do add_job(crawl, stage, result.id) end
+    for stage in string.gmatch(result.stages or '', '[^,]+') do
+      if may_go_to_backlog(crawl, stage, result) then
+        call('RPUSH', P .. 'job_backlog:' .. crawl .. ':' .. stage, result.id)
+        count(crawl, 'jobs', 1)
+        if not is_indexed_as_due[crawl .. ':' .. stage] then index_job_queue(crawl, stage) end
+        is_indexed_as_due[crawl .. ':' .. stage] = true
+      else
+        add_job(crawl, stage, result.id)
+      end
+    end
   end
 end)
 
@@ -43,21 +73,25 @@ local function stages_here()
   return job_stages
 end
 
+local function row_of(crawl, id)
+  return id and row_in((parse(seen_value(crawl, id))))
+end
+
 table.insert(needs, function(crawl, id)
   for _, stage in ipairs(stages_here()) do
     local queue = crawl .. ':' .. stage
-    local is_waiting_job = call('ZSCORE', P .. 'jobs:' .. queue, id) and may_run_jobs(crawl, stage)
-    if is_waiting_job or call('HEXISTS', P .. 'claim_tokens', queue .. ':' .. id) == 1 then return 'page' end
+    -- A backlog is in the order of its rows.
+    local backlog_from = row_of(crawl, call('LINDEX', P .. 'job_backlog:' .. queue, 0))
+    local has_job = call('ZSCORE', P .. 'jobs:' .. queue, id) or backlog_from and row_of(crawl, id) >= backlog_from
+    if has_job and may_run_jobs(crawl, stage) then return 'page' end
+    if call('HEXISTS', P .. 'claim_tokens', queue .. ':' .. id) == 1 then return 'page' end
   end
 end)
 
+-- include: outputs
 table.insert(on_expiry, function(crawl, id)
   for _, stage in ipairs(stages_here()) do
-    local outputs = P .. 'job_outputs:' .. crawl .. ':' .. stage
-    local file = call('HGET', outputs, id)
-    if file then
-      call('HDEL', outputs, id)
-      call('SADD', P .. 'expired_items:' .. crawl, file)
-    end
+    local file = swap_outputs(crawl, stage, {{id = id, to = ''}})[1]
+    if file then call('SADD', P .. 'expired_items:' .. crawl, file) end
   end
 end)

@@ -1,7 +1,8 @@
 -- A host's work. A lane is one crawl's URLs of one priority, and is named <crawl>/<priority>.
 -- Its ids stay in it while they are fetched, so a crash loses none. A lane that cannot run is parked, so finding the next
 -- URL costs the same however many crawls share the host.
--- include: crawl
+-- In a lane's list, a block can stand for ids whose entries have overflowed to a file.
+-- include: seen
 
 local function crawl_of(lane)
   return string.match(lane, '^[^/]+')
@@ -28,6 +29,36 @@ end
 
 local function left_key(lane, host)
   return P .. 'left:' .. lane .. ':' .. host
+end
+
+local function block_of(file, offset, length, size)
+  return string.format('block %d %d %d %d', file, offset, length, size)
+end
+
+-- Returns its file, its place there, and how many of its ids, from the last one back, it still stands for.
+-- For an id, which has 12 bytes, it returns nothing.
+local function parse_block(item)
+  if #item > 12 then return string.match(item, '^block (%d+) (%d+) (%d+) (%d+)$') end
+end
+
+-- What overflow.py needs to bring a block back.
+local function describe_block(lane, host, block)
+  return {lane, host, block, call('HGET', P .. 'overflow:' .. crawl_of(lane), (parse_block(block)))}
+end
+
+-- Cuts a list of a lane's items off at the first block, and returns that.
+local function cut_at_block(items)
+  for i, item in ipairs(items) do
+    if parse_block(item) then
+      for j = #items, i, -1 do items[j] = nil end
+      return item
+    end
+  end
+end
+
+local function forget_lane(lane, host)
+  call('DEL', left_key(lane, host))
+  call('ZREM', P .. 'tails', lane .. ':' .. host)
 end
 
 local function lane_rank(lane)
@@ -59,8 +90,7 @@ local function first_lane(host, passes_tickets)
     local due, is_open = lane_due(lane, host), crawl_state(crawl_of(lane)) == 'open'
     if is_open and due and due <= now then return lane, behind ~= nil end
     call('ZREM', lanes, lane)
-    if not due then call('DEL', left_key(lane, host)) end
-    if due then call('ZADD', parked, is_open and due or '+inf', lane) end
+    if due then call('ZADD', parked, is_open and due or '+inf', lane) else forget_lane(lane, host) end
   end
 end
 

@@ -21,26 +21,25 @@ local function lane_to_serve(host)
   if not (lane and has_rivals and is_ticket_lane(lane)) then return lane, has_rivals end
   local key = P .. 'host:' .. host
   local other = call('HINCRBY', key, 'tickets_in_a_row', 1) > MOST_TICKETS_IN_A_ROW and first_lane(host, true)
-  if other then call('HSET', key, 'tickets_in_a_row', 0) end
   return other or lane, true, other
 end
 
--- The first ids of a lane, without those that have left it.
+-- The first items of a lane, without the ids that have left it.
 local function head_of(lane, host, wanted)
   local ready = ready_key(lane, host)
   if call('EXISTS', left_key(lane, host)) == 0 then return call('LRANGE', ready, 0, wanted - 1) end
-  local ids = {}
+  local items = {}
   repeat
-    local id = call('LINDEX', ready, #ids)
-    if id and has_left(lane, host, id) then call('LREM', ready, 1, id) else ids[#ids + 1] = id or nil end
-  until not id or #ids == wanted
-  return ids
+    local item = call('LINDEX', ready, #items)
+    if item and has_left(lane, host, item) then call('LREM', ready, 1, item) else items[#items + 1] = item or nil end
+  until not item or #items == wanted or parse_block(item)
+  return items
 end
 
 -- Shows a turn the host's next URLs, all of one lane, and leaves them queued. Returns {} if none is ready,
--- 'closed' if the turn should stop to expire a closed crawl's URLs, or else {lane, the crawl's revision, ids, values
--- from urls:<crawl>, which have marks, which have tickets, which have been sent, now if the host's gate is open
--- or else 0, and 1 if they go even before a ticket}.
+-- 'closed' if the turn should stop to expire a closed crawl's URLs, {a block} if that must be brought back first, or
+-- else {lane, the crawl's revision, ids, their values, which have marks, which have tickets, which have been sent,
+-- now if the host's gate is open or else 0, and 1 if they go even before a ticket}.
 local function peek(host, wanted, is_solo)
   if call('EXISTS', P .. 'expiring:' .. host) == 1 then return 'closed' end
   local lane, has_rivals, is_owed = lane_to_serve(host)
@@ -53,7 +52,9 @@ local function peek(host, wanted, is_solo)
     call('RPUSH', ready, unpack(ripe))
   end
   local ids = head_of(lane, host, (is_solo or is_owed) and 1 or wanted)
-  if #ids == 0 then return peek(host, wanted, is_solo) end
+  local block = cut_at_block(ids)
+  if #ids == 0 then return block and {describe_block(lane, host, block)} or peek(host, wanted, is_solo) end
+  if is_owed then call('HSET', P .. 'host:' .. host, 'tickets_in_a_row', 0) end
   local entries = call('HMGET', P .. 'urls:' .. crawl, unpack(ids))
   for i, stored in ipairs(entries) do
     -- Only damaged state queues a URL that is not waiting. It must not hold up the host.

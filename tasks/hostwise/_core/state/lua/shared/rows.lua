@@ -1,6 +1,6 @@
 -- Where a crawl's rows are. The newest are in log:<crawl>, and those before them in files. A filed row that has changed
 -- since is in revised:<crawl>.
--- include: crawl
+-- include: seen
 
 -- Returns how many rows are in files, and how many there are.
 local function count_rows(crawl)

@@ -1,0 +1,4 @@
+-- args: crawl
+-- rest: ids
+-- include: seen
+return read_seen(crawl, ids)

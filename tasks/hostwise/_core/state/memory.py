@@ -1,0 +1,152 @@
+"""Keeps a state within Redis's memory: moves what it can to files, and stops new work before the limit."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from typing import TYPE_CHECKING, NamedTuple
+
+from redis.exceptions import NoPermissionError, OutOfMemoryError
+
+from hostwise._core.state.archiver import Archiver
+from hostwise._core.state.frontier import BATCH, CrawlDeleted
+from hostwise._errors import HostwiseError, StorageError
+from hostwise._settings.model import Storage
+
+if TYPE_CHECKING:
+    from hostwise._core.state.state import State
+
+log = logging.getLogger("hostwise")
+
+_TIGHT = 0.6  # of maxmemory. From here on, all that can move to files does.
+_RESERVE, _LARGEST_RESERVE = 0.1, 256 * 2**20  # for the pages in flight, and for the commands that make room
+_READING_HOLDS = 0.1
+_FEW_URLS, _FEW_ROWS = 4, 128  # that are worth moving when memory is tight
+_TAILS_AT_ONCE = 512
+_WAIT_FOR_WORKERS = 2.0
+
+
+class RedisFull(HostwiseError, OutOfMemoryError):
+    """To a worker it is one of Redis's failures, after which it tries again."""
+
+
+class _Reading(NamedTuple):
+    """Of the server that has the least room."""
+
+    used: int
+    limit: int
+
+    @property
+    def is_tight(self) -> bool:
+        return 0 < self.limit * _TIGHT <= self.used
+
+    @property
+    def is_full(self) -> bool:
+        return self.limit > 0 and self.used >= self.limit - min(self.limit * _RESERVE, _LARGEST_RESERVE)
+
+
+class Memory:
+    def __init__(self, state: State, settings: Storage) -> None:
+        self.reading, self._read_at = _Reading(0, 0), float("-inf")
+        self._state, self._database, self._settings = state, state.database, settings
+        self._growth, self._making_room = 0, threading.Lock()
+
+    def read(self) -> _Reading:
+        if time.monotonic() > self._read_at + _READING_HOLDS:
+            self._read_at, self.reading = time.monotonic(), self._measure()
+        return self.reading
+
+    def trouble(self) -> str | None:
+        if not (reading := self.read()).is_full:
+            return None
+        used = f" ({reading.used / 2**20:,.0f} of {reading.limit / 2**20:,.0f} MB)" if reading.limit > 1 else ""
+        return (
+            f"Redis is at its maxmemory{used}, so no request starts and no URL is taken: "
+            "raise that limit, or compact or delete a crawl"
+        )
+
+    def require_room(self) -> None:
+        """For someone who is about to add work. Workers get a moment to move what this process cannot."""
+        gives_up_at = time.monotonic() + _WAIT_FOR_WORKERS
+        while cause := self.trouble():
+            self.make_room()
+            if time.monotonic() > gives_up_at:
+                raise RedisFull(cause)
+            time.sleep(_READING_HOLDS)
+
+    def note_growth(self, urls: int) -> None:
+        """Whoever adds many URLs or rows helps to move them, so that nobody can add faster than they go."""
+        self._growth += urls
+        if self._growth >= BATCH:
+            self._growth = 0
+            try:
+                self.make_room()
+            except StorageError as error:
+                log.debug("moving state to files is left to the workers: %s", error)
+
+    def may_use_files(self) -> bool:
+        """Only where every machine can read them, and workers are known to use the same place, or none has run."""
+        roots = self._state.roots
+        return roots.is_shared and roots.is_in_use_or_first()
+
+    def make_room(self) -> None:
+        if not self._state.roots.is_shared:
+            return
+        with self._making_room:
+            is_tight, storage = self.read().is_tight, self._settings
+            kept, fewest = (
+                (0, _FEW_URLS) if is_tight else (storage.waiting_in_redis // 200, storage.waiting_in_redis // 50)
+            )
+            if (tails := self._long_tails(max(fewest, _FEW_URLS) + kept)) and self.may_use_files():
+                self._spill(tails, kept, max(fewest, _FEW_URLS), is_tight)
+            rows = storage.results_in_redis // self._database.partitions
+            Archiver(self._state).work(min(rows, _FEW_ROWS) if is_tight else rows, self.may_use_files)
+
+    def _long_tails(self, shortest: int) -> dict[str, dict[int, list[tuple[str, str]]]]:
+        """By crawl and partition, lanes and their hosts."""
+        pipeline = self._database.redis.pipeline(transaction=False)
+        for prefix in self._database.prefixes:
+            pipeline.zrevrangebyscore(f"{prefix}tails", "+inf", shortest, 0, _TAILS_AT_ONCE)
+        tails = defaultdict[str, dict[int, list[tuple[str, str]]]](dict)
+        for partition, members in enumerate(pipeline.execute()):
+            for lane, _, host in (member.decode().partition(":") for member in members):
+                tails[lane.partition("/")[0]].setdefault(partition, []).append((lane, host))
+        return tails
+
+    def _spill(
+        self, tails: dict[str, dict[int, list[tuple[str, str]]]], kept: int, fewest: int, is_tight: bool
+    ) -> None:
+        for crawl_id, by_partition in tails.items():
+            if not is_tight and self._state.crawls.counts(crawl_id).waiting <= self._settings.waiting_in_redis:
+                continue
+            try:
+                for partition, own in by_partition.items():
+                    while self._state.overflow.spill(crawl_id, partition, own, kept, fewest):
+                        pass
+            except CrawlDeleted:
+                continue
+
+    def _measure(self) -> _Reading:
+        redis = self._database.redis
+        try:
+            if self._database.is_cluster:
+                servers = [redis.get_redis_connection(node).info("memory") for node in redis.get_primaries()]
+            else:
+                servers = [redis.info("memory")]
+        except NoPermissionError:
+            return self._probe()
+        readings = (
+            _Reading(info["used_memory"] - info.get("mem_not_counted_for_evict", 0), info.get("maxmemory", 0))
+            for info in servers
+        )
+        return max(readings, key=lambda reading: reading.limit and reading.used / reading.limit)
+
+    def _probe(self) -> _Reading:
+        """Where an ACL forbids INFO, only a refusal shows the limit."""
+        try:
+            self._database.redis.set(f"{self._database.meta}synced", 1, px=1000)
+        except OutOfMemoryError:
+            return _Reading(1, 1)
+        return _Reading(0, 0)

@@ -1,0 +1,34 @@
+-- Which file has what a stage made of each page. outputs:<crawl>:<stage> goes by rows, at two bytes each: a field covers
+-- ROWS_IN_A_FIELD of them, and maps the stem of each file to a string with one character for each of its rows.
+local ROWS_IN_A_FIELD = 128
+
+-- Each change has an id, and may have `to`, the new stem or '' for none. With `from`, it applies only to that stem.
+-- Returns each one's stem before the change, or false.
+local function swap_outputs(crawl, stage, changes)
+  local key, ids, fields, changed, before = P .. 'outputs:' .. crawl .. ':' .. stage, {}, {}, {}, {}
+  for i, change in ipairs(changes) do ids[i] = change.id end
+  for i, stored in ipairs(#ids > 0 and read_seen(crawl, ids) or {}) do
+    local change, row = changes[i], row_in((parse(stored)))
+    before[i] = false
+    if row then
+      local field, slot = math.floor(row / ROWS_IN_A_FIELD), string.char(row % ROWS_IN_A_FIELD)
+      fields[field] = fields[field] or cmsgpack.unpack(call('HGET', key, field) or cmsgpack.pack({}))
+      local slots_by_stem = fields[field]
+      for stem, slots in pairs(slots_by_stem) do
+        local at = string.find(slots, slot, 1, true)
+        if at then before[i] = stem end
+        if at and change.to and (change.from or stem) == stem then
+          slots_by_stem[stem] = #slots > 1 and string.sub(slots, 1, at - 1) .. string.sub(slots, at + 1) or nil
+          changed[field] = true
+        end
+      end
+      if (change.to or '') ~= '' and (change.from or before[i]) == before[i] then
+        slots_by_stem[change.to], changed[field] = (slots_by_stem[change.to] or '') .. slot, true
+      end
+    end
+  end
+  for field in pairs(changed) do
+    if next(fields[field]) then call('HSET', key, field, cmsgpack.pack(fields[field])) else call('HDEL', key, field) end
+  end
+  return before
+end
