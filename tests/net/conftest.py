@@ -55,9 +55,9 @@ def serve():
 def new_client():
     clients = []
 
-    def build(adapter, resolver=None, **options):
+    def build(adapter, resolver=None, signer=None, **options):
         options = {"user_agent": "TestBot/1", "timeout": 20, "deadline": 40, "allow_private": True} | options
-        clients.append(Client(HttpOptions(adapter=adapter, **options), resolver or Resolver(loopback_only)))
+        clients.append(Client(HttpOptions(adapter=adapter, **options), resolver or Resolver(loopback_only), signer))
         return clients[-1]
 
     yield build

@@ -129,8 +129,8 @@ def test_the_hook_cannot_send_the_request_elsewhere(hooked, serve, change):
     assert server.accepted == other.accepted == 0
 
 
-def test_a_request_that_was_kept_waiting_is_signed_anew(hooked, serve, monkeypatch):
-    monkeypatch.setattr(attempt, "_LONGEST_WAIT_ONCE_SIGNED", 0.01)
+def test_a_request_that_was_kept_waiting_is_prepared_anew(hooked, serve, monkeypatch):
+    monkeypatch.setattr(attempt, "_LONGEST_WAIT_ONCE_PREPARED", 0.01)
     server, waits = serve(), []
     client = hooked(lambda request: request.prepare_url(request.url, {"waits": len(waits)}))
     exchange = client.get(server.url(), before_send=lambda: waits.append(threading.Event().wait(0.03)))

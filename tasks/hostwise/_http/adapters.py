@@ -43,6 +43,11 @@ class IdleAdapters:
         else:
             self._idle.append((origin, adapter))
 
+    def keep_last(self) -> bool:
+        while len(self._idle) > 1:
+            close_adapter(self._idle.pop(0)[1])
+        return bool(self._idle)
+
     def close(self) -> None:
         self._closed = True
         while self._idle:

@@ -2,8 +2,9 @@
 
 import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from typing import Any
 
 from hostwise._http.clock import TIMER_ERROR, Clock, current_clock
 from hostwise._http.failures import (
@@ -16,12 +17,14 @@ from hostwise._http.failures import (
 )
 from hostwise._http.head import Head
 from hostwise._http.options import HttpOptions
+from hostwise._http.origin import Origin
 from hostwise._http.resolver import Resolver
+from hostwise._http.signing import Signer, signature_for
 from hostwise._http.tls import tls_failure
 from hostwise._http.waiting import Alarm
 from hostwise._trouble import LocalTrouble, shortage
 
-_LONGEST_WAIT_ONCE_SIGNED = 1.0
+_LONGEST_WAIT_ONCE_PREPARED = 1.0
 
 
 class CallbackFailed(BaseException):
@@ -31,7 +34,7 @@ class CallbackFailed(BaseException):
         self.error = error
 
 
-class SignedTooEarly(BaseException):
+class PreparedTooEarly(BaseException):
     """The request has waited since `http.before_request` ran, and must be prepared anew. Nothing was written."""
 
 
@@ -50,7 +53,7 @@ class Attempt:
     latency = 0.0
 
     may_write = False  # `before_send` has returned, and no request has been written since
-    signed_at: float | None = None
+    prepared_at: float | None = None
     _sent_at = 0.0
     _paused_at: float | None = None
 
@@ -61,10 +64,13 @@ class Attempt:
         max_body: int | None = None,
         before_send: Callable[[], None] | None = None,
         clock: Clock | None = None,
+        signer: Signer | None = None,
     ) -> None:
         self.options = options
         self.resolver = resolver
         self.max_body = max_body
+        self.signer = signer
+        self.signature: Mapping[str, str] = {}  # the headers that were last added to a request
         self.timeout = options.timeout
         self.clock = clock = clock or current_clock()
         self._before_send = before_send
@@ -100,13 +106,19 @@ class Attempt:
                 waited = self.off_the_clock(self._before_send)
             except Exception as error:
                 raise CallbackFailed(error) from None
-        signed_at, self.signed_at = self.signed_at, None
-        if signed_at is not None and time.monotonic() - signed_at > _LONGEST_WAIT_ONCE_SIGNED:
+        prepared_at, self.prepared_at = self.prepared_at, None
+        if prepared_at is not None and time.monotonic() - prepared_at > _LONGEST_WAIT_ONCE_PREPARED:
             self.may_write = True
-            raise SignedTooEarly
+            raise PreparedTooEarly
         self.may_write, self.head, self.surplus, self.lacks_close_notify = False, None, b"", False
         self._sent_at, self.started_at = self.clock.now(), time.time()
         return waited
+
+    def sign(self, origin: Origin, headers: Mapping[Any, Any]) -> Mapping[str, str]:
+        """The headers to add to a request. Call it after `before_write`, so that no wait ages the signature."""
+        added = signature_for(self.signer, origin, headers) if self.signer else {}
+        self.signature = added or self.signature
+        return added
 
     def note_answered(self) -> None:
         self.latency = self.clock.now() - self._sent_at

@@ -1,4 +1,4 @@
-"""The client that one turn uses for one host."""
+"""The client for one host."""
 
 from collections.abc import Callable
 
@@ -11,13 +11,15 @@ from hostwise._http.failures import FetchError
 from hostwise._http.options import HttpOptions
 from hostwise._http.resolver import Resolver
 from hostwise._http.sender import Sender
+from hostwise._http.signing import Signer, names_another_host
 
 
 class HostClient:
     """Several greenlets or threads may fetch at once. There are never more connections than the peak of fetches."""
 
-    def __init__(self, options: HttpOptions, resolver: Resolver) -> None:
+    def __init__(self, options: HttpOptions, resolver: Resolver, signer: Signer | None = None) -> None:
         self._options = options
+        self._signer = signer
         self._resolver = resolver
         self._adapters = IdleAdapters()
         self._clock = current_clock()
@@ -39,7 +41,8 @@ class HostClient:
         download's own failure. Every other failure is a FetchError or LocalTrouble.
         """
         options = self._options.without_secrets if outgoing.is_anonymous else self._options
-        attempt = Attempt(options, self._resolver, max_body, before_send, self._clock)
+        signer = self._signer if self._signer and not names_another_host(outgoing) else None
+        attempt = Attempt(options, self._resolver, max_body, before_send, self._clock, signer)
         sender = Sender(outgoing, attempt, self._adapters)
         try:
             exchange = Download(sender, max_body, wants_body, truncate).run()
@@ -55,6 +58,10 @@ class HostClient:
             sender.finish()
             return exchange
         raise failure  # out here, so that the carrier does not become its context
+
+    def rest(self) -> bool:
+        """Close all the idle connections but the last that was used. Return whether there may be one."""
+        return self._adapters.keep_last()
 
     def close(self) -> None:
         """Close the idle connections now, and those in use when their fetch ends."""

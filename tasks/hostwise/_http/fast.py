@@ -16,7 +16,7 @@ from requests.structures import CaseInsensitiveDict
 from requests.utils import select_proxy
 
 from hostwise._http import failures
-from hostwise._http.attempt import Attempt, CallbackFailed, SignedTooEarly, current_attempt
+from hostwise._http.attempt import Attempt, CallbackFailed, PreparedTooEarly, current_attempt
 from hostwise._http.connection import Connection
 from hostwise._http.options import HttpOptions
 from hostwise._http.origin import split_url
@@ -25,6 +25,7 @@ from hostwise._http.request import LazyRequest
 from hostwise._http.resolver import Resolver
 from hostwise._http.responses import BodyFile, cap_reads, fill, raw_response
 from hostwise._http.routes import Proxy, Route, open_connection
+from hostwise._http.signing import headers_that_matter, with_headers
 from hostwise._http.writing import body_blocks, framing_headers, request_head
 from hostwise._trouble import LocalTrouble
 
@@ -108,6 +109,8 @@ class FastAdapter(BaseAdapter):
         connection, route = pooled.connection, pooled.route
         try:
             waited = attempt.before_write()
+            if attempt.signer:
+                head = with_headers(head, attempt.sign(route.origin, headers_that_matter(head)))
             attempt.reused, pooled.has_served = pooled.has_served, True
             attempt.address, attempt.sent_head, attempt.sent_body = pooled.address, head, request.body
             attempt.is_forwarded = route.proxy is not None and route.origin.scheme == "http"
@@ -117,7 +120,7 @@ class FastAdapter(BaseAdapter):
                 all(_write(connection, block, attempt) for block in body_blocks(request.body, chunked=chunked))
             return ResponseReader(attempt, connection.receive, request.method or "", partial(self._put_back, pooled))
         except BaseException as error:
-            self._put_back(pooled, isinstance(error, SignedTooEarly))
+            self._put_back(pooled, isinstance(error, PreparedTooEarly))
             raise
 
     def _take(self, route: Route) -> _Pooled | None:

@@ -4,7 +4,7 @@ What a hook or an adapter has added or changed may well be a key or a signature.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, cast
 from urllib.parse import unquote_plus
 
@@ -19,14 +19,16 @@ _WORDS = re.compile(r"""[^\s;,=&?/:"'{}\[\]]+""")
 _SHORTEST_SECRET = 6  # hiding shorter ones would garble ordinary words
 
 
-def redacted_head(head: bytes, draft: Draft) -> bytes:
+def redacted_head(head: bytes, draft: Draft, ours: Mapping[str, str]) -> bytes:
+    """`ours` are the headers that the crawler has added to the draft's."""
     request_line, *lines = re.split(r"\r\n(?![ \t])", head.partition(b"\r\n\r\n")[0].decode("latin-1"))
     method, _, rest = request_line.partition(" ")
     target, _, version = rest.rpartition(" ")
     shown = [f"{method} {_redacted_target(target, draft)} {version}"]
     for line in lines:
         name, _, value = line.partition(":")
-        shown.append(line if _may_show(name, value.strip(" \t"), draft) else f"{name}: {REDACTED}")
+        value = value.strip(" \t")
+        shown.append(line if ours.get(name) == value or _may_show(name, value, draft) else f"{name}: {REDACTED}")
     return "\r\n".join([*shown, "", ""]).encode("latin-1")
 
 

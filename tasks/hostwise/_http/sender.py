@@ -14,14 +14,14 @@ from requests.hooks import dispatch_hook
 from hostwise._http import guard
 from hostwise._http.adapter_errors import network_failure
 from hostwise._http.adapters import IdleAdapters, close_adapter, is_governed, new_adapter
-from hostwise._http.attempt import Attempt, SignedTooEarly, current_attempt
+from hostwise._http.attempt import Attempt, PreparedTooEarly, current_attempt
 from hostwise._http.exchange import Exchange, Outgoing
 from hostwise._http.failures import StaleConnection, UsersCodeFailed, proxy_refusal
 from hostwise._http.fast import FastAdapter, FastResponse
+from hostwise._http.hook import apply_hook
 from hostwise._http.incoming import AdaptersResponse, Incoming
-from hostwise._http.redaction import redacted_body, redacted_error, redacted_head
+from hostwise._http.redaction import REDACTED, redacted_body, redacted_error, redacted_head
 from hostwise._http.request import Draft, LazyRequest
-from hostwise._http.signing import sign
 from hostwise._http.spool import Spool
 from hostwise._http.tls import client_context
 from hostwise._http.waiting import Alarm, Interrupted
@@ -52,12 +52,12 @@ class Sender:
         self._close_response()
         self.draft = Draft(self._outgoing, self._options, range_headers)
         try:
-            incoming = self._sign_and_send()
+            incoming = self._prepare_and_send()
         except StaleConnection:
             if attempt.sent_head and attempt.sent_head.partition(b" ")[0].decode() not in SAFE_METHODS:
                 raise
             self._drop_adapter()  # RFC 9112 §9.3.1
-            incoming = self._sign_and_send(reuse=False)
+            incoming = self._prepare_and_send(reuse=False)
         self._incoming, attempt.head = incoming, incoming.head
         if incoming.head.status == 407 and attempt.is_forwarded:
             raise proxy_refusal(407)
@@ -69,7 +69,9 @@ class Sender:
         shown = attempt.sent_head
         may_be_edited = options.before_request or options.adapter != "fast" or options.proxy
         if may_be_edited or draft.has_secret:
-            shown = redacted_head(shown, draft)
+            shown = redacted_head(shown, draft, attempt.signature)
+        if attempt.signature:  # until it expires, whoever has it can pose as this bot
+            shown = shown.replace(attempt.signature["Signature"].encode(), REDACTED.encode())
         return Exchange(
             self._outgoing.url,
             head.status,
@@ -100,19 +102,19 @@ class Sender:
         finally:
             self._drop_adapter()
 
-    def _sign_and_send(self, *, reuse: bool = True) -> Incoming:
+    def _prepare_and_send(self, *, reuse: bool = True) -> Incoming:
         attempt = self.attempt
         attempt.may_write = False
         self._prepare()
         if self._options.before_request:
-            attempt.signed_at = monotonic()
+            attempt.prepared_at = monotonic()
         if self._adapter is None:
             # A kept-alive connection may close just as we write, and then nobody knows whether the request arrived.
             may_reuse = reuse and self.request.method in SAFE_METHODS
             self._adapter = self._adapters.take(self.draft.origin if may_reuse else None) or self._new_adapter()
         try:
             return self._send(self._adapter)
-        except SignedTooEarly:
+        except PreparedTooEarly:
             self._prepare()
             return self._send(self._adapter)
 
@@ -130,7 +132,7 @@ class Sender:
         ends_at = clock.now() + self._options.deadline
         try:
             with Alarm(clock, lambda: ends_at - clock.now()):
-                sign(self.request, hook, self.draft.origin)
+                apply_hook(self.request, hook, self.draft.origin)
         except Interrupted:
             raise UsersCodeFailed("http.before_request did not return within http.deadline") from None
         except UsersCodeFailed:
@@ -185,6 +187,7 @@ class Sender:
                 guard.check_address(address, options.allow_private)
         attempt.before_write()
         attempt.may_write = True
+        self.request.headers.update(attempt.sign(origin, self.request.headers))
 
     def _presume_sent(self, request: PreparedRequest) -> None:
         """The adapter used a connection of its own, or none."""

@@ -149,6 +149,10 @@ class _Governed(HTTPConnection):
         if self.sock is None:
             self.connect()
         attempt.before_write()
+        if signature := attempt.sign(origin, headers := kwargs.get("headers") or {}):
+            # urllib3 would spell the host in its own way, which the signature may not cover.
+            host = {} if "Host" in headers else {"Host": origin.authority}
+            kwargs["headers"] = {**host, **headers, **signature}
         attempt.reused, self._has_served = self._has_served, True
         attempt.address, attempt.sent_head, attempt.sent_body = self._peer_address, b"", body
         attempt.is_forwarded = not url.startswith("/")

@@ -7,12 +7,11 @@ from contextlib import closing
 from hostwise._core.state.state import State
 from hostwise._core.state.usage import Usage
 from hostwise._core.turn.classify import Classifier
+from hostwise._core.turn.clients import Clients
 from hostwise._core.turn.ending import LONGEST_SLEEP
 from hostwise._core.turn.requester import BLOCKING, Reply, signal_of
-from hostwise._http.client import HostClient
 from hostwise._http.exchange import Outgoing
 from hostwise._http.failures import FetchError
-from hostwise._http.resolver import Resolver
 from hostwise._settings.per_host import HostSettings
 from hostwise._web.urls import host_of
 
@@ -26,8 +25,8 @@ class OtherHostNotDue(Exception):
 
 
 class OtherHosts:
-    def __init__(self, state: State, per_host: Callable[[str], HostSettings], resolver: Resolver, usage: Usage) -> None:
-        self._gates, self._now, self._per_host, self._resolver = state.gates, state.now, per_host, resolver
+    def __init__(self, state: State, per_host: Callable[[str], HostSettings], clients: Clients, usage: Usage) -> None:
+        self._gates, self._now, self._per_host, self._clients = state.gates, state.now, per_host, clients
         self._rules, self._usage = state.rules, usage
 
     def send(self, outgoing: Outgoing, crawl_id: str, *, max_body: int, truncate: bool = False) -> Reply:
@@ -52,7 +51,7 @@ class OtherHosts:
         if gate.blocked_for:
             raise OtherHostNotDue(name, gate.blocked_for)
         classifier = Classifier(host, dead_statuses=())
-        with closing(HostClient(host.options, self._resolver)) as client:
+        with closing(self._clients.new(host.options)) as client:
             try:
                 exchange = client.fetch(outgoing, max_body=max_body, before_send=before_send, truncate=truncate)
                 exchange.started_at = self._now() - exchange.latency
