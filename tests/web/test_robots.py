@@ -198,3 +198,25 @@ def test_the_index_agrees_with_trying_every_rule(rules, targets, padding):
     for target in targets:
         matches = [(len(rule), allow) for rule, allow in rules if re.match(rule.replace("*", ".*"), target)]
         assert robots.allows(target) == max(matches, default=(0, True))[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("User-agent: *\nContent-Usage: a=n\nContent-Usage: /pa b=y\nContent-Usage: /page/ c=y", ("b=y",)),
+        ("User-agent: *\ncontent-usage : /*ge$\ta=n,  b=y # c\nContent-Usage: /p d=y", ("a=n, b=y",)),
+        ("User-agent: *\nContent-Usage: /%70age a=n\nContent-Usage: /page a=y", ("a=n", "a=y")),
+        ("User-agent: *\nContent-Usage: a=n\nContent-Usage: /page", ("",)),
+        ("User-agent: *\nContent-Usage: a=n\nUser-agent: FooBot\nContent-Usage: a=y", ("a=y",)),
+        ("User-agent: Bar\nContent-Usage: a=n\nUser-agent: *\nContent-Usage: /other a=n", None),
+        ("Content-Usage: a=n\nUser-agent: FooBot\nAllow: /", ("a=n",)),
+        ("User-agent: * Allow: / Content-Usage: a=n", ("a=n",)),
+    ],
+)
+def test_the_usage_rules_of_our_group_with_the_longest_path_count(text, said):
+    assert parse(text).usage["content-usage"].get("/page") == said
+
+
+def test_a_usage_rule_ends_the_list_of_agents():
+    robots = parse("User-agent: *\nContent-Signal: ai-train=no\n\nUser-agent: Bar\nDisallow: /")
+    assert (robots.allows("/page"), robots.usage["content-signal"].get("/page")) == (True, ("ai-train=no",))

@@ -3,13 +3,17 @@
 import html
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from w3lib.encoding import read_bom
 
 from hostwise._web.limits import MAX_ROBOTS_BYTES
 from hostwise._web.rule_tree import RuleTree
+from hostwise._web.site_file import SiteFile
+
+_Value = TypeVar("_Value")
 
 _TOKEN = re.compile(r"[^\s/;,(]*")
 _CONTACT = re.compile(r"(?<![^\s;,(])(?:\+?https?:|\+?www\.|[^\s;,()@]++@)[^\s;,()]*+")
@@ -37,17 +41,23 @@ _RTF_MARKUP = re.compile(r"\\[a-z]++-?\d*+|[\\{}]")
 # Joined files have byte order marks, whole or cut, at the start of any line.
 _LINE_START = re.compile(r"\r|^(?:\ufeff|\\xef(?:\\xbb)?)", re.MULTILINE)
 _COMMENT = re.compile(r"#.*")
-_RECORD_IN_MID_LINE = re.compile(r"[ \t](?=(?:user-agent|(?:dis)?allow|crawl-delay|sitemap):)", re.IGNORECASE)
+_RECORD_IN_MID_LINE = re.compile(
+    r"[ \t](?=(?:user-agent|(?:dis)?allow|crawl-delay|sitemap|content-(?:signal|usage)):)", re.IGNORECASE
+)
 _SPACE_AFTER_KEY = re.compile(r"^([\w \t-]++)[:：][ \t\xa0\u3000]*+", re.ASCII | re.MULTILINE)
 # Keys match by their start and through common typos. The colon may be missing if one word follows.
 _RECORD = re.compile(
     r"^[ \t\v\f]*+(?:(?P<agent>user[-_ ]?agent)|(?P<allow>allow)"
-    r"|(?P<disallow>diss?all?ow|diasllow|disallaw)|(?P<delay>crawl[-_ ]?delay)|(?P<sitemap>site-?map))"
+    r"|(?P<disallow>diss?all?ow|diasllow|disallaw)|(?P<delay>crawl[-_ ]?delay)|(?P<sitemap>site-?map)"
+    r"|content[-_ ]?(?P<usage>signal|usage))"
     r"(?:[a-z-]*+[ \t]++(?=[^\s#:]\S*+[ \t]*+(?:#|$))|[^:#\n]*+:)([^#\n]*+)",
     re.ASCII | re.IGNORECASE | re.MULTILINE,
 )
 _SECONDS = re.compile(r"\+?([0-9]+[.,]?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?", re.IGNORECASE)
 _LONGEST_USER_AGENT = 512
+_USAGE_KEYS = ("content-signal", "content-usage")
+_LONGEST_USAGE_RULE = 1024
+_MOST_USAGE_RULES_OF_A_PATH = 16
 _LONGEST_DELAY = 1e9  # keeps a row of nines finite
 
 # URL parsers encode an apostrophe in a query, so it has to equal its escape as the unreserved characters do.
@@ -68,12 +78,26 @@ def agent_token(user_agent: str) -> str:
     return next((name[1] for place in _BOT_NAMES if (name := place.search(products))), first)
 
 
+class PathTable(Generic[_Value]):
+    """Values by path, with robots.txt's kind of pattern. Of the patterns that match, the first in the list counts."""
+
+    def __init__(self, rows: Sequence[tuple[str, _Value]]) -> None:
+        self._values = [value for _, value in rows]
+        self._tree = RuleTree((_for_tree(_respelt(path)), len(rows) - index) for index, (path, _) in enumerate(rows))
+
+    def get(self, target: str) -> _Value | None:
+        rank = _best_rank(self._tree, target)
+        return self._values[-rank] if rank else None
+
+
 @dataclass(frozen=True, slots=True)
 class Robots:
     """What one robots.txt says to one crawler."""
 
     crawl_delay: float | None = None
     sitemaps: tuple[str, ...] = ()
+    # By `content-signal` and `content-usage`: what the lines with the longest path say after that path.
+    usage: dict[str, PathTable[tuple[str, ...]]] = field(default_factory=dict, repr=False)
     _rules: RuleTree | None = field(default=None, repr=False)
 
     @classmethod
@@ -84,7 +108,7 @@ class Robots:
         sitemaps: dict[str, None] = {}
         rules_for: set[_Group] = set()
         delay_for: set[_Group] = set()
-        previous = ""
+        previous, has_agents = "", False
         for key, value in _records(body):
             if key == "sitemap":  # §2.2.4: it belongs to no group and ends none
                 sitemaps[value] = None
@@ -98,31 +122,30 @@ class Robots:
                     group.named = True
                     rules_for.add(group)
                     delay_for.add(group)
-                previous = "agent"
+                previous, has_agents = "agent", True
             elif key == "delay":
                 for group in delay_for:
                     group.add_delay(value)
                 previous = "rule" if previous == "rule" else "delay"
             else:
-                for group in rules_for:
-                    group.rules.append((value, key == "allow"))
+                is_for_all = key in _USAGE_KEYS and not has_agents  # it stands above every group
+                for group in (ours, everyone) if is_for_all else rules_for:
+                    group.add_rule(key, value)
                 previous = "rule"
         # §2.2.1: all groups that name us are merged, and `*` counts only if there is none.
         chosen = ours if ours.named else everyone
-        return cls(chosen.delay, tuple(filter(None, sitemaps)), chosen.tree())
+        return cls(chosen.delay, tuple(filter(None, sitemaps)), chosen.usage_tables(), chosen.tree())
 
     def allows(self, target: str) -> bool:
         """Whether the path and query of a normalised URL may be fetched."""
         if self._rules is None or target == "/robots.txt":  # §2.2.2
             return True
-        target = _RESPELL_IN_TARGET.sub(_respell, target)
-        rank = self._rules.best_rank(target)
-        if "%" in target and (unescaped := _unescape_query(target)) != target:
-            rank = max(rank, self._rules.best_rank(unescaped))
+        rank = _best_rank(self._rules, target)
         return rank == 0 or rank % 2 == 1
 
 
 ALLOW_ALL = Robots()
+ROBOTS_TXT = SiteFile("/robots.txt", Robots.parse, ALLOW_ALL)
 
 
 @dataclass(eq=False)
@@ -130,6 +153,23 @@ class _Group:
     named: bool = False
     delay: float | None = None
     rules: list[tuple[str, bool]] = field(default_factory=list)
+    usage: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # by key and path
+
+    def add_rule(self, key: str, value: str) -> None:
+        if key not in _USAGE_KEYS:
+            self.rules.append((value, key == "allow"))
+            return
+        words = value[:_LONGEST_USAGE_RULE].split()
+        path = words.pop(0) if value.startswith(("/", "*")) else ""
+        said, rules = " ".join(words), self.usage.setdefault(key, {}).setdefault(_respelt(path), [])
+        if said not in rules and len(rules) < _MOST_USAGE_RULES_OF_A_PATH:
+            rules.append(said)
+
+    def usage_tables(self) -> dict[str, PathTable[tuple[str, ...]]]:
+        return {
+            key: PathTable([(path, tuple(by_path[path])) for path in sorted(by_path, key=len, reverse=True)])
+            for key, by_path in self.usage.items()
+        }
 
     def add_delay(self, value: str) -> None:
         if found := _SECONDS.match(value):
@@ -139,11 +179,27 @@ class _Group:
         ranked = []
         for value, allow in dict.fromkeys(self.rules):
             if value.startswith(("/", "*")):
-                pattern = _RESPELL_IN_PATTERN.sub(_respell, value)
+                pattern = _respelt(value)
                 # §2.2.2: the longest pattern wins, and Allow wins a tie. So an odd rank allows.
                 rank = 2 * len(pattern) + allow
-                ranked.append((_unescape_query(_STARS.sub("*", pattern).rstrip("*")), rank))
+                ranked.append((_for_tree(pattern), rank))
         return RuleTree(ranked) if any(rank % 2 == 0 for _, rank in ranked) else None
+
+
+def _respelt(pattern: str) -> str:
+    return _RESPELL_IN_PATTERN.sub(_respell, pattern)
+
+
+def _for_tree(pattern: str) -> str:
+    return _unescape_query(_STARS.sub("*", pattern).rstrip("*"))
+
+
+def _best_rank(tree: RuleTree, target: str) -> int:
+    target = _RESPELL_IN_TARGET.sub(_respell, target)
+    rank = tree.best_rank(target)
+    if "%" in target and (unescaped := _unescape_query(target)) != target:
+        return max(rank, tree.best_rank(unescaped))
+    return rank
 
 
 def _records(body: bytes) -> Iterator[tuple[str, str]]:
@@ -153,9 +209,9 @@ def _records(body: bytes) -> Iterator[tuple[str, str]]:
         body = body[: max(0, *(body.rfind(end, 0, MAX_ROBOTS_BYTES + 1) for end in (b"\n", b"\r")))]
     # Rules are about octets, so one that is no UTF-8 is kept, as `\xe9`, for `_respell`.
     text = _tidied(body.decode(read_bom(body)[0] or "utf-8", "backslashreplace"))
-    for agent, allow, disallow, delay, _, value in _RECORD.findall(text):
+    for agent, allow, disallow, delay, _, usage, value in _RECORD.findall(text):
         key = "disallow" if disallow else "allow" if allow else "agent" if agent else "delay" if delay else "sitemap"
-        yield key, value.strip(" \t\v\f\0")
+        yield f"content-{usage.lower()}" if usage else key, value.strip(" \t\v\f\0")
 
 
 def _tidied(text: str) -> str:

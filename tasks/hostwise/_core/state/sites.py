@@ -18,7 +18,7 @@ _WITNESS_LIFETIME = 86400
 
 
 class Site(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
-    """The state of an origin's robots.txt, or of a host's name."""
+    """The state of an origin's robots.txt or of a file like it, or of a host's name."""
 
     state: Literal["known", "redirected", "suspended", "gave_up", "dead"]
     at: float
@@ -56,8 +56,8 @@ class Sites:
         )
         self._database.run(save)
 
-    def robots_txt(self, host: str, origin: str) -> bytes | None:
-        stored = self._database.redis.get(f"{self._database.prefix_of(host)}robots:{origin}")
+    def robots_txt(self, host: str, field: str) -> bytes | None:
+        stored = self._database.redis.get(f"{self._database.prefix_of(host)}robots:{field}")
         return zlib.decompress(stored) if stored else None
 
     def add_witness(self, name: str) -> None:

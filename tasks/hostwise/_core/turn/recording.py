@@ -35,6 +35,7 @@ log = logging.getLogger("hostwise")
 
 _LONGEST_KEPT_HEADER = 1024
 _NO_PAGE: dict[Kind, Outcome] = {Kind.DEAD: "dead", Kind.DENIED: "denied"}
+_NOT_STORED = ("refused", "disallowed")
 _UNVERIFIED = "the certificate was not checked (http.verify)"
 _MAY_BE_CUT = "the body may be cut short: it has no length, and TLS ended without close_notify"
 
@@ -82,9 +83,11 @@ class Recorder:
     def _record(self, batch: list[Fetched], evidence: list[_Evidence], spare: float) -> list[Disposition]:
         verdicts = [_verdict(fetched) for fetched in batch]
         for fetched, verdict in zip(batch, verdicts, strict=True):
+            for feature in self._slices:
+                feature.on_response(fetched.crawl, fetched.queued.entry, fetched.exchange, verdict)
             for feature in self._slices if fetched.decision.kind is Kind.PAGE else ():
                 feature.on_page(fetched.crawl, fetched.queued.entry, fetched.exchange, verdict)
-        wanted = [pair for pair in zip(batch, verdicts, strict=True) if pair[1].outcome != "refused"]
+        wanted = [pair for pair in zip(batch, verdicts, strict=True) if pair[1].outcome not in _NOT_STORED]
         owner_of = self._store.owner_of
         captures = [
             _capture(owner_of(crawl), answer, "GET", payload_digest(answer.raw_body)) for answer, crawl in evidence
@@ -132,7 +135,7 @@ class Recorder:
     def _follow(self, fetched: Fetched, verdict: Verdict) -> Disposition | None:
         """Queue what the response leads to. Return a change only if the request must be sent again."""
         queued, crawl, exchange = fetched.queued, fetched.crawl, fetched.exchange
-        if fetched.decision.kind is Kind.PAGE:
+        if fetched.decision.kind is Kind.PAGE and verdict.outcome != "disallowed":
             if self._discovery.reads_body(queued.entry, crawl):
                 wait_for_cpu()
             self._discovery.read(queued.entry, crawl, exchange, verdict)
@@ -151,7 +154,7 @@ def _verdict(fetched: Fetched) -> Verdict:
     headers, previous = exchange.headers, entry.previous
     content_type = headers.get("content-type")
     verdict = Verdict("fetched", None, exchange.status, entry.attempts + 1, exchange.started_at, _kept(content_type))
-    verdict.digest = payload_digest(exchange.raw_body)
+    verdict.digest, verdict.preferences = payload_digest(exchange.raw_body), fetched.queued.preferences
     verdict.etag, verdict.last_modified = _kept(headers.get("etag")), _kept(headers.get("last-modified"))
     if kind is Kind.PAGE:
         if entry.role <= Role.LINK and not fetched.crawl.accepts_type(content_type):

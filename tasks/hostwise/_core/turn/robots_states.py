@@ -1,4 +1,4 @@
-"""What an answer to a request for robots.txt makes of its origin (RFC 9309 §2.3.1). Pure."""
+"""What an answer to a request for robots.txt, or a file like it, makes of its origin (RFC 9309 §2.3.1). Pure."""
 
 from hostwise._core.state.sites import Site
 from hostwise._model.decision import Decision, Kind
@@ -26,8 +26,8 @@ def after_redirect(previous: Site | None, url: str, location: str | None, now: f
     return unavailable(now, rules)
 
 
-def behind_wall(now: float, rules: RobotsSettings) -> Site:
-    """The pages will show whether the wall is everywhere. The file may well exist, so it is soon asked for again."""
+def missing_for_now(now: float, rules: RobotsSettings) -> Site:
+    """As behind a wall. The pages will show whether that is everywhere, and the file is soon asked for again."""
     return Site("known", now, now + min(rules.defer_delay, rules.cache))
 
 
@@ -40,7 +40,6 @@ def after_failure(
     previous: Site | None, reason: str, retry_after: float | None, now: float, rules: RobotsSettings
 ) -> Site:
     failures = _failures(previous) + 1
-    reason = f"robots.txt is unreachable: {reason}"
     if rules.defer and failures <= rules.defer_retries:
         return Site("suspended", now, now + max(rules.defer_delay, retry_after or 0), reason=reason, failures=failures)
     # It must outlast the host's block, jitter and all, or the URLs behind it would start another round.
