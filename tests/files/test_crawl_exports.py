@@ -73,7 +73,8 @@ def test_results_in_parquet_are_those_in_json_lines_with_types(fleet, site, tmp_
     for line in map(json.loads, lines.getvalue().splitlines()):
         row = rows.pop(line["url"])
         assert row.pop("fetched_at") == crawl.result(line["url"]).fetched_at
-        assert row | {"meta": json.loads(row["meta"]), "fetched_at": line["fetched_at"]} == line
+        as_json = {name: json.loads(row[name]) for name in ("meta", "usage")}
+        assert row | as_json | {"fetched_at": line["fetched_at"]} == line
     assert rows == {}
 
 

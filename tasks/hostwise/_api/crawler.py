@@ -108,6 +108,8 @@ class Crawler:
             max_pages_per_host: Each host's page budget.
             max_query_variants: The most query strings to follow for one path.
             content_types: Store only bodies of these types, such as `image/*`.
+            purpose: What the pages are for: `search`, `ai-input`, `ai-train`, or several. A page whose site says no to
+                that ends `disallowed`, and is not kept.
             requisites: Also fetch each page's images, scripts and styles.
             sitemaps: Find and read the seeds' sitemaps.
             check_links: Fetch the links that are not followed, to see whether they work.

@@ -15,6 +15,7 @@ from redis.exceptions import AuthenticationError, NoPermissionError, ResponseErr
 from _hostwise_redis.connecting import CONNECT_ERRORS, connect, greeting_of
 from _hostwise_redis.database import FORMAT_KEY, FORMAT_VERSION, Database
 from _hostwise_redis.urls import hide_password
+from hostwise._core.slices import registered
 from hostwise._core.state.fleet import Fleet, WorkerRecord
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.state import State
@@ -360,6 +361,8 @@ def _compare(workers: Sequence[WorkerRecord]) -> Iterator[Finding]:
 
 def _check_hosts(settings: Settings) -> list[Finding]:
     try:
+        for feature in registered():
+            feature.check(settings)
         warnings = PerHost(settings).check()
     except HostwiseError as error:
         return [Finding("settings", "problem", str(error), "correct that setting")]

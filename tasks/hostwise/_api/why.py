@@ -79,7 +79,8 @@ def _about_host(host: Host, group_by: str) -> list[str]:
 
 def _about_result(result: Result, role: int) -> list[str]:
     target = f" to {result.redirect_to}" if result.outcome == "redirected" else ""
-    lines = [f"{_called(result)} {_ENDINGS[result.outcome]}{target}{f': {result.reason}' if result.reason else ''}."]
+    ending = "was not kept" if result.outcome == "disallowed" and result.status else _ENDINGS[result.outcome]
+    lines = [f"{_called(result)} {ending}{target}{f': {result.reason}' if result.reason else ''}."]
     if result.fetched_at:
         answer = f"was answered with {result.status}" if result.status else "got no answer"
         lines.append(f"Attempt {result.attempts}, at {clock_time(result.fetched_at)}, {answer}.")

@@ -15,7 +15,19 @@ from hostwise._settings.sources import merge, validate
 _REPORTED = re.compile(
     r"(?:hosts\.(?P<pattern>.+)\.)?(?P<section>politeness|backoff|quarantine)\.(?P<key>(?!wait$)\w+)"
 )
-_WORKERS_ONLY = ("politeness", "backoff", "robots", "dead", "dns", "turn", "policy", "stage", "options", "hosts")
+_WORKERS_ONLY = (
+    "politeness",
+    "backoff",
+    "robots",
+    "dead",
+    "dns",
+    "turn",
+    "policy",
+    "stage",
+    "options",
+    "hosts",
+    "identity",
+)
 _USED_BY_CLIENTS = ("http.user_agent", "http.ca_bundle")  # to talk to peers
 
 

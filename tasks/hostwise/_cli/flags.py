@@ -139,6 +139,9 @@ class Options:
     max_pages_per_host: Annotated[int | None, _follow("--max-pages-per-host", "Each host's budget.", "N")] = None
     max_query_variants: Annotated[int | None, _follow("--max-query-variants", "Of a path. Default: 1000.", "N")] = None
     content_types: Annotated[list[str] | None, _keep("--content-type", "Store only these: image/*.", "GLOB")] = None
+    purpose: Annotated[
+        list[str] | None, _keep("--purpose", "Obey sites' opt-outs from search, ai-input or ai-train.", "USE")
+    ] = None
     strip_params: Annotated[list[str] | None, _follow("--strip-param", "Drop this query parameter.", "GLOB")] = None
     strip_tracking: Annotated[
         bool | None, _follow("--strip-tracking/--no-strip-tracking", "Drop utm_*, fbclid, session ids and the like.")

@@ -18,6 +18,7 @@ from hostwise._console.address import listen, path_prefix
 from hostwise._console.flower_hooks import ExtendedFlower
 from hostwise._console.throughput import Throughput
 from hostwise._peers.wire import PEER_ROUTE
+from hostwise._signatures.route import directory_route
 from hostwise._worker.celery_app import create_app
 from hostwise._worker.deployment import Deployment
 from hostwise._worker.logs import set_up_logging
@@ -38,8 +39,11 @@ async def _serve(deployment: Deployment, on_ready: Callable[[], None]) -> None:
     settings = deployment.settings
     prefix = path_prefix(settings)
     entrance = {"token": settings.flower.token, "prefix": prefix}
+    public_route = directory_route(settings, prefix)
 
     def check_access(request: HTTPServerRequest) -> tuple[type[RequestHandler], dict[str, Any]] | None:
+        if route := public_route(request):
+            return route
         in_link = login.take_token(request)
         refusal = access.judge(settings.flower, request, request.path.removeprefix(prefix))
         is_link = in_link is not None and request.method == "GET"

@@ -1,13 +1,13 @@
 """How a feature attaches to the core, which imports none of them. `hostwise/_slices.py` lists the features.
 
-There are four seams: keys, admission, results and chores. The Lua half of the third is in shared/hooks.lua.
+There are five seams: keys, admission, requests, results and chores. Results have a Lua half, in shared/hooks.lua.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from hostwise._slices import SLICES
 
@@ -16,10 +16,15 @@ if TYPE_CHECKING:
     from hostwise._core.frontier.rules import CrawlRules
     from hostwise._core.membership import Membership
     from hostwise._core.state.keys import Key
+    from hostwise._core.state.leases import Queued
     from hostwise._core.state.state import State
     from hostwise._http.exchange import Exchange
+    from hostwise._http.signing import Signer
     from hostwise._model.records import Entry, Outcome, Verdict
+    from hostwise._settings.crawl_options import CrawlOptions
     from hostwise._settings.model import Settings
+    from hostwise._web.robots import Robots
+    from hostwise._web.site_file import Parsed, SiteFile
 
 
 class FetchWorker(NamedTuple):
@@ -47,6 +52,12 @@ class Rendered(NamedTuple):
     digest: str | None = None
 
 
+class ReadSiteFile(Protocol):
+    """Gives a file of the request's origin. It is fetched, shared and waited for as robots.txt is."""
+
+    def __call__(self, file: SiteFile[Parsed]) -> Parsed: ...
+
+
 class Slice:
     """A feature overrides what it needs. Every process makes one, so it imports its heavy parts late."""
 
@@ -56,6 +67,10 @@ class Slice:
 
     def __init__(self, state: State, settings: Settings) -> None:
         self.state, self.settings = state, settings
+
+    @classmethod
+    def check(cls, settings: Settings) -> None:
+        """Raise a UsageError for what would stop a worker."""
 
     # Admission
 
@@ -68,7 +83,23 @@ class Slice:
     def on_duplicates(self, crawl: CrawlRules, duplicates: Sequence[Entry]) -> None:
         """The crawl knows them already."""
 
+    def on_new_options(self, crawl: CrawlRules, old: CrawlOptions) -> None:
+        """The crawl is being caught up with its options. Its results so far came about under `old`."""
+
+    # Requests
+
+    def judge_request(self, crawl: CrawlRules, queued: Queued, robots: Robots, read: ReadSiteFile) -> Verdict | None:
+        """robots.txt allows it. With a verdict, it ends without being sent."""
+        return None
+
+    def signer(self) -> Signer | None:
+        """What signs each request as it is written. The first slice that has one is asked."""
+        return None
+
     # Results
+
+    def on_response(self, crawl: CrawlRules, entry: Entry, exchange: Exchange, verdict: Verdict) -> None:
+        """A turn has a final response of any status. If the verdict becomes `disallowed`, nothing of it is kept."""
 
     def on_page(self, crawl: CrawlRules, entry: Entry, exchange: Exchange, verdict: Verdict) -> None:
         """A turn is about to store a page. Its verdict may still be changed."""
@@ -140,6 +171,10 @@ def stages_for(state: State, crawl: CrawlRules, entry: Entry, outcome: Outcome) 
         if stages := feature.stages_for(crawl, entry, outcome):
             return stages
     return ()
+
+
+def signer(state: State) -> Signer | None:
+    return next(filter(None, (feature.signer() for feature in state.slices)), None)
 
 
 def pending_jobs(state: State, crawl_id: str, partition: int, ids: Sequence[bytes]) -> list[PendingJob]:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
 
+from hostwise._model.preferences import Preferences
 from hostwise._web.urls import host_of
 
 Outcome = Literal[
@@ -96,6 +97,7 @@ class Copy(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
     last_modified: str | None = None
     fingerprint: bytes | None = None
     confirmed_at: float | None = None  # when a visit last found the page unchanged
+    preferences: Preferences | None = None
 
 
 class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -195,12 +197,13 @@ class Verdict(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     last_modified: str | None = None
     redirect_to: str | None = None
     links: tuple[str, ...] = ()
-    barrier: Literal["address", "budget", "scope", "trap", "size"] | None = None  # which of our rules refused it
+    barrier: Literal["address", "budget", "scope", "trap", "size", "purpose"] | None = None  # the rule that refused it
     redirect_id: bytes | None = None  # the target's special id
     size_limit: int | None = None  # the `http.max_body` that refused it
     fingerprint: bytes | None = None  # of the part of the page that the crawl's `fingerprint` picks
     is_unprocessed: bool = False  # it was tried, but never written, or the server said that it did not act on it
     noted_at: float | None = None  # with no `at`: from when its crawl's `keep` counts
+    preferences: Preferences | None = None  # what its site said about its use
 
     @property
     def target(self) -> Ref | None:
@@ -268,12 +271,17 @@ def _digest(packed: bytes) -> bytes:
 
 def stored_copy(entry: Entry, verdict: Verdict) -> Copy | None:
     """The newest stored version of a URL's page, if there is one."""
-    described = (verdict.content_type, verdict.etag, verdict.last_modified)
+    described, said = (verdict.content_type, verdict.etag, verdict.last_modified), verdict.preferences
     if _has_own_copy(verdict) and verdict.warc and verdict.digest:
-        return Copy(verdict.at or 0, verdict.digest, verdict.warc, *described, verdict.fingerprint)
+        return Copy(verdict.at or 0, verdict.digest, verdict.warc, *described, verdict.fingerprint, None, said)
     if verdict.outcome == "not_modified" and (old := entry.previous):
-        return Copy(old.at, old.digest or verdict.digest or "", old.body, *described, old.fingerprint, verdict.at)
+        return Copy(old.at, old.digest or verdict.digest or "", old.body, *described, old.fingerprint, verdict.at, said)
     return entry.previous
+
+
+def preferences_of(entry: Entry, verdict: Verdict) -> Preferences:
+    """A copy that outlives a failed refresh keeps what was said of it."""
+    return ((entry.previous and entry.previous.preferences) or {}) | (verdict.preferences or {})
 
 
 def body_location(entry: Entry, verdict: Verdict) -> Location | None:
@@ -291,7 +299,7 @@ def locations_of(entry: Entry, verdict: Verdict) -> list[Location]:
 
 def trimmed(previous: Copy, verdict: Verdict) -> Copy | None:
     """As much of an entry's earlier copy as `stored_copy` needs beside this verdict."""
-    if _has_own_copy(verdict):
+    if _has_own_copy(verdict) or verdict.barrier == "purpose":
         return None
     if verdict.outcome == "not_modified":
         return Copy(previous.at, "", previous.body, fingerprint=previous.fingerprint)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from hostwise._model.preferences import usage_of
 from hostwise._model.receipt import Receipt
-from hostwise._model.records import Entry, Keyed, Mark, Outcome, Ref, StageFailure, Verdict
+from hostwise._model.records import Entry, Keyed, Mark, Outcome, Ref, StageFailure, Verdict, preferences_of
 from hostwise._web.urls import host_of
 
 Limit = Literal[
@@ -71,6 +72,8 @@ class Result:
         label: The request's label.
         key: The request's own key.
         id: Names the request, as a plain GET's URL does: in `result`, `body`, `why`, `retry` and the marks.
+        usage: What its site said about its use, such as `{"search": True, "ai-train": False}`. A purpose that the site
+            did not speak of is left out.
     """
 
     url: str
@@ -93,6 +96,7 @@ class Result:
     label: str | None = None
     key: str | None = None
     id: str = ""
+    usage: dict[str, bool] = field(default_factory=dict)
 
 
 def to_result(entry: Entry, verdict: Verdict) -> Result:
@@ -120,6 +124,7 @@ def to_result(entry: Entry, verdict: Verdict) -> Result:
         entry.label,
         entry.key,
         public_id(entry) if "://" in entry.url else "",  # a ticket's malformed URL has a result too
+        usage_of(said) if (said := preferences_of(entry, verdict)) else {},
     )
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, TypedDict
 
 from pydantic import Field
 
+from hostwise._model.preferences import Purpose
 from hostwise._settings.units import PositiveDuration
 from hostwise._settings.values import Count, Name, OneOrMany, PositiveCount, Regexes, Section, Words
 
@@ -19,6 +20,7 @@ class CrawlOptions(Section):
     max_pages_per_host: PositiveCount | None = None
     max_query_variants: PositiveCount = 1000
     content_types: Words = ()
+    purpose: Annotated[tuple[Purpose, ...], OneOrMany] | None = None
     requisites: bool = False
     sitemaps: bool = False
     check_links: bool = False
@@ -47,6 +49,7 @@ class GivenOptions(TypedDict, total=False):
     max_pages_per_host: int | None
     max_query_variants: int
     content_types: str | Sequence[str]
+    purpose: Purpose | Sequence[Purpose] | None
     requisites: bool
     sitemaps: bool
     check_links: bool

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from hostwise._errors import UsageError
 from hostwise._settings import values
+from hostwise._settings.identity import IdentitySettings
 from hostwise._settings.render import Render
 from hostwise._settings.units import Duration, PositiveDuration, Size
 from hostwise._settings.values import Count, Integer, Name, OneOrMany, PositiveCount, Section
@@ -179,6 +180,7 @@ class Settings(Section):
     http: Http = Http()
     politeness: Politeness = Politeness()
     backoff: Backoff = Backoff()
+    identity: IdentitySettings = IdentitySettings()
     robots: RobotsSettings = RobotsSettings()
     dead: Dead = Dead()
     quarantine: Quarantine = Quarantine()

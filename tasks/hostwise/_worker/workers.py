@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from hostwise._core.slices import registered
 from hostwise._errors import UsageError
 from hostwise._settings.model import TURN_STAGES, Settings
 from hostwise._settings.per_host import PerHost
@@ -79,5 +80,7 @@ def preflight(settings: Settings) -> list[str]:
 
         for stage in (*TURN_STAGES, *settings.handlers, settings.render_stage):
             StagePolicy(stage, settings.policy_of(stage))
+    for feature in registered():
+        feature.check(settings)
     _, warning = fit_slots(settings.concurrency_of("fetch"), settings, descriptor_limit())
     return [*PerHost(settings).check(), *([warning] if warning else ())]

@@ -19,7 +19,7 @@ from hostwise._web.urls import origin_of
 
 def is_wider(new: CrawlOptions, old: CrawlOptions) -> bool:
     is_farther = new.depth > old.depth or new.scope != old.scope or (new.sitemaps and not old.sitemaps)
-    return is_farther or _reads_more(new, old) or _allows_more(new, old)
+    return is_farther or _reads_more(new, old) or _allows_more(new, old) or new.purpose != old.purpose
 
 
 def catch_up(state: State, admission: Admission, crawl: CrawlRules, old: CrawlOptions) -> None:
@@ -43,6 +43,8 @@ def catch_up(state: State, admission: Admission, crawl: CrawlRules, old: CrawlOp
         refused = (entry for entry, verdict in results() if verdict.barrier == "budget")
         while batch := list(islice(refused, BATCH)):
             admission.offer(crawl, batch, "caller")
+    for feature in state.slices:
+        feature.on_new_options(crawl, old)
 
 
 def _pages(results: Iterable[Stored], from_depth: int) -> Iterator[Entry]:

@@ -102,7 +102,7 @@ KEYS = (
     Key("paced", "sorted set", "Hosts that have a learned pace", expires=True),
     Key("suspended", "sorted set", "Hosts by their next try of robots.txt or DNS", expires=True),
     Key("site:<host>", "hash", "The state of its name, and of each origin's robots.txt", expires=True),
-    Key("robots:<origin>", "string", "Its robots.txt, compressed", expires=True),
+    Key("robots:<origin>", "string", "Its robots.txt, compressed; with a path, another such file", expires=True),
     Key("incidents", "sorted set", "The last 10,000 blocks"),
     Key("meta:host_rules", "hash", "What `set-host` has set"),
     Key("meta:host_rules_revision", "string", "Grows with each change to those"),

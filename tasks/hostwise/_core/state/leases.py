@@ -21,6 +21,7 @@ from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.rows import entry_in, first_half, half_in, is_waiting, lane_in
 from hostwise._core.state.scripts import pairs, script
 from hostwise._errors import StorageError
+from hostwise._model.preferences import Preferences
 from hostwise._model.records import (
     FRESH_HISTORY,
     OUTCOME_CODES,
@@ -91,6 +92,7 @@ class Queued:
     gives_way: bool = True  # to a ticket that has come since
     was_requested: bool = False
     lost_copy: Copy | None = None  # what its entry named, before the turn found it lost
+    preferences: Preferences | None = None  # what its site's files say of its use
 
 
 class Disposition(NamedTuple):
@@ -130,6 +132,7 @@ def exhausted(seconds: float) -> bytes:
 
 def end(queued: Queued, verdict: Verdict, mark: bytes = b"") -> Disposition:
     """The row has the entry as it is stored, with no more of an earlier copy than the verdict needs."""
+    verdict.preferences = verdict.preferences or queued.preferences
     if previous := queued.entry.previous or queued.lost_copy:
         half = first_half(replace(entry_in(queued.stored), previous=trimmed(previous, verdict)))
     else:

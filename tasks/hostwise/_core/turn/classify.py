@@ -73,6 +73,8 @@ def of_head(
         return _NOT_MODIFIED
     if status in _REDIRECT_STATUSES:
         return _REDIRECT
+    if status == 402 and (price := headers.get("crawler-price")):
+        return Decision.denied(f"pay per crawl: the price is {price} (crawler-price)")
     if status in dead_statuses:
         kind = Kind.DEAD
     elif status == _WALL_STATUS:

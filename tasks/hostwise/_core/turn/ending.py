@@ -13,6 +13,8 @@ from hostwise_backoff._inner import RuleSet
 LONGEST_SLEEP = 3.0
 _LONGEST_DOZE = 1.0  # between looks at the worker's signals
 
+NOT_DUE, SLICE_OVER, SLOT_WANTED = "not due yet", "time slice over", "its slot is wanted"
+
 
 class WorkerSignals(Protocol):
     """What a worker tells its running turns."""
@@ -54,13 +56,13 @@ class Ending:
         if self._worker.is_stopping:
             self.end("worker stopping")
         elif time.monotonic() > self._slice_ends and not self._put_off:
-            self.end("its slot is wanted" if self.is_cut_short else "time slice over")
+            self.end(SLOT_WANTED if self.is_cut_short else SLICE_OVER)
         return self.reason is not None
 
     def sleep_or_end(self, wait: float) -> None:
         """Sleep through some of a short wait. A long one ends the turn."""
         if wait > LONGEST_SLEEP and not self._put_off:
-            self.end("not due yet")
+            self.end(NOT_DUE)
         elif self.is_cut_short:
             time.sleep(min(wait, _LONGEST_DOZE))
         else:

@@ -9,12 +9,13 @@ from hostwise._core.frontier.discovery import Discovery
 from hostwise._core.frontier.redirects import Redirects
 from hostwise._core.frontier.rules_cache import cached_rules
 from hostwise._core.policy import StagePolicy
-from hostwise._core.slices import overriding
+from hostwise._core.slices import overriding, signer
 from hostwise._core.state.leases import Lease
 from hostwise._core.state.state import State
 from hostwise._core.state.usage import Usage
 from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.classify import Classifier
+from hostwise._core.turn.clients import Clients
 from hostwise._core.turn.committer import Committer
 from hostwise._core.turn.dns_health import DnsHealth, Witnesses
 from hostwise._core.turn.ending import Ending, WorkerSignals
@@ -36,7 +37,6 @@ from hostwise._core.turn.store import WarcStore
 from hostwise._core.turn.traffic import Traffic
 from hostwise._core.turn.turn import Turn
 from hostwise._core.turn.visit import Visitor
-from hostwise._http.client import HostClient
 from hostwise._http.exchange import Exchange
 from hostwise._http.resolver import Resolver
 from hostwise._settings.model import TURN_STAGES, Settings
@@ -67,10 +67,11 @@ class TurnFactory:
         self._policies = {stage: StagePolicy(stage, settings.policy_of(stage)) for stage in TURN_STAGES}
         self._traffic, self._trouble = Traffic(state.fleet, state.meters), OwnTrouble(state.trouble)
         self._robots, self._rules_of = RobotsCache(state.sites), cached_rules(state.crawls)
-        self._readers = overriding(state.slices, "on_page")
+        self._judges = overriding(state.slices, "judge_request")
 
         own_resolver = settings.dns.resolver
         self._resolver = Resolver(import_object(own_resolver, "dns.resolver") if own_resolver else None)
+        self._clients = Clients(self._resolver, signer(state))
         self._witnesses = Witnesses(state.sites, self._resolver, settings.dns.canaries)
         reports_outages = sys.platform == "linux" and not own_resolver
         self._dns = DnsHealth(
@@ -85,18 +86,19 @@ class TurnFactory:
         state, settings, retry, name = self._state, self._settings, self._retry, lease.host
         host = self._per_host(name)
         usage = Usage()
-        other_hosts = OtherHosts(state, self._per_host, self._resolver, usage)
+        other_hosts = OtherHosts(state, self._per_host, self._clients, usage)
         ending = Ending(self._worker, settings.turn.slice)
         pacing = Pacing(state, retry, lease, host, rules, self._worker, ending)
         blocker = Blocker(state, retry, lease, host, ending)
         failures = StageFailures(state, retry, self._policies, self._scrub, ending)
-        client, classifier = HostClient(host.options, self._resolver), Classifier(host, settings.dead.statuses)
-        requester = Requester(client, classifier, pacing, blocker, usage, partial(self._note_response, name))
+        client, classifier = self._clients.take(name, host.options), Classifier(host, settings.dead.statuses)
+        put_away = partial(self._clients.put_away, name, client)
+        requester = Requester(client, classifier, pacing, blocker, usage, partial(self._note_response, name), put_away)
         host_secrets = HostSecrets(state.sessions, self._per_host)
         discovery = Discovery(state, self._admission, host.token, host.http.max_redirects)
         redirects = Redirects(state, self._admission, host.http.max_redirects)
         recorder = Recorder(
-            self._store, retry, discovery, redirects, failures, self._readers, usage, verifies=host.http.verify
+            self._store, retry, discovery, redirects, failures, state.slices, usage, verifies=host.http.verify
         )
         site = SiteCheck(
             lease,
@@ -111,6 +113,7 @@ class TurnFactory:
             other_hosts=other_hosts,
             host_secrets=host_secrets,
             archive=recorder.keep_as_evidence,
+            slices=self._judges,
         )
         login_tools = LoginTools(
             name,

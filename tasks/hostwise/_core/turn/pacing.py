@@ -11,7 +11,7 @@ from gevent.lock import Semaphore
 from _hostwise_redis.scripts import Call
 from hostwise._core.state.leases import Denial, Lease
 from hostwise._core.state.state import State
-from hostwise._core.turn.ending import LONGEST_SLEEP, Ending, GiveWay, HandBack, WorkerSignals
+from hostwise._core.turn.ending import LONGEST_SLEEP, NOT_DUE, SLICE_OVER, Ending, GiveWay, HandBack, WorkerSignals
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._settings.per_host import HostSettings
 from hostwise_backoff._inner import Answer, Block, Pace, Pacer, RuleSet, Signal
@@ -72,6 +72,10 @@ class Pacing:
 
     def wait_left(self) -> float:
         return max(0.0, max(self._last_start + self.gap, self._not_before) - time.monotonic())
+
+    def due_in(self) -> float | None:
+        """When the host's next turn follows, if only the time has ended this one."""
+        return self.wait_left() if self._ending.reason in (NOT_DUE, SLICE_OVER) else None
 
     def delay_left(self) -> float:
         """What is left of `politeness.delay`, the one part of the gap that a group shares."""

@@ -45,9 +45,10 @@ class Requester:
         blocker: Blocker,
         usage: Usage,
         on_response: Callable[[Exchange], None],
+        put_client_away: Callable[[float | None], None],
     ) -> None:
         self._client, self._classifier, self._pacing, self._blocker = client, classifier, pacing, blocker
-        self._usage, self._on_response = usage, on_response
+        self._usage, self._on_response, self._put_client_away = usage, on_response, put_client_away
 
     def page(
         self,
@@ -73,14 +74,14 @@ class Requester:
         started, answer = self._send(outgoing, crawl_id, max_body)
         return self._report(started, answer, self._built_in_decision(answer))
 
-    def robots_txt(self, outgoing: Outgoing, crawl_id: str, *, block_for: float) -> Reply:
+    def site_file(self, outgoing: Outgoing, crawl_id: str, *, name: str, block_for: float) -> Reply:
         """`block_for` stands in for the curve, whose growing blocks would override robots.txt's own schedule."""
         started, answer = self._send(outgoing, crawl_id, MAX_ROBOTS_BYTES + 1, truncate=True)
         decision = self._built_in_decision(answer)
         if decision.kind not in BLOCKING:
             return self._report(started, answer, decision)
         if answer.status:  # a failed connection only suspends the origin
-            cause, is_rate_limit = f"HTTP {answer.status} for robots.txt", decision.kind is Kind.THROTTLED
+            cause, is_rate_limit = f"HTTP {answer.status} for {name}", decision.kind is Kind.THROTTLED
             self._blocker.block(Signal(cause, decision.retry_after or block_for, is_rate_limit))
         return answer, decision
 
@@ -89,7 +90,7 @@ class Requester:
         return self._classifier.of_head(status, headers, self._pacing.now()).kind is Kind.PAGE
 
     def close(self) -> None:
-        self._client.close()
+        self._put_client_away(self._pacing.due_in())
 
     def _send(
         self,

@@ -190,7 +190,9 @@ class Visitor:
             asked, limit = describe_duration(robots.crawl_delay), describe_duration(rules.max_crawl_delay)
             reason = f"robots.txt asks for a Crawl-delay of {asked}, above robots.max_crawl_delay ({limit})"
             return leases.end(queued, Verdict("disallowed", reason))
-        return None
+        if isinstance(judged := self._site.judge(queued, crawl, robots), Site):
+            return self._obstructed(queued, visit, judged)
+        return leases.end(queued, judged) if judged else None
 
     def _obstructed(self, queued: Queued, visit: Visit, site: Site) -> Disposition:
         now = self._state.now()
