@@ -163,6 +163,15 @@ def test_only_the_token_opens_the_peer_route(flower, guarded):
     assert status(flower) == status(flower, headers={"Authorization": "Bearer None"}) == 403
 
 
+def test_firecrawls_api_is_shut_without_a_token_of_its_own(flower, guarded):
+    for server in (flower, guarded):
+        answer = server.request("POST", "/v2/scrape", json={})
+        assert (answer.status_code, "flower.api_token" in answer.json()["error"]) == (403, True)
+    for other in ("token", "peer_token"):
+        with pytest.raises(UsageError, match="must differ"):
+            check_address(Settings(flower={"port": free_port(), "api_token": "same", other: "same"}))
+
+
 @pytest.mark.parametrize("path", [PEER, *WRITES])
 def test_a_large_request_is_refused_before_its_body_is_sent(flower, path):
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", flower.port, timeout=30)) as connection:

@@ -1,6 +1,7 @@
 """Commands that serve Flower, and that talk to peers."""
 
 import os
+from dataclasses import asdict, dataclass
 from typing import Annotated
 
 import typer
@@ -13,32 +14,45 @@ from hostwise._cli.flags import AsJson, Common, Seeds, command
 from hostwise._cli.output import rejection_lines, report, tell
 from hostwise._errors import UsageError
 from hostwise._model.reports import receipt_fields
+from hostwise._settings.model import Settings
 from hostwise._settings.sources import with_overrides
 from hostwise._worker.deployment import Deployment
 
 commands = typer.Typer()
 
 
-@command(commands, "flower --out out/")
-def flower(
-    common: Common,
+@dataclass(frozen=True)
+class Listening:
     address: Annotated[
         str | None, Option(metavar="IP", help="Default: 127.0.0.1. Others need flower.auth or flower.token.")
-    ] = None,
-    port: Annotated[int | None, Option(metavar="N", help="Default: 5555.")] = None,
-) -> None:
-    """Serve Flower, with pages for crawls, hosts and failures, a JSON API and /metrics."""
-    from hostwise._console.address import with_token
+    ] = None
+    port: Annotated[int | None, Option(metavar="N", help="Default: 5555.")] = None
 
-    flags = {key: value for key, value in (("address", address), ("port", port)) if value is not None}
-    settings, link = with_token(with_overrides(common.settings(), {"flower": flags}))
+    def applied_to(self, settings: Settings) -> tuple[Settings, str]:
+        """Settings to serve Flower with, and its link."""
+        from hostwise._console.address import with_token
+
+        flags = {key: value for key, value in asdict(self).items() if value is not None}
+        return with_token(with_overrides(settings, {"flower": flags}))
+
+
+def announce(deployment: Deployment, link: str) -> None:
+    state = f"the embedded state in {deployment.out}" if deployment.server else deployment.state.database.address
+    tell(f"Flower shows {state} at {link}")
+    if deployment.settings.flower.api_token:
+        tell(f"Firecrawl's clients take the API URL {link.rpartition('/crawls')[0]}, and flower.api_token as the key.")
+
+
+@command(commands, "flower --out out/")
+def flower(listening: Listening, common: Common) -> None:
+    """Serve Flower, with pages for crawls, hosts and failures, a JSON API and /metrics."""
+    settings, link = listening.applied_to(common.settings())
 
     from hostwise._console.server import serve
 
     deployment = Deployment(settings, create=True)
     try:
-        state = f"the embedded state in {deployment.out}" if deployment.server else deployment.state.database.address
-        serve(deployment, on_ready=lambda: tell(f"Flower shows {state} at {link}"))
+        serve(deployment, on_ready=lambda: announce(deployment, link))
     finally:
         deployment.close()
     # Python would wait for Flower's threads, which retry a lost broker for ever.

@@ -14,6 +14,7 @@ from hostwise._peers.wire import PEER_ROUTE
 from hostwise._settings.model import Flower
 
 HEALTH_ROUTE = "/healthcheck"
+FIRECRAWL_ROOT = "/v2"
 LARGEST_REQUEST = 4 * 2**20
 
 # These start any task of the user's app, or read its result. The exceptions are buttons on Flower's pages.
@@ -45,7 +46,9 @@ def judge(settings: Flower, request: HTTPServerRequest, path: str) -> Refusal | 
     if (request.method, path) in (("GET", HEALTH_ROUTE), ("POST", login.ROUTE)):
         return None
     if path == PEER_ROUTE:
-        return _judge_peer(settings.peer_token, headers)
+        return _judge_bearer(headers, settings.peer_token, "flower.peer_token", "takes no URLs from peers")
+    if is_for_firecrawl(path):
+        return _judge_bearer(headers, settings.api_token, "flower.api_token", "does not serve Firecrawl's API")
     if (request.method, path) == ("GET", "/metrics") and not settings.auth and _is_local(settings, request):
         return None
     if request.method not in ("GET", "HEAD") and _is_cross_site(headers):
@@ -58,11 +61,16 @@ def judge(settings: Flower, request: HTTPServerRequest, path: str) -> Refusal | 
     return None
 
 
-def _judge_peer(token: str | None, headers: Mapping[str, str]) -> Refusal | None:
+def is_for_firecrawl(path: str) -> bool:
+    return f"{path}/".startswith(f"{FIRECRAWL_ROOT}/")
+
+
+def _judge_bearer(headers: Mapping[str, str], token: str | None, setting: str, otherwise: str) -> Refusal | None:
+    """For routes with a token of their own. Nothing else opens them."""
     if token is None:
-        return Refusal(403, "this deployment takes no URLs from peers: flower.peer_token is not set")
+        return Refusal(403, f"this deployment {otherwise}: {setting} is not set")
     if not _presents(headers, "bearer", token):
-        return Refusal(401, "the token is not this deployment's flower.peer_token", "Bearer")  # RFC 6750 §3
+        return Refusal(401, f"the token is not this deployment's {setting}", "Bearer")  # RFC 6750 §3
     return None
 
 

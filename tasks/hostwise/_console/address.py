@@ -45,6 +45,8 @@ def listen(settings: Settings) -> socket.socket:
             f"to listen on {host or 'every address'}, Flower needs a secret of your choice: "
             'set flower.auth (HOSTWISE_FLOWER__AUTH) to "user:password", set flower.token, or listen on 127.0.0.1'
         )
+    if settings.flower.api_token and settings.flower.api_token in (settings.flower.token, settings.flower.peer_token):
+        raise UsageError("flower.api_token must differ from flower.token and flower.peer_token, or it would open more")
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:

@@ -15,7 +15,7 @@ def main() -> None:
     from hostwise._worker.deployment import Deployment
 
     try:
-        serve(Deployment(worker_settings(), create=False))
+        serve(Deployment(worker_settings(), create=False), on_ready=lifeline.say_ready)
     except HostwiseError as error:
         raise SystemExit(f"hostwise: {error}") from None
     os._exit(0)

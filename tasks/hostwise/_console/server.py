@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,11 +13,13 @@ from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPHeaders, HTTPServerRequest
 from tornado.web import OutputTransform, RequestHandler, StaticFileHandler
 
+from hostwise._api.crawler import LazyCrawler
 from hostwise._api.service import Service
 from hostwise._console import access, actions, login, operations, pages, routes
 from hostwise._console.address import listen, path_prefix
 from hostwise._console.flower_hooks import ExtendedFlower
 from hostwise._console.throughput import Throughput
+from hostwise._errors import UsageError
 from hostwise._peers.wire import PEER_ROUTE
 from hostwise._signatures.route import directory_route
 from hostwise._worker.celery_app import create_app
@@ -45,7 +48,10 @@ async def _serve(deployment: Deployment, on_ready: Callable[[], None]) -> None:
         if route := public_route(request):
             return route
         in_link = login.take_token(request)
-        refusal = access.judge(settings.flower, request, request.path.removeprefix(prefix))
+        path = request.path.removeprefix(prefix)
+        refusal = access.judge(settings.flower, request, path)
+        if access.is_for_firecrawl(path):
+            return (_RefusedClient, {"refusal": refusal}) if refusal else None
         is_link = in_link is not None and request.method == "GET"
         if is_link and (not refusal or login.is_token(in_link or "", settings.flower.token)):
             return routes.LoginRoute, {**entrance, "in_link": in_link}
@@ -54,6 +60,14 @@ async def _serve(deployment: Deployment, on_ready: Callable[[], None]) -> None:
     # Not Flower's pool, whose threads wait on the broker for seconds.
     backend = routes.Backend(Service(deployment), ThreadPoolExecutor(_REDIS_THREADS), Throughput())
     table = [(login.ROUTE, routes.LoginRoute, entrance), *_route_table(backend)]
+    chores = []
+    if settings.flower.api_token:
+        from hostwise._firecrawl.backend import Backend
+        from hostwise._firecrawl.routes import Route
+
+        firecrawl = Backend(LazyCrawler(lambda: deployment), lambda: _has_browser(deployment))
+        table.append((f"{access.FIRECRAWL_ROOT}(/.*|)", Route, {"backend": firecrawl}))
+        chores.append(firecrawl.erase_expired_jobs)
     app = deployment.app or create_app(lambda: settings)
     flower = ExtendedFlower(app, table, check_access, deployment.scrub, prefix)
     flower.add_transform(_BrowserRules)
@@ -67,9 +81,24 @@ async def _serve(deployment: Deployment, on_ready: Callable[[], None]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, sampling.cancel)
     on_ready()
-    await asyncio.wait([sampling])
-    if not sampling.cancelled():
-        sampling.result()
+    tasks = [sampling, *(asyncio.create_task(chore()) for chore in chores)]
+    for ended in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+        if not ended.cancelled():
+            ended.result()
+
+
+def _has_browser(deployment: Deployment) -> bool:
+    """Whether a page would be rendered. A machine starts its render worker only once there is a page for it."""
+    from hostwise._render.installed import find_chromium
+
+    workers = deployment.state.fleet.roll_call()[0]
+    if any(deployment.settings.render_stage in worker.stages for worker in workers):
+        return True
+    try:
+        find_chromium(deployment.settings.render)
+    except UsageError:
+        return False
+    return not workers or any(worker.name.rpartition(":")[0] == socket.gethostname() for worker in workers)
 
 
 def _route_table(backend: routes.Backend) -> list[tuple[Any, ...]]:
@@ -85,6 +114,13 @@ def _route_table(backend: routes.Backend) -> list[tuple[Any, ...]]:
         (r"/metrics", routes.MetricsRoute, shared),
         (r"/static/hostwise/(.*)", StaticFileHandler, {"path": str(Path(__file__).with_name("static"))}),
     ]
+
+
+class _RefusedClient(routes.Refused):
+    """In the form that Firecrawl's clients expect."""
+
+    def show_problem(self, problem: str) -> None:
+        self.answer({"success": False, "error": problem})
 
 
 class _BrowserRules(OutputTransform):
