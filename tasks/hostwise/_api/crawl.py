@@ -64,10 +64,14 @@ class Crawl:
     """A named set of requests, with its options and results. Get one from `Crawler.crawl`.
 
     Where a method asks about a `url`, it also takes a `Request`, a `Result` (as JSON too), or a result's `id`.
+
+    Attributes:
+        meta: The option `meta`, as it was when the crawl was opened.
     """
 
     def __init__(self, deployment: Deployment, hosts: HostService, spec: Spec) -> None:
         self.name, self.id = spec.name, spec.id
+        self.meta: dict[str, Any] = spec.options.get("meta", {})
         # For the command and the console. They are not documented, and may change.
         self.deployment, self.state = deployment, deployment.state
         self.runs = Runs(deployment.state, deployment.settings, spec.id)
@@ -126,7 +130,7 @@ class Crawl:
         """
         origin, credentials = checked_origin(origin), checked_credentials(headers, cookies, login, secrets)
         had_any = self.state.sessions.authorize(self.id, origin, credentials)
-        if credentials:
+        if credentials and self.runs.spec().crawl_options().trusted:
             self.state.sessions.name_origins(self.id, [origin])
         if credentials or had_any:
             self.state.crawls.amend(self.runs.spec(), authorized_at=self.state.now())
@@ -193,9 +197,14 @@ class Crawl:
         """How far the crawl has come, and what holds it up."""
         return read_status(self.state, self.id, self.name)
 
-    def results(self, *, outcome: Outcomes = None, host: str | None = None) -> Iterator[Result]:
-        """Stream the result of every request that has one, in no set order."""
-        return (to_result(*stored) for stored in self._stored(outcome, host))
+    def results(
+        self, *, outcome: Outcomes = None, host: str | None = None, pages_only: bool = False
+    ) -> Iterator[Result]:
+        """Stream the result of every request that has one, in no set order.
+
+        `pages_only` leaves out sitemaps, requisites, links that were only checked, and a browser's requests.
+        """
+        return (to_result(*one) for one in self._stored(outcome, host) if not pages_only or one[0].role <= Role.LINK)
 
     def result(self, url: Named) -> Result | None:
         """One request's result. None while it waits, or if the crawl never had it."""
@@ -212,6 +221,10 @@ class Crawl:
     def page(self, url: Named) -> Page:
         """The same as a handler's `Page`, with `markdown` and `css`."""
         return self.lookup.page(url)
+
+    def headers(self, url: Named) -> Mapping[str, str]:
+        """The headers of the request's own answer, with lower-case names. A redirect is not followed."""
+        return self.lookup.headers(url)
 
     def rendered(self, url: Named) -> str | None:
         """The page's HTML after its scripts had run. None if it was not rendered."""

@@ -101,9 +101,13 @@ class Crawler:
             on_finished: A Celery signature that gets the status, as JSON, each time the crawl runs out of work. `[]`
                 removes it.
             depth: How many links to follow from a seed.
-            scope: Follow links within the seeds' `host`, `domain` or `prefix`, or `any` link.
+            scope: Follow links within the seeds' `host`, `domain`, `prefix` or `subtree`, or `any` link. The prefix of
+                `/docs/intro` is `/docs/`, and its subtree is `/docs/intro/`.
             include: Follow only links that match one of these regular expressions.
             exclude: Follow no link that matches one of these.
+            include_paths: As `include`, for the path alone. These expressions take linear time, so they may come from
+                strangers, and cannot look around or refer back.
+            exclude_paths: The same, as `exclude`.
             max_pages: The crawl's page budget.
             max_pages_per_host: Each host's page budget.
             max_query_variants: The most query strings to follow for one path.
@@ -117,12 +121,16 @@ class Crawler:
             strip_tracking: Drop `utm_*`, `fbclid` and the like from URLs.
             strip_params: Drop the query parameters that match these globs.
             recheck: Probe dead URLs again, in this run.
+            cookies: With False, it keeps no site's cookies, so one request has no effect on the next.
+            trusted: False is for URLs from strangers. They get no more of the secrets in the settings than links do.
+            meta: A small JSON object of your own, which comes back as `Crawl.meta`.
             handlers: The names of the handlers that get its pages. None, the default, is all of them.
             fingerprint: The part of a page that counts when it changes: a CSS selector, or `module:function`.
             change_history: How many changes are kept, besides each URL's latest.
             keep: Whatever was last fetched longer ago goes: result, page, items and changes. None, the default, keeps
                 everything.
             render: Run pages' scripts in a browser: `never`, `always`, or `auto`, which learns where that finds more.
+            wait: Once a rendered page has loaded, wait this much longer, within `render.timeout`.
             wait_for: A render is done when this CSS selector appears, and not when the network is quiet.
             scroll: Scroll a rendered page to its end, up to this many times.
             screenshot: Keep a picture of each rendered page.

@@ -50,6 +50,12 @@ class Lookup:
     def body(self, named: Named) -> bytes:
         return self._read(named, lambda *stored: self._response_of(*stored).content())
 
+    def headers(self, named: Named) -> dict[str, str]:
+        request = self.as_stored(request_of(named))
+        if (stored := self._state.results.find(self._id, request)) is None or body_location(*stored) is None:
+            raise HostwiseError(f"no answer is stored: {self.explain(request).lines[0]}")
+        return dict(self._response_of(*stored).headers)
+
     def page(self, named: Named) -> "Page":
         from hostwise._core.stored_pages import StoredPages
 

@@ -132,7 +132,7 @@ class Seeds:
 @dataclass(frozen=True)
 class Options:
     depth: Annotated[int | None, _follow("--depth", "Links to follow from a seed. Default: 0.", "N")] = None
-    scope: Annotated[str | None, _follow("--scope", "host (default), domain, prefix or any.", "KIND")] = None
+    scope: Annotated[str | None, _follow("--scope", "host (default), domain, prefix, subtree or any.", "KIND")] = None
     include: Annotated[list[str] | None, _follow("--include", "Follow only links that match.", "REGEX")] = None
     exclude: Annotated[list[str] | None, _follow("--exclude", "Skip links that match.", "REGEX")] = None
     max_pages: Annotated[int | None, _follow("--max-pages", "The crawl's page budget.", "N")] = None

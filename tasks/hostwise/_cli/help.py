@@ -10,7 +10,7 @@ JOBS = {
     "Read what came of it": ("status", "export", "cat", "why", "failures"),
     "Steer a crawl": ("pause", "resume", "cancel", "retry", "replay", "reprocess", "compact", "delete"),
     "Hosts and failed URLs": ("hosts", "set-host", "block", "unblock", "incidents", "dead", "quarantine"),
-    "Run a fleet": ("worker", "flower", "doctor", "identity", "send"),
+    "Run a fleet": ("serve", "worker", "flower", "doctor", "identity", "send"),
 }
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from _hostwise_redis.connecting import REDIS_ERRORS
-from hostwise._cli import crawling, demo, doctor, identity, monitoring, reading, steering
+from hostwise._cli import crawling, demo, doctor, identity, monitoring, reading, serving, steering
 from hostwise._cli.help import Root
 from hostwise._cli.output import say, tell
 from hostwise._cli.running import Exit
@@ -28,7 +28,7 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (crawling, demo, reading, steering, monitoring, doctor, identity):
+for module in (crawling, demo, reading, steering, serving, monitoring, doctor, identity):
     cli.add_typer(module.commands)
 
 

@@ -100,6 +100,9 @@ class Tab:
         await self._set_cookies(self._url, self._response)
         await page.goto(self._url, wait_until="commit", timeout=0)
         is_done = await self._settle(page, self._options.wait_for)
+        if is_done and self._options.wait:
+            await asyncio.sleep(min(self._options.wait, self._settings.timeout - self._own_time))
+            is_done = await self._settle(page, None)
         for _ in range(self._options.scroll if is_done else 0):
             has_moved, self._active_at = await page.evaluate(_SCROLL_TO_END), time.monotonic()
             if not has_moved or not (is_done := await self._settle(page, None)):

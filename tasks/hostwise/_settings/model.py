@@ -157,6 +157,7 @@ class Flower(Section):
     auth: values.Credentials | None = Field(default=None, repr=False)
     token: values.Token | None = Field(default=None, repr=False)
     peer_token: values.Token | None = Field(default=None, repr=False)
+    api_token: values.Token | None = Field(default=None, repr=False)
     url_prefix: Annotated[str, Field(pattern=r"^/?([A-Za-z0-9_-]+/)*[A-Za-z0-9_-]*$")] = ""
 
 

@@ -25,8 +25,8 @@ _PREFIX = "HOSTWISE_"
 _CONFIG_VARIABLE = "HOSTWISE_CONFIG"
 # Kubernetes sets these for a Service whose name starts with "hostwise".
 _SERVICE_VARIABLE = re.compile(r"(?!.*__)HOSTWISE_(\w+_)?(SERVICE_\w+|PORT(_\d\w+)?)")
-_SECRET_KEYS = {"redis", "broker", "headers", "auth", "proxy", "token", "peer_token", "options", "url", "peers"}
-_SECRET_KEYS |= {"key", "other_keys"}  # someone may give a key in place of its path
+_SECRET_KEYS = {"redis", "broker", "headers", "auth", "proxy", "options", "url", "peers", "token", "peer_token"}
+_SECRET_KEYS |= {"api_token", "key", "other_keys"}  # someone may give a key in place of its path
 
 _Model = TypeVar("_Model", bound=BaseModel)
 Tree = dict[str, Any]

@@ -3,9 +3,12 @@
 import importlib
 import ipaddress
 import re
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from hostwise._errors import UsageError
 
@@ -28,6 +31,20 @@ def _regex(text: str) -> str:
         re.compile(text)
     except re.error as error:
         raise ValueError(f"expected a regular expression: {error}") from None
+    return text
+
+
+@lru_cache(maxsize=256)
+def linear_search(pattern: str) -> Callable[[str], bool]:
+    """With the Rust engine that pydantic ships. Unlike `re`, it never backtracks, so no pattern can hang a worker."""
+    return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")).isinstance_python
+
+
+def _linear_regex(text: str) -> str:
+    try:
+        linear_search(text)
+    except SchemaError as error:
+        raise ValueError(f"expected a regular expression: {str(error).rpartition('error: ')[2]}") from None
     return text
 
 
@@ -61,6 +78,7 @@ Integer = Annotated[int, BeforeValidator(_not_boolean)]
 Count = Annotated[Integer, Field(ge=0, le=10**12)]
 PositiveCount = Annotated[Integer, Field(ge=1, le=10**12)]
 Regexes = Annotated[tuple[Annotated[str, AfterValidator(_regex)], ...], OneOrMany]
+LinearRegexes = Annotated[tuple[Annotated[str, AfterValidator(_linear_regex)], ...], OneOrMany]
 Words = Annotated[tuple[str, ...], OneOrMany]
 PrivateRanges = Annotated[bool | tuple[str, ...], BeforeValidator(_private_ranges)]
 Name = Annotated[str, _matching(r"[A-Za-z0-9_-]{1,64}", "up to 64 letters, digits, - and _")]

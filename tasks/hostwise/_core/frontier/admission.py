@@ -81,7 +81,7 @@ class Admission:
 
     def name_origins(self, rules: CrawlRules, entries: Iterable[Entry]) -> None:
         """For what a caller has handed over. A handler's requests come from pages, and so have a parent."""
-        origins = {origin_of(e.url) for e in entries if e.parent is None}
+        origins = {origin_of(e.url) for e in entries if e.parent is None and rules.options.trusted}
         self._state.sessions.name_origins(rules.id, origins)
 
     def static_quarantine(self, url: str) -> Verdict | None:
@@ -103,7 +103,7 @@ class Admission:
         """`home` is a host that is known to be in scope, which spares most links a look-up."""
         if rules.options.scope == "any":
             return [True] * len(urls)
-        if rules.options.scope == "prefix":
+        if rules.is_scoped_by_path:
             home = None
         keys = [None if host_of(url) == home else rules.scope_keys(url) for url in urls]
         if not any(keys):

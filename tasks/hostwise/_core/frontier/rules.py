@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from hostwise._archive.names import LONGEST_GROWTH
 from hostwise._core.state.crawls import Spec
 from hostwise._model.records import Entry, Role
+from hostwise._settings.values import linear_search
 from hostwise._web.charset import media_type
 from hostwise._web.urls import (
     TRACKING_PARAMS,
@@ -20,6 +21,7 @@ from hostwise._web.urls import (
 )
 
 _STEPS_IN_A_KEEP = 32
+_FILE = re.compile(r"\.[a-z]{2,5}$", re.IGNORECASE)
 _FRONT_PAGE = re.compile(r"(?:index|default|home)(?:\.\w+)?", re.IGNORECASE)
 
 
@@ -27,6 +29,15 @@ def any_of(patterns: Iterable[str]) -> Callable[[str], bool] | None:
     """None stands for no patterns, so that hot paths can skip the call."""
     searches = [re.compile(pattern).search for pattern in patterns]
     return (lambda text: any(search(text) for search in searches)) if searches else None
+
+
+def _any_in_path(patterns: Iterable[str]) -> Callable[[str], bool] | None:
+    searches = list(map(linear_search, patterns))
+    return (lambda url: any(search(target_of(url).partition("?")[0]) for search in searches)) if searches else None
+
+
+def _either(one: Callable[[str], bool] | None, other: Callable[[str], bool] | None) -> Callable[[str], bool] | None:
+    return (lambda url: one(url) or other(url)) if one and other else one or other
 
 
 class CrawlRules:
@@ -40,7 +51,9 @@ class CrawlRules:
         # A file goes whole, so it may span only a small part of the time for which its records are kept.
         self.expiry_step = min((options.keep or math.inf) / _STEPS_IN_A_KEEP, LONGEST_GROWTH)
         self._stripped = (*options.strip_params, *(TRACKING_PARAMS if options.strip_tracking else ()))
-        self._included, self._excluded = any_of(options.include), any_of(options.exclude)
+        self._included = _either(any_of(options.include), _any_in_path(options.include_paths))
+        self._excluded = _either(any_of(options.exclude), _any_in_path(options.exclude_paths))
+        self.is_scoped_by_path = options.scope in ("prefix", "subtree")
 
     def clean(self, url: str) -> str:
         if not self._stripped:
@@ -88,6 +101,10 @@ class CrawlRules:
         match self.options.scope:
             case "prefix":
                 return host + target_of(root).partition("?")[0].rpartition("/")[0] + "/"
+            case "subtree":
+                folder, _, name = target_of(root).partition("?")[0].rpartition("/")
+                is_file = not name or _FILE.search(name) or _FRONT_PAGE.fullmatch(name)
+                return f"{host}{folder}/" if is_file else f"{host}{folder}/{name}/"
             case "domain":
                 return registered_domain(host)
             case _:
@@ -99,7 +116,7 @@ class CrawlRules:
         if self.options.scope == "domain":
             return [registered_domain(host)]
         hosts = [host, twin] if (twin := www_twin(host)) else [host]
-        if self.options.scope != "prefix":
+        if not self.is_scoped_by_path:
             return hosts
         path = target_of(url).partition("?")[0].removesuffix("/") + "/"  # `/docs` belongs to `/docs/`
         return [name + path[: slash.end()] for name in hosts for slash in re.finditer("/", path)]

@@ -40,7 +40,7 @@ class Identities:
     def of(self, entry: Entry, crawl: CrawlRules) -> Identity:
         """Logs in if that is needed. Raises `LoginFailed` if the crawl's own login does not work."""
         if session := self._empty_session(entry, crawl):
-            return Identity(session=session if self._tools.host.http.cookies else None)
+            return Identity(session=session if self._keeps_cookies(session, crawl) else None)
         own = {} if entry.headers is None else self._state.frontier.headers_of(crawl.id, entry)
         is_anonymous = entry.sent == Sent.ANONYMOUSLY or self._host_secrets.are_withheld(entry.url, crawl.id)
         # What a page's script sets goes along with the session, as in a browser.
@@ -51,7 +51,7 @@ class Identities:
         identity = Identity(is_anonymous=is_anonymous, since=crawl.spec.authorized_at if session.credentials else 0.0)
         if keeper := self._keeper(session, is_anonymous):
             identity.keeper, identity.login = keeper, keeper.current(entry.url, crawl)
-        if entry.sent == Sent.AS_CRAWL and self._keeps_cookies(session):
+        if entry.sent == Sent.AS_CRAWL and self._keeps_cookies(session, crawl, identity.login):
             if login := identity.login:
                 self._retry(lambda: session.adopt("login", login.serial, f"{login.origin}/", login.cookies))
             # On a redirect, another host of the domain, on another worker, may just have set a cookie.
@@ -97,8 +97,9 @@ class Identities:
             session = self._by_origin[key] = self._by_name.setdefault((*key[:2], session.name), session)
         return session
 
-    def _keeps_cookies(self, session: Session) -> bool:
-        return self._tools.host.http.cookies or session.credentials is not None
+    def _keeps_cookies(self, session: Session, crawl: CrawlRules, login: Login | None = None) -> bool:
+        is_wanted = crawl.options.cookies or login is not None
+        return (is_wanted and self._tools.host.http.cookies) or session.credentials is not None
 
     def _keeper(self, session: Session, is_anonymous: bool) -> LoginKeeper | None:
         """A crawl that has credentials of its own does not also get the operator's login."""
