@@ -20,6 +20,7 @@ from tests.files.replay import replaying, run_tool
 from tests.files.samples import checked_records
 from tests.support.fleet import fleet_of
 from tests.support.web import Reply, redirect
+from tests.web.pdfs import LOCKED, pdf, saying
 
 MANUAL = Path("/usr/share/doc/python3/html")
 TARBALL = gzip.compress(random.Random(0).randbytes(2000))
@@ -91,6 +92,20 @@ def test_the_python_tutorial_becomes_a_corpus_with_each_page_once(fleet, site, t
     assert "\n# 9. Classes" in classes
     assert "<div" not in classes
     assert f"{web.url('/mislabelled')} is left out" in caplog.text
+
+
+def test_pdfs_join_the_corpus_and_one_that_is_locked_is_named(fleet, site, tmp_path, caplog):
+    def file(body, kind):
+        return Reply(body=body, headers={"Content-Type": f"application/{kind}"})
+
+    routes = {"/a.pdf": file(pdf(saying("Fares")), "pdf"), "/b.pdf": file(pdf(saying("Ports")), "octet-stream")}
+    web = site(routes | {"/locked.pdf": file(LOCKED, "pdf"), "/tool.bin": file(TARBALL, "octet-stream")})
+    assert crawled(fleet, map(web.url, web.routes)).export(tmp_path, format="markdown") == 2
+    assert {name: body.split()[-1] for name, body in files_in(tmp_path).items()} == {
+        "a.pdf.md": b"Fares",
+        "b.pdf.md": b"Ports",
+    }
+    assert caplog.messages == [f"{web.url('/locked.pdf')} is left out: the PDF was not read: it is encrypted"]
 
 
 def test_a_page_that_is_too_long_is_converted_in_part_and_says_so(fleet, site, tmp_path, monkeypatch):

@@ -33,8 +33,39 @@ def test_headers_ignore_case_and_decide_the_text():
 
 
 @pytest.mark.parametrize("body", ["<p>é".encode(codec) for codec in ("utf-8", "utf-8-sig", "utf-16")])
-def test_css_reads_what_text_does(body):
-    assert Page(url=URL, body=body).css("body")[0].text() == "é"
+def test_selectors_read_what_text_does(body):
+    page = Page(url=URL, body=body)
+    assert page.css("body")[0].text() == page.extract({"p": "p::text"})["p"] == "é"
+
+
+def test_extract_gives_the_first_match_or_all_of_them():
+    body = "<h1>Шапка</h1><h1>b</h1><img src=/1.png><img src=/2.png><meta itemprop=brand content='A&amp;B'>"
+    page = Page(url=URL, headers={"Content-Type": "text/html; charset=cp1251"}, body=body.encode("cp1251"))
+    fields = {"name": "h1::text", "images": ["img::attr(src)"], "brand": "//meta[@itemprop='brand']/@content"}
+    assert page.extract(fields) == {"name": "Шапка", "images": ["/1.png", "/2.png"], "brand": "A&B"}
+    assert Page(url=URL).extract(fields) == {"name": None, "images": [], "brand": None}
+
+
+def test_selectors_see_a_shadow_root_as_it_is_shown():
+    body = "<x-a><template shadowRootMode=open><h1><slot name=t></slot></h1></template><b slot=t>é</b><b>no</b></x-a>"
+    page = Page(url=URL, body=body)
+    assert [node.text() for node in page.css("x-a > h1 > b")] == page.extract({"all": ["b::text"]})["all"] == ["é"]
+
+
+@pytest.mark.parametrize(
+    ("method", "argument", "message"),
+    [
+        ("extract", {"n": "count(//a)"}, "cannot read 'n' with 'count.*use parsel"),
+        ("extract", {"n": ["a::text", "b::text"]}, "a list of one selector"),
+        ("extract", {"n": {"m": "a::text"}}, "takes names with selectors"),
+        ("extract", "a::text", "takes names with selectors"),
+        *(("css", selector, "use page.extract") for selector in ("a::text", "a::attr(href)", "//a")),
+        ("css", "a[", "is not a CSS selector$"),
+    ],
+)
+def test_a_selector_that_cannot_work_says_what_would(method, argument, message):
+    with pytest.raises(UsageError, match=message):
+        getattr(Page(url=URL, body="<a>"), method)(argument)
 
 
 def test_a_rendered_page_is_read_from_the_browsers_document_and_keeps_the_servers_body():
@@ -84,6 +115,16 @@ def test_markdown_and_main_text_of_a_real_page():
         ("text/html", "<form><p>all of it</form>", "all of it\n"),
         ("text/plain", "a <b>", "a <b>"),
         ("image/png", "x", ""),
+        ("text/html", bytes(range(256)) * 4, ""),
+        ("text/html", "10<sup>6</sup> litres", "10^6 litres\n"),
+        ("text/html", "<body style=display:none><div hidden id=S:0>streamed</div>", "streamed\n"),
+        ("text/html", "<div id=app></div><noscript>Turn scripts on</noscript>", ""),
+        ("text/html", f"<div id=app></div><noscript><p>{'post' * 60}</noscript>", f"{'post' * 60}\n"),
+        (
+            "application/xhtml+xml",
+            '<html><head><script src="a/b.js"/></head><body><p>after</p></body></html>',
+            "after\n",
+        ),
     ],
 )
 def test_markdown_of_odd_pages(content_type, body, expected):

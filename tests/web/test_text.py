@@ -13,6 +13,7 @@ from hostwise._web.text import visible_lines
         ("1<sup>st</sup> Acme<sup>®</sup> fact<sup><a href=#a>[1]</a></sup>", ["1st Acme® fact[1]"]),
         ("H<sub>2</sub>O x<sub>i</sub> 2<sup>2<sup>n</sup></sup>", ["H₂O x_i 2^(2^n)"]),
         ("<math><mfrac><mn>1</mn><msup><mi>x</mi><mn>2</mn></msup></mfrac></math>", ["1/(x^2)"]),
+        ("<svg><defs><text>no</text></defs><text>a</text><text>b</text></svg>", ["a b"]),
         ("<del>20</del> 15", ["~~20~~ 15"]),
         ("<input value=3><input type=password value=no><select><option>S<option>M</select>", ["3", "S", "M"]),
         ("<details><summary>closed</summary>but it opens</details>", ["closed", "but it opens"]),
@@ -29,7 +30,7 @@ def test_lines_keep_what_only_style_says_and_the_node_is_unchanged(html, lines):
 
 def test_the_sources_layout_makes_no_difference():
     tight = "<table><tr><td>Hat</td><td><b>12</b> EUR</td></tr></table><p>In stock</p>"
-    loose = "<table class=new>\n<tr>\n  <td>\n Hat\n<td><span>1</span><!-- c -->2\n&nbsp;EUR</table>\n<div>In\r\nstock</div>"
+    loose = "<table id=b>\n<td>\n Hat\n<td><span>1</span><!-- c -->2\n&nbsp;EUR</table>\n<div>In\r\nstock</div>"
     assert [visible_lines(LexborHTMLParser(html).body) for html in (tight, loose)] == [["Hat 12 EUR", "In stock"]] * 2
 
 

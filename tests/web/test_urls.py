@@ -248,3 +248,23 @@ def test_a_files_name_is_no_host():
     with pytest.raises(BadUrl, match="name of a file"):
         normalize("report.PDF")
     assert normalize("h.test/report.pdf") == "https://h.test/report.pdf"
+
+
+@pytest.mark.parametrize(
+    ("link", "route"),
+    [
+        *((f"/a{route}", route) for route in ["#/fares", "#!/fares", "#!key=1", "#/a/../b?c=/d"]),
+        ("#/café au lait#top \n", "#/caf%C3%A9%20au%20lait"),
+        *((link, "") for link in ["/a", "#", "#top", "#/", "#!", "#!/", "#/#top", "#a#/b", "#/\udce9", "#/ \n"]),
+    ],
+)
+def test_a_route_is_a_fragment_that_names_a_page(link, route):
+    assert urls.route_in(link) == route
+
+
+def test_a_route_is_no_part_of_the_path_or_the_query():
+    url = "https://h/a/b?utm_x=1#/c/d?utm_y=2&e=3"
+    assert urls.target_of(url) == "/a/b?utm_x=1"
+    assert resolve("http://h/a/b#/c/d", "e") == "http://h/a/e"
+    assert urls.strip_params(url, ("utm_*",)) == "https://h/a/b#/c/d?e=3"
+    assert urls.over_http(url) == url.replace("https", "http")

@@ -18,7 +18,7 @@ from hostwise._core.state.state import State
 from hostwise._core.upkeep.healing import read_or_heal
 from hostwise._errors import Expired, UsageError
 from hostwise._export.bodies import open_body
-from hostwise._export.corpus import distinct_pages, markdown_document, start_of_page
+from hostwise._export.corpus import distinct_pages, document_in, markdown_file
 from hostwise._export.files import FolderExport
 from hostwise._export.linking import with_linking_pages
 from hostwise._export.rows import ROW_FORMATS, export_rows
@@ -27,7 +27,7 @@ from hostwise._export.wacz import write_wacz
 from hostwise._http.codings import CorruptBody
 from hostwise._model.records import Entry, Ref, Verdict, body_location
 from hostwise._model.reports import Result, to_result
-from hostwise._web.charset import decode_text
+from hostwise._web.documents import Document
 
 log = logging.getLogger("hostwise")
 
@@ -112,16 +112,16 @@ class Exporter:
         return True
 
     def _write_markdown(self, folder: Path, entry: Entry, verdict: Verdict) -> bool:
-        is_cut = False
         if rendering := self._rendering(entry, verdict):
-            html, digest = rendering.html().decode(errors="replace"), rendering.digest
-        elif response := open_body(self._state.roots, entry, verdict):
-            start, is_cut = start_of_page(response)
-            html, digest = decode_text(start, verdict.content_type, entry.url), verdict.digest
+            document, is_cut, digest = Document.rendered(entry.url, rendering.html()), False, rendering.digest
+        elif (response := open_body(self._state.roots, entry, verdict)) and (
+            found := document_in(response, entry.url, verdict.content_type)
+        ):
+            (document, is_cut), digest = found, verdict.digest
         else:
             return False
-        document = markdown_document(html, entry.url, verdict.at or 0, digest, is_cut=is_cut)
-        _write(FolderExport(folder, ".md"), entry, verdict, document)
+        file = markdown_file(document, entry.url, verdict.at or 0, digest, is_cut=is_cut)
+        _write(FolderExport(folder, ".md"), entry, verdict, file)
         return True
 
     def _digest(self, entry: Entry, verdict: Verdict) -> str | None:

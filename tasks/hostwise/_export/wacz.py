@@ -28,6 +28,7 @@ from hostwise._http.codings import CorruptBody
 from hostwise._model.records import Entry, Ref, Role, Verdict, body_location
 from hostwise._settings.model import SOFTWARE
 from hostwise._web.charset import HTML_TYPES, decode_text, media_type
+from hostwise._web.urls import route_in
 
 _WARC = "data.warc.gz"
 _TITLE_WITHIN = 16 * 1024
@@ -96,7 +97,7 @@ def _records(tables: sqlite3.Connection, roots: Roots, losses: Losses, reread: R
             position += len(capture.request_member)
             tables.execute("INSERT INTO cdxj VALUES (?)", [_index_line(capture, wanted, position)])
             if wanted.page_at:
-                tables.execute("INSERT INTO pages VALUES (?)", [_page_line(capture.response, wanted.page_at)])
+                tables.execute("INSERT INTO pages VALUES (?)", [_page_line(capture.response, wanted)])
             yield from capture.response.member_chunks()
             position += capture.response.location.length
 
@@ -137,15 +138,16 @@ def _index_line(capture: StoredCapture, wanted: _Wanted, offset: int) -> bytes:
     return f"{request_key(url, capture.method, query)} {timestamp} {json.dumps(line)}\n".encode()
 
 
-def _page_line(response: StoredResponse, at: float) -> bytes:
-    page = {"id": response.fields["WARC-Record-ID"].strip("<>"), "url": response.fields["WARC-Target-URI"]}
+def _page_line(response: StoredResponse, wanted: _Wanted) -> bytes:
+    url = response.fields["WARC-Target-URI"] + route_in(wanted.url)
+    page = {"id": response.fields["WARC-Record-ID"].strip("<>"), "url": url}
     content_type = response.headers.get("content-type")
     with suppress(CorruptBody):
         if media_type(content_type) in HTML_TYPES:
             start = decode_text(next(response.chunks(), b"")[:_TITLE_WITHIN], content_type, page["url"])
             if title := LexborHTMLParser(start).css_first("title"):
                 page["title"] = " ".join(title.text().split())
-    return json_line(page | {"ts": _date(at)})
+    return json_line(page | {"ts": _date(wanted.page_at or 0)})
 
 
 def _add(package: zipfile.ZipFile, path: str, chunks: Iterable[bytes]) -> dict[str, object]:

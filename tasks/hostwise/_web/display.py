@@ -8,6 +8,7 @@ from hostwise._web.shadow_roots import flatten
 
 # The render stage writes these where a style sheet has changed what is shown.
 DISPLAY, BEFORE, AFTER = "data-hostwise-display", "data-hostwise-before", "data-hostwise-after"
+FRAME = "data-hostwise-frame"  # and this for the document that a frame has loaded
 
 # The HTML standard, "Rendering".
 BLOCKS = frozenset(
@@ -20,7 +21,9 @@ NEVER_SHOWN = frozenset(
     {"datalist", "noembed", "noframes", "noscript", "rp", "script", "style", "template", "title"}
     | {"annotation", "annotation-xml", "mphantom", "defs", "desc", "metadata", "symbol"}  # MathML and SVG
 )
-_MAY_BE_HIDDEN = f":is({', '.join(sorted(NEVER_SHOWN))}, dialog, [hidden], [popover], [style], [{DISPLAY}], .katex-html)"
+_MAY_BE_HIDDEN = (
+    f":is({', '.join(sorted(NEVER_SHOWN))}, dialog, [hidden], [popover], [style], [{DISPLAY}], .katex-html)"
+)
 _FALLBACKS = ":is(audio, canvas, iframe, meter, progress, video)"
 _CONTROLS = ":is(button, input, select, textarea)"
 _WITHOUT_TEXT = frozenset({"checkbox", "color", "file", "hidden", "image", "password", "radio", "range"})
@@ -50,10 +53,10 @@ def parse_as_browser(html: str) -> LexborHTMLParser:
 def display_of(element: LexborNode) -> str:
     """`none`, `block` or `inline`. What a person can open, such as <details> or a menu's options, counts as shown."""
     tag, attributes = element.tag, element.attributes
-    if stated := attributes.get(DISPLAY):
-        return stated
     if tag in NEVER_SHOWN or "katex-html" in (attributes.get("class") or ""):  # KaTeX writes each formula twice
         return "none"
+    if stated := attributes.get(DISPLAY):
+        return stated
     if tag in ("html", "body"):  # hidden only until a script has run
         return "block"
     style = dict(_STYLE.findall(rules.lower())) if (rules := attributes.get("style")) else {}
@@ -83,13 +86,16 @@ def reduce_to_shown(root: LexborNode, frames_above: int = 0) -> None:
         _write_control(control)
     for element in reversed(_below(root, _NOTATION)):  # the innermost first
         _write_notation(element)
-    for frame in _below(root, "iframe[srcdoc]") if frames_above < _MOST_NESTED_FRAMES else ():
-        if body := parse_as_browser(frame.attributes["srcdoc"] or "").body:
+    for frame in _below(root, f":is(iframe[srcdoc], [{FRAME}])") if frames_above < _MOST_NESTED_FRAMES else ():
+        html = frame.attributes.get(FRAME) or frame.attributes.get("srcdoc") or ""
+        if body := parse_as_browser(html).css_first("body, frameset"):
             reduce_to_shown(body, frames_above + 1)
             holder = body.parser.create_node("div")
             for child in list(body.iter(include_text=True)):
                 holder.insert_child(child, move=True)
             frame.replace_with(holder)
+    for frameset in _below(root, "frameset"):  # a parser would drop the text that it now holds
+        frameset.unwrap()
 
 
 def surround(element: LexborNode, before: str, after: str) -> None:

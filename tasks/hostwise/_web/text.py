@@ -16,7 +16,9 @@ from hostwise._web.shadow_roots import SHADOW_ROOTS
 _PREFORMATTED = frozenset({"pre", "listing", "plaintext", "textarea", "xmp"})
 _CODE = _PREFORMATTED | {"code", "kbd", "samp", "tt"}
 _CELLS = frozenset({"td", "th"})
-_JOINED_BLOCKS = ":is(address, center, div, figcaption, legend, summary)"  # trafilatura joins the words around them
+# trafilatura may join the words around the first of these, and break words at the second.
+_JOINED_BLOCKS = ":is(address, center, div, figcaption, legend, summary)"
+_WITHIN_WORDS = ":is(b, big, em, font, i, mark, small, strong, u, wbr, span:not([class], [id]))"
 _STRUCK = ":is(del, s, strike)"
 _INVISIBLE = re.compile("[\xad\u200b\u2060\ufeff]")  # they only steer where lines break
 # The converters drop what lies deeper than a few hundred elements, as happens where tags are never closed.
@@ -81,6 +83,8 @@ def main_text(html: str, url: str) -> str:
             block.insert_before(" ")
         if (after := block.next) and after.tag not in BLOCKS and after.text()[:1].strip():
             block.insert_after(" ")
+    for element in root.css(_WITHIN_WORDS):
+        element.unwrap(delete_empty=True)
     for formula in root.css("math"):
         formula.replace_with(" ".join(formula.text().split()))
     article = library.extract(root.html, url=url, include_comments=False)
@@ -102,16 +106,23 @@ def _shown(html: str) -> LexborNode:
     if not root.text().strip():
         root = _revealed(html) or root
     for element in root.css(f':is([{DISPLAY}="block"], [style*="display" i])'):
-        if element.tag not in BLOCKS and display_of(element) == "block" and not element.text().endswith("\n"):
-            element.insert_after("\n")
-            if (previous := element.prev) and not previous.text().endswith("\n"):
-                element.insert_before("\n")
+        if element.tag not in BLOCKS and display_of(element) == "block":
+            _set_apart(element)
     for element in root.css(_TOO_DEEP):
         if element.tag in BLOCKS or element.tag in _CELLS:
             element.insert_before(root.parser.create_node("br"))
             element.insert_after(" ")
         element.unwrap()
     return root
+
+
+def _set_apart(element: LexborNode) -> None:
+    """Only its style makes it a block."""
+    if not any(above.tag in _PREFORMATTED for above in _elements_above(element)):
+        element.insert_before(" ")
+        element.insert_after(" ")
+    elif not element.text().endswith("\n") and not (element.next and element.next.text().startswith("\n")):
+        element.insert_after("\n")
 
 
 def _revealed(html: str) -> LexborNode | None:

@@ -2,6 +2,9 @@
 
 The normal form is the WHATWG serialisation of an http or https URL, without userinfo, fragment or a trailing dot on
 the host. It is ASCII, and its path starts with a slash.
+
+A page that is rendered may have a route after that: a fragment such as `#/fares` or `#!/fares`, which an app takes for
+the name of a page. No server is told of it.
 """
 
 import fnmatch
@@ -11,7 +14,7 @@ from typing import Any
 
 from ada_url import join_url
 
-from hostwise._web.limits import MAX_HOST_LENGTH, MAX_LABEL_LENGTH, MAX_URL_LENGTH
+from hostwise._web.limits import MAX_HOST_LENGTH, MAX_LABEL_LENGTH, MAX_LINK_LENGTH, MAX_URL_LENGTH
 
 TRACKING_PARAMS: tuple[str, ...] = (
     *("utm_*", "gclid", "gclsrc", "dclid", "gbraid", "wbraid", "gad_source", "srsltid", "_ga", "_gl"),
@@ -63,6 +66,7 @@ _HIGH_BYTES = {byte: f"%{byte:02X}" for byte in range(0x80, 0x100)}
 # Spreadsheets and word processors leave invisible characters around a pasted URL.
 _PADDING = "".join(map(chr, range(0x21))) + "\xa0\u200b\u200e\u200f\u202f\u3000\ufeff"
 _USERINFO_START = re.compile(r"(?:\A(?![^/?#]*://)(?:https?:[/\\]*)?|//)(?=[^/?#]*[:@])", re.IGNORECASE)
+_ROUTE = re.compile(r"#(?!!?/?(?:#|\Z))[/!][^#]*")  # `#/` is the app's front page. A second # starts an anchor
 _ECHO_LENGTH = 200
 _TOO_LONG = f"the URL is longer than {MAX_URL_LENGTH} characters"
 
@@ -82,6 +86,28 @@ def normalize(text: str) -> str:
     return url
 
 
+def route_in(reference: str) -> str:
+    """The route of a URL or a link, in normal form and with its `#`. Empty if its fragment is none, or an anchor."""
+    if "#" not in reference:
+        return ""
+    found = _ROUTE.match(reference.rstrip(_PADDING), reference.index("#"))
+    try:
+        route = join_url("http://h/", found[0]).removeprefix("http://h/") if found else ""
+    except ValueError:
+        return ""
+    return route if len(route) <= MAX_LINK_LENGTH and _ROUTE.fullmatch(route) else ""
+
+
+def without_route(url: str) -> str:
+    """What its server is asked for."""
+    return url.partition("#")[0]
+
+
+def route_after_redirect(url: str, location: str) -> str:
+    """A Location without a fragment inherits the request's (RFC 9110 §10.2.2)."""
+    return route_in(location.translate(_HIGH_BYTES) if "#" in location else url)
+
+
 def lacks_scheme(text: str) -> bool:
     """Whether `normalize` has to guess that the text means https. Port 443 leaves no doubt."""
     if text.startswith(("https://", "http://")):
@@ -92,7 +118,7 @@ def lacks_scheme(text: str) -> bool:
 
 def over_http(url: str) -> str:
     """The normal form that a URL without a scheme would have had, if http were the default."""
-    return normalize("http:" + url.removeprefix("https:"))
+    return normalize("http:" + url.removeprefix("https:")) + route_in(url)
 
 
 def resolve(base: str, reference: str) -> str:
@@ -140,7 +166,7 @@ def origin_of(url: str) -> str:
 
 def target_of(url: str) -> str:
     """Path and query."""
-    return url[url.index("/", 8) :]
+    return url[url.index("/", 8) :].partition("#")[0]
 
 
 def is_ip(host: str) -> bool:
@@ -178,14 +204,21 @@ def strip_params(url: str, patterns: tuple[str, ...]) -> str:
     """
     if not patterns or ("?" not in url and ";" not in url):
         return url
+    if "#" in url:  # a route has a query of its own
+        address, _, route = url.partition("#")
+        return strip_params(address, patterns) + route_in(_without_params(f"#{route}", patterns))
     unwanted = _compile_globs(patterns).match
     if ";" in url:
         stripped = _PATH_PARAMETER.sub(lambda found: "" if unwanted(found[1]) else found[0], url)
         url = normalize(stripped)  # `/..;a=1` has become a dot segment
+    return _without_params(url, patterns)
+
+
+def _without_params(url: str, patterns: tuple[str, ...]) -> str:
     address, mark, query = url.partition("?")
     if not mark:
         return url
-    kept = [param for param in query.split("&") if not unwanted(param.partition("=")[0])]
+    kept = [param for param in query.split("&") if not _compile_globs(patterns).match(param.partition("=")[0])]
     return f"{address}?{'&'.join(kept)}" if kept else address
 
 
@@ -214,7 +247,7 @@ def _with_default_scheme(text: str) -> str:
 
 
 def _beside(base: str, relative: str) -> str:
-    path = base.partition("?")[0]
+    path = without_route(base).partition("?")[0]
     root = path.index("/", 8)
     end = path.rindex("/")
     while relative.startswith("../"):

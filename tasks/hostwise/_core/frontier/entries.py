@@ -16,7 +16,7 @@ from hostwise._errors import UsageError
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import MAX_META_BYTES, MAX_PRIORITY, Entry, Role, digest_of_headers
 from hostwise._model.request import Request
-from hostwise._web.urls import BadUrl, lacks_scheme, normalize, redact
+from hostwise._web.urls import BadUrl, lacks_scheme, normalize, redact, route_in
 
 MAX_REQUEST_BODY = 2**20
 MAX_HEADER_BYTES = 64 * 1024
@@ -39,15 +39,17 @@ def to_entries(
     depth: int = 0,
     parent: str | None = None,
 ) -> Iterator[Entry | Rejection]:
-    """A request's own priority, and each key of its own meta, win over those given here."""
+    """A request's own priority, and each key of its own meta, win over those given here.
+
+    A URL keeps its route. The crawl drops that if it will not render the page.
+    """
     check_priority(priority)
     stored_meta = encode_meta(meta)
     for item in [items] if isinstance(items, str | bytes | Request) else items:
         try:
             if isinstance(item, str):
-                yield Entry(
-                    normalize(item), role, depth, parent, priority, stored_meta, scheme_guessed=lacks_scheme(item)
-                )
+                url = normalize(item) + route_in(item) if "#" in item else normalize(item)
+                yield Entry(url, role, depth, parent, priority, stored_meta, scheme_guessed=lacks_scheme(item))
             elif isinstance(item, Request):
                 entry = _entry_of(item, meta)
                 entry.role, entry.depth, entry.parent, entry.priority = role, depth, parent, item.priority or priority
@@ -114,7 +116,8 @@ def _entry_of(request: Request, common_meta: Mapping[str, Any] | None) -> Entry:
     body, implied_type = _encoded_body(request)
     content_type = headers.pop("Content-Type", implied_type)
     return Entry(
-        _with_params(normalize(request.url), request.params),
+        _with_params(normalize(request.url), request.params)
+        + ("" if request.render is False else route_in(request.url)),
         meta=meta,
         label=_checked_name("label", request.label),
         method=_checked_method(request.method),
