@@ -1,8 +1,9 @@
 import csv
 import io
 import itertools
+import json
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta, timezone
 
 import pyarrow.parquet
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from hostwise._errors import StorageError, UsageError
 from hostwise._export.files import FolderExport
 from hostwise._export.rows import export_rows, write_csv
+from hostwise._handlers.item_encoding import encode_item
 
 
 def saved(value):
@@ -133,9 +135,51 @@ def test_a_parquet_column_has_the_type_that_loses_none_of_its_values(tmp_path):
         "flag": [True, None],
         "nothing": [None, None],
         "huge": [None, str(2**70)],
-        "nested": [None, '{"k": ["é"]}'],
+        "nested": [None, {"k": ["é"]}],
         "=odd": [None, "\\udc80"],
     }
+
+
+def test_items_that_were_stored_as_json_get_their_types_back_in_parquet(tmp_path):
+    items = [
+        {
+            "tags": ["a"],
+            "day": date(2024, 2, 29),
+            "at": AT,
+            "local": datetime(2024, 1, 2, 3, 4, 5, 6),
+            "grid": [[1], []],
+        },
+        {
+            "tags": [],
+            "day": None,
+            "at": AT.astimezone(timezone(timedelta(hours=2))),
+            "local": None,
+            "grid": [[2.5, None]],
+        },
+    ]
+    items[0]["offers"], items[1]["offers"] = [{"price": 1, "until": date(2025, 1, 1)}], None
+    export_rows((json.loads(bytes(encode_item(item))) for item in items), tmp_path / "rows", "parquet")
+    assert pyarrow.parquet.read_table(tmp_path / "rows").to_pylist() == items
+
+
+@pytest.mark.parametrize(
+    ("values", "written"),
+    [
+        (["2024-01-02", "soon"], None),
+        (["2024-01-02", "2024-02-30"], None),
+        (["2024-01-02", "2024-01-02T03:04:05Z"], None),
+        (["2024-01-02T03:04:05", "2024-01-02T03:04:05Z"], None),
+        (["0001-01-01T00:00:00+02:00", "2024-01-02T03:04:05.123456789Z"], None),
+        ([[1], "a"], ["[1]", "a"]),
+        ([[1, "a"], []], [["1", "a"], []]),
+        ([{}, {}], ["{}", "{}"]),
+        ([{"a": 1}, {"a": "x", "b": {}}], [{"a": "1", "b": None}, {"a": "x", "b": "{}"}]),
+        ([{str(n): n} for n in range(501)], [f'{{"{n}": {n}}}' for n in range(501)]),
+    ],
+)
+def test_only_the_part_on_which_rows_disagree_is_text(tmp_path, values, written):
+    export_rows(({"a": value} for value in values), tmp_path / "rows", "parquet")
+    assert pyarrow.parquet.read_table(tmp_path / "rows").to_pydict() == {"a": written or values}
 
 
 @pytest.mark.parametrize(("rows", "groups"), [(0, 0), (45_000, 3)])

@@ -6,6 +6,7 @@ import json
 import pickle
 import re
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -15,6 +16,7 @@ import msgspec
 
 from hostwise._archive.blobs import storage_errors
 from hostwise._errors import UsageError
+from hostwise._export.column_types import Survey
 from hostwise._export.parquet import parquet_writer
 from hostwise._export.targets import Target, stream_to
 
@@ -111,34 +113,15 @@ def _plain(row: object) -> dict[str, Any]:
 @contextmanager
 def _surveyed(rows: Iterable[dict[str, Any]]) -> Iterator[tuple[Iterator[dict[str, Any]], Columns]]:
     """A table names its columns first, so the rows wait in a temporary file until the last has been seen."""
-    seen: dict[str, set[type]] = {}
+    surveys = defaultdict[str, Survey](Survey)
     count = 0
     with tempfile.TemporaryFile() as file:
         with storage_errors(f"write a temporary file in {tempfile.gettempdir()}"):
             for row in rows:
                 for name, value in row.items():
-                    seen.setdefault(name, set()).add(_type_of(value))
+                    surveys[name].add(value)
                 pickle.dump(row, file)
                 count += 1
             file.seek(0)
-        yield (pickle.load(file) for _ in range(count)), {name: _common(types) for name, types in seen.items()}
-
-
-class _LongInt:
-    """Stands for an integer that 64 bits hold and a float does not."""
-
-
-def _type_of(value: object) -> type:
-    if type(value) is int and abs(value) > 2**53:
-        return _LongInt if abs(value) < 2**63 else object
-    return type(value)
-
-
-def _common(types: set[type]) -> type:
-    """The type that holds every value of a column without loss, or else `object`."""
-    types = types - {type(None)}
-    if types and types <= {int, _LongInt}:
-        return int
-    if types == {int, float}:
-        return float
-    return types.pop() if len(types) == 1 else object
+        columns = {name: survey.common_type() for name, survey in surveys.items()}
+        yield (pickle.load(file) for _ in range(count)), columns
