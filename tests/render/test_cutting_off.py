@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import threading
 
 import psutil
 import pytest
@@ -11,18 +12,20 @@ from hostwise._render.browser import launch_options
 from hostwise._render.sandbox import find_confinement
 from hostwise._settings.render import Render
 from tests.render.conftest import PACED
-from tests.render.pages import app, crawled, seen, why
+from tests.render.pages import app, crawled, data, seen, why
 from tests.support.fleet import fleet_of, hostwise, write_settings
 from tests.support.processes import eventually
 from tests.support.programs import require_program
 from tests.support.web import Reply
+
+TICKING = "127.0.100.3"
 
 
 def strict_fleet(folder, timeout):
     require_program("chromium")
     settings = {
         "handlers": {"render": "tests.render.handlers:seen"},  # which keeps its name
-        "hosts": {PACED: {"politeness": {"delay": 1.5}}},
+        "hosts": {PACED: {"politeness": {"delay": 1.5}}, TICKING: {"politeness": {"delay": 0.3}}},
         "render": {"timeout": timeout, "quiet": "300ms", "max_wait": "5s", "max_memory": "400MiB", "recycle_after": 3},
         "policy": {"hostwise-render": {"max_retries": 0}},
         "stage": {"hostwise-render": {"concurrency": 1}},
@@ -81,6 +84,28 @@ def test_waiting_for_our_own_pace_is_not_the_pages_time(strict, site):
     crawl = crawled(strict, [web.url()])
     assert seen(crawl)[web.url()]["app"] == "done"
     assert web.paths() == ["/", "/0", "/1", "/2", "/3", "/4"]  # though it was put back, after render.max_wait
+
+
+def test_pages_that_never_stop_asking_are_taken_as_they_stand(strict, site):
+    def polling(start):
+        return app(f"let n = 0; {start}; show(await (await fetch('/data')).json())")
+
+    loop = "(async () => { for (;;) await fetch('/poll/' + n++).catch(() => show('error')) })()"
+    ended = threading.Event()
+    answered = site({"/": polling(loop), "/data": data("fares"), "*": Reply(delay=2)})
+    held = site({"/": polling(loop), "/data": data("fares"), "*": lambda hit: ended.wait(60) and Reply()})
+    timer = "new EventSource('/events'); setInterval(() => fetch('/tick?n=' + n++), 100)"
+    ticking = site({"/": polling(timer), "/data": data("fares")}, address=TICKING)
+    webs = [answered, held, ticking]
+    crawl = crawled(strict, [web.url() for web in webs])
+    ended.set()
+
+    assert [seen(crawl)[web.url()]["app"] for web in webs] == ["fares"] * 3
+    assert sorted(answered.paths()) == sorted(held.paths()) == ["/", "/data", "/poll/0"]
+    assert ticking.hits("/events") == []
+    assert len(ticking.hits()) < 20
+    assert f"without an answer from {held.url('/poll/0')}" in why(crawl, held.url())
+    assert crawl.status().failures == 0
 
 
 def test_a_page_whose_selector_never_appears_is_kept_as_it_is(strict, site):

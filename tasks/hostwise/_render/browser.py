@@ -12,6 +12,7 @@ from playwright.async_api import Page, async_playwright
 from hostwise._handlers.runner import Postponed, StageTrouble
 from hostwise._render.messages import RenderFailed, Snapshot
 from hostwise._render.sandbox import Confinement, find_confinement
+from hostwise._render.scripts import OPEN_SHADOW_ROOTS
 from hostwise._render.tab import Tab
 from hostwise._settings.render import Render
 from hostwise._settings.sources import worker_settings
@@ -159,6 +160,7 @@ class _Chromium:
             user_agent=user_agent, service_workers="block", accept_downloads=False
         )
         await context.add_init_script(_CLEAR_TAB)
+        await context.add_init_script(OPEN_SHADOW_ROOTS)
         self._page = await context.new_page()
         self._storage = await context.new_cdp_session(self._page)
         self._user_agent, self._idle_memory = user_agent, await self._memory()

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from hostwise._web.display import parse_as_browser
+from hostwise._web.shadow_roots import flatten
+
 _SCRIPT_TYPES = re.compile(r"|module|.*(java|ecma|j)script.*|text/babel", re.IGNORECASE)
 _ACTS_ON_LOAD = "[onload], [onerror]"
 _MOUNT_POINTS = ":is(div, main, section, article, nav, ul, ol, tbody, table, p, span)[id]:empty"
-_NOSCRIPT = re.compile(r"(</?)noscript", re.IGNORECASE)
 _WORD = re.compile(r"\w+")
 _NUMBERED = re.compile(r"\w*\d\w*")
 _CALL = re.compile(r"\.([A-Za-z]{3,30})\s?[(=]")
@@ -40,6 +42,10 @@ def kind_of(html: str) -> str | None:
     return _digest({*traits, str(len(_words(document)) < _LITTLE_TEXT)})
 
 
+def kind_of_click(selector: str | None) -> str:
+    return _digest({selector}) if selector else ""
+
+
 def gain(plain: str, rendered: str, new_links: int) -> Gain:
     """A link is certain to matter, and so is most of a page's text. A few words may be only a banner."""
     shown = _words(_parsed(rendered))
@@ -48,9 +54,10 @@ def gain(plain: str, rendered: str, new_links: int) -> Gain:
 
 
 def _parsed(html: str) -> LexborHTMLParser:
-    """As a browser shows it: <noscript> holds no elements, and a shadow root's content is part of the page."""
-    html = html.replace("<template shadowrootmode", "<div shadowrootmode")
-    return LexborHTMLParser(_NOSCRIPT.sub(r"\1noembed", html))
+    document = parse_as_browser(html)
+    if document.root:
+        flatten(document.root)
+    return document
 
 
 def _traits_of(script: LexborNode) -> list[str]:
@@ -61,7 +68,7 @@ def _traits_of(script: LexborNode) -> list[str]:
 
 
 def _words(document: LexborHTMLParser) -> set[str]:
-    document.strip_tags(["script", "style", "noembed"])
+    document.strip_tags(["script", "style", "noembed", "noframes"])
     return set(_WORD.findall(document.root.text(separator=" ") if document.root else ""))
 
 

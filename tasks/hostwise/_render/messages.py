@@ -10,6 +10,10 @@ class RenderFailed(HostwiseError):
     """The page was cut off, or could not be rendered. The stage's policy decides what follows."""
 
 
+class HeldOpen(Exception):
+    """The server did not finish its answer in the time that a page has, as with a long poll or a stream."""
+
+
 @dataclass(frozen=True, slots=True)
 class BrowserRequest:
     url: str
@@ -28,6 +32,7 @@ class BrowserResponse:
     body: bytes
     cookies: dict[str, str] = field(default_factory=dict)  # those that the page's scripts may see from now on
     sets_cookies: bool = False
+    took: float = 0.0  # the server's seconds, without the wait for our pace
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +42,7 @@ class Snapshot:
     screenshot: bytes | None
     leads_to: str | None  # where the page tried to send the browser
     remarks: tuple[str, ...]
+    clicked_links: tuple[str, ...] = ()  # where clicks would have led
 
 
 class Network(Protocol):
@@ -46,7 +52,10 @@ class Network(Protocol):
         """An unwanted request fails at once, and does not keep the page from being quiet."""
 
     async def fetch(self, request: BrowserRequest) -> BrowserResponse | None:
-        """None is a network error."""
+        """None is a network error. It may raise `HeldOpen`."""
+
+    def note_action(self) -> None:
+        """After a click or a scroll, the page may send a request once more."""
 
     def check_hosts(self) -> None:
         """Raise `Postponed` if a request waits for a host that is paused."""

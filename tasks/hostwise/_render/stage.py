@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import blake2b
+from itertools import compress
 
 import msgspec
 
@@ -14,18 +15,19 @@ from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.state import State
 from hostwise._handlers.jobs import Batch, Jobs
 from hostwise._handlers.runner import Postponed, Work
-from hostwise._model.records import Copy, stored_copy
+from hostwise._model.records import Copy, Entry, stored_copy
 from hostwise._render.browser import Browser
-from hostwise._render.comparing import gain, kind_of
+from hostwise._render.comparing import gain, kind_of, kind_of_click
 from hostwise._render.lessons import Choice, Lessons, Sample
 from hostwise._render.messages import BrowserResponse, Snapshot
 from hostwise._render.renderings import Rendering, Renderings
+from hostwise._render.routes import may_link_to_routes, route_links
 from hostwise._render.subrequests import Gateway, Subrequests
 from hostwise._render.tab import Tab
 from hostwise._settings.model import Settings
 from hostwise._web.charset import decode_text
 from hostwise._web.links import Links, extract_links, is_html
-from hostwise._web.urls import BadUrl, host_of, normalize
+from hostwise._web.urls import BadUrl, host_of, normalize, route_in, without_route
 
 _WAIT_FOR_OTHER_PAGES = 1.0
 _WAIT_FOR_REDIS = 5.0
@@ -98,14 +100,21 @@ class RenderStage:
             reason = "its request asks for that" if entry.render else "the crawl renders every page"
             return self._render(crawl, work, response, last, plain(reason))
 
+        if "#" in entry.url:
+            return self._render(
+                crawl, work, response, last, plain("its URL has a route, which only a browser can show")
+            )
+
         if (kind := kind_of(decode_text(response.body, copy.content_type, entry.url))) is None:
+            self._follow_routes_of_plain(crawl, entry, response)
             return plain("it has no scripts")
-        # A crawl that scrolls or waits may find what another does not.
-        kind += "s" * bool(options.scroll) + "w" * bool(options.wait_for)
+        # A crawl that scrolls, waits or clicks may find what another does not.
+        kind += "s" * bool(options.scroll) + "w" * bool(options.wait_for) + kind_of_click(options.click)
         sample = self._lessons.sample(host_of(entry.url), kind, crawl.id, entry.id)
         if (choice := self._lessons.choose(sample, self._settings.render.longest)) is Choice.WAIT:
             raise Postponed(_WAIT_FOR_OTHER_PAGES)
         if choice is Choice.PLAIN:
+            self._follow_routes_of_plain(crawl, entry, response)
             return plain(_REASONS[choice])
         try:
             return self._render(crawl, work, response, last, plain(_REASONS[choice]), sample)
@@ -132,11 +141,11 @@ class RenderStage:
             network.note_put_back()
             raise
         html, remarks = snapshot.html.encode(errors="replace"), [*snapshot.remarks, *network.remarks()]
-        links = _links_of(snapshot, entry.url, response, token=host.token, requisites=crawl.options.requisites)
+        links = _links_of(snapshot, entry.url, response, crawl, host.token)
         links = replace(links, requisites=[url for url in links.requisites if url not in network.loaded])
-        discovery = Discovery(self._state, self._admission, host.token, host.http.max_redirects)
-        discovery.gather(entry, crawl, links)
-        discovery.admit_found()
+        routes = self._routes(crawl, entry, _normal(snapshot.url) or entry.url, snapshot.html, links)
+        links = replace(links, pages=[*links.pages, *routes])
+        self._follow(crawl, entry, links)
         if links.redirect:
             remarks.append(f"It sends the browser on to {links.redirect:.200}.")
         if sample:
@@ -157,6 +166,29 @@ class RenderStage:
             remarks=tuple(remarks),
         )
 
+    def _follow(self, crawl: CrawlRules, page: Entry, links: Links) -> None:
+        host = self._gateway.per_host(host_of(page.url))
+        discovery = Discovery(self._state, self._admission, host.token, host.http.max_redirects)
+        discovery.gather(page, crawl, links)
+        discovery.admit_found()
+
+    def _follow_routes_of_plain(self, crawl: CrawlRules, page: Entry, response: BrowserResponse) -> None:
+        """A page that needs no browser may link to an app that does."""
+        html = decode_text(response.body, response.headers.get("content-type"), page.url)
+        if page.depth < crawl.options.depth and may_link_to_routes(html):
+            token = self._gateway.per_host(host_of(page.url)).token
+            links = extract_links(page.url, response.body, response.headers, token=token, requisites=False)
+            if routes := self._routes(crawl, page, page.url, html, links):
+                self._follow(crawl, page, replace(links, pages=[*links.pages, *routes]))
+
+    def _routes(self, crawl: CrawlRules, page: Entry, url: str, html: str, links: Links) -> list[str]:
+        """Those that the crawl will render. A route counts only where its URL is among `links`."""
+        if crawl.options.render == "never" or page.depth >= crawl.options.depth or not may_link_to_routes(html):
+            return []
+        followed = set(links.pages)
+        routes = [route for route in route_links(url, html) if without_route(route) in followed]
+        return list(compress(routes, self._admission.within_scope(crawl, routes, home=host_of(page.url))))
+
     def _new_links(self, crawl: CrawlRules, page: str, plain: list[str], rendered: list[str]) -> int:
         """Links to other sites, such as share buttons', count only for a crawl that would use them."""
         new = list(set(crawl.clean_all(rendered)).difference(crawl.clean_all([page, *plain])))
@@ -165,15 +197,18 @@ class RenderStage:
         return sum(self._admission.within_scope(crawl, new, home=host_of(page)))
 
 
-def _links_of(snapshot: Snapshot, url: str, response: BrowserResponse, *, token: str, requisites: bool) -> Links:
+def _links_of(snapshot: Snapshot, url: str, response: BrowserResponse, crawl: CrawlRules, token: str) -> Links:
     """A script that sends the browser elsewhere counts as a <meta> refresh does."""
     headers, html = (
         response.headers | {"content-type": "text/html; charset=utf-8"},
         snapshot.html.encode(errors="replace"),
     )
-    links = extract_links(_normal(snapshot.url) or url, html, headers, token=token, requisites=requisites)
-    if not (target := _normal(snapshot.leads_to)) or target == url:
+    base = _normal(snapshot.url) or without_route(url)
+    links = extract_links(base, html, headers, token=token, requisites=crawl.options.requisites)
+    links = replace(links, pages=[*links.pages, *filter(None, map(_normal, snapshot.clicked_links))])
+    if not (target := _normal(snapshot.leads_to)) or target == without_route(url):
         return links
+    target = crawl.clean(target + route_in(snapshot.leads_to or ""))
     return replace(links, pages=[*links.pages, target], redirect=target)
 
 

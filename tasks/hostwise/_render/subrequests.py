@@ -1,9 +1,11 @@
 """A page's requests: each is submitted to the frontier, and answered from the WARC files."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from hashlib import blake2b
 
 from hostwise._archive.reader import open_response
@@ -21,6 +23,7 @@ from hostwise._http.cookies import CookieJar
 from hostwise._model.credentials import has_credentials
 from hostwise._model.receipt import Rejection
 from hostwise._model.records import (
+    HELD_OPEN,
     MAX_PRIORITY,
     Entry,
     Location,
@@ -31,7 +34,8 @@ from hostwise._model.records import (
     stored_copy,
 )
 from hostwise._model.request import Request
-from hostwise._render.messages import BrowserRequest, BrowserResponse
+from hostwise._render.messages import BrowserRequest, BrowserResponse, HeldOpen
+from hostwise._render.polls import without_cache_busters
 from hostwise._render.renderings import PutBack, Renderings
 from hostwise._render.site_rules import sent_as
 from hostwise._settings.model import Settings
@@ -62,6 +66,7 @@ class Gateway:
 
     def __init__(self, state: State, settings: Settings) -> None:
         self.state, self.per_host, self.most_requests = state, PerHost(settings), settings.render.max_requests
+        self.patience = settings.render.patience
         self._tickets, self.renderings = TicketStore(state.database), Renderings(state)
         self._tracker, self._listener = TicketTracker(state, settings), Listener(self._tickets)
 
@@ -95,6 +100,7 @@ class Subrequests:
         # Counted across renders: URLs with a random part are new each time, and must not put a page back for ever.
         self._sent, self._waited_for = self._before.requests_sent, self._before.waits_for
         self._repeats: Counter[bytes] = Counter()
+        self._most_repeats = _MOST_REPEATS
         self._waiting: Counter[str] = Counter()  # by origin
         self._failures: dict[str, str] = {}
         own = {} if work.entry.headers is None else self._state.frontier.headers_of(crawl.id, work.entry)
@@ -115,18 +121,26 @@ class Subrequests:
             return False
         if self._crawl.excludes(request.url):
             return self._fail(request, "it matches --exclude")
-        if not _is_shared(request) and self._repeats[_identity(request)] >= _MOST_REPEATS:
-            return self._fail(request, f"the page had sent it {_MOST_REPEATS} times")
-        self._repeats[_identity(request)] += 1
-        return True
+        return self._may_repeat(request)
 
     async def fetch(self, request: BrowserRequest) -> BrowserResponse | None:
+        if not self._may_repeat(request):  # it has waited in the tab behind others like it
+            return None
+        asked_at = self._state.now()
+        self._repeats[_identity(request)] += 1
         if isinstance(entry := self._entry_for(request), Rejection):
             self._fail(request, entry.reason)
         elif stored := await self._result_of(request, entry):
+            if stored[1].reason == HELD_OPEN:
+                raise HeldOpen
             self.loaded.add(entry.url)
-            return self._response_to(request, *stored, shows_cookies=entry.sent == Sent.AS_CRAWL)
+            took = self._state.now() - sent_at if (sent_at := stored[1].at or 0) >= asked_at else 0.0
+            response = self._response_to(request, *stored, shows_cookies=entry.sent == Sent.AS_CRAWL)
+            return response and replace(response, took=took)
         return None
+
+    def note_action(self) -> None:
+        self._most_repeats += 1
 
     def check_hosts(self) -> None:
         self._check(list(+self._waiting))
@@ -146,6 +160,11 @@ class Subrequests:
         lines = [f"Its request for {url:.200} failed: {why:.200}." for url, why in self._failures.items()]
         more = len(lines) - _MOST_REMARKS
         return [*lines[:_MOST_REMARKS], f"So did {more} more."] if more > 0 else lines
+
+    def _may_repeat(self, request: BrowserRequest) -> bool:
+        if _is_shared(request) or self._repeats[_identity(request)] < self._most_repeats:
+            return True
+        return self._fail(request, f"the page had sent it {self._most_repeats} times")
 
     def _check(self, origins: Sequence[str]) -> None:
         self._waited_for = tuple(origins)
@@ -169,6 +188,7 @@ class Subrequests:
         self._add_secrets(request, entry)
         if not _is_shared(request):
             identity += encode((page.id, self._repeats[identity]))
+            entry.patience = self._gateway.patience
         if entry.sent:  # what one sender was shown must not answer another
             identity += encode((entry.sent, page.id if entry.sent == Sent.ON_ITS_OWN else None))
         entry.key = f"subrequest:{blake2b(identity, digest_size=12).hexdigest()}"
@@ -263,9 +283,10 @@ def _is_shared(request: BrowserRequest) -> bool:
 
 
 def _identity(request: BrowserRequest) -> bytes:
+    url = without_cache_busters(request.url, time.time())
     if _is_shared(request):
-        return encode((request.url, "origin" in request.headers))  # a server may allow CORS only when it is asked to
-    return encode((request.method, request.url, request.body))
+        return encode((url, "origin" in request.headers))  # a server may allow CORS only when it is asked to
+    return encode((request.method, url, request.body))
 
 
 def _headers_of(request: BrowserRequest) -> dict[str, str]:

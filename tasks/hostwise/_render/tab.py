@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import math
+import re
 import time
 from base64 import b64decode, b64encode
+from collections import defaultdict
 from collections.abc import Coroutine
 from http.client import responses
 from typing import Any
@@ -12,12 +15,16 @@ from playwright.async_api import CDPSession, Page
 from playwright.async_api import Error as PlaywrightError
 
 from hostwise._handlers.runner import Postponed
-from hostwise._render.messages import BrowserRequest, BrowserResponse, Network, RenderFailed, Snapshot
+from hostwise._render import scripts
+from hostwise._render.clicking import click
+from hostwise._render.messages import BrowserRequest, BrowserResponse, HeldOpen, Network, RenderFailed, Snapshot
+from hostwise._render.polls import Polls, endpoint_of
 from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._settings.model import Http
 from hostwise._settings.render import Render
 from hostwise._settings.units import describe_duration
-from hostwise._web.urls import host_of, is_ip, origin_of, registered_domain
+from hostwise._web import display
+from hostwise._web.urls import host_of, is_ip, origin_of, redact, registered_domain, without_route
 
 _PROBE = "hostwise-same-site"
 _TICK = 0.05
@@ -25,30 +32,13 @@ _CHECK_HOSTS_EVERY = 0.25
 _PUT_BACK_FOR = 5.0
 _TIME_FOR_A_SNAPSHOT = 10.0
 _WIDTH, _TALLEST_SCREENSHOT = 1280, 16_000
-
-_IS_READY = """selector => selector ? !!document.querySelector(selector) : document.readyState != "loading" """
-# A screen at a time, so that whatever loads when it comes into view does. True if the page moved.
-_SCROLL_TO_END = """async () => {
-    const start = scrollY, end = document.documentElement.scrollHeight;
-    for (let top = start; top < end; top += innerHeight) {
-        scrollTo({top: top + innerHeight, behavior: "instant"});
-        await new Promise(done => requestAnimationFrame(() => setTimeout(done)));
-    }
-    return scrollY > start;
-}"""
-# Open shadow roots are written as <template> elements, so that their links and text are not lost.
-_SERIALIZE = """longest => {
-    const root = document.documentElement, shadowRoots = [];
-    if (!root) return "";
-    const collect = parent => parent.querySelectorAll("*").forEach(({shadowRoot}) => {
-        if (shadowRoot) { shadowRoots.push(shadowRoot); collect(shadowRoot); }
-    });
-    collect(root);
-    const doctype = document.doctype ? new XMLSerializer().serializeToString(document.doctype) : "";
-    const opening = root.cloneNode().outerHTML.replace(/<\\/[^<]*$/, "");
-    const html = `${doctype}${opening}${root.getHTML({shadowRoots})}</${root.localName}>`;
-    return html.length > longest ? null : html.toWellFormed();
-}"""
+_REDIRECTS = (301, 302, 303, 307, 308)
+_CLOSED_SHADOW_ROOT = re.compile(rb"""(<template\s[^<>]*shadowrootmode=["']?)closed""", re.IGNORECASE)
+_WHAT_HTML_SHOWS = {
+    "blocks": sorted(display.BLOCKS),
+    "neverShown": sorted(display.NEVER_SHOWN),
+    "names": {"display": display.DISPLAY, "before": display.BEFORE, "after": display.AFTER, "frame": display.FRAME},
+}
 
 
 class Tab:
@@ -63,7 +53,10 @@ class Tab:
         self._main_frame: str | None = None
         self._leads_to: str | None = None
         self._pending, self._active_at = 0, 0.0
-        self._own_time = 0.0  # without the time in which it waited for us
+        self._own_time = 0.0  # as if it had the network to itself: without the wait for our pace and our queues
+        self._polls, self._one_poll_at_a_time = Polls(), defaultdict[str, asyncio.Lock](asyncio.Lock)
+        self._unanswered: dict[str, str] = {}  # a URL for each endpoint
+        self._clicks, self._clicked_links = 0, list[str]()
         self._tasks: set[asyncio.Task[None]] = set()
 
     def take(self, event: dict[str, Any]) -> None:
@@ -99,34 +92,58 @@ class Tab:
         await self._set_probe()
         await self._set_cookies(self._url, self._response)
         await page.goto(self._url, wait_until="commit", timeout=0)
-        is_done = await self._settle(page, self._options.wait_for)
-        if is_done and self._options.wait:
-            await asyncio.sleep(min(self._options.wait, self._settings.timeout - self._own_time))
-            is_done = await self._settle(page, None)
-        for _ in range(self._options.scroll if is_done else 0):
-            has_moved, self._active_at = await page.evaluate(_SCROLL_TO_END), time.monotonic()
-            if not has_moved or not (is_done := await self._settle(page, None)):
-                break
-        if not isinstance(html := await page.evaluate(_SERIALIZE, self._longest), str):
+        is_done = await self._act(page)
+        screenshot = await self._screenshot(page) if self._options.screenshot else None
+        html = await page.evaluate(scripts.SERIALIZE, {"longest": self._longest, **_WHAT_HTML_SHOWS})
+        if not isinstance(html, str):
             raise RenderFailed("the rendered document is larger than http.max_body")
         if not page.url.startswith("http"):
             raise RenderFailed(f"the page sent the browser to {page.url:.80}")
-        screenshot = await self._screenshot(page) if self._options.screenshot else None
         if not self._outcome.done():
-            remarks = () if is_done else (self._late(),)
-            self._outcome.set_result(Snapshot(page.url, html, screenshot, self._leads_to, remarks))
+            ways_on = (self._leads_to, self._remarks(is_done), tuple(self._clicked_links))
+            self._outcome.set_result(Snapshot(page.url, html, screenshot, *ways_on))
+
+    async def _act(self, page: Page) -> bool:
+        """Wait, click and scroll as the crawl says. False if the time ran out."""
+        button, selector, scrolls = self._options.click, self._options.wait_for, self._options.scroll
+        # What a crawl waits for may come only after a click, and its button only with what it waits for.
+        is_done = await self._settle(page, None if button else selector)
+        while is_done:
+            is_there = await self._is_ready(page, selector)
+            if button and await self._click(page, button):
+                is_done = await self._settle_after_action(page)
+            elif not is_there and button:
+                is_done = await self._settle(page, None)
+            elif scrolls and await page.evaluate(scripts.SCROLL_TO_END):
+                scrolls, is_done = scrolls - 1, await self._settle_after_action(page)
+            else:
+                return True
+        return False
+
+    async def _click(self, page: Page, button: str) -> bool:
+        if self._clicks >= self._options.clicks or self._clicked_links or self._leads_to:
+            return False
+        self._clicks += 1  # first, since the click's own requests go by it
+        has_clicked = await click(page, button)
+        self._clicks -= not has_clicked
+        return has_clicked
+
+    async def _settle_after_action(self, page: Page) -> bool:
+        self._polls.acted()
+        self._network.note_action()
+        return await self._settle(page, None)
 
     async def _settle(self, page: Page, selector: str | None) -> bool:
         """False if the time ran out. The page is asked twice, because a busy one makes no requests either."""
         was_ready = False
         while self._own_time < self._settings.timeout:
             asked_at = time.monotonic()
-            is_ready = await page.evaluate(_IS_READY, selector) or self._leads_to is not None
+            is_ready = await self._is_ready(page, selector)
             if is_ready and selector:
                 return True
             if not (is_ready and was_ready) or time.monotonic() - asked_at > self._settings.quiet / 2:
                 self._active_at = time.monotonic()
-            elif not self._pending and time.monotonic() - self._active_at >= self._settings.quiet:
+            elif not self._is_busy() and time.monotonic() - self._active_at >= self._settings.quiet:
                 return True
             was_ready = is_ready
             await asyncio.sleep(
@@ -134,7 +151,25 @@ class Tab:
             )
             while self._pending and not selector:
                 await asyncio.sleep(_TICK)
+        while self._pending:  # they were asked for in time, and have only been waiting behind a slow one
+            await asyncio.sleep(_TICK)
+        await asyncio.sleep(_TICK)
         return False
+
+    def _is_busy(self) -> bool:
+        return bool(self._pending) or any(lock.locked() for lock in self._one_poll_at_a_time.values())
+
+    async def _is_ready(self, page: Page, selector: str | None) -> bool:
+        if self._leads_to is not None:
+            return True
+        try:
+            return bool(
+                await (page.locator(f"css={selector}").count() if selector else page.evaluate(scripts.IS_PARSED))
+            )
+        except PlaywrightError as error:
+            if "context was destroyed" in str(error):  # a click is loading the page again
+                return False
+            raise
 
     async def _keep_time(self) -> None:
         waited = checked = 0.0
@@ -149,6 +184,20 @@ class Tab:
                 checked = waited
                 self._network.check_hosts()
         raise RenderFailed(f"the page hung for {describe_duration(self._settings.timeout)} (render.timeout)")
+
+    def _remarks(self, is_done: bool) -> tuple[str, ...]:
+        remarks = [] if is_done else [self._late()]
+        if self._options.click:
+            times = "once" if self._clicks == 1 else f"{self._clicks} times"
+            limit = ", which is the limit (--clicks)" if self._clicks == self._options.clicks else ""
+            remarks.append(
+                f"{self._options.click} was clicked {times}{limit}."
+                if self._clicks
+                else f"{self._options.click} was not there to click."
+            )
+        for url in list(self._unanswered.values())[:3]:
+            remarks.append(f"It was taken without an answer from {redact(url)}, which would outlast render.timeout.")
+        return tuple(remarks)
 
     def _late(self) -> str:
         what = f"{self._options.wait_for} had not appeared, or it" if self._options.wait_for else "It"
@@ -167,22 +216,64 @@ class Tab:
             self._main_frame = event["frameId"]
             await self._reply(event, self._response)
         elif request.resource_type == "Document" and event["frameId"] == self._main_frame:
-            # That is another page. Aborting leaves this one in place.
-            self._leads_to = request.url if request.method == "GET" else self._leads_to
-            await self._reply(event, None, failure="Aborted")
+            await self._navigate(event, request)
         elif self._main_frame and self._network.is_wanted(request):
-            await self._fetch(event, request)
+            # One that is held open gets no answer, as in any browser. An error would show in the page.
+            with contextlib.suppress(HeldOpen):
+                await self._reply(event, await self._fetch(request))
         else:
             await self._reply(event, None)
 
-    async def _fetch(self, event: dict[str, Any], request: BrowserRequest) -> None:
+    async def _navigate(self, event: dict[str, Any], request: BrowserRequest) -> None:
+        """Another page is never shown: aborting leaves this one in place.
+
+        But a click may post a form or set a cookie, and then come back to this page, which now shows more.
+        """
+        target = request.url + event["request"].get("urlFragment", "")
+        if not self._clicks:
+            self._leads_to = target if request.method == "GET" else self._leads_to
+        elif self._network.is_wanted(request):
+            with contextlib.suppress(HeldOpen):
+                response = await self._fetch(request)
+                is_back = request.url == without_route(self._url)
+                if response and (response.status in _REDIRECTS or (is_back and response.status == 200)):
+                    return await self._reply(event, response)
+            self._clicked_links += [target] if request.method == "GET" else []
+        return await self._reply(event, None, failure="Aborted")
+
+    async def _fetch(self, request: BrowserRequest) -> BrowserResponse | None:
+        """The page's clock stops while it waits for us, unless it is only polling, which would never end."""
+        endpoint = endpoint_of(request.method, request.url, request.body)
+        if self._polls.asked(endpoint, time.monotonic()) and _may_be_poll(request):
+            async with self._one_poll_at_a_time[endpoint]:  # a timer can ask faster than the pace allows
+                return await self._fetch_in_time(request, endpoint)
         self._pending += 1
         try:
-            if response := await self._network.fetch(request):
-                await self._set_cookies(request.url, response)
-            await self._reply(event, response)
+            return await self._fetch_in_time(request, endpoint)
         finally:
-            self._pending, self._active_at = self._pending - 1, time.monotonic()
+            self._pending -= 1
+
+    async def _fetch_in_time(self, request: BrowserRequest, endpoint: str) -> BrowserResponse | None:
+        asked_at = self._own_time
+        if _may_be_poll(request) and self._polls.would_outlast(endpoint, self._settings.timeout - asked_at):
+            self._unanswered.setdefault(endpoint, request.url)
+            raise HeldOpen
+        try:
+            response = await self._network.fetch(request)
+        except HeldOpen:
+            self._polls.answered(endpoint, b"", math.inf, time.monotonic())
+            self._unanswered.setdefault(endpoint, request.url)
+            raise
+        finally:
+            self._active_at = time.monotonic()
+        if response:
+            # A browser would have had several requests under way at once, so their times do not add up.
+            self._own_time = max(self._own_time, min(asked_at + response.took, self._settings.timeout))
+            await self._set_cookies(request.url, response)
+        self._polls.answered(
+            endpoint, response.body if response else b"", response.took if response else 0, time.monotonic()
+        )
+        return response
 
     async def _reply(self, event: dict[str, Any], response: BrowserResponse | None, failure: str = "Failed") -> None:
         which = {"requestId": event["requestId"]}
@@ -207,6 +298,11 @@ class Tab:
                 await self._context.add_cookies([{"name": name, "value": value, "url": origin_of(url)}])
 
 
+def _may_be_poll(request: BrowserRequest) -> bool:
+    is_jsonp = request.resource_type == "Script" and "callback=" in request.url.lower()
+    return is_jsonp or request.resource_type in ("XHR", "Fetch")
+
+
 def _request_of(event: dict[str, Any], main_frame: str | None) -> BrowserRequest:
     sent = event["request"]
     headers = {name.lower(): value for name, value in sent["headers"].items()}
@@ -220,9 +316,11 @@ def _request_of(event: dict[str, Any], main_frame: str | None) -> BrowserRequest
 
 def _fulfilment(response: BrowserResponse) -> dict[str, Any]:
     headers = [{"name": name, "value": line} for name, value in response.headers.items() for line in value.split("\n")]
+    is_page = "html" in response.headers.get("content-type", "html")
+    body = _CLOSED_SHADOW_ROOT.sub(rb"\1open", response.body) if is_page else response.body
     return {
         "responseCode": response.status,
         "responsePhrase": responses.get(response.status, "Unknown"),
         "responseHeaders": headers,
-        "body": b64encode(response.body).decode(),
+        "body": b64encode(body).decode(),
     }

@@ -20,6 +20,11 @@ class Render(Section):
     recycle_after: PositiveCount = 200
 
     @property
+    def patience(self) -> float:
+        """How long a server may hold a script's request. The rest of the time is for what had to wait behind it."""
+        return 0.9 * self.timeout
+
+    @property
     def longest(self) -> float:
         """The stage cuts a page off by itself. A job that takes longer than this has hung the stage's own process."""
         return self.timeout + self.max_wait + _TO_START_AND_STORE
