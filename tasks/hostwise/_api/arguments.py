@@ -71,4 +71,8 @@ def checked_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
         from hostwise._watch.fingerprints import check_fingerprint
 
         check_fingerprint(checked.fingerprint)
+    if checked.click:
+        from hostwise._render.selectors import check_click
+
+        check_click(checked.click)
     return checked.model_dump(mode="json", exclude_unset=True)

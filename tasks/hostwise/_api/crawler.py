@@ -133,6 +133,9 @@ class Crawler:
             wait: Once a rendered page has loaded, wait this much longer, within `render.timeout`.
             wait_for: A render is done when this CSS selector appears, and not when the network is quiet.
             scroll: Scroll a rendered page to its end, up to this many times.
+            click: In a rendered page, click what this CSS selector matches while it is there, such as "load more" or a
+                consent button, and wait for quiet after each click.
+            clicks: The most clicks on one page.
             screenshot: Keep a picture of each rendered page.
         """
         return self._service.crawl(name, options, time_limit, on_finished, create=create)

@@ -37,7 +37,7 @@ class Lookup:
         """Without the parameters that the crawl strips. A redirect's target keeps them."""
         if isinstance(request, Ref):
             return request
-        cleaned = CrawlRules(spec := self._spec()).clean(request.url)
+        cleaned = CrawlRules(spec := self._spec()).clean(request.url, request.render)
         if cleaned != request.url and not self._state.frontier.has_queued(self._id, [request])[0]:
             request = msgspec.structs.replace(request, url=cleaned)
         if spec.has_given_ids:

@@ -174,6 +174,8 @@ class Options:
         str | None, _browser("--wait-for", "Done when this appears. Default: when the network is quiet.", "SELECTOR")
     ] = None
     scroll: Annotated[int | None, _browser("--scroll", "Scroll to the page's end, up to N times.", "N")] = None
+    click: Annotated[str | None, _browser("--click", "Click this while it is there.", "SELECTOR")] = None
+    clicks: Annotated[int | None, _browser("--clicks", "The most clicks on one page. Default: 10.", "N")] = None
     screenshot: Annotated[bool | None, _browser("--screenshot/--no-screenshot", "Keep a picture of each page.")] = None
 
     def given(self) -> dict[str, Any]:

@@ -1,17 +1,19 @@
 """The client for one host."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from hostwise._http.adapters import IdleAdapters
 from hostwise._http.attempt import Attempt, CallbackFailed
 from hostwise._http.clock import current_clock
 from hostwise._http.download import Download
 from hostwise._http.exchange import Exchange, Outgoing
-from hostwise._http.failures import FetchError
+from hostwise._http.failures import DeadlineExceeded, FetchError, HeldOpen, TimedOut
 from hostwise._http.options import HttpOptions
 from hostwise._http.resolver import Resolver
 from hostwise._http.sender import Sender
 from hostwise._http.signing import Signer, names_another_host
+from hostwise._model.records import HELD_OPEN
 
 
 class HostClient:
@@ -41,6 +43,8 @@ class HostClient:
         download's own failure. Every other failure is a FetchError or LocalTrouble.
         """
         options = self._options.without_secrets if outgoing.is_anonymous else self._options
+        if outgoing.patience:
+            options = replace(options, deadline=min(options.deadline, outgoing.patience))
         signer = self._signer if self._signer and not names_another_host(outgoing) else None
         attempt = Attempt(options, self._resolver, max_body, before_send, self._clock, signer)
         sender = Sender(outgoing, attempt, self._adapters)
@@ -51,6 +55,8 @@ class HostClient:
             failure = carrier.error
         except BaseException as error:
             sender.abort()
+            if outgoing.patience and attempt.sent_head and isinstance(error, DeadlineExceeded | TimedOut):
+                raise HeldOpen(HELD_OPEN) from None
             if isinstance(error, FetchError) and attempt.head is not None:
                 error.status, error.headers = attempt.head.status, attempt.head.headers
             raise

@@ -25,6 +25,7 @@ class Outgoing:
     headers: Mapping[str, str] | None = field(default=None, repr=False)
     own_headers: Mapping[str, str] | None = field(default=None, repr=False)
     is_anonymous: bool = False  # it goes without the secrets that the settings give its host
+    patience: float | None = None  # a server that takes longer over its answer is taken to hold the request open
 
 
 @dataclass(slots=True, repr=False)

@@ -48,6 +48,10 @@ class DeadlineExceeded(FetchError):
     """The whole fetch outlasted `http.deadline`."""
 
 
+class HeldOpen(FetchError):
+    """The request arrived, and outlasted its `patience`, as a long poll or a stream does by design."""
+
+
 class BrokenResponse(FetchError):
     """Bad framing, truncated or corrupt compression, or headers over the limit."""
 

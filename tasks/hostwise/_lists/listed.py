@@ -49,6 +49,6 @@ def listed(number: int, text: str, meta: dict[str, Any] | None) -> Listed | BadL
     if text[:1] == "<" and text[-1] == ">":
         text = text[1:-1]
     try:
-        return Listed(urls.normalize(text), meta or None, number, urls.lacks_scheme(text))
+        return Listed(urls.normalize(text) + urls.route_in(text), meta or None, number, urls.lacks_scheme(text))
     except urls.BadUrl as error:
         return bad_line(number, text, str(error))

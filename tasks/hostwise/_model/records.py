@@ -36,6 +36,7 @@ OUTCOME_CODES: dict[Outcome, str] = {
     "denied": "W",
 }
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "TRACE"})  # RFC 9110 §9.2.1
+HELD_OPEN = "the server held it open, as with a long poll or a stream"  # the reason, once `patience` has run out
 MAX_PRIORITY = 1000
 MAX_META_BYTES = 64 * 1024
 
@@ -138,6 +139,7 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     sent: int = Sent.AS_CRAWL
     given_id: bytes | None = None  # for an entry that lacks what its id was made from
     losses: int = 0  # times in a row that it was queued again because a stage found its copy lost
+    patience: float | None = None  # seconds. A page's script asked for it, and an answer may never be meant to come
 
     @property
     def id(self) -> bytes:

@@ -108,6 +108,9 @@ class Tab:
         button, selector, scrolls = self._options.click, self._options.wait_for, self._options.scroll
         # What a crawl waits for may come only after a click, and its button only with what it waits for.
         is_done = await self._settle(page, None if button else selector)
+        if is_done and self._options.wait:
+            await asyncio.sleep(min(self._options.wait, self._settings.timeout - self._own_time))
+            is_done = await self._settle(page, None)
         while is_done:
             is_there = await self._is_ready(page, selector)
             if button and await self._click(page, button):

@@ -41,6 +41,8 @@ class CrawlOptions(Section):
     wait: Duration = 0.0
     wait_for: str | None = None  # a CSS selector
     scroll: Annotated[Count, Field(le=1000)] = 0
+    click: Annotated[str, Field(min_length=1, max_length=1000)] | None = None  # a CSS selector
+    clicks: Annotated[PositiveCount, Field(le=1000)] = 10
     screenshot: bool = False
 
 
@@ -76,4 +78,6 @@ class GivenOptions(TypedDict, total=False):
     wait: float | str | timedelta
     wait_for: str | None
     scroll: int
+    click: str | None
+    clicks: int
     screenshot: bool

@@ -51,7 +51,7 @@ class TicketTracker:
 
         Any result from `asked_at` on answers it, and so does a page from `fresh_since` on.
         """
-        entry.url = rules.clean(entry.url)
+        entry.url = rules.clean(entry.url, entry.render)
         if entry.role == Role.SEED and rules.needs_scope:
             self._admission.widen_scope(rules, [entry.url])
         self._admission.name_origins(rules, [entry])

@@ -52,7 +52,7 @@ def watch(state: State, settings: Settings, crawl_id: str, items: Iterable[Entry
         while batch := list(islice(remaining, _AT_ONCE)):
             entries = [item for item in batch if isinstance(item, Entry)]
             for entry in entries:
-                entry.url, entry.is_watched, entry.recheck = rules.clean(entry.url), True, True
+                entry.url, entry.is_watched, entry.recheck = rules.clean(entry.url, entry.render), True, True
             if rules.spec.has_given_ids:
                 state.frontier.restore_ids(crawl_id, entries)
             Watches(state.database).update(crawl_id, entries, with_interval)

@@ -20,7 +20,7 @@ from w3lib.encoding import html_body_declared_encoding
 from hostwise._web.charset import UNICODE, likeliest_encoding
 from hostwise._web.limits import MAX_SITEMAP_BYTES, MAX_SITEMAP_URLS, MAX_URL_LENGTH
 from hostwise._web.patterns import repeated
-from hostwise._web.urls import BadUrl, resolve
+from hostwise._web.urls import BadUrl, resolve, route_in
 
 _CHUNK = 64 * 1024
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -96,7 +96,7 @@ def read_sitemap(url: str, body: Iterable[bytes]) -> Iterator[SitemapEntry]:
         if count > MAX_SITEMAP_URLS:
             raise BadSitemap(f"the sitemap lists more than {MAX_SITEMAP_URLS:,} URLs")
         try:
-            entry = SitemapEntry(resolve(url, reference), is_sitemap, lastmod)
+            entry = SitemapEntry(resolve(url, reference) + route_in(reference), is_sitemap, lastmod)
         except BadUrl:
             continue
         usable += 1

@@ -18,7 +18,7 @@ from hostwise._model.records import Entry, Role, Verdict
 from hostwise._web.links import Links, LoopWrapper, extract_links, has_links, header_redirect
 from hostwise._web.robots import Robots
 from hostwise._web.sitemaps import is_xml_sitemap
-from hostwise._web.urls import host_of, origin_of
+from hostwise._web.urls import host_of, origin_of, without_route
 
 _MOST_REMEMBERED = 20_000
 _MOST_REMEMBERED_OF_A_PAGE = 5000
@@ -114,7 +114,12 @@ class Discovery:
     def _read_links(self, entry: Entry, crawl: CrawlRules, exchange: Exchange, body: bytes, verdict: Verdict) -> None:
         wrap: LoopWrapper = giving_way if len(body) > BIG else iter
         links = extract_links(
-            entry.url, body, exchange.headers, token=self._token, requisites=crawl.options.requisites, wrap=wrap
+            without_route(entry.url),
+            body,
+            exchange.headers,
+            token=self._token,
+            requisites=crawl.options.requisites,
+            wrap=wrap,
         )
         urls = self.gather(entry, crawl, links, wrap)
         if crawl.keeps_links:

@@ -43,7 +43,7 @@ class _Intake:
         if isinstance(item, Rejection):
             self.receipt.rejected.append(item)
             return
-        item.url = self._rules.clean(item.url)
+        item.url = self._rules.clean(item.url, item.render)
         self._batch.append(item)
         self._body_bytes += len(item.body or b"")
         if len(self._batch) >= BATCH or self._body_bytes >= _MOST_BODY_BYTES:

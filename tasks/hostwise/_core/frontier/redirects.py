@@ -10,7 +10,7 @@ from hostwise._core.state.state import State
 from hostwise._http.exchange import Exchange
 from hostwise._model.credentials import has_credentials
 from hostwise._model.records import SAFE_METHODS, Entry, Role, Sent, Verdict, stored_copy
-from hostwise._web.urls import BadUrl, host_of, origin_of, over_http, resolve_location
+from hostwise._web.urls import BadUrl, host_of, origin_of, over_http, resolve_location, route_after_redirect
 
 _MOST_RETURNS_TO_A_URL = 2
 _WAITS_FOR_A_COMMIT = 3
@@ -65,7 +65,7 @@ class Redirects:
         """
         entry = queued.entry
         try:
-            onward = redirected(entry, exchange.status, _target(entry.url, exchange.headers.get("location")))
+            onward = redirected(entry, exchange.status, _target(entry, crawl, exchange.headers.get("location")))
         except BadUrl as error:
             verdict.outcome, verdict.reason = "http_error", f"bad Location: {error}"
             return None
@@ -139,7 +139,8 @@ class Redirects:
             self._admission.offer(crawl, [target], "page", to_front=True)
 
 
-def _target(url: str, location: str | None) -> str:
+def _target(entry: Entry, crawl: CrawlRules, location: str | None) -> str:
     if not location:
         raise BadUrl("there is none")
-    return resolve_location(url, location)
+    route = route_after_redirect(entry.url, location) if crawl.may_render(entry) else ""
+    return resolve_location(entry.url, location) + route

@@ -17,6 +17,7 @@ from hostwise._web.urls import (
     strip_params,
     strip_session_folder,
     target_of,
+    without_route,
     www_twin,
 )
 
@@ -55,7 +56,10 @@ class CrawlRules:
         self._excluded = _either(any_of(options.exclude), _any_in_path(options.exclude_paths))
         self.is_scoped_by_path = options.scope in ("prefix", "subtree")
 
-    def clean(self, url: str) -> str:
+    def clean(self, url: str, render: bool | None = None) -> str:
+        """`render` is the request's own. A route means nothing without a browser."""
+        if "#" in url and not render and self.options.render == "never":
+            url = without_route(url)
         if not self._stripped:
             return url
         return strip_params(strip_session_folder(url) if self.options.strip_tracking else url, self._stripped)
@@ -89,7 +93,7 @@ class CrawlRules:
         """
         if self.options.scope != "prefix" or not seed.redirects:
             return seed.url
-        url = self.clean(seed.url).partition("?")[0]
+        url = self.clean(without_route(seed.url)).partition("?")[0]
         folder, _, name = target_of(url).rpartition("/")
         is_moved_page = len(seed.redirects) == 1 and (seed.parent or "").partition("?")[0].endswith(f"/{name}")
         is_page_in_folder = bool(folder) and ("." in name or is_moved_page)

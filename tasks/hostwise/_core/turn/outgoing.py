@@ -5,7 +5,7 @@ from collections.abc import Container
 from hostwise._core.turn.identity import Identity
 from hostwise._http.exchange import Outgoing
 from hostwise._model.records import Entry, Role
-from hostwise._web.urls import origin_of
+from hostwise._web.urls import origin_of, without_route
 
 _FOUND_ON_A_PAGE = (Role.LINK, Role.REQUISITE, Role.CHECKED, Role.SUBREQUEST)
 _LONGEST_REFERER = 4096
@@ -15,7 +15,7 @@ def outgoing_for(entry: Entry, identity: Identity, configured: Container[str]) -
     """`configured` has the lower-case names of the headers that the settings give, which ours must not replace."""
     headers = {}
     page = entry.parent if entry.role in _FOUND_ON_A_PAGE and "referer" not in configured else None
-    if page and (source := referer(page, entry.url)):
+    if page and (source := referer(without_route(page), entry.url)):
         headers["Referer"] = source
     if entry.content_type:
         headers["Content-Type"] = entry.content_type
@@ -28,7 +28,8 @@ def outgoing_for(entry: Entry, identity: Identity, configured: Container[str]) -
         headers |= {name: value for name, value in validators.items() if value}
     if identity.cookie:
         headers["Cookie"] = identity.cookie
-    return Outgoing(entry.url, entry.method, entry.body, headers, identity.headers, identity.is_anonymous)
+    url = without_route(entry.url)
+    return Outgoing(url, entry.method, entry.body, headers, identity.headers, identity.is_anonymous, entry.patience)
 
 
 def referer(page: str, url: str) -> str | None:

@@ -28,7 +28,7 @@ from hostwise._core.turn.requester import Requester
 from hostwise._core.turn.site import SiteCheck
 from hostwise._core.turn.stage_failures import MAY_HAVE_ARRIVED, StageFailures
 from hostwise._http.exchange import Exchange
-from hostwise._http.failures import AddressRefused, FetchError
+from hostwise._http.failures import AddressRefused, FetchError, HeldOpen
 from hostwise._model.decision import Decision, Kind
 from hostwise._model.records import Entry, Role, Verdict
 from hostwise._settings.model import DNS_FAILURE, Settings
@@ -219,6 +219,8 @@ class Visitor:
         ending = Verdict("gave_up", reason, error.status, entry.attempts + 1, self._state.now())
         ending.is_unprocessed = entry.is_sent_once and not queued.may_have_arrived
         match kind:
+            case _ if isinstance(error, HeldOpen):
+                return leases.end(queued, ending)
             case Kind.ADDRESS_REFUSED:
                 ending.outcome, ending.barrier = "refused", "address"
                 return leases.end(queued, ending)
