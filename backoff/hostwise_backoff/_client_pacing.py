@@ -1,7 +1,7 @@
 """Pacing for a client that holds no lease: book a start, then report the answer."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from _hostwise_redis.database import Database
@@ -16,7 +16,7 @@ from hostwise_backoff._signals import Answer, Signal
 
 _HOLD_START = script("hold_start")
 # The crawler too starts a request within 100 ms of its check.
-_BOOKING_HOLDS_FOR = 0.1
+BOOKING_HOLDS_FOR = 0.1
 # A place is reckoned from when Redis's answer arrived, so it is a little later than Redis has it.
 _PLACE_SLACK = 1.0
 
@@ -60,6 +60,15 @@ class ClientPacing:
 
     def book(self, host: str, *, patience: float, block_patience: float, queue_up: bool = False) -> Booking:
         """Sleep until a start of our own, or raise `HostNotDue` if there is none within `patience` seconds."""
+        steps = self.booking_steps(host, patience=patience, block_patience=block_patience, queue_up=queue_up)
+        while not isinstance(step := next(steps), Booking):
+            time.sleep(step)
+        return step
+
+    def booking_steps(
+        self, host: str, *, patience: float, block_patience: float, queue_up: bool = False
+    ) -> Iterator[float | Booking]:
+        """`book`, for a caller that sleeps in its own way. Yields seconds to sleep, and at last the booking."""
         gives_up_at = time.monotonic() + patience
         gate, was_late = self._gates.read(host), False
         while True:
@@ -72,34 +81,39 @@ class ClientPacing:
                 self.check_block(host)
                 raise HostNotDue(host, reservation.wait, start)
             if not reservation.wait:
-                return Booking(host, start, gap)
-            time.sleep(reservation.wait)
+                break
+            yield reservation.wait
             # Someone else may have drawn a 429 while we slept.
             gate = self._gates.read(host)
             if self._is_shut(gate):
                 continue
             # After a pause of the process, all its sleepers wake together, and each needs a new start. Only once,
             # or a process that always lags would never send.
-            if was_late or gate.now <= start + _BOOKING_HOLDS_FOR:
-                return Booking(host, start, gap)
+            if was_late or gate.now <= start + BOOKING_HOLDS_FOR:
+                break
             was_late, gives_up_at = True, time.monotonic() + patience
+        yield Booking(host, start, gap)
 
     def redeem(self, booking: Booking) -> bool:
         """Return whether a request may still start on a booking that was made a while ago."""
         gate = self._gates.read(booking.host)
-        is_prompt = gate.now <= booking.start + _BOOKING_HOLDS_FOR
+        is_prompt = gate.now <= booking.start + BOOKING_HOLDS_FOR
         is_last_booked = gate.next_start <= booking.start + booking.gap * 1.5
         if self._is_shut(gate) or not (is_prompt or is_last_booked):
             return False
         self.database.run(self._hold(booking.host, gate.now + booking.gap))
         return True
 
+    def started(self, booking: Booking, *, ago: float) -> None:
+        """Count the gap from when the request really left."""
+        self.database.run(self._hold(booking.host, self.now() - ago + booking.gap))
+
     def report(
-        self, host: str, answer: Answer | Signal, headers: Mapping[str, str], latency: float
+        self, host: str, answer: Answer | Signal, headers: Mapping[str, str], latency: float, *, ago: float = 0.0
     ) -> HostBlocked | None:
-        """Header names are in lower case. Return the block, if the answer is a throttle signal."""
+        """The headers came `ago` seconds ago, and their names are in lower case. Return the block, for a throttle."""
         curve, block, is_new = self._settings.curve, None, False
-        started = self.now() - latency
+        started = self.now() - ago - latency
         if isinstance(answer, Signal):
             block, is_new = self._gates.signal(host, answer, curve=curve)
         gate = self._gates.read(host)
