@@ -10,6 +10,7 @@ import pytest
 import trustme
 
 from tests.support.fleet import QUICK, hostwise, read_results, write_settings
+from tests.support.forked import forked_hostwise
 from tests.support.processes import eventually, free_port
 from tests.support.web import Reply, page, redirect
 
@@ -17,12 +18,12 @@ from tests.support.web import Reply, page, redirect
 @pytest.fixture
 def run(tmp_path):
     write_settings(tmp_path, QUICK)
-    return lambda *arguments, **options: hostwise(*arguments, cwd=tmp_path, **options)
+    return lambda *arguments, **options: forked_hostwise(*arguments, cwd=tmp_path, **options)
 
 
 def test_a_crawl_writes_a_line_for_each_url_and_the_same_command_repeats_nothing(run, site, tmp_path):
     web = site({"/": page("/old", "/gone"), "/old": redirect("/new"), "/gone": Reply(404)})
-    done = run("crawl", web.url(), "--depth", 1, "--out", "archive")
+    done = hostwise("crawl", web.url(), "--depth", 1, "--out", "archive", cwd=tmp_path)  # started as a user would
     assert "4 URLs" in done.stdout
     assert "2 fetched, 1 redirected, 1 dead" in done.stdout
     results = read_results(tmp_path / "archive")
@@ -46,31 +47,23 @@ def test_a_crawl_writes_a_line_for_each_url_and_the_same_command_repeats_nothing
 def test_a_private_address_is_refused_until_the_flag_allows_it(site, tmp_path):
     web, other = site(), site()
     web.routes["/"] = redirect(other.url())
-    assert "--allow-private" in hostwise("crawl", web.url(), cwd=tmp_path).stdout
+    assert "--allow-private" in forked_hostwise("crawl", web.url(), cwd=tmp_path).stdout
     assert read_results(tmp_path / "out")[web.url()]["outcome"] == "refused"
     assert not web.log
 
-    hostwise("crawl", web.url(), "--set", f"allow_private={web.address}/32", cwd=tmp_path)
+    forked_hostwise("crawl", web.url(), "--set", f"allow_private={web.address}/32", cwd=tmp_path)
     results = read_results(tmp_path / "out")
     assert (results[web.url()]["outcome"], results[other.url()]["outcome"]) == ("redirected", "refused")
     assert not other.log
 
 
-def test_certificates_are_verified_against_the_ca_bundle(run, site, tmp_path):
+def test_a_ca_bundle_a_proxy_and_a_users_adapter_carry_the_requests(run, site, tmp_path):
     def serving(authority, address):
         authority.issue_cert(address).configure_cert(context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
         return site(address=address, tls=context)
 
     (ours := trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
     trusted, stranger = serving(ours, "127.0.208.1"), serving(trustme.CA(), "127.0.208.2")
-    run("crawl", trusted.url(), stranger.url(), "--set", "http.ca_bundle=ca.pem")
-    results = read_results(tmp_path / "out")
-    assert results[trusted.url()]["outcome"] == "fetched"
-    assert "certificate" in results[stranger.url()]["reason"]
-    assert not stranger.log
-
-
-def test_a_proxy_and_a_users_adapter_carry_the_requests(run, site, tmp_path):
     (tmp_path / "mine.py").write_text(
         "from requests.adapters import HTTPAdapter\n"
         "class Stamping(HTTPAdapter):\n"
@@ -83,7 +76,12 @@ def test_a_proxy_and_a_users_adapter_carry_the_requests(run, site, tmp_path):
         f'hosts."far.test".http.proxy={proxy.origin}',
         f'hosts."{direct.host}".http.adapter=mine:Stamping',
     )
-    run("crawl", "http://far.test/page", direct.url(), "--set", by_proxy, "--set", by_adapter)
+    urls = (trusted.url(), stranger.url(), "http://far.test/page", direct.url())
+    run("crawl", *urls, "--set", "http.ca_bundle=ca.pem", "--set", by_proxy, "--set", by_adapter)
+    results = read_results(tmp_path / "out")
+    assert results[trusted.url()]["outcome"] == "fetched"
+    assert "certificate" in results[stranger.url()]["reason"]
+    assert not stranger.log
     assert proxy.paths() == ["http://far.test/robots.txt", "http://far.test/page"]
     assert direct.hits()[0].headers["X-Stamp"] == "mine"
 
@@ -102,15 +100,15 @@ def test_a_spreadsheets_list_goes_in_and_safe_exports_come_out(run, site, tmp_pa
     assert [file.read_text() for file in (tmp_path / "pages").rglob("*") if file.is_file()] == ["ok", "ok"]
 
 
-def test_enqueue_reads_stdin_and_a_later_crawl_runs_it(run, site, tmp_path):
-    web = site()
-    receipt = json.loads(
-        run("enqueue", "--from", "-", "--name", "n", "--json", input=f"{web.url()}\n{web.url()}\n").stdout
-    )
+def test_enqueue_reads_stdin_a_later_crawl_runs_it_and_anothers_refresh_probes_what_was_dead(run, site, tmp_path):
+    url = site({"/": [Reply(404), Reply()]}).url()
+    receipt = json.loads(run("enqueue", "--from", "-", "--name", "n", "--json", input=f"{url}\n{url}\n").stdout)
     assert (receipt["accepted"], receipt["duplicates"], receipt["rejected"]) == (1, 1, [])
     assert json.loads(run("status", "--json").stdout)["waiting"] == 1
     run("crawl")
-    assert list(read_results(tmp_path / "out")) == [web.url()]
+    assert [(row["url"], row["outcome"]) for row in read_results(tmp_path / "out").values()] == [(url, "dead")]
+    run("crawl", url, "--name", "second", "--refresh")
+    assert read_results(tmp_path / "out")[url]["outcome"] == "fetched"
 
 
 def test_an_empty_list_is_a_mistake(run):
@@ -135,14 +133,17 @@ def test_work_beyond_max_wait_exits_3_and_a_time_limit_expires_it(run, site, tmp
     assert len(web.hits()) == 2
 
 
-def test_a_halt_exits_4_and_resume_goes_on_under_the_same_flags(run, site, tmp_path):
+def test_a_halt_exits_4_and_resume_and_reprocess_go_on_under_the_same_flags(run, site, tmp_path):
     web, handler = site(), tmp_path / "mine.py"
     handler.write_text("def index(page):\n    raise RuntimeError('not yet')\n")
     assert "RuntimeError: not yet" in run("crawl", web.url(), "--set", "handlers.index=mine:index", expect=4).stderr
     assert json.loads(run("status", "--json").stdout)["halts"][0]["stage"] == "index"
-    handler.write_text("def index(page):\n    open('indexed', 'w').write(page.url)\n")
+    handler.write_text("def index(page):\n    yield {'version': 1}\n")
     run("resume")
-    assert (tmp_path / "indexed").read_text() == web.url()
+    assert json.loads(run("export", "--items").stdout)["version"] == 1
+    handler.write_text("def index(page):\n    yield {'version': 'mended'}\n")
+    assert "Queued 1 page" in run("reprocess").stdout
+    assert (json.loads(run("export", "--items").stdout)["version"], len(web.hits())) == ("mended", 1)
 
 
 @pytest.mark.parametrize(
@@ -166,13 +167,6 @@ def test_a_mistake_gives_one_clear_line_and_starts_nothing(run, tmp_path, argume
     assert not (tmp_path / "out").exists()
 
 
-def test_a_refresh_probes_a_new_url_that_is_known_to_be_dead(run, site, tmp_path):
-    web = site({"/gone": [Reply(404), Reply()]})
-    run("crawl", web.url("/gone"), "--name", "first")
-    run("crawl", web.url("/gone"), "--name", "second", "--refresh")
-    assert read_results(tmp_path / "out")[web.url("/gone")]["outcome"] == "fetched"
-
-
 def test_a_ca_bundle_that_is_not_pem_is_a_bad_setting(run, site, tmp_path):
     (tmp_path / "ca.der").write_bytes(b"0\x82\x01\x0a")
     assert (
@@ -192,16 +186,6 @@ def test_pages_that_wait_for_a_removed_handler_are_named_and_can_be_skipped(run,
     assert "handler old, which the settings no longer have" in run("crawl", "--max-wait", "2h", expect=2).stderr
     status = json.loads(run("resume", "--skip", "--json").stdout)
     assert (status["state"], status["failures"]) == ("finished", 3)
-
-
-def test_reprocess_runs_a_mended_handler_on_an_embedded_state(site, tmp_path):
-    web, handler = site(), tmp_path / "mine.py"
-    handler.write_text("def shop(page):\n    yield {'version': 1}\n")
-    hostwise("crawl", web.url(), "--allow-private", "--delay", "0", "--set", "handlers.shop=mine:shop", cwd=tmp_path)
-    handler.write_text("def shop(page):\n    yield {'version': 'mended'}\n")
-    assert "Queued 1 page" in hostwise("reprocess", cwd=tmp_path).stdout
-    items = hostwise("export", "--items", cwd=tmp_path).stdout.splitlines()
-    assert ([json.loads(item)["version"] for item in items], len(web.hits())) == (["mended"], 1)
 
 
 def test_each_crawl_keeps_its_own_flags_until_it_is_deleted(run, site, tmp_path):

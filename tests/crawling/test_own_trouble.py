@@ -10,9 +10,11 @@ import pytest
 
 from tests.crawling import crowd
 from tests.support.dns import RESOLVER, lookups, set_zone
-from tests.support.fleet import finish
+from tests.support.fleet import finish, fleet_of
 from tests.support.processes import eventually
-from tests.support.web import Reply, page
+from tests.support.web import Reply, Site, page
+
+UNSIGNED = {"http": {"before_request": "tests.crawling.hooks:broken_signer"}}
 
 
 @pytest.fixture
@@ -21,17 +23,43 @@ def web():
         yield web
 
 
+@pytest.fixture(scope="module")
+def proxy():
+    with Site({"*": Reply(407)}) as proxy:
+        yield proxy
+
+
+@pytest.fixture(scope="module")
+def shared_fleet(tmp_path_factory, proxy):
+    quick = {"http": {"timeout": crowd.LAME_SECONDS / 2}}
+    hosts = {
+        "shop.test": {"http": {"proxy": proxy.origin}},
+        "unsigned.test": UNSIGNED,
+        "lame-*": quick,
+        "well-*": quick,
+    }
+    with fleet_of(tmp_path_factory.mktemp("fleet"), dns=crowd.RESOLVER, hosts=hosts) as fleet:
+        yield fleet
+
+
+@pytest.fixture
+def fleet(shared_fleet):
+    """Each test has hosts of its own."""
+    yield shared_fleet
+    for crawl in shared_fleet.crawler.crawls():
+        crawl.delete()
+
+
 def assert_no_blame(fleet):
-    assert [*fleet.crawler.incidents(), *fleet.crawler.dead(), *fleet.crawler.hosts(paused=True)] == []
+    blamed = [*fleet.crawler.incidents(), *fleet.crawler.dead(), *fleet.crawler.hosts(paused=True)]
+    assert [one for one in blamed if "lame-" not in repr(one)] == []
 
 
-def test_hosts_with_dead_name_servers_cost_the_healthy_ones_nothing(new_fleet, web):
-    fleet = new_fleet(dns=crowd.RESOLVER, http={"timeout": crowd.LAME_SECONDS / 2})
-    crawl = fleet.crawl()
-    crawl.enqueue(web.urls("lame", 150) + web.urls("good", 150))
-    eventually(lambda: crawl.status().outcomes.get("fetched") == 150, timeout=90)
-    assert {result.attempts for result in crawl.results(outcome="fetched")} == {1}
-    assert not [mark for mark in fleet.crawler.dead() if "good-" in mark.url]
+def assert_a_hook_that_raises_is_no_evidence(fleet, web):
+    results = fleet.run(web.urls(8)).values()
+    assert {(result.outcome, "http.before_request" in result.reason) for result in results} == {("gave_up", True)}
+    assert ", in broken_signer\n" in fleet.log.read_text()
+    assert_no_blame(fleet)
 
 
 def test_an_outage_that_is_reported_as_no_such_name_buries_nothing(new_fleet, site):
@@ -49,8 +77,7 @@ def test_an_outage_that_is_reported_as_no_such_name_buries_nothing(new_fleet, si
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
-def test_running_out_of_descriptors_suspends_no_host_and_halts_nothing(new_fleet, web):
-    fleet = new_fleet(dns=crowd.RESOLVER)
+def test_running_out_of_descriptors_suspends_no_host_and_halts_nothing(fleet, web):
     fleet.run(web.urls("warm", 20))
     (worker,) = fleet.worker_pids()
     limits = resource.prlimit(worker, resource.RLIMIT_NOFILE)
@@ -65,7 +92,7 @@ def test_running_out_of_descriptors_suspends_no_host_and_halts_nothing(new_fleet
     assert {result.attempts for result in crawl.results()} == {1}
 
 
-def test_a_page_that_could_not_be_read_for_want_of_a_descriptor_keeps_its_links(new_fleet, site):
+def test_a_page_that_could_not_be_read_for_want_of_a_descriptor_keeps_its_links_and_its_fingerprint(new_fleet, site):
     fleet, web = new_fleet(dns={"resolver": "tests.crawling.no_descriptors:getaddrinfo"}), site({"/": page("/a")})
     results = fleet.run([web.url()], depth=1)
     assert {url: (result.reason, result.attempts) for url, result in results.items()} == {
@@ -74,17 +101,13 @@ def test_a_page_that_could_not_be_read_for_want_of_a_descriptor_keeps_its_links(
     }
     assert "too many open files. No host" in fleet.log.read_text()
 
-
-def test_a_page_keeps_its_fingerprint_through_a_want_of_descriptors(new_fleet, site):
-    fleet = new_fleet()
-    (result,) = fleet.run([site().url()], fingerprint="tests.crawling.no_descriptors:fingerprint").values()
+    web = site()
+    (result,) = fleet.run([web.url()], fingerprint="tests.crawling.no_descriptors:fingerprint").values()
     assert (result.outcome, result.reason, result.attempts) == ("fetched", None, 1)
-    assert "too many open files. No host" in fleet.log.read_text()
+    assert web.paths() == ["/", "/"]  # the first answer met the shortage
 
 
-def test_a_proxys_407_is_not_the_sites_answer(new_fleet, site):
-    proxy = site({"*": Reply(407)})
-    fleet = new_fleet(http={"proxy": proxy.origin})
+def test_a_proxys_407_is_not_the_sites_answer(fleet, proxy):
     crawl = fleet.crawl()
     crawl.enqueue(["http://shop.test/open", "http://shop.test/private"])
     eventually(lambda: "407" in str(crawl.why("http://shop.test/open")))
@@ -98,13 +121,16 @@ def test_a_proxys_407_is_not_the_sites_answer(new_fleet, site):
     }
 
 
-@pytest.mark.parametrize("obey", [True, False])
-def test_a_hook_that_raises_is_no_evidence_about_the_host(new_fleet, site, obey):
-    fleet = new_fleet(http={"before_request": "tests.crawling.hooks:broken_signer"}, robots={"obey": obey})
-    results = fleet.run(site().urls(8)).values()
-    assert {(result.outcome, "http.before_request" in result.reason) for result in results} == {("gave_up", True)}
-    assert ", in broken_signer\n" in fleet.log.read_text()
-    assert_no_blame(fleet)
+def test_a_hook_that_raises_is_no_evidence_about_the_host(fleet, site):
+    assert_a_hook_that_raises_is_no_evidence(fleet, site(address="127.0.0.1", name="unsigned.test"))
+
+
+def test_hosts_with_dead_name_servers_cost_the_healthy_ones_nothing(fleet, web):
+    crawl = fleet.crawl()
+    crawl.enqueue(web.urls("lame", 150) + web.urls("well", 150))
+    eventually(lambda: crawl.status().outcomes.get("fetched") == 150, timeout=90)
+    assert {result.attempts for result in crawl.results(outcome="fetched")} == {1}
+    assert not [mark for mark in fleet.crawler.dead() if "well-" in mark.url]
 
 
 def test_hosts_that_have_been_answering_keep_room_beside_silent_ones(new_fleet, web):
@@ -132,9 +158,21 @@ def test_a_lost_lease_is_logged_and_counted(new_fleet, site):
     assert f"the lease on {web.host} was lost" in fleet.log.read_text()
 
 
-def test_many_pages_that_each_need_a_little_cpu_cost_no_lease(new_fleet, site):
-    settings = {"http": {"classify": "tests.crawling.hooks:laborious"}, "turn": {"lease": "3s"}, "dns": crowd.RESOLVER}
-    fleet, together = new_fleet(**settings), threading.Barrier(150, timeout=60)
+@pytest.fixture(scope="module")
+def laborious_fleet(tmp_path_factory):
+    """It reads no robots.txt, so a page is a host's first request."""
+    hosts = {"unsigned.test": UNSIGNED, "good-*": {"http": {"classify": "tests.crawling.hooks:laborious"}}}
+    settings = {"hosts": hosts, "turn": {"lease": "3s"}, "dns": crowd.RESOLVER, "robots": {"obey": False}}
+    with fleet_of(tmp_path_factory.mktemp("fleet"), **settings) as fleet:
+        yield fleet
+
+
+def test_a_hook_that_raises_on_a_page_is_no_evidence_either(laborious_fleet, site):
+    assert_a_hook_that_raises_is_no_evidence(laborious_fleet, site(address="127.0.0.1", name="unsigned.test"))
+
+
+def test_many_pages_that_each_need_a_little_cpu_cost_no_lease(laborious_fleet, site):
+    fleet, together = laborious_fleet, threading.Barrier(150, timeout=60)
 
     def when_all_have_come(hit):
         if len(web.hits()) <= 150:

@@ -7,7 +7,7 @@ from tests.deployment.handlers import notes_in, noting_in
 from tests.deployment.relay import relay_to
 from tests.support.fleet import ENVIRONMENT, finish, fleet_of
 from tests.support.processes import eventually
-from tests.support.s3 import s3_server
+from tests.support.s3 import s3_bucket
 from tests.support.web import Reply
 
 ECHO = {"*": lambda hit: Reply(body=f"page{hit.path}")}
@@ -16,12 +16,8 @@ ECHO = {"*": lambda hit: Reply(body=f"page{hit.path}")}
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
     """Two workers that split the partitions and share no folder. The test's own process is a third machine."""
-    folder = tmp_path_factory.mktemp("fleet")
-    with (
-        s3_server(folder / "s3") as s3,
-        relay_to(urlsplit(s3.endpoint).port) as relay,
-        pytest.MonkeyPatch.context() as patch,
-    ):
+    folder, s3 = tmp_path_factory.mktemp("fleet"), s3_bucket()
+    with relay_to(urlsplit(s3.endpoint).port) as relay, pytest.MonkeyPatch.context() as patch:
         for name, value in s3.environment.items():
             patch.setenv(name, value)
         storage = {"url": f"s3://{s3.bucket}/fleet", "endpoint": f"http://127.0.0.1:{relay.port}"}

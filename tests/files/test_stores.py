@@ -34,13 +34,12 @@ from tests.files.children import output_of
 from tests.files.samples import capture, checked_records
 from tests.support.fleet import fleet_of
 from tests.support.processes import eventually, lowered
-from tests.support.s3 import s3_server
+from tests.support.s3 import s3_bucket
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with s3_server(tmp_path_factory.mktemp("s3")) as server:
-        yield server
+def server():
+    return s3_bucket()
 
 
 @pytest.fixture

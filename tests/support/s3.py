@@ -1,10 +1,14 @@
 """A real S3 server, SeaweedFS, on loopback."""
 
+import atexit
 import contextlib
+import functools
 import json
 import os
 import socket
-from dataclasses import dataclass
+import tempfile
+import uuid
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -23,8 +27,23 @@ class S3Server:
     environment: dict[str, str]  # for boto3: explicit keys, and no look-up of instance metadata or the user's files
 
 
+def s3_bucket():
+    """A new bucket, on the one server that all of this process's tests share."""
+    server = replace(_shared_server(), bucket=f"crawls-{uuid.uuid4().hex[:8]}")
+    _create_bucket(server)
+    return server
+
+
+@functools.cache
+def _shared_server():
+    stack = contextlib.ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(s3_server(stack.enter_context(tempfile.TemporaryDirectory(prefix="hostwise-s3-"))))
+
+
 @contextlib.contextmanager
 def s3_server(folder):
+    """A server of the caller's own. It takes seconds to start, so tests use `s3_bucket`."""
     weed = require_program("weed")
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)

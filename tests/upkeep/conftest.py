@@ -5,33 +5,23 @@ import zlib
 import pytest
 
 from tests.support.fleet import fleet_of
-from tests.support.s3 import s3_server
 
 HANDLERS = {"note": "tests.upkeep.handlers:note"}
 
 
 @contextlib.contextmanager
-def fleet_on(store, folder):
-    with contextlib.ExitStack() as stack:
-        storage = {"shared": store == "shared folder"}
-        if store == "S3":
-            server, patch = (
-                stack.enter_context(s3_server(folder / "s3")),
-                stack.enter_context(pytest.MonkeyPatch.context()),
-            )
-            for name, value in server.environment.items():
-                patch.setenv(name, value)
-            storage = {"url": f"s3://{server.bucket}/out", "endpoint": server.endpoint}
-        fleet = stack.enter_context(fleet_of(folder, workers=0, partitions=2, handlers=HANDLERS, storage=storage))
-        fleet.start_worker(environment=server.environment if store == "S3" else None)
+def fleet_with(folder, storage, environment=None):
+    with fleet_of(folder, workers=0, partitions=2, handlers=HANDLERS, storage=storage) as fleet:
+        fleet.start_worker(environment=environment)
         fleet.await_workers(1)
         fleet.await_workers(1, "note")
         yield fleet
 
 
-@pytest.fixture(scope="module", params=["folder", "S3"])
-def fleet(request, tmp_path_factory):
-    with fleet_on(request.param, tmp_path_factory.mktemp("fleet")) as fleet:
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    """On a folder. test_on_s3.py runs some of these tests again."""
+    with fleet_with(tmp_path_factory.mktemp("fleet"), {}) as fleet:
         yield fleet
 
 

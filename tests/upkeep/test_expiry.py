@@ -67,7 +67,8 @@ def test_a_page_that_visits_confirm_outlives_its_file_and_is_never_fetched_in_fu
         return first_files.isdisjoint(files_of(fleet, crawl))
 
     eventually(is_gone_and_all_is_readable, 60)
-    assert (is_gone_and_all_is_readable(), len(list(crawl.items())), list(crawl.changes())) == (True, 5, [])
+    eventually(lambda: not list(crawl.changes()))  # they go after the files
+    assert (is_gone_and_all_is_readable(), len(list(crawl.items()))) == (True, 5)
     assert crawl.export(fleet.folder / "kept.wacz", format="wacz") == 5
     assert sum(hit.status == 200 for hit in web.hits()) == 5
     crawl.unwatch(urls)

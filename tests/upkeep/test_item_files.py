@@ -24,33 +24,33 @@ def texts(crawl):
 
 
 @pytest.fixture
-def web(site):
+def echoing(site):
     return site({"*": lambda hit: Reply(body=hit.path)})
 
 
-def test_workers_merge_them_under_an_open_reader(fleet, web):
+def test_workers_merge_them_under_an_open_reader(fleet, echoing):
     crawl = fleet.crawl()
-    fetch_singly(crawl, web.urls(12))
+    fetch_singly(crawl, echoing.urls(12))
     first = next(items := crawl.items())
     eventually(lambda: len(item_files(fleet, crawl)) <= 5)
     assert sorted(item["text"] for item in [first, *items]) == texts(crawl) == sorted(f"/{n}" for n in range(12))
 
 
-def test_compact_leaves_out_what_was_replaced_even_in_a_full_file(fleet, web, monkeypatch):
+def test_compact_leaves_out_what_was_replaced_even_in_a_full_file(fleet, echoing, monkeypatch):
     monkeypatch.setattr(merging, "_FULL_PAGES", 2)
     crawl = fleet.crawl()
-    fetch_singly(crawl, web.urls(4))
+    fetch_singly(crawl, echoing.urls(4))
     crawl.compact()
-    before, web.routes["/1"] = item_files(fleet, crawl), Reply(body="new")
-    fetch_singly(crawl, [web.url("/1")])
+    before, echoing.routes["/1"] = item_files(fleet, crawl), Reply(body="new")
+    fetch_singly(crawl, [echoing.url("/1")])
     crawl.compact()
     assert (len(before), len(set(before) & set(item_files(fleet, crawl)))) == (2, 1)
     assert texts(crawl) == ["/0", "/2", "/3", "new"]
 
 
-def test_a_merge_that_another_has_overtaken_changes_nothing(fleet, web, monkeypatch):
+def test_a_merge_that_another_has_overtaken_changes_nothing(fleet, echoing, monkeypatch):
     crawl, write = fleet.crawl(), merging.ItemStore.write
-    fetch_singly(crawl, web.urls(3))
+    fetch_singly(crawl, echoing.urls(3))
 
     def write_and_be_overtaken(*arguments):
         monkeypatch.undo()
@@ -64,9 +64,9 @@ def test_a_merge_that_another_has_overtaken_changes_nothing(fleet, web, monkeypa
     assert (texts(crawl), len(item_files(fleet, crawl))) == (["/0", "/1", "/2"], 1)
 
 
-def test_a_damaged_file_costs_only_its_own_items_and_says_so(fleet, web, tmp_path):
+def test_a_damaged_file_costs_only_its_own_items_and_says_so(fleet, echoing, tmp_path):
     crawl = fleet.crawl()
-    fetch_singly(crawl, web.urls(4))
+    fetch_singly(crawl, echoing.urls(4))
     damaged = item_files(fleet, crawl)[1]
     fleet.state.roots.own.put(damaged, bytes(files_of(fleet, crawl)[damaged]))
     crawl.compact()
