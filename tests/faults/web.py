@@ -13,7 +13,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support.arrivals import next_arrival, stamp_arrivals
+from hostwise.testing._arrivals import next_arrival, stamp_arrivals
 from tests.support.processes import running
 
 DELAY, LONG_DELAY = 0.15, 0.25  # pages are committed in batches at the first, and singly at the second

@@ -15,7 +15,7 @@ from hostwise._model.records import Entry
 from hostwise._render.renderings import Rendering, Renderings
 from tests.support.fleet import ENVIRONMENT, QUICK, hostwise, write_settings
 from tests.support.redis_server import redis_server
-from tests.support.s3 import s3_server
+from tests.support.s3 import s3_bucket
 from tests.support.web import sites
 
 PAGE = Entry("http://example.test/")
@@ -112,9 +112,8 @@ def test_a_copy_does_not_delete_through_a_link(original, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with s3_server(tmp_path_factory.mktemp("s3")) as server:
-        yield server
+def server():
+    return s3_bucket()
 
 
 @pytest.fixture

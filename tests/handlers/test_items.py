@@ -17,7 +17,7 @@ from hostwise._errors import StorageError
 from tests.crawling.user_code import notes
 from tests.support.fleet import finish, fleet_of
 from tests.support.processes import eventually
-from tests.support.s3 import s3_server
+from tests.support.s3 import s3_bucket
 from tests.support.web import Reply, redirect
 
 SHOP = {"shop": "tests.handlers.shop:Shop"}
@@ -179,20 +179,20 @@ def test_a_celery_tasks_own_retries_wait_in_redis(fleet, site):
 
 def test_items_on_s3_survive_kill_9_of_the_whole_worker_and_resources_are_closed(tmp_path, site, monkeypatch):
     web = site(TWO_ITEMS)
-    with s3_server(tmp_path / "s3") as s3:
-        for name, value in s3.environment.items():
-            monkeypatch.setenv(name, value)
-        storage, stage = {"url": f"s3://{s3.bucket}/x", "endpoint": s3.endpoint}, {"shop": {"timeout": "3s"}}
-        with fleet_of(tmp_path, workers=0, handlers=SHOP, storage=storage, stage=stage, partitions=1) as fleet:
-            fleet.start_worker(environment=s3.environment)
-            crawl = shop_crawl(fleet, web.urls(200), meta={"sleep": 0.02})
-            eventually(lambda: len(notes(tmp_path, "calls")) > 40, timeout=90)
-            worker = psutil.Process(fleet.worker_pids("shop")[0])
-            for process in (worker, *worker.children()):
-                os.kill(process.pid, signal.SIGKILL)
-            killed = {note["pid"] for note in notes(tmp_path, "resource")}
-            finish(crawl)
-            assert names(crawl) == two_items_of(web.urls(200))
+    s3 = s3_bucket()
+    for name, value in s3.environment.items():
+        monkeypatch.setenv(name, value)
+    storage, stage = {"url": f"s3://{s3.bucket}/x", "endpoint": s3.endpoint}, {"shop": {"timeout": "3s"}}
+    with fleet_of(tmp_path, workers=0, handlers=SHOP, storage=storage, stage=stage, partitions=1) as fleet:
+        fleet.start_worker(environment=s3.environment)
+        crawl = shop_crawl(fleet, web.urls(200), meta={"sleep": 0.02})
+        eventually(lambda: len(notes(tmp_path, "calls")) > 40, timeout=90)
+        worker = psutil.Process(fleet.worker_pids("shop")[0])
+        for process in (worker, *worker.children()):
+            os.kill(process.pid, signal.SIGKILL)
+        killed = {note["pid"] for note in notes(tmp_path, "resource")}
+        finish(crawl)
+        assert names(crawl) == two_items_of(web.urls(200))
     assert not list(fleet.out.glob("items"))
     events = [note for note in notes(tmp_path, "resource") if note["pid"] not in killed]
     pids = {note["pid"] for note in events}

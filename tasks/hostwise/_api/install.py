@@ -2,6 +2,7 @@
 
 import os
 from typing import Any
+from weakref import WeakSet
 
 from celery import Celery
 
@@ -13,6 +14,8 @@ from hostwise._tickets.brokers import state_urls
 from hostwise._tickets.canvas import register_task
 from hostwise._worker.deployment import Deployment
 from hostwise._worker.joining import Installation, installations, installed_settings
+
+installed_crawlers: WeakSet[Crawler] = WeakSet()
 
 
 def install(app: Celery, redis: str | None = None, *, config: Path | None = None, **settings: Any) -> Crawler:
@@ -45,5 +48,6 @@ def install(app: Celery, redis: str | None = None, *, config: Path | None = None
         return Deployment(own, create=False, app=app)
 
     crawler = LazyCrawler(connect)
+    installed_crawlers.add(crawler)
     register_task(app, lambda: crawler.deployment().tickets)
     return crawler

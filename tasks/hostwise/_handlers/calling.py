@@ -31,9 +31,10 @@ _COLLECTIONS = (Mapping, list, tuple, set, frozenset, deque, ValuesView, map, fi
 class Handler:
     """Importing and checking it opens nothing, so it can be done before a fork."""
 
-    def __init__(self, name: str, path: str, options: dict[str, Any]) -> None:
+    def __init__(self, name: str, path: str | Callable[..., Any], options: dict[str, Any]) -> None:
         setting = f"handlers.{name}"
-        self._target = target = import_object(path, setting)
+        target: Any = import_object(path, setting) if isinstance(path, str) else path
+        self._target = target
         self._is_task, self._has_resource = hasattr(target, "apply_async"), _has_resource(target)
         self._opened: Callable[..., Any] | None = None
         self._closing = contextlib.ExitStack()

@@ -16,6 +16,7 @@ Limit = Literal[
 ]
 
 _PUBLIC_ID = re.compile(r"([^/\s]+):([0-9a-f]{24})")
+_USUAL_STATUS = {"fetched": 200, "not_modified": 304, "redirected": 302, "http_error": 400, "denied": 403, "dead": 404}
 
 
 def moment(epoch: float) -> datetime:
@@ -50,6 +51,8 @@ class WarcRecord:
 class Result:
     """How a request ended. It holds none of the request's headers, and not its body.
 
+    To test your code, build one: `Result(url)` is a page that was just fetched, and `Result(url, "dead")` a 404.
+
     Attributes:
         url: The URL that was requested, normalised.
         outcome: `fetched`, `not_modified`, `redirected`, `http_error`, `dead`, `denied`, `disallowed`, `quarantined`,
@@ -77,26 +80,33 @@ class Result:
     """
 
     url: str
-    outcome: Outcome
-    status: int | None
-    reason: str | None
-    attempts: int
-    depth: int
-    parent: str | None
-    fetched_at: datetime | None
-    content_type: str | None
-    meta: dict[str, Any]
-    warc: WarcRecord | None
-    redirect_to: str | None
-    digest: str | None
-    etag: str | None
-    last_modified: str | None
-    links: tuple[str, ...]
+    outcome: Outcome = "fetched"
+    status: int | None = None
+    reason: str | None = None
+    attempts: int = 1
+    depth: int = 0
+    parent: str | None = None
+    fetched_at: datetime | None = None
+    content_type: str | None = None
+    meta: dict[str, Any] = field(default_factory=dict)
+    warc: WarcRecord | None = None
+    redirect_to: str | None = None
+    digest: str | None = None
+    etag: str | None = None
+    last_modified: str | None = None
+    links: tuple[str, ...] = ()
     method: str = "GET"
     label: str | None = None
     key: str | None = None
     id: str = ""
     usage: dict[str, bool] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.id and "://" in self.url:  # built by hand
+            self.id = public_id(Entry(self.url, method=self.method, key=self.key))
+            self.status = self.status or _USUAL_STATUS.get(self.outcome)
+            if self.status and not self.fetched_at:
+                self.fetched_at = datetime.now(UTC)
 
 
 def to_result(entry: Entry, verdict: Verdict) -> Result:

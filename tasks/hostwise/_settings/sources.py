@@ -19,6 +19,8 @@ from hostwise._web.text_files import encoding_of
 
 # A supervisor hands its settings to its workers here, not in arguments, which every user of a machine can read.
 INHERITED = "_HOSTWISE_SETTINGS"
+# Set by `hostwise.testing.Harness`: the inherited settings replace all others, so no test reaches a real deployment.
+UNDER_TEST = "_HOSTWISE_UNDER_TEST"
 
 _LARGEST_FILE = 16 * 1024 * 1024
 _PREFIX = "HOSTWISE_"
@@ -33,6 +35,8 @@ Tree = dict[str, Any]
 
 
 def load_settings(config: str | os.PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
+    if UNDER_TEST in os.environ and os.environ.get(INHERITED):
+        return worker_settings()
     tree = merge(merge(_from_file(config), _from_environment(os.environ)), overrides or {})
     if isinstance(hosts := tree.get("hosts"), dict):
         tree["hosts"] = {}

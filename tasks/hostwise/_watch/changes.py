@@ -3,8 +3,8 @@
 import heapq
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import repeat
 
 from hostwise._core.state.state import State
@@ -13,9 +13,9 @@ from hostwise._model.reports import Result, moment, to_result
 from hostwise._watch.change_log import ChangeKind, changes_after
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Change:
-    """What a visit found had happened to a page.
+    """What a visit found had happened to a page. To test your code, build one: `Change(result=Result(url))`.
 
     Attributes:
         cursor: Give it to `Crawl.changes` as `after`, to go on after this change.
@@ -24,9 +24,9 @@ class Change:
         result: The result of that visit.
     """
 
-    cursor: str
-    kind: ChangeKind
-    at: datetime
+    cursor: str = ""
+    kind: ChangeKind = "changed"
+    at: datetime = field(default_factory=lambda: datetime.now(UTC))
     result: Result
 
 
@@ -42,7 +42,8 @@ def _merged(state: State, crawl_id: str, numbers: list[int], last: list[int]) ->
     for partition, logged in heapq.merge(*logs, key=lambda pair: pair[1].at_ms):
         numbers[partition] = logged.number
         cursor = "-".join([crawl_id, *map(str, numbers)])
-        yield Change(cursor, logged.kind, moment(logged.at_ms / 1000), to_result(logged.entry, logged.verdict))
+        result = to_result(logged.entry, logged.verdict)
+        yield Change(cursor=cursor, kind=logged.kind, at=moment(logged.at_ms / 1000), result=result)
     state.crawls.check_exists(crawl_id)
 
 
