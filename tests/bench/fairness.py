@@ -18,21 +18,25 @@ TICKETS = 30
 
 
 def beside(fleet, web, hosts, pages):
-    bulk, other = fleet.crawl(), fleet.crawl()
+    """The idle hosts' robots.txt is known. A new host's would cost a ticket the delay, which is a second."""
+    bulk, other, small = fleet.crawl(), fleet.crawl(), fleet.crawl()
+    urls = web.urls("idle", TICKETS, pages=2)
+    fleet.run(urls[: TICKETS])
     bulk.enqueue(web.urls("bulk", hosts, pages))
     eventually(lambda: bulk.status().done > 3000, timeout=120)
     began, done_before, waits = time.monotonic(), bulk.status().done, []
-    for url in web.urls("idle", TICKETS):
+    for url in urls[-TICKETS:]:
         asked_at = time.monotonic()
         other.submit(url).get(120)
         waits.append(time.monotonic() - asked_at)
     rate, done_before = (bulk.status().done - done_before) / (time.monotonic() - began), bulk.status().done
-    (small := fleet.crawl()).enqueue(web.urls("small", 3))
+    began = time.monotonic()
+    small.enqueue(web.urls("small", 3))
     small.wait(120)
     return (
         f"beside {hosts * pages:,} URLs on {hosts:,} hosts, at {rate:,.0f} pages a second: a ticket's median "
-        f"{statistics.median(waits):.2f} s, 95th percentile {statistics.quantiles(waits, n=20)[-1]:.2f} s; a small "
-        f"crawl is done after {bulk.status().done - done_before:,} more bulk pages"
+        f"{statistics.median(waits):.2f} s, 95th percentile {statistics.quantiles(waits, n=20)[-1]:.2f} s; three pages "
+        f"on new hosts take {time.monotonic() - began:.1f} s, and {bulk.status().done - done_before:,} more bulk pages"
     )
 
 
@@ -60,7 +64,6 @@ def promotion(fleet, web):
 
 
 SCENARIOS = {
-    # Its delay makes a ticket for a new host wait a second after robots.txt, so the idle hosts have none.
     "polite": lambda fleet, web: beside(fleet, web, 2000, 60),
     "wide": lambda fleet, web: beside(fleet, web, 20_000, 5),
     "shares": shares,
@@ -69,11 +72,10 @@ SCENARIOS = {
 
 
 def main(names):
-    hosts = {pattern: {"politeness": {"delay": 0}} for pattern in ("idle-*", "small-[012].test")}
     for name in names or SCENARIOS:
         with (
             tempfile.TemporaryDirectory() as folder,
-            fleet_of(Path(folder), hosts=hosts, **DEFAULTS) as fleet,
+            fleet_of(Path(folder), **DEFAULTS) as fleet,
             crowd.crowd() as web,
         ):
             print(SCENARIOS[name](fleet, web), flush=True)
