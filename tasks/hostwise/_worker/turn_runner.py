@@ -21,6 +21,7 @@ from hostwise_backoff._inner import RuleSet
 log = logging.getLogger("hostwise")
 
 _RESEND_HELD_AFTER = 60.0
+_MOST_LET_OUT = 32  # at a time, since they go through the broker, where others would wait behind them
 # Flower shows a task's result up to 1,024 characters, and each host's part must be in it.
 _LONGEST_REPORT = 600
 
@@ -75,7 +76,7 @@ class TurnRunner:
             self._slots.running -= 1
 
     def tend_waiting_room(self) -> None:
-        self._sweeper.send_soon(self._room.let_out())
+        self._sweeper.send_soon(self._room.let_out(_MOST_LET_OUT))
         # Or silent hosts would use up their partitions' allowance of wake-ups, and fill the queues with resends.
         self._state.wakeups.hold(self._room.held_for(SWEEP_EVERY), _RESEND_HELD_AFTER)
 

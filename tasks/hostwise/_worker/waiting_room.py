@@ -58,7 +58,7 @@ class WaitingRoom:
             self._unanswered.remove(host)
             self._remember(host, True)
 
-    def let_out(self, most: int = _MOST_WAITING) -> list[Wakeup]:
+    def let_out(self, most: int) -> list[Wakeup]:
         """The wake-ups for which there is room now, oldest first."""
         room = min(self._most_unanswered - len(self._unanswered), len(self._waiting), most)
         return [self._waiting.popitem(last=False)[1] for _ in range(room)]
