@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -161,6 +161,7 @@ class Gates:
                 return previous, None
             is_same = previous is not None and previous.started == block.started
             folded = block.folded - previous.folded if previous and is_same else 0
+            cut_short = replace(previous, until=now) if previous and not is_same and now < previous.until else None
             reply = self._database.run(
                 _SWAP_BLOCK(
                     prefix,
@@ -172,6 +173,7 @@ class Gates:
                     ends=milliseconds(block.until),
                     forgotten=milliseconds(forgotten_at(block, curve)),
                     is_new=not is_same,
+                    cut_short=cut_short and msgspec.json.encode(cut_short),
                     newly_folded=folded,
                     incidents_kept=INCIDENTS_KEPT_PER_PARTITION,
                 )

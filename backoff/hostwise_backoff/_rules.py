@@ -52,11 +52,14 @@ class RuleSet:
         self.by_pattern = {rule.pattern: rule for rule in sorted(rules, key=lambda rule: rule.pattern)}
         self._patterns = HostPatterns(self.by_pattern)
 
+    def matching(self, host: str) -> list[HostRule]:
+        """The rules that apply to a host, with the winner last."""
+        return [self.by_pattern[pattern] for pattern in self._patterns.matching(host)]
+
     def for_host(self, host: str) -> HostRule:
         """All the rules that match a host, as one."""
         delay = connections = None
-        for pattern in self._patterns.matching(host):
-            rule = self.by_pattern[pattern]
+        for rule in self.matching(host):
             delay = delay if rule.delay is None else rule.delay
             connections = connections if rule.connections is None else rule.connections
         return HostRule(host, delay, connections)

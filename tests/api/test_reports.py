@@ -105,8 +105,41 @@ def test_a_rate_follows_a_change_of_speed_and_falls_when_nothing_comes(fleet):
     for second in range(-400, 0, 2):
         pages = 200 if second < -200 else 20
         fleet.state.meters.add({crawl.id: Reading(pages, now + second, now + second + 2)})
-    assert 8 < fleet.state.meters.rate(crawl.id) < 11
+    assert 8 < fleet.state.meters.read(crawl.id).rate(now) < 11
     assert [Reading(11, 0, 100).rate(at) for at in (100, 115, 1015)] == [0.1, 0.1, 0.01]
+
+
+def test_the_time_left_covers_a_hosts_pause_and_is_unknown_once_nothing_comes(fleet):
+    going, stalled, now = fleet.crawl(), fleet.crawl(), fleet.state.now()
+    fleet.crawler.block("down.test", "10m")
+    fleet.crawler.block("not-theirs.test", "9h")
+    for crawl, last in ((going, now + 60), (stalled, now - 20)):
+        crawl.enqueue(f"http://down.test/{number}" for number in range(7))
+        fleet.state.meters.add({crawl.id: Reading(30, last - 30, last)})
+    assert 500 < going.status().time_left <= 600
+    assert (stalled.status().rate > 0, stalled.status().time_left) == (True, None)
+    for crawl in (going, stalled):
+        crawl.delete()
+
+
+def test_an_operators_block_is_an_incident_of_its_own(fleet, site):
+    web, crawl = site({"/": Reply(429, headers={"Retry-After": "600"})}), fleet.crawl()
+    crawl.enqueue([web.url()])
+    eventually(lambda: fleet.crawler.incidents(web.host))
+    fleet.crawler.block(web.host, "1m", reason="shorter")
+    assert fleet.crawler.block(web.host, "2h", reason="mine").pause_reason == "mine"
+    mine, first = fleet.crawler.incidents(web.host)
+    assert (mine.cause, "429" in first.cause, first.end) == ("mine", True, mine.start)
+    crawl.delete()
+
+
+def test_an_idle_host_is_found_by_its_whole_name(fleet, site):
+    web = site()
+    fleet.run([web.url()])
+    eventually(lambda: not host_of(fleet, web).is_active)
+    fleet.redis.client.zrem(f"{fleet.state.database.prefix_of(web.host)}paced", web.host)  # as ten minutes later
+    assert web.host in [host.host for host in fleet.crawler.hosts(f" {web.url('/pasted')}")]
+    assert web.host not in [host.host for host in fleet.crawler.hosts()]
 
 
 def test_a_mistyped_stage_is_an_error_and_a_mistyped_crawl_warns(fleet):

@@ -1,7 +1,8 @@
 """Dead requests and quarantine, as an operator sees them."""
 
+import contextlib
 from collections.abc import Iterator
-from itertools import compress
+from itertools import compress, islice
 
 from hostwise._api.arguments import DurationLike, ManyNamed, Named, request_of, requests_of, seconds_of
 from hostwise._core.state.marks import UrlMarks
@@ -45,13 +46,25 @@ class MarkService:
             released += bool(sum(self._marks.forget([request], "quarantine", owner) for owner in owners))
         return released
 
-    def of(self, named: Named) -> UrlMarks:
-        return self._marks.read([request_of(named)])[0]
+    def release_results(self, crawl_id: str) -> None:
+        """All that have ended as `quarantined` in one crawl."""
+        held = (entry for entry, verdict in self._state.results.stream(crawl_id) if verdict.outcome == "quarantined")
+        while some := list(islice(held, 500)):
+            for owner in (None, crawl_id):
+                self._marks.forget(some, "quarantine", owner)
+
+    def of(self, named: Named, crawl_id: str | None = None) -> UrlMarks:
+        """The fleet's marks, and with a crawl also its own."""
+        return self._marks.read([request_of(named)], crawl_id)[0]
 
     def url_of(self, text: str) -> str:
-        """The URL that a marked request's id stands for, or else the text as it is."""
-        marks = self.of(text)
-        return mark.url if (mark := marks.dead or marks.quarantine) else text
+        """The URL that a request's id stands for, or else the text as it is."""
+        marks, request = self.of(text), request_of(text)
+        if mark := marks.dead or marks.quarantine:
+            return mark.url
+        with contextlib.suppress(UsageError):
+            return self._entry(request).url if isinstance(request, Ref) else text
+        return text
 
     def _entry(self, request: Ref) -> Entry:
         """A mark shows its URL and method, which an id does not give."""

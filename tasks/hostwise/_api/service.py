@@ -16,6 +16,7 @@ from hostwise._api.arguments import (
 from hostwise._api.crawl import Crawl
 from hostwise._api.hosts import HostService
 from hostwise._api.marks import MarkService
+from hostwise._api.retrying import Retrial
 from hostwise._api.stages import check_handlers
 from hostwise._api.workers_settings import WorkersSettings
 from hostwise._core.state.crawls import Spec
@@ -77,6 +78,12 @@ class Service:
 
     def open(self, name: str, checked: Mapping[str, Any], *, renew: bool, create: bool = True) -> Crawl:
         check_handlers(self.deployment, checked.get("handlers") or ())
+        if (
+            name != (twin := " ".join(name.split()))
+            and self.state.crawls.find(twin)
+            and not self.state.crawls.find(name)
+        ):
+            raise UsageError(f"the name {name!r} differs from that of crawl {twin!r} only in its spaces")
         try:
             crawl = self.crawl_of(spec := self.state.crawls.open(name, checked, renew=renew, create=create))
         except CrawlDeleted:
@@ -85,6 +92,12 @@ class Service:
             raise NoSuchCrawl(f"no crawl is called {name!r}") from None
         crawl.runs.catch_up(spec)
         return crawl
+
+    def changes_to(self, name: str, options: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+        """The old and the new value of each option that these would change. A new crawl has no old ones."""
+        checked, spec = checked_options(name, options), self.state.crawls.find(name)
+        old = spec.crawl_options().model_dump(mode="json") if spec else checked
+        return {option: (old[option], new) for option, new in checked.items() if old[option] != new}
 
     def crawls(self) -> list[Crawl]:
         return [self.crawl_of(spec) for spec in self.state.crawls.all()]
@@ -105,7 +118,7 @@ class Service:
         """A mark belongs to no crawl, so its request is queued in each one where it ended that way."""
         wanted = outcomes_of(outcomes)
         ended = [crawl for crawl in self.crawls_with(named) if (r := crawl.result(named)) and r.outcome in wanted]
-        return [crawl for crawl in ended if crawl.retry(urls=[named])]
+        return [crawl for crawl in ended if crawl.runs.requeue(Retrial.of(crawl, urls=[named]))]
 
     def existing(self, name: str | None) -> Crawl:
         """The named crawl; without a name, the default one or the only one."""

@@ -1,9 +1,10 @@
 """Checks the names of stages, and gets a crawl's stages going again."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
+from hostwise._api.retrying import Retrial
 from hostwise._core.frontier import requeue
-from hostwise._core.frontier.runs import Runs
 from hostwise._core.state.leases import end_without_lease
 from hostwise._core.state.rows import is_waiting
 from hostwise._core.state.state import State
@@ -11,6 +12,9 @@ from hostwise._errors import UsageError
 from hostwise._model.records import StageFailure, Verdict
 from hostwise._settings.model import TURN_STAGES
 from hostwise._worker.deployment import Deployment
+
+if TYPE_CHECKING:
+    from hostwise._api.crawl import Crawl
 
 
 def check_stage(deployment: Deployment, name: str | None) -> None:
@@ -26,16 +30,20 @@ def check_handlers(deployment: Deployment, names: Iterable[str]) -> None:
         raise UsageError(f"no handler is called {min(unknown)!r}; there are: {', '.join(known)}")
 
 
-def clear_halts(deployment: Deployment, crawl_id: str, *, skip: bool) -> bool:
-    """Return whether a stage was held up."""
-    state, halts, removed = deployment.state, deployment.state.failures.halts(crawl_id), []
+def clear_halts(deployment: Deployment, crawl_id: str, *, skip: bool, stage: str | None = None) -> bool:
+    """Of one stage, or of all. Return whether a stage was held up."""
+    check_stage(deployment, stage)
+    state, removed = deployment.state, []
+    together = TURN_STAGES if stage in TURN_STAGES else [stage]  # a turn cannot run with one of its stages halted
+    halts = [halt for halt in state.failures.halts(crawl_id) if stage is None or halt.stage in together]
     if skip and state.crawls.counts(crawl_id).jobs:
         from hostwise._handlers.removed import removed_handlers, skip_pages_of
 
-        for handler in (removed := removed_handlers(state, deployment.settings, crawl_id)):
+        removed = [name for name in removed_handlers(state, deployment.settings, crawl_id) if stage in (None, name)]
+        for handler in removed:
             skip_pages_of(state, crawl_id, handler)
     for halt in halts:
-        if skip:
+        if skip and stage in (None, halt.stage):
             _skip(state, crawl_id, halt)
         state.failures.lift_halt(crawl_id, halt.stage)
     if halts:
@@ -43,7 +51,8 @@ def clear_halts(deployment: Deployment, crawl_id: str, *, skip: bool) -> bool:
     return bool(halts or removed)
 
 
-def replay(state: State, runs: Runs, crawl_id: str, stage: str | None) -> int:
+def replay(crawl: "Crawl", stage: str | None) -> int:
+    state, crawl_id = crawl.state, crawl.id
     failures = list(state.failures.all(crawl_id, stage))
     for failure in (of_jobs := [failure for failure in failures if failure.stage not in TURN_STAGES]):
         from hostwise._handlers.jobs import Jobs
@@ -52,7 +61,7 @@ def replay(state: State, runs: Runs, crawl_id: str, stage: str | None) -> int:
         Jobs(state).add(crawl_id, failure.stage, [failure])
     stored = state.results.find_each(crawl_id, (failure for failure in failures if failure.stage in TURN_STAGES))
     safe = [one for one in stored.values() if not requeue.may_have_had_effect(*one)]
-    return len(of_jobs) + (runs.requeue(requeue.for_retry(safe)) if safe else 0)
+    return len(of_jobs) + (crawl.runs.requeue(Retrial(crawl, safe)) if safe else 0)
 
 
 def _skip(state: State, crawl_id: str, halt: StageFailure) -> None:

@@ -1,13 +1,18 @@
 """Reports in plain words, the same in `why`, on a terminal and in Flower."""
 
+from collections.abc import Mapping, Sequence
+
 from hostwise._model.receipt import Receipt
-from hostwise._model.reports import Host, Limit, Status
+from hostwise._model.reports import Host, Limit, Status, clock_time
+from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._settings.units import describe_duration
 from hostwise_backoff._inner import HostRule
 
 LIMITS: dict[Limit, str] = {
     "block": "a block",
     "suspension": "a suspension",
+    "robots": "its robots.txt",
+    "dns": "a name that does not resolve",
     "crawl": "a paused or halted crawl",
     "workers": "too few workers",
     "group": "the other hosts of its group",
@@ -45,6 +50,44 @@ def host_rule(rule: HostRule) -> str:
     delay = [] if rule.delay is None else [f"a delay of {describe_duration(rule.delay)}"]
     connections = [counted(rule.connections, "connection")] if rule.connections else []
     return " and ".join([*delay, *connections]) or "nothing is set"
+
+
+def rules_sentence(pattern: str, rules: Sequence[HostRule], *, forgot_pace: bool = False) -> str:
+    """`rules` are all that apply, with the winner first."""
+    parts = [host_rule(rule) + ("" if rule.pattern == pattern else f" from {rule.pattern}") for rule in rules]
+    return f"{pattern}: {'; else '.join(parts) or 'nothing is set'}{'; its learned pace is forgotten' * forgot_pace}."
+
+
+def pauses_sentence(host: Host) -> str:
+    verbs = {"block": "blocked", "suspension": "suspended"}
+    parts = [f"{verbs[pause.kind]} until {clock_time(pause.until)} ({pause.reason})" for pause in host.pauses]
+    return f"{host.host} is {', and '.join(parts) or 'not paused'}."
+
+
+def option_value(name: str, value: object) -> str:
+    match value:
+        case bool():
+            return "yes" if value else "no"
+        case list() | tuple():
+            return " ".join(map(str, value)) or "none"
+        case float() if name == "keep":
+            return describe_duration(value)
+    return "not set" if value is None else str(value)
+
+
+def options_shown(options: CrawlOptions) -> dict[str, str]:
+    """Depth and scope, and all that differ from their defaults."""
+    chosen = {"depth": options.depth, "scope": options.scope} | options.model_dump(exclude_defaults=True)
+    return {name: option_value(name, value) for name, value in chosen.items()}
+
+
+def options_line(options: CrawlOptions) -> str:
+    return ", ".join(f"{name} {value}" for name, value in options_shown(options).items())
+
+
+def changes_line(crawl: str, changes: Mapping[str, tuple[object, object]]) -> str:
+    parts = (f"{n} {option_value(n, new)} (was {option_value(n, old)})" for n, (old, new) in changes.items())
+    return f"All of crawl {crawl} now has {', '.join(parts)}."
 
 
 def states(status: Status) -> list[str]:

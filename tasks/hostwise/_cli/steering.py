@@ -7,13 +7,15 @@ from typer import Argument, Option
 
 from hostwise._api.hosts import BLOCK_REASON
 from hostwise._api.marks import QUARANTINE_REASON
-from hostwise._api.wording import counted, host_rule
+from hostwise._api.retrying import Retrial
+from hostwise._api.wording import counted, host_rule, pauses_sentence, rules_sentence
 from hostwise._cli.flags import ONE_REQUEST, AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
 from hostwise._cli.output import pause_line, report, report_all, request_cell
 from hostwise._errors import UsageError
+from hostwise._model.reports import clock_time
 
 commands = typer.Typer()
-dead = typer.Typer(help="URLs that no crawl fetches again.", no_args_is_help=True)
+dead = typer.Typer(help="URLs that crawls pass over, because they were gone.", no_args_is_help=True)
 quarantine = typer.Typer(help="URLs that failed too often, and are left alone for a while.", no_args_is_help=True)
 commands.add_typer(dead, name="dead")
 commands.add_typer(quarantine, name="quarantine")
@@ -34,7 +36,7 @@ def block(
     """Keep the whole fleet off a host."""
     with common.service(create=True) as service:
         blocked = service.hosts.block(host, duration, reason)
-    report(as_json, blocked, pause_line(blocked))
+    report(as_json, blocked, pauses_sentence(blocked) if len(blocked.pauses) > 1 else pause_line(blocked))
 
 
 @command(commands, "unblock example.org")
@@ -66,7 +68,28 @@ def set_host(
             report_all(as_json, service.hosts.rules(), ("PATTERN", "SET"), lambda r: (r.pattern, host_rule(r)))
             return
         rule = service.hosts.set(pattern, delay=delay, connections=connections, forget_pace=forget_pace, clear=clear)
-    report(as_json, rule, f"{rule.pattern}: {host_rule(rule)}{'; its learned pace is forgotten' * forget_pace}.")
+        rules = service.hosts.rules_for(rule.pattern)
+    report(as_json, rule, rules_sentence(rule.pattern, rules, forgot_pace=forget_pace))
+
+
+@command(commands, "robots example.org --forget")
+def robots(
+    host: HostName,
+    common: Common,
+    forget: Annotated[bool, Option("--forget", help="Read it again before the next request.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show the copy of a host's robots.txt that the fleet goes by."""
+    with common.service() as service:
+        if forget:
+            service.hosts.forget_robots(host)
+        copies = service.hosts.robots(host)
+    lines = []
+    for copy in copies:
+        until = f"in use until {clock_time(copy.until)}" if copy.until else "to be read again before the next request"
+        lines += [f"{copy.origin}: {copy.verdict}. Asked for at {clock_time(copy.read_at)}, and {until}."]
+        lines += [f"  {line.expandtabs()}" for line in (copy.text or "").splitlines() if not forget]
+    report(as_json, copies, *(lines or [f"The fleet has no copy of the robots.txt of {host}."]))
 
 
 @command(commands, "pause --name docs")
@@ -110,8 +133,11 @@ def retry(
 ) -> None:
     """Queue finished URLs again, by outcome, host or URL."""
     with common.crawl() as crawl:
-        count = crawl.retry(urls=named(urls), outcome=outcome, host=host)
-    report(as_json, {"queued": count}, f"Queued {counted(count, 'URL')} again, for a worker or the next `crawl`.")
+        count = crawl.runs.requeue(retrial := Retrial.of(crawl, urls=named(urls), outcome=outcome, host=host))
+    lines = [f"Queued {counted(count, 'URL')} again, for a worker or the next `crawl`."]
+    if retrial.quarantined:
+        lines.append(f"{retrial.about_quarantine()}: see `hostwise quarantine remove`.")
+    report(as_json, retrial.fields(count), *lines)
 
 
 @command(commands, "unwatch https://example.org/prices")

@@ -41,12 +41,16 @@ class Failures:
 
     def add(self, crawl_id: str, failure: StageFailure) -> None:
         self._redis.hset(
-            f"{self._meta}failures:{crawl_id}", _field(failure.stage, failure), msgspec.json.encode(failure)
+            f"{self._meta}failures:{crawl_id}", _field(failure.stage, failure.id), msgspec.json.encode(failure)
         )
 
     def remove(self, crawl_id: str, stage: str, requests: Sequence[Keyed]) -> None:
-        if requests:
-            self._redis.hdel(f"{self._meta}failures:{crawl_id}", *(_field(stage, request) for request in requests))
+        self.clear(crawl_id, [stage], [request.id for request in requests])
+
+    def clear(self, crawl_id: str, stages: Sequence[str], ids: Sequence[bytes]) -> None:
+        """For requests that have got through these stages, or are given to them again."""
+        if ids:
+            self._redis.hdel(f"{self._meta}failures:{crawl_id}", *(_field(stage, id) for stage in stages for id in ids))
 
     def remove_before(self, crawl_id: str, time: float) -> None:
         for failure in list(self.all(crawl_id)):
@@ -64,7 +68,7 @@ class Failures:
 
     def of_request(self, crawl_id: str, request: Keyed) -> list[StageFailure]:
         stages = [*TURN_STAGES, *(name.decode() for name in self._redis.smembers(f"{self._meta}handlers"))]
-        fields = [_field(stage, request) for stage in stages]
+        fields = [_field(stage, request.id) for stage in stages]
         stored = self._redis.hmget(f"{self._meta}failures:{crawl_id}", fields)
         return [msgspec.json.decode(record, type=StageFailure) for record in stored if record]
 
@@ -82,5 +86,5 @@ class Failures:
         )
 
 
-def _field(stage: str, request: Keyed) -> bytes:
-    return request.id + stage.encode()
+def _field(stage: str, id: bytes) -> bytes:
+    return id + stage.encode()

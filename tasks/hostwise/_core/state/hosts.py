@@ -9,6 +9,8 @@ from hostwise._core.state.sites import Site, decode_site
 from hostwise_backoff._inner import Block, Gate, decode_block, decode_gate
 
 _LIST_HOSTS = script("list_hosts")
+_LIST_WAITING = script("list_waiting")
+_LONGEST_PAUSE = script("longest_pause")
 _READ_HOST = script("read_host")
 
 # Bounds how long a listing can hold up Redis. An exact name is found beyond it.
@@ -66,6 +68,16 @@ class Hosts:
         )
         hosts = [host.decode() for _, host in ranked[offset : offset + limit]]
         return self.read(hosts), sum(matches for matches, _ in replies)
+
+    def longest_pause(self, crawl_id: str) -> float:
+        """The seconds until no host on which the crawl has work is blocked or suspended."""
+        calls = [_LONGEST_PAUSE(prefix, crawl=crawl_id) for prefix in self._database.prefixes]
+        return int(max(self._database.run_many(calls))) / 1000
+
+    def waiting_ids(self, host: str, most: int) -> list[tuple[str, list[bytes]]]:
+        """The first in the host's queues, with their crawls' ids."""
+        reply = self._database.run(_LIST_WAITING(self._database.prefix_of(host), host=host, most=most))
+        return [(crawl_id.decode(), ids) for crawl_id, ids in reply]
 
     def incidents(self, host: str | None, limit: int) -> list[tuple[str, Block]]:
         """Newest first."""

@@ -6,7 +6,7 @@ crawl whose own marks are meant.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from typing import Literal
 
 from _hostwise_redis.database import Database
@@ -49,6 +49,18 @@ class Marks:
                 [self._call(_READ, request, crawl=crawl_id) for request in requests]
             )
         ]
+
+    def listed_in_quarantine(self, requests: Sequence[Keyed], crawl_id: str) -> set[bytes]:
+        """The ids that the fleet's quarantine or the crawl's lists. A cheap first look, before `read`."""
+        by_key: dict[str, list[bytes]] = {}
+        for request in requests:
+            key = f"{self._database.prefix_of(host_of(request.url))}quarantine"
+            for owner in ("", f":{crawl_id}"):
+                by_key.setdefault(key + owner, []).append(request.id)
+        pipeline = self._redis.pipeline(transaction=False)
+        for key, ids in by_key.items():
+            pipeline.zmscore(key, ids)
+        return {id for ids, ends in zip(by_key.values(), pipeline.execute(), strict=True) for id in compress(ids, ends)}
 
     def strike(self, entry: Entry, reason: str, rules: Quarantine, crawl_id: str | None) -> bool:
         """Count a fatal failure. Return whether it put the URL in quarantine."""

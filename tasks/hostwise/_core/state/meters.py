@@ -15,6 +15,7 @@ _WINDOW = 30.0
 _FEWEST_PAGES = 8  # a slow crawl's window is as long as these take
 _LIFETIME = 900.0
 _REPORTED_WITHIN = 5.0
+_GAPS_OF_A_STALL = 3
 
 
 class Reading(NamedTuple):
@@ -29,6 +30,11 @@ class Reading(NamedTuple):
         gap = (self.last - self.first) / (self.pages - 1)
         return (self.pages - 1) / (max(self.last, now - gap - _REPORTED_WITHIN) - self.first)
 
+    def has_stalled(self, now: float) -> bool:
+        """Whether the next page is so late that the rate says nothing about the rest."""
+        gap = (self.last - self.first) / max(1, self.pages - 1)
+        return now > self.last + _GAPS_OF_A_STALL * gap + _REPORTED_WITHIN
+
 
 class Meters:
     def __init__(self, database: Database) -> None:
@@ -41,6 +47,6 @@ class Meters:
             [_METER(prefix_of(id), crawl=id, **r._asdict(), **limits) for id, r in by_crawl.items()]
         )
 
-    def rate(self, crawl_id: str) -> float | None:
+    def read(self, crawl_id: str) -> Reading | None:
         stored = self._database.redis.get(f"{self._database.prefix_of(crawl_id)}meter:{crawl_id}")
-        return msgspec.msgpack.decode(stored, type=Reading).rate(self._database.clock.now()) if stored else None
+        return msgspec.msgpack.decode(stored, type=Reading) if stored else None

@@ -14,7 +14,7 @@ def read_status(state: State, crawl_id: str, name: str) -> Status:
         state.crawls.check_exists(crawl_id)
     halts = [to_failure(halt) for halt in state.failures.halts(crawl_id)]
     is_fetching = counts.waiting and not counts.is_paused and not any(halt.stage in TURN_STAGES for halt in halts)
-    rate = state.meters.rate(crawl_id) if is_fetching else None
+    rate, time_left = _outlook(state, crawl_id, counts.waiting) if is_fetching else (None, None)
     return Status(
         name=name,
         state="finished" if is_finished else "halted" if halts else "paused" if counts.is_paused else "running",
@@ -25,7 +25,7 @@ def read_status(state: State, crawl_id: str, name: str) -> Status:
         halts=halts,
         failures=state.failures.count(crawl_id),
         rate=rate,
-        time_left=counts.waiting / rate if rate else None,
+        time_left=time_left,
         watched=counts.watched,
         is_paused=counts.is_paused,
         is_cancelled=counts.is_cancelled,
@@ -34,3 +34,22 @@ def read_status(state: State, crawl_id: str, name: str) -> Status:
         bytes_fetched=counts.bytes_fetched,
         bytes_stored=max(0, sum(counts.stored.values()) + sum(counts.corrections.values())),
     )
+
+
+def why_not_fetching(state: State, crawl_id: str) -> str | None:
+    """What the crawl is, if it starts no request until someone resumes it."""
+    counts = state.crawls.counts(crawl_id)
+    if counts.closes_at and counts.closes_at <= state.now():
+        return "cancelled" if counts.is_cancelled else "past its time limit"
+    if counts.is_paused:
+        return "paused"
+    return "halted" if any(halt.stage in TURN_STAGES for halt in state.failures.halts(crawl_id)) else None
+
+
+def _outlook(state: State, crawl_id: str, waiting: int) -> tuple[float | None, float | None]:
+    """The rate, and the time left."""
+    reading, now = state.meters.read(crawl_id), state.now()
+    rate = reading.rate(now) if reading else None
+    if not (reading and rate) or reading.has_stalled(now):
+        return rate, None
+    return rate, max(waiting / rate, state.hosts.longest_pause(crawl_id))

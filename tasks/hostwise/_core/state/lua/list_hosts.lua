@@ -1,5 +1,6 @@
 -- Ranks the hosts whose name holds `search`: paused ones by how long they stay so, then by backlog, then those with
--- only a pace. It reads at most `most_read` from each index. Returns {matches, {host, rank, ...}}.
+-- only a pace. It reads at most `most_read` from each index, and finds an idle host by its exact name.
+-- Returns {matches, {host, rank, ...}}.
 -- args: search, only_paused:flag, wanted:number, most_read:number
 local indexes = {{'blocked', now + 1}, {'suspended', now + 1}, {'backlog', 1}, {'paced', now + 1}}
 local listed, ranked, matches = {}, {}, 0
@@ -22,5 +23,8 @@ for i = 1, only_paused and 2 or 4 do
       ranked[n + 1], ranked[n + 2] = taken[from + j - 1], i == 4 and 0 or score + 0
     end
   end
+end
+if not only_paused and not listed[search] and call('EXISTS', P .. 'site:' .. search, P .. 'gate:' .. search) > 0 then
+  matches, ranked[#ranked + 1], ranked[#ranked + 2] = matches + 1, search, 0
 end
 return {matches, ranked}
