@@ -1,12 +1,17 @@
 """`hostwise worker`: restarts, shutdown, and blame for a worker's death."""
 
+import contextlib
 import os
 import signal
 import threading
 import time
 
 import psutil
+import pytest
 
+from hostwise import HostwiseError
+from hostwise._settings.model import Settings
+from hostwise._worker.supervisor import SHUT_DOWN, Program, Supervisor
 from tests.support.fleet import ENVIRONMENT, HOSTWISE, finish
 from tests.support.processes import eventually, running
 from tests.support.web import Reply
@@ -46,6 +51,25 @@ def test_a_worker_that_cannot_start_gives_one_line(new_fleet):
     [line] = fleet.cli("worker", expect=1).stderr.splitlines()
     assert line.startswith("hostwise: the fetch worker cannot start: ")
     assert "no gevent, please" in line
+
+
+def test_a_run_whose_only_worker_is_shut_down_is_told_and_one_that_exits_by_itself_comes_back(tmp_path):
+    def exiting(name, status):
+        script = f"print({name!r}, flush=True); __import__('os')._exit({status})"
+        return Program(name, "timeit", (script,))
+
+    log = tmp_path / "log"
+    with contextlib.ExitStack() as stack:
+        kept, let_go = (
+            Supervisor([program], Settings(), log_file=log) for program in (exiting("a", 0), exiting("b", SHUT_DOWN))
+        )
+        for supervisor in (kept, let_go):
+            stack.callback(supervisor.stop, 0)
+        eventually(lambda: log.read_text().split().count("a") >= 3)
+        kept.check()
+        with pytest.raises(HostwiseError, match="b was shut down by an operator"):
+            eventually(let_go.check)
+        assert log.read_text().split().count("b") == 1
 
 
 def test_a_worker_that_dies_while_redis_is_away_is_started_until_redis_is_back(new_fleet, site):

@@ -20,6 +20,8 @@ from hostwise._worker.lifeline import Lifeline
 
 log = logging.getLogger("hostwise")
 
+SHUT_DOWN = 97  # the exit status of a child that an operator has told to stop
+
 _HEALTHY_AFTER = 10.0
 _EARLY_EXITS_THAT_ARE_FATAL = 3
 
@@ -65,7 +67,7 @@ class Supervisor:
         self._watcher.start()
 
     def check(self) -> None:
-        """Raise if a child cannot even start."""
+        """Raise if a child cannot even start, or if one that a run depends on was shut down."""
         if self._failure:
             raise HostwiseError(self._failure)
 
@@ -122,14 +124,26 @@ class Supervisor:
 
     def _watch(self) -> None:
         while not self._is_stopping.wait(0.25) and not self._failure:
-            for child in self._children:
-                if (status := child.process.poll()) is not None:
+            for child in list(self._children):
+                if (status := child.process.poll()) == SHUT_DOWN:
+                    self._let_go(child)
+                elif status is not None:
                     self._restart(child, status)
             while self._on_demand and self._has_demand():
                 try:
                     self._children.append(self._start(program := self._on_demand.pop()))
                 except OSError as error:
                     self._failure = f"{program.name} cannot start: {error}"
+
+    def _let_go(self, child: _Child) -> None:
+        _kill_group(child.process)
+        child.lifeline.cut()
+        name, self._children = child.program.name, [other for other in self._children if other is not child]
+        # A run that keeps its workers' log to itself waits for them, and would wait for ever.
+        if self._log_file and all(other.program.name != name for other in self._children):
+            self._failure = f"{name} was shut down by an operator"
+        else:
+            log.warning("%s was shut down by an operator, and is not started again", name)
 
     def _restart(self, child: _Child, status: int) -> None:
         _kill_group(child.process)
