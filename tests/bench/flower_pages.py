@@ -41,7 +41,7 @@ def load_times(browser, flower, url, runs):
             tab = context.new_page()
             tab.goto(urljoin(url, "/healthcheck"))  # the start of the browser's own process is not the page's cost
             assert tab.goto(url).ok
-            assert tab.locator("tbody tr, .hw-crawl, .hw-facts").count(), f"{url} shows nothing"
+            assert tab.locator("tbody tr, .hw-crawl, .hw-facts, .hw-story").count(), f"{url} shows nothing"
             yield tab.evaluate(_LOAD_TIME)
 
 
@@ -69,6 +69,7 @@ def main():
     paths += ["/failures", "/failures?host=www.site-0.test"]
     paths += ["/crawl?name=ended", "/crawl?name=ended&outcome=dead", "/host?name=www.site-0.test"]
     paths += ["/url?url=http://www.site-0.test/old", "/search?q=www.site-7.test"]
+    paths += ["/search?q=site-7", "/search?q=http://www.site-0.test/posted"]
     medians = []
     with tempfile.TemporaryDirectory() as folder, fleet_of(Path(folder), workers=0) as fleet:
         fill(fleet, given.hosts)

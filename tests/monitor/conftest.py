@@ -7,8 +7,11 @@ from playwright.sync_api import expect
 from tests.monitor.serving import chromium, flower_in
 from tests.support.fleet import fleet_of
 
-# The pages' refresh comes round in half a second in place of five.
-_HURRY = "{ const wait = setTimeout; setTimeout = (run, ms) => wait(run, ms === 5000 ? 500 : ms); }"
+# The pages refresh after half a second in place of five. Buttons do not rest, unless a test sets `window.rests`.
+_HURRY = """{
+    const wait = setTimeout;
+    setTimeout = (run, ms) => wait(run, ms === 5000 ? 500 : ms === 700 && !window.rests ? 0 : ms);
+}"""
 
 expect.set_options(timeout=30_000)
 
@@ -42,16 +45,25 @@ def browser(fleet):
         yield context
 
 
-@pytest.fixture
-def tab(browser, flower):
-    """Any script error, or request beyond loopback, fails the test."""
-    problems = []
+@pytest.fixture(scope="module")
+def shared_tab(browser):
+    """A new one costs more than most tests do."""
     with browser.new_page() as tab:
+        problems = tab.problems = []
         tab.add_init_script(_HURRY)
         tab.on("pageerror", lambda error: problems.append(error))
         tab.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
         tab.on("request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "data:")) or problems.append(sent.url))
         tab.on("dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else problems.append(dialog))
         yield tab
-        assert tab.locator(".injected, main img").count() == 0
-    assert problems == []
+
+
+@pytest.fixture
+def tab(shared_tab, flower):
+    """Any script error, or request beyond loopback, fails the test."""
+    shared_tab.problems.clear()
+    shared_tab.set_viewport_size({"width": 1100, "height": 700})
+    shared_tab.mouse.move(0, 0)
+    yield shared_tab
+    assert shared_tab.locator(".injected, main img").count() == 0
+    assert shared_tab.problems == []

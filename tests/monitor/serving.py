@@ -6,12 +6,14 @@ import shutil
 
 import requests
 from prometheus_client.parser import text_string_to_metric_families
+from selectolax.lexbor import LexborHTMLParser
 
 from tests.support.fleet import ENVIRONMENT, HOSTWISE
 from tests.support.processes import eventually, free_port, is_listening, running
 
 _QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
 _QUIET += ["--disable-background-networking", "--disable-component-update"]
+_QUIET += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*, EXCLUDE localhost"]
 
 
 class Flower:
@@ -42,6 +44,18 @@ class Flower:
         response = self.request(method, f"/api/hostwise/{route}", **options)
         assert response.status_code == expect, response.text
         return response.json()
+
+    def act(self, action, expect=200, **fields):
+        """What a button sends. Returns the words that the page would show."""
+        response = self.request("POST", f"/console/{action}", json=fields)
+        assert response.status_code == expect, response.text
+        return response.json()["text" if response.ok else "error"]
+
+    def page(self, path, **query):
+        """A page as the server draws it, which costs a small part of what a browser's visit does."""
+        response = self.get(f"/{path}", params=query)
+        assert response.ok, response.text
+        return LexborHTMLParser(response.text)
 
     def metrics(self):
         """By name, or by name and label values."""
@@ -89,3 +103,7 @@ def click(scope, name):
 
 def toast(tab):
     return tab.locator(".hw-toast")
+
+
+def texts(page, selector):
+    return [" ".join(node.text(separator=" ").split()) for node in page.css(selector)]

@@ -47,14 +47,19 @@ def walk_through(browser, url, web, query=""):
             tab.get_by_role("navigation", name="Primary").get_by_role("link", name=name).click()
             expect(tab).to_have_title(f"{name} · Flower")
         click(tab, "Enqueue URLs")
-        tab.get_by_label("URLs, one a line").fill(web.url())
+        tab.get_by_role("dialog").get_by_label("URLs, one a line").fill(web.url())
         tab.get_by_role("dialog").get_by_label("Crawl").fill("proxied")
         click(tab.get_by_role("dialog"), "Enqueue")
         toast(tab).get_by_role("link").click()
-        tab.get_by_label("Find a URL or a host").fill(web.url())
+        tab.wait_for_url("**/crawl?name=proxied")
+        tab.get_by_label("Find a URL, a host or a crawl").fill(web.url())
         tab.keyboard.press("Enter")
         expect(tab.locator("#body pre")).to_have_text("ok")
         expect(tab.locator("#hw-banner")).to_be_hidden()
+        tab.get_by_role("link", name="proxied", exact=True).click()
+        with tab.expect_download() as started:
+            tab.locator("#results").get_by_role("link", name="JSON Lines").click()
+        assert web.url() in started.value.path().read_text()
     assert problems == []
 
 

@@ -78,3 +78,8 @@ def test_a_waiting_canvas_step_does_not_show_its_requests_headers(hooked):
     hooked.inspector._on_update("w", "scheduled", [{"eta": None, "request": waiting}])
     assert "swordfish" not in str(hooked.workers["w"])
     assert hooked.workers["w"]["reserved"][1] == users
+
+
+def test_a_scaled_pool_is_shown_with_its_present_size(hooked):
+    hooked.inspector._on_update("w", "stats", {"pool": {"max-concurrency": 1}, "autoscaler": {"current": 3}})
+    assert hooked.workers["w"]["stats"]["pool"] == {"max-concurrency": 3}

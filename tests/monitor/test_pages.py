@@ -1,12 +1,14 @@
-"""The pages in headless Chromium."""
+"""The pages in headless Chromium. What needs no script is in test_views.py, which is far cheaper."""
 
+import csv
 import re
+from datetime import timedelta
 
 from playwright.sync_api import expect
 
 from hostwise import Request
-from hostwise._console import browsing
 from hostwise._model.records import Entry, StageFailure
+from hostwise_backoff._inner import HostRule
 from tests.monitor.serving import click, flower_in, toast
 from tests.support.fleet import finish
 from tests.support.processes import eventually
@@ -18,7 +20,7 @@ MARKUP_PATH = "/'onclick='alert(1)&lt;b&gt;#"
 
 
 def find(tab, text):
-    tab.get_by_label("Find a URL or a host").fill(text)
+    tab.get_by_label("Find a URL, a host or a crawl").fill(text)
     with tab.expect_navigation():
         tab.keyboard.press("Enter")
 
@@ -32,32 +34,20 @@ def row_of(tab, web):
     return tab.locator("#hosts tr").filter(has=tab.get_by_text(web.host, exact=True))
 
 
-def test_our_tabs_are_in_flowers_navigation_bar(flower, tab):
-    tab.goto(flower.url)
-    for name in ("Crawls", "Hosts", "Failures", "Tasks", "Broker"):
-        tab.get_by_role("navigation", name="Primary").get_by_role("link", name=name).click()
-        expect(tab).to_have_title(f"{name} · Flower")
-        expect(tab.locator(".app-nav [aria-current=page]")).to_have_text(name)
-
-
-def test_our_pages_leave_out_the_scripts_of_flowers_tables(flower, tab):
-    tab.goto(f"{flower.url}/hosts")
-    assert tab.evaluate("[typeof bootstrap, typeof jQuery, typeof moment]") == ["object", "undefined", "undefined"]
-
-
 def test_what_happened_to_a_url_is_two_clicks_from_its_crawl(fleet, flower, tab, site):
     home = Reply(
         body=f'<h1>Tea</h1><a href="/teapot">x</a>{MARKUP}', headers={"X_Note": MARKUP, "Set_Cookie": "s=hush"}
     )
     web = site({"/": home, "/teapot": [Reply(418, "short and stout"), Reply()]})
     tab.goto(f"{flower.url}/crawls?utm=1")
+    assert tab.evaluate("[typeof bootstrap, typeof jQuery, typeof moment]") == ["object", "undefined", "undefined"]
     click(tab, "Enqueue URLs")
     dialog = tab.get_by_role("dialog")
-    dialog.get_by_label("URLs, one a line").fill(f"{web.url()}\n\nftp://a.test/")
-    dialog.get_by_label("Crawl").fill("by form")
+    dialog.get_by_label("URLs, one a line").fill(f"{web.url()} {web.url('/second')}\n\nftp://a.test/")
+    dialog.get_by_label("Crawl").fill("by form ")
     dialog.get_by_label("Depth").fill("1")
     click(dialog, "Enqueue")
-    expect(toast(tab)).to_contain_text("1 accepted, 0 duplicates, 1 rejected. ftp://a.test/")
+    expect(toast(tab)).to_contain_text("Crawl by form: 2 accepted, 0 duplicates, 1 rejected. ftp://a.test/")
 
     tab.locator("[data-crawl='by form']").get_by_role("link", name="1 http_error").click()
     expect(tab.locator("#items")).to_contain_text('{"title": "Tea"}')
@@ -67,33 +57,20 @@ def test_what_happened_to_a_url_is_two_clicks_from_its_crawl(fleet, flower, tab,
     click(tab, "Fetch it again")
     expect(tab.locator("#why .hw-badge")).to_have_text("fetched")
 
-    tab.goto(f"{flower.url}/tasks")
+    eventually(flower.tasks)
+    tab.get_by_role("navigation", name="Primary").get_by_role("link", name="Tasks").click()
+    tab.locator("#tasks-table tbody a[href*='/task/']").first.click()
+    tab.wait_for_url("**/task/*")
+    expect(tab.locator("main")).to_contain_text("hostwise.")
     find(tab, web.url().removeprefix("http://"))
     expect(tab.locator("#body pre")).to_contain_text(MARKUP)
     expect(tab.locator("#headers")).to_contain_text(MARKUP)
+    expect(tab.locator("#items")).to_contain_text('{"title": "Tea"}')
     assert "hush" not in tab.content()
 
 
-def test_the_search_box_knows_urls_ids_crawls_hosts_and_parts_of_names(fleet, flower, tab, site):
-    web, crawl = site(), fleet.crawl()
-    crawl.enqueue([post := Request(web.url(), method="POST", json={"q": 1})])
-    crawl.wait(60)
-    tab.goto(flower.url)
-    for text, heading in {
-        crawl.result(post).id: f"POST {web.url()}",
-        crawl.name: f"Crawls / {crawl.name}",
-        f"{web.host}:{web.port}": f"Hosts / {web.host}",
-        "part-of": "hosts",
-        "never.test/seen": "https://never.test/seen",
-    }.items():
-        find(tab, text)
-        expect(tab.locator("h1")).to_have_text(heading)
-    click(tab, "Enqueue it")
-    expect(tab.get_by_label("URLs, one a line")).to_have_value("https://never.test/seen")
-
-
-def test_a_selection_outlives_refreshes_and_is_retried(fleet, flower, tab, site):
-    web, crawl = site({"/0": Reply(500), "*": Reply(418)}), fleet.crawl()
+def test_a_crawl_is_retried_in_part_changed_downloaded_and_erased(fleet, flower, tab, site):
+    web, crawl = site({"/0": Reply(500), "*": Reply(418)}), fleet.crawl(depth=3, exclude="/never")
     crawl.enqueue(web.urls(3))
     finish(crawl)
     tab.goto(f"{flower.url}/crawl?name={crawl.name}")
@@ -102,71 +79,107 @@ def test_a_selection_outlives_refreshes_and_is_retried(fleet, flower, tab, site)
     crawl.enqueue([web.url("/more")])
     expect(tab.locator("#results tbody tr")).to_have_count(4)
     click(tab, "Retry the selected")
-    expect(toast(tab)).to_have_text("Queued 1 URL.")
+    expect(toast(tab)).to_have_text(f"Queued {web.url('/1')} in crawl {crawl.name}.")
     finish(crawl)
     assert [len(web.hits(path)) for path in ("/1", "/2")] == [2, 1]
 
+    click(tab, "Enqueue URLs")
+    (dialog := tab.get_by_role("dialog")).get_by_label("URLs").fill(web.url("/one"))
+    dialog.get_by_label("Depth").fill("0")
+    click(dialog, "Enqueue")
+    expect(dialog.get_by_role("alert")).to_contain_text(f"Crawl {crawl.name} has depth 3 for all its URLs")
+    click(dialog, "Close")
+    click(tab, "Change options")
+    dialog.get_by_label("Most pages", exact=True).fill("90")
+    click(dialog, "Change")
+    expect(toast(tab)).to_have_text(f"All of crawl {crawl.name} now has max_pages 90 (was not set).")
+    expect(tab.locator("#options li")).to_have_text(["depth 3", "scope host", "exclude /never", "max_pages 90"])
 
-def test_a_watched_crawl_is_not_called_finished_and_shows_its_changes(flower, tab, site):
-    web, route = site({"/": [Reply(body="one"), Reply(body="two"), Reply(404)]}), "crawls/watched"
-    assert flower.api("POST", f"{route}/watch", urls=[web.url()], every="200ms")["accepted"] == 1
-    tab.goto(f"{flower.url}/crawl?name=watched")
-    expect(tab.locator("#changes .hw-badge")).to_have_text(["gone", "changed", "new"])
-    expect(tab.locator("#crawl .hw-badge")).to_have_text("watching")
-    cursor = flower.api("GET", f"{route}/changes", limit=2)["cursor"]
-    rest = flower.api("GET", f"{route}/changes", after=cursor)
-    assert [change["kind"] for change in rest["changes"]] == ["gone"]
-    assert flower.api("GET", f"{route}/changes", after=rest["cursor"]) == rest | {"changes": []}
-    assert flower.api("POST", f"{route}/unwatch", urls=[web.url()]) == {"unwatched": 1}
-    expect(tab.locator("#crawl .hw-badge")).to_have_text("finished")
-    assert flower.api("POST", f"{route}/refresh", older_than="1h") == {"queued": 0}
+    with tab.expect_download() as started:
+        tab.locator("#results").get_by_role("link", name="CSV").click()
+    assert started.value.suggested_filename == f"{crawl.name}-results.csv"
+    rows = csv.DictReader(started.value.path().read_text().splitlines())
+    assert sorted(row["url"] for row in rows) == [*web.urls(3), web.url("/more")]
 
-
-def test_stretches_of_results_leave_none_out(fleet, monkeypatch):
-    crawl = fleet.crawl()
-    crawl.pause()
-    crawl.enqueue(urls := [f"http://host{number % 7}.test/{number}" for number in range(700)])
-    crawl.cancel()
-    monkeypatch.setattr(browsing, "RESULTS_READ", 30)
-    for host, wanted in ((None, urls), ("host3.test", urls[3::7])):
-        seen, cursor = [], (0, 0, 0)
-        while cursor:
-            stretch = browsing.read_stretch(crawl, {"expired"}, host, cursor)
-            seen, cursor = seen + [result.url for result in stretch.results], stretch.next
-        assert sorted(seen) == sorted(wanted)
-    crawl.delete()
+    click(tab, "Delete the crawl")
+    dialog.get_by_label("Type its name again").fill("another")
+    dialog.get_by_label("Erase").check()
+    click(dialog, "Delete")
+    expect(dialog.get_by_role("alert")).to_contain_text("type its name")
+    dialog.get_by_label("Type its name again").fill(crawl.name)
+    click(dialog, "Delete")
+    expect(toast(tab)).to_have_text(f"Crawl {crawl.name} is erased.")
+    assert (tab.url, list(fleet.out.glob(f"warc/*{crawl.id}*"))) == (f"{flower.url}/crawls", [])
 
 
-def test_a_hosts_page_shows_what_limits_it_and_sets_its_pace(fleet, flower, tab, site):
-    web, crawl = site(), fleet.crawl()
-    tab.goto(f"{flower.url}/host?name={web.host}")
-    click(tab, "Set its pace")
-    tab.get_by_label("Delay").fill("200ms")
-    click(tab.get_by_role("dialog"), "Set")
-    expect(toast(tab)).to_have_text(f"{web.host}: a delay of 0.2s.")
-    crawl.enqueue(web.urls(500))
-    expect(tab.locator("#host")).to_contain_text("the delay")
-    expect(tab.locator(".metric-card", has_text="Observed rate")).to_contain_text("a second")
-    tab.goto(f"{flower.url}/crawl?name={crawl.name}")
-    expect(tab.locator(".metric-card", has_text="Time left")).to_contain_text(re.compile(r"\dm"))
-    crawl.delete()
+def test_a_page_is_watched_and_shows_what_changed(flower, tab, site):
+    web = site({"/": [Reply(body=f"<p>Tea</p>\n<p>{price}</p>") for price in ("one", "two", "three")]})
+    tab.goto(f"{flower.url}/url?url={web.url()}")
+    click(tab, "Watch it")
+    (dialog := tab.get_by_role("dialog")).get_by_label("Crawl").fill("watched")
+    dialog.get_by_label("Every").fill("200ms")
+    click(dialog, "Watch")
+    expect(tab.locator("#versions .hw-badge")).to_have_text(["changed", "changed", "new"])
+    expect(tab.locator("#diff .hw-added").last).to_contain_text("three")
+    click(tab, "Unwatch")
+    expect(toast(tab)).to_have_text(f"Crawl watched no longer watches {web.url()}.")
+    tab.locator("#versions tbody a").nth(1).click()
+    expect(tab.locator("#diff .hw-removed").last).to_contain_text("one")
+    expect(tab.locator("#body pre")).to_contain_text("two")
 
-    tab.goto(f"{flower.url}/hosts?search={web.host}")
+
+def test_setting_one_value_of_a_pace_keeps_the_other_unless_it_is_shown_and_emptied(fleet, flower, tab):
+    fleet.state.rules.write(HostRule("*.paced.test", delay=5))
+    tab.goto(f"{flower.url}/hosts?search=www.paced.test")
+    click(tab, "Set a pace")
+    (dialog := tab.get_by_role("dialog")).get_by_label("Host or pattern").fill("*.paced.test ")
+    dialog.get_by_label("Connections").fill("2")
+    click(dialog, "Set")
+    expect(toast(tab)).to_have_text("*.paced.test: a delay of 5s and 2 connections.")
     click(tab.locator("#rules"), "Change")
-    expect(tab.get_by_label("Delay")).to_have_value("0.2s")
-    tab.get_by_label("Delay").clear()
-    click(tab.get_by_role("dialog"), "Set")
+    expect(dialog.get_by_label("Host or pattern")).not_to_be_editable()
+    expect(dialog.get_by_label("Delay")).to_have_value("5s")
+    dialog.get_by_label("Delay").clear()
+    click(dialog, "Set")
+    expect(toast(tab)).to_have_text("*.paced.test: 2 connections.")
+    click(tab.locator("#rules"), "Remove")
     expect(tab.locator("#rules")).to_have_count(0)
+
+
+def test_a_second_click_or_key_does_not_act_on_what_the_first_has_put_there(fleet, flower, tab):
+    marks = fleet.state.marks
+    marks.mark_dead([Entry(f"http://twice.test/{number}") for number in range(4)], "HTTP 404", 3600)
+    tab.goto(f"{flower.url}/failures?host=twice.test")
+    tab.evaluate("window.rests = true")
+    # The page reacts in the moment of the redraw, so that a busy machine cannot make the second press a late one.
+    again_at_redraw = """() => new MutationObserver((_, observer) => {
+        observer.disconnect();
+        document.querySelector("[data-action=forget], [data-key=pause]").click();
+    }).observe(document.getElementById("toast-container"), {childList: true})"""
+    tab.evaluate(again_at_redraw)
+    first = tab.locator("#dead tbody a").first.inner_text()
+    (button := tab.get_by_role("button", name="Forget").first).dblclick(delay=60)
+    expect(toast(tab)).to_contain_text(f"{first} is no longer marked dead.")
+    expect(button).to_be_enabled()
+    button.click(click_count=2, delay=400)  # a slow double click, whose second half may come after the rest
+    expect(button).to_be_enabled()
+    assert len(list(marks.dead("twice.test"))) == 2
+
+    (crawl := fleet.crawl()).enqueue([Request("http://twice.test/later", not_before=timedelta(hours=1))])
+    card = card_of(tab, flower, crawl)
+    tab.evaluate("window.rests = true")
+    tab.evaluate(again_at_redraw)
+    card.get_by_role("button", name="Pause").press("Enter")
+    expect(card.get_by_role("button", name="Resume")).to_be_enabled()
+    assert crawl.status().is_paused
+    crawl.delete()
 
 
 def test_a_host_is_blocked_found_and_unblocked(fleet, flower, tab, site):
     web, crawl = site(), fleet.crawl()
     crawl.pause()
     crawl.enqueue(web.urls(3))
-    tab.goto(f"{flower.url}/hosts")
-    tab.get_by_label("Filter by name").fill(web.url("/pasted"))
-    tab.keyboard.press("Enter")
-    tab.wait_for_url("**/hosts?search=*")
+    tab.goto(f"{flower.url}/hosts?search={web.url('/pasted')}")
     row, dialog = row_of(tab, web), tab.get_by_role("dialog")
     expect(row).to_contain_text("a paused or halted crawl")
     click(row, "Block")
@@ -188,43 +201,8 @@ def test_a_host_is_blocked_found_and_unblocked(fleet, flower, tab, site):
     assert [field.input_value() for field in dialog.locator("input").all()] == ["", "1h", ""]
     click(dialog, "Close")
     expect(dialog).to_be_hidden()
-
-
-def test_a_suspension_is_not_taken_for_a_block(fleet, flower, tab, site):
-    web, crawl = site({"/robots.txt": Reply(500)}), fleet.crawl()
-    crawl.enqueue([web.url()])
-    tab.goto(f"{flower.url}/hosts?search={web.host}")
-    expect(row := row_of(tab, web)).to_contain_text("suspended")
-    expect(row.get_by_role("button")).to_have_text("Block")
-    fleet.crawler.block(web.host, "1m")
-    click(row, "Unblock")
-    expect(toast(tab)).to_contain_text(re.compile("stays suspended until .*robots.txt"))
-    expect(toast(tab)).to_contain_class("text-bg-warning")
-    crawl.delete()
-
-
-def test_hosts_are_paged_and_filtered(fleet, flower, tab):
-    crawl = fleet.crawl()
-    crawl.pause()
-    crawl.enqueue(f"http://paged{number}.test/" for number in range(60))
-    fleet.crawler.block("paged7.test", "1h")
-    tab.goto(f"{flower.url}/hosts?search=PAGED")
-    names = tab.locator("#hosts tbody a")
-    first = names.all_inner_texts()
-    tab.get_by_role("link", name="Next").click()
-    expect(tab.locator(".hw-pager")).to_contain_text("51–60 of 60")
-    assert (first[0], len({*first, *names.all_inner_texts()})) == ("paged7.test", 60)
     tab.get_by_label("Paused only").click()
-    expect(names).to_have_text(["paged7.test"])
-    crawl.delete()
-
-
-def test_markup_in_a_query_stays_text(flower, tab):
-    for path in ("crawls", "hosts"):
-        tab.goto(f"{flower.url}/{path}?search={MARKUP.replace('&', '%26')}")
-        expect(tab.get_by_label("Filter by name")).to_have_value(MARKUP)
-    tab.goto(f"{flower.url}/failures?host={MARKUP.replace('&', '%26')}")
-    expect(tab.get_by_role("alert")).to_contain_text("not a host")
+    expect(tab.locator("#hosts")).to_contain_text("No host matches")
 
 
 def test_each_action_on_a_failed_url_leads_on_to_the_fetch(fleet, flower, tab, site):
@@ -238,12 +216,12 @@ def test_each_action_on_a_failed_url_leads_on_to_the_fetch(fleet, flower, tab, s
         fleet.state.marks.strike(Entry(web.url("/flaky")), MARKUP, fleet.crawler._deployment.settings.quarantine, None)
     web.routes.clear()
 
-    tab.goto(failures := f"{flower.url}/failures?host={web.host}")
+    tab.goto(f"{flower.url}/failures?host={web.host}")
     expect(tab.locator("#failing svg text")).to_have_text(["3"])
     expect(tab.locator("#failing rect title")).to_have_text(MARKUP)
     expect(tab.locator("#quarantine tbody td")).to_contain_text([held, MARKUP])
     click(tab, "Release and fetch")
-    expect(toast(tab)).to_contain_text(f"Released. Queued in crawl {crawl.name}.")
+    expect(toast(tab)).to_contain_text(f"Released {held}. Queued in crawl {crawl.name}.")
     expect(tab.locator("#quarantine")).to_be_focused()
     click(tab.locator("#dead tr", has_text="/back"), "Retry")
     expect(tab.locator("#dead tbody tr")).to_have_count(2)
@@ -252,13 +230,7 @@ def test_each_action_on_a_failed_url_leads_on_to_the_fetch(fleet, flower, tab, s
     toast(tab).get_by_role("link", name="Go on to fetch it").click()
     click(tab, "Fetch it again")
     eventually(lambda: crawl.status().outcomes == {"fetched": 3})
-
-    tab.goto(failures)
-    click(tab.locator("#dead tr", has_text=MARKUP), "Forget")
-    toast(tab).get_by_role("link", name="Go on to fetch it").click()
-    click(tab, "Enqueue it")
-    expect(tab.get_by_label("URLs, one a line")).to_have_value(web.url("/told"))
-    assert [*fleet.crawler.dead(web.host), *fleet.crawler.quarantined(web.host)] == []
+    assert [mark.url for mark in fleet.crawler.dead(web.host)] == [web.url("/told")]
 
 
 def test_a_crawl_is_paused_resumed_cancelled_and_retried(fleet, flower, tab, site):
@@ -272,7 +244,7 @@ def test_a_crawl_is_paused_resumed_cancelled_and_retried(fleet, flower, tab, sit
         expect(toast(tab)).to_have_text(f"Crawl {crawl.name} is {state}.")
         expect(card.locator(".hw-badge")).to_have_text(state.split(" and "))
     click(card, "Retry expired")
-    expect(toast(tab)).to_have_text("Nothing was queued, because the crawl is cancelled. Resume it first.")
+    expect(toast(tab)).to_have_text(f"Nothing was queued, because crawl {crawl.name} is cancelled. Resume it first.")
     click(card, "Undo cancellation")
     expect(toast(tab)).to_have_text(f"Crawl {crawl.name} is paused.")
     fleet.crawler.unblock(web.host)
@@ -300,60 +272,64 @@ def test_a_page_refreshes_under_the_pointer_and_the_focus_and_moves_no_row_there
     crawl.delete()
 
 
-def test_clearing_a_halt_does_not_undo_a_cancellation(fleet, flower, tab, site):
+def test_each_halt_is_skipped_by_itself_and_that_does_not_undo_a_cancellation(fleet, flower, tab, site):
     web, held, crawl = site({"/": Reply(body="halt")}), site(), fleet.crawl()
     fleet.crawler.block(held.host, "1h")
-    crawl.enqueue([web.url(), *held.urls(3)])
+    crawl.enqueue([web.url(), url := held.url(MARKUP_PATH[:-1])])
+    eventually(lambda: crawl.status().halts)
+    fleet.state.failures.halt(crawl.id, StageFailure("store", url, MARKUP, fleet.state.now()))
     card = card_of(tab, flower, crawl)
-    expect(card.locator(".hw-halt")).to_contain_text("told to halt")
-    click(card, "Pause")
-    expect(card.locator(".hw-badge")).to_have_text(["halted", "paused"])
-    click(card, "Resume")
-    expect(card.locator(".hw-badge")).to_have_text(["halted"])
+    handler, store = (card.locator(f".hw-halt[data-key={stage}]") for stage in ("titles", "store"))
+    expect(store.locator("p")).to_have_text(f"Stage store halted on {url}{MARKUP}")
+    handler.get_by_text("Traceback", exact=True).click()
+    click(store, "Skip it")
+    expect(toast(tab)).to_have_text(f"Stage store skipped {url}. Crawl {crawl.name} is halted.")
+    expect(handler.get_by_text('raise ValueError("told to halt")')).to_be_visible()
+    assert [failure.stage for failure in crawl.failures()] == ["store"]
+
+    click(card, "Replay 1 failed")
     click(card, "Cancel")
     expect(card.locator(".hw-badge")).to_have_text(["cancelled", "halted"])
-    click(card, "Skip it")
+    click(handler, "Skip it")
     expect(card.locator(".hw-badge")).to_have_text(["cancelled"])
-    assert crawl.wait(60).outcomes == {"fetched": 1, "expired": 3}
+    assert crawl.wait(60).outcomes == {"fetched": 1, "expired": 1}
 
 
-def test_a_halt_is_shown_skipped_and_replayed(fleet, flower, tab, site):
-    web, crawl = site(), fleet.crawl()
-    url = web.url(MARKUP_PATH[:-1])
-    fleet.state.failures.halt(crawl.id, StageFailure("store", url, MARKUP, fleet.state.now()))
-    crawl.enqueue([url])
-    card = card_of(tab, flower, crawl)
-    expect(card.locator(".hw-halt p")).to_have_text(f"Stage store halted on {url}{MARKUP}")
-    click(card, "Skip it")
-    expect(card).to_contain_text("1 gave_up")
-    click(card, "Replay 1 failed")
-    eventually(lambda: crawl.status().outcomes == {"fetched": 1})
-
-
-def test_every_page_says_that_redis_is_down_and_comes_back_whole(new_fleet, tab):
-    fleet = new_fleet(workers=0)
+def test_pages_say_that_redis_or_a_worker_is_gone_and_work_at_once_when_redis_is_back(new_fleet, tab):
+    fleet = new_fleet()
     with flower_in(fleet.folder) as flower:
         assert tab.request.get(flower.link).ok
-        fleet.crawler.block("a.test", "1h")
+        [worker] = eventually(lambda: flower.get("/api/workers").json())
+        assert flower.get(f"/worker/{worker}").ok
         tab.goto(f"{flower.url}/hosts")
-        expect(banner := tab.locator("#hw-banner")).to_have_text("No worker is running, so nothing is fetched.")
-        tab.get_by_role("button", name="Unblock").hover()
+        fleet.redis.client.save()
         fleet.redis.stop()
         expect(tab.locator("#hw-status")).to_contain_text("Stale: Redis failed")
-        for path in ("workers", "tasks", "broker", "hosts"):
-            tab.goto(f"{flower.url}/{path}")
-            expect(banner).to_contain_text("Redis failed")
         for path in ("/metrics", "/api/hostwise/hosts"):
             response = flower.get(path)
             assert (response.status_code, "Redis failed" in response.text) == (503, True)
-
+        tab.reload()
+        expect(banner := tab.locator("#hw-banner")).to_contain_text("Redis failed")
         fleet.redis.start()
         expect(tab.get_by_label("Filter by name")).to_be_visible()
-        click(tab, "Block a host")
-        tab.get_by_role("dialog").get_by_label("Host").fill("b.test")
-        click(tab.get_by_role("dialog"), "Block")
-        expect(toast(tab)).to_contain_text("b.test is paused until")
-        expect(tab.locator("#hw-status")).to_have_text("Live")
+
+        eventually(lambda: fleet.redis.client.pubsub_numpat() >= 2)  # Flower hears events, and the worker commands
+        applied = flower.request("POST", f"/api/worker/pool/autoscale/{worker}", data={"min": 56, "max": 60})
+        assert applied.ok, applied.text
+        eventually(lambda: [one.slots for one in fleet.state.fleet.roll_call()[0]] == [56])
+        tab.goto(f"{flower.url}/worker/{worker}")
+        expect(tab.locator("#tab-pool tr", has_text="Max concurrency")).to_contain_text("56")
+        idle = "#worker-pool-grow, #worker-pool-shrink, #worker-pool-restart, #worker-tab-limits"
+        expect(tab.locator(idle)).to_have_count(0)
+
+        click(tab, "Actions")
+        click(tab, "Shut Down")
+        eventually(lambda: "was shut down by an operator, and is not started again" in fleet.log.read_text())
+        expect(banner).to_have_text("No worker is running, so nothing is fetched.")
+        click(tab, "Actions")
+        click(tab, "Refresh")
+        expect(tab.locator("main")).to_contain_text(f"Worker {worker} does not answer")
+        assert (fleet.worker_pids(), "starting it again" in fleet.log.read_text()) == ([], False)
 
 
 def test_on_a_phone_nothing_lies_off_the_screen(fleet, flower, tab, site):
@@ -371,31 +347,10 @@ def test_on_a_phone_nothing_lies_off_the_screen(fleet, flower, tab, site):
         assert (path, tab.evaluate(beyond)) == (path, [])
 
 
-def test_a_tasks_row_links_to_its_details(fleet, flower, tab, site):
-    fleet.run([site().url()])
-    eventually(flower.tasks)
-    tab.goto(f"{flower.url}/tasks")
-    tab.locator("#tasks-table tbody a[href*='/task/']").first.click()
-    expect(tab.locator("main")).to_contain_text("hostwise.")
-    assert "/task/" in tab.url
-
-
-def test_a_workers_page_offers_only_what_works(flower, tab):
-    [worker] = eventually(lambda: [name for name in flower.get("/api/workers?refresh=1").json() if "fetch" in name])
-    tab.goto(f"{flower.url}/worker/{worker}")
-    expect(tab.locator("#worker-pool-grow, #worker-pool-shrink, #worker-pool-restart")).to_have_count(0)
-    with tab.expect_response("**/api/worker/pool/autoscale/*") as answer:
-        tab.locator("#min-autoscale").fill("2")
-        tab.locator("#max-autoscale").fill("500")
-        tab.locator(".worker-autoscale-row button").click()
-    assert answer.value.ok
-
-
-def test_a_page_of_another_site_cannot_write(fleet, flower, browser, site):
+def test_a_page_of_another_site_cannot_write(fleet, flower, tab, site):
     crawl = fleet.crawl()
     form = f'<form method=post action="{flower.url}/api/hostwise/crawls/{crawl.name}/pause"><button>go</button></form>'
-    with browser.new_page() as tab:
-        tab.goto(site({"/": Reply(body=form)}).url())
-        click(tab, "go")
-        expect(tab.get_by_text("another site may not")).to_be_visible()
+    tab.goto(site({"/": Reply(body=form)}, address="127.0.0.1").url())
+    click(tab, "go")
+    expect(tab.get_by_text("another site may not")).to_be_visible()
     assert not fleet.state.crawls.counts(crawl.id).is_paused

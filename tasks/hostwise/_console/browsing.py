@@ -1,13 +1,16 @@
-"""Reads a crawl's results a stretch at a time, so that a page is quick however many there are."""
+"""Reads a crawl's results and changes a stretch at a time, so that a page is quick however many there are."""
 
+import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from hostwise._api.crawl import Crawl
 from hostwise._core.state.rows import Stored
 from hostwise._model.records import Outcome
 from hostwise._model.reports import Result, to_result
+from hostwise._watch.change_log import Logged, changes_after, number_before
 from hostwise._web.urls import host_of
 
 RESULTS_A_PAGE = 50
@@ -52,3 +55,16 @@ def _placed(crawl: Crawl, host: str | None, start: Cursor) -> Iterator[tuple[Cur
             return
         for place in range(start[2] if block == start[:2] else 0, len(results)):
             yield (*block, place), results[place]
+
+
+def latest_changes(crawl: Crawl, up_to: Sequence[int], count: int) -> tuple[list[Logged], list[int] | None]:
+    """Newest first, and the `up_to` for the older ones, if there are any. That has a number for each partition."""
+    database, ends = crawl.state.database, crawl.state.crawls.counts(crawl.id).changes_by_partition
+    ends, logs = list(up_to) if len(up_to) == len(ends) else ends, []
+    for partition, last in enumerate(ends):
+        first = number_before(database, crawl.id, partition, last, count + 1) if last else 0
+        logs.append([(partition, one) for one in changes_after(database, crawl.id, partition, first, last)][::-1])
+    latest = list(islice(heapq.merge(*logs, key=lambda pair: -pair[1].at_ms), count + 1))
+    for partition, one in latest[:count]:
+        ends[partition] = one.number - 1
+    return [one for _, one in latest[:count]], ends if len(latest) > count else None

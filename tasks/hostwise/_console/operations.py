@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 from hostwise._api.arguments import DEFAULT_MAX_AGE, max_age_of
 from hostwise._api.hosts import BLOCK_REASON
 from hostwise._api.marks import QUARANTINE_REASON
+from hostwise._api.retrying import Retrial
 from hostwise._api.service import DEFAULT_CRAWL, Service
 from hostwise._console.arguments import Limit, Offset, WaitSeconds
+from hostwise._console.download import Download
 from hostwise._core.frontier.entries import check_priority, encode_meta, request_from_json
 from hostwise._errors import UsageError
 from hostwise._model.receipt import Rejection
@@ -52,6 +55,11 @@ def status(service: Service, name: str) -> object:
     return service.existing(name).status()
 
 
+@_route("GET", "/crawls/NAME/options")
+def options(service: Service, name: str) -> object:
+    return service.existing(name).runs.spec().crawl_options().model_dump(mode="json")
+
+
 @_route("DELETE", "/crawls/NAME")
 def delete(service: Service, name: str, *, erase: bool = False) -> object:
     shared = service.existing(name).delete(erase=erase)
@@ -70,8 +78,10 @@ def enqueue(
 ) -> object:
     if "fingerprint" in (options or {}):
         raise UsageError("fingerprint cannot be set over HTTP, because it may name code for the workers to run")
-    entries = _entries(urls, priority, meta)
-    return receipt_fields(service.crawl(name, options or {}).runs.take_in(entries))
+    entries, changes = _entries(urls, priority, meta), service.changes_to(name, options or {})
+    receipt = receipt_fields(service.crawl(name, options or {}).runs.take_in(entries))
+    changed = {option: {"old": old, "new": new} for option, (old, new) in changes.items()}
+    return receipt | ({"changed_options": changed} if changed else {})
 
 
 @_route("POST", "/crawls/NAME/watch")
@@ -146,8 +156,8 @@ def pause(service: Service, name: str) -> object:
 
 
 @_route("POST", "/crawls/NAME/resume")
-def resume(service: Service, name: str, *, skip: bool = False) -> object:
-    (crawl := service.existing(name)).resume(skip=skip)
+def resume(service: Service, name: str, *, skip: bool = False, stage: str | None = None) -> object:
+    (crawl := service.existing(name)).resume(skip=skip, stage=stage)
     return crawl.status()
 
 
@@ -166,7 +176,8 @@ def retry(
     host: str | None = None,
     urls: Sequence[Item] = (),
 ) -> object:
-    return {"queued": service.existing(name).retry(urls=urls, outcome=outcome, host=host)}
+    retrial = Retrial.of(crawl := service.existing(name), urls=urls, outcome=outcome, host=host)
+    return retrial.fields(crawl.runs.requeue(retrial))
 
 
 @_route("POST", "/crawls/NAME/replay")
@@ -186,10 +197,26 @@ def items(
     *,
     handler: str | None = None,
     host: str | None = None,
+    url: str | None = None,
     offset: Offset = 0,
     limit: Limit = 100,
 ) -> object:
-    return _slice(service.existing(name).items(handler=handler, host=host), offset, limit)
+    return _slice(service.existing(name).items(handler=handler, host=host, url=url), offset, limit)
+
+
+@_route("GET", "/crawls/NAME/export")
+def export(
+    service: Service,
+    name: str,
+    *,
+    format: Literal["jsonl", "csv", "parquet"] = "jsonl",
+    outcome: str | None = None,
+    host: str | None = None,
+    items: bool = False,
+) -> object:
+    """Only rows: an archive would hand out the cookies that sites have set."""
+    write = partial(service.existing(name).export, format=format, outcome=outcome, host=host, items=items)
+    return Download(f"{name}-{'items' if items else 'results'}.{format}", write)
 
 
 @_route("POST", "/crawls/NAME/compact")
@@ -263,6 +290,16 @@ def set_host(
 @_route("GET", "/hosts/rules")
 def host_rules(service: Service) -> object:
     return service.hosts.rules()
+
+
+@_route("GET", "/hosts/robots")
+def robots(service: Service, *, host: str) -> object:
+    return service.hosts.robots(host)
+
+
+@_route("POST", "/hosts/robots/forget")
+def forget_robots(service: Service, *, host: str) -> object:
+    return {"forgotten": service.hosts.forget_robots(host)}
 
 
 @_route("GET", "/incidents")

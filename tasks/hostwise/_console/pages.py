@@ -1,10 +1,8 @@
 """What each page shows. A function's keyword-only parameters are the page's query."""
 
 import contextlib
-import heapq
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import islice
 from typing import Annotated, Any
 
@@ -12,28 +10,32 @@ import msgspec
 
 from hostwise._api.arguments import outcomes_of, request_of
 from hostwise._api.crawl import Crawl
+from hostwise._api.finding import requests_to
+from hostwise._api.hosts import name_part
 from hostwise._api.service import Service
 from hostwise._api.wording import trouble_line
-from hostwise._console import charts
-from hostwise._console.browsing import RESULTS_READ, read_stretch
+from hostwise._console import charts, searching, wording
+from hostwise._console.browsing import latest_changes, read_stretch
 from hostwise._console.throughput import Rate
-from hostwise._console.wording import href
 from hostwise._core.state.frontier import CrawlDeleted
-from hostwise._errors import HostwiseError, UsageError
-from hostwise._model.reports import Incident, Result, from_public_id, moment, to_marked_url, to_result
+from hostwise._errors import HostwiseError
+from hostwise._model.records import Entry
+from hostwise._model.reports import Incident, Result, from_public_id, moment, public_id, to_marked_url, to_result
 from hostwise._settings.per_host import normalize_host
-from hostwise._watch.change_log import changes_after
+from hostwise._watch.changes import Change
+from hostwise._watch.store import Watches
 from hostwise._web.charset import decode_text, media_type
 from hostwise._web.urls import host_of
 from hostwise_backoff._inner import HostRule
 
-CRAWLS_A_PAGE, HOSTS_A_PAGE, URLS_A_PAGE = 20, 50, 25
+CRAWLS_A_PAGE, HOSTS_A_PAGE, URLS_A_PAGE, FEW_A_PAGE = 20, 50, 25, 10
 BODY_SHOWN = 64 * 1024
 _INCIDENTS_DRAWN = 200
 _TOP = 10  # the rows of a ranking
 
 Number = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
 CursorText = Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,4}-[0-9]{1,15}-[0-9]{1,6}$")]
+NumbersText = Annotated[str, msgspec.Meta(pattern=r"^([0-9]{1,15}(-[0-9]{1,15})*)?$")]
 View = dict[str, Any]
 
 
@@ -58,9 +60,15 @@ class Preview:
     is_cut: bool
 
 
+@dataclass(frozen=True, slots=True)
+class Diff:
+    lines: list[str]
+    is_cut: bool
+
+
 def crawls(service: Service, rates: Sequence[Rate], *, search: str = "", page: Number = 1) -> View:
     state = service.state
-    specs = [spec for spec in service.latest_first() if search.lower() in spec.name.lower()]
+    specs = [spec for spec in service.latest_first() if search.casefold() in spec.name.casefold()]
     sheet = _sheet(specs, page, CRAWLS_A_PAGE, len(specs))
     statuses = []
     for spec in sheet.rows:
@@ -87,53 +95,94 @@ def crawl(
     outcome: str = "",
     host: str = "",
     start: CursorText = "0-0-0",
-    failures: Number = 1,
+    failed: Number = 1,
+    items: Number = 1,
+    changes: NumbersText = "",
 ) -> View:
     target, (partition, position, place) = service.existing(name), map(int, start.split("-"))
     status, only_host = target.status(), normalize_host(host) if host else None
     stretch = read_stretch(target, outcomes_of(outcome or None), only_host, (partition, position, place))
+    logged, older = latest_changes(target, [int(number) for number in changes.split("-") if number], FEW_A_PAGE)
     return {
         "status": status,
+        "options": target.runs.spec().crawl_options(),
         "outcome": outcome,
         "host": only_host,
         "stretch": stretch,
+        "watched": _watched(target, stretch.results) if status.watched else set(),
         "top_hosts": sorted(stretch.by_host.items(), key=lambda pair: -pair[1].total())[:_TOP],
-        "changes": _latest_changes(target),
-        "items": _some_items(target, only_host),
-        "failures": _sheet(target.failures(), failures, URLS_A_PAGE, status.failures),
+        "changes": [(moment(one.at_ms / 1000), one.kind, to_result(one.entry, one.verdict)) for one in logged],
+        "older_changes": older and "-".join(map(str, older)),
+        "items": _items(target, target.items(host=only_host), items),
+        "failures": _sheet(target.failures(), failed, URLS_A_PAGE, status.failures),
         "now": moment(service.state.now()),
     }
 
 
-def url(service: Service, _: Sequence[Rate], *, url: str, crawl: str = "") -> View:
-    request, marks = request_of(url), service.marks.of(url)
-    having = service.crawls_with(url)
+def url(
+    service: Service,
+    _: Sequence[Rate],
+    *,
+    url: str,
+    crawl: str = "",
+    others: bool = False,
+    version: str = "",
+    versions: Number = 1,
+    items: Number = 1,
+) -> View:
+    """`others` looks for other requests to the same URL, even if a crawl has the plain one."""
+    request, having = request_of(url), service.crawls_with(url)
     target = service.existing(crawl) if crawl else having[0] if having else None
     result, why = (target.result(url), target.why(url)) if target else (None, None)
-    return {
+    marks, is_id = service.marks.of(url, target.id if target else None), bool(from_public_id(url))
+    view = {
         "named": url,
-        "url": why.url if why else service.marks.url_of(url) if from_public_id(url) else request.url,
+        "url": why.url if why else service.marks.url_of(url) if is_id else request.url,
         "host": host_of(request.url),
         "crawl": target and target.name,
         "crawls": [one.name for one in having],
         "why": why,
         "result": result,
-        "preview": _preview(target, result) if target and result else None,
+        "others": requests_to(service, request.url) if not is_id and (others or not result) else None,
         "dead": marks.dead and to_marked_url(marks.dead),
         "held": marks.quarantine
         and marks.quarantined_until
         and to_marked_url(marks.quarantine, marks.quarantined_until),
+        "now": moment(service.state.now()),
+    }
+    if target is None or why is None or why.state == "unknown":
+        return view | {"is_in_crawl": False}
+    stored, history = target.lookup.as_stored(request), list(target.changes(url=url))[::-1]
+    chosen = next((change for change in history if version == wording.version(change.at)), None)
+    change, shown = chosen or next(iter(history), None), chosen.result if chosen else result
+    halts = [halt for halt in target.state.failures.halts(target.id) if halt.id == stored.id]
+    return view | {
+        "is_in_crawl": True,
+        "is_plain": public_id(stored) == public_id(Entry(why.url)),
+        "watch": Watches(service.state.database).read(target.id, [stored])[0],
+        "failures": [*halts, *target.state.failures.of_request(target.id, stored)],
+        "items": _items(target, target.items(url=url), items),
+        "versions": _sheet(history, versions, FEW_A_PAGE, len(history)),
+        "change": change,
+        "is_earlier": chosen is not None,
+        "is_version_gone": bool(version) and chosen is None,
+        "diff": _diff(target, change) if change and change.previous else None,
+        "preview": _preview(target, shown) if shown else None,
     }
 
 
+def found(service: Service, _: Sequence[Rate], *, q: str = "") -> View:
+    return {"text": q, "matches": searching.matches_of(service, q), "most": searching.MOST_SHOWN}
+
+
 def hosts(service: Service, _: Sequence[Rate], *, search: str = "", paused: bool = False, page: Number = 1) -> View:
-    name = normalize_host(search) if "://" in search or not search.isascii() else search.lower()
-    offset, now = (page - 1) * HOSTS_A_PAGE, moment(service.state.now())
-    found, matches = service.hosts.page(name, paused=paused, offset=offset, limit=HOSTS_A_PAGE)
+    name, offset, now = name_part(search), (page - 1) * HOSTS_A_PAGE, moment(service.state.now())
+    listed, matches = service.hosts.page(name, paused=paused, offset=offset, limit=HOSTS_A_PAGE)
+    covering = service.hosts.rules_for(name)
     return {
         "is_filtered": bool(search or paused),
-        "sheet": Sheet(found, page, offset + 1, offset + len(found) < matches, matches),
-        "rules": [rule for rule in service.hosts.rules() if name in rule.pattern],
+        "sheet": Sheet(listed, page, offset + 1, offset + len(listed) < matches, matches),
+        "rules": [rule for rule in service.hosts.rules() if name in rule.pattern or rule in covering],
         "measures": service.state.fleet.measure(),
         "timeline": charts.timeline(_incidents(service, name), now),
         "now": now,
@@ -141,11 +190,13 @@ def hosts(service: Service, _: Sequence[Rate], *, search: str = "", paused: bool
 
 
 def host(service: Service, _: Sequence[Rate], *, name: str) -> View:
-    found, now = service.hosts.one(name), moment(service.state.now())
-    incidents = service.hosts.incidents(name, _INCIDENTS_DRAWN)
+    one, now = service.hosts.one(name), moment(service.state.now())
+    incidents, rules = service.hosts.incidents(name, _INCIDENTS_DRAWN), service.hosts.rules_for(one.host)
     return {
-        "host": found,
-        "rule": next((rule for rule in service.hosts.rules() if rule.pattern == found.host), HostRule(found.host)),
+        "host": one,
+        "rules": rules,
+        "own_rule": next((rule for rule in rules if rule.pattern == one.host), HostRule(one.host)),
+        "robots": service.hosts.robots(one.host),
         "incidents": incidents[:URLS_A_PAGE],
         "timeline": charts.timeline(incidents, now),
         "now": now,
@@ -173,6 +224,7 @@ PAGES: dict[str, tuple[Callable[..., View], str]] = {
     "crawls": (crawls, "crawls"),
     "crawl": (crawl, "crawls"),
     "url": (url, "crawls"),
+    "found": (found, "crawls"),
     "hosts": (hosts, "hosts"),
     "host": (host, "hosts"),
     "failures": (failures, "failures"),
@@ -185,40 +237,26 @@ def warnings(service: Service) -> list[str]:
     return [*lines, "No worker is running, so nothing is fetched."] if is_deserted else lines
 
 
-def search(service: Service, q: str) -> str:
-    """The page for what was typed: a URL or a result's id, a crawl, a host, or a part of hosts' names."""
-    if "://" in q or from_public_id(q):
-        return href("url", url=q)
-    if "/" in q:
-        is_only_http = not service.crawls_with(q) and service.crawls_with(f"http://{q}")
-        return href("url", url=f"http://{q}" if is_only_http else q)
-    if service.state.crawls.find(q):
-        return href("crawl", name=q)
-    with contextlib.suppress(UsageError):
-        name = normalize_host(q)
-        matches = service.hosts.page(name, limit=HOSTS_A_PAGE)[0]
-        if any(match.host == name for match in matches) or (not matches and "." in name):
-            return href("host", name=name)
-    return href("hosts", search=q)
+def _watched(crawl: Crawl, results: Sequence[Result]) -> set[str]:
+    watches = Watches(crawl.state.database).read(crawl.id, [request_of(result) for result in results])
+    return {result.id for result, watch in zip(results, watches, strict=True) if watch}
 
 
-def _latest_changes(crawl: Crawl) -> list[tuple[datetime, str, Result]]:
-    """From the end of each partition's log, so that a long one costs no more."""
-    ends = enumerate(crawl.state.crawls.counts(crawl.id).changes_by_partition)
-    logged = (
-        one for p, last in ends for one in changes_after(crawl.state.database, crawl.id, p, max(0, last - _TOP), last)
-    )
-    latest = heapq.nlargest(_TOP, logged, key=lambda one: one.at_ms)
-    return [(moment(one.at_ms / 1000), one.kind, to_result(one.entry, one.verdict)) for one in latest]
-
-
-def _some_items(crawl: Crawl, host: str | None) -> list[dict[str, Any]] | str:
-    """Or else why they cannot be read. The search for one host's items is bounded, as that for results is."""
+def _items(crawl: Crawl, items: Iterable[dict[str, Any]], number: int) -> Sheet | str:
+    """Or else why they cannot be read."""
     try:
-        read = islice(crawl.items(), RESULTS_READ)
-        return list(islice((item for item in read if host in (None, host_of(item["_url"]))), _TOP))
+        return _sheet(items, number, FEW_A_PAGE, None)
     except HostwiseError as error:
         return crawl.deployment.scrub(str(error))
+
+
+def _diff(crawl: Crawl, change: Change) -> Diff | str:
+    """Or else why there is none."""
+    try:
+        text = crawl.diff(change)
+    except HostwiseError as error:
+        return crawl.deployment.scrub(str(error))
+    return Diff(text[:BODY_SHOWN].splitlines(), len(text) > BODY_SHOWN) if text else "No line of the text differs."
 
 
 def _preview(crawl: Crawl, result: Result) -> Preview | str:

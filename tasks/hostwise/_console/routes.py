@@ -14,7 +14,7 @@ from tornado.web import HTTPError, RequestHandler, stream_request_body
 
 from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._api.service import NoSuchCrawl, Service
-from hostwise._console import actions, login, metrics, operations, pages, wording
+from hostwise._console import actions, download, login, metrics, operations, pages, searching, wording
 from hostwise._console.access import NEEDS_TOKEN, Refusal
 from hostwise._console.arguments import call_with, known_to
 from hostwise._console.throughput import Throughput
@@ -26,6 +26,8 @@ _Value = TypeVar("_Value")
 
 # Should markup ever slip into a page, it can neither run nor call elsewhere.
 _CONTENT_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:"
+# Spaces around any other field are a slip. In these, they may be part of a crawl's name.
+_EXACT_FIELDS = ("name", "crawl")
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +117,12 @@ def _show_login(handler: RequestHandler, target: str, *, is_wrong: bool) -> None
     handler.render("login.html", target=target, is_wrong=is_wrong)
 
 
+def _tidied(fields: dict[str, Any]) -> dict[str, Any]:
+    """Without the fields that were left blank."""
+    stripped = {name: value.strip() if isinstance(value, str) else value for name, value in fields.items()}
+    return {name: fields[name] if name in _EXACT_FIELDS else value for name, value in stripped.items() if value != ""}
+
+
 class _Route(_Json):
     def initialize(self, backend: Backend, **_: Any) -> None:
         self.backend = backend
@@ -139,7 +147,7 @@ class _Route(_Json):
 
     def query(self) -> dict[str, str]:
         arguments = self.request.query_arguments.items()
-        return {name: text for name, values in arguments if (text := values[-1].decode(errors="replace").strip())}
+        return _tidied({name: values[-1].decode(errors="replace") for name, values in arguments})
 
     def body(self) -> dict[str, Any]:
         try:
@@ -165,7 +173,11 @@ class ApiRoute(_Route):
             return call_with(operation, (self.backend.service, *path), fields, from_text=has_query)
 
         answer = await self.in_thread(work)
-        self.answer(await self._outcome_of(answer) if isinstance(answer, operations.Wait) else answer)
+        if isinstance(answer, download.Download):
+            with self.reporting_errors():
+                await download.send(self, answer)
+        else:
+            self.answer(await self._outcome_of(answer) if isinstance(answer, operations.Wait) else answer)
 
     post = delete = get
 
@@ -191,8 +203,7 @@ class PeerRoute(_Route):
 class ActionRoute(_Route):
     async def post(self, name: str) -> None:
         def work() -> object:
-            fields = {key: value for key, value in self.body().items() if value != ""}
-            return call_with(actions.ACTIONS[name], (self.backend.service,), fields, from_text=True)
+            return call_with(actions.ACTIONS[name], (self.backend.service,), _tidied(self.body()), from_text=True)
 
         self.answer(await self.in_thread(work))
 
@@ -234,7 +245,7 @@ class PageRoute(_Route):
 
 class SearchRoute(PageRoute):
     async def get(self) -> None:
-        self.redirect(await self.in_thread(lambda: pages.search(self.backend.service, self.query().get("q", ""))))
+        self.redirect(await self.in_thread(lambda: searching.page_for(self.backend.service, self.query().get("q", ""))))
 
 
 class MetricsRoute(_Route):

@@ -1,4 +1,5 @@
 // Buttons and forms call the server's actions, and the server draws the page afresh. No markup is built here from data.
+import { whileGuarded, withSteadyAim } from "./guard.js";
 import { patch } from "./patch.js";
 
 const REFRESH_EVERY_MS = 5000;
@@ -7,7 +8,6 @@ const TOAST_STAYS_MS = 8000;
 const live = document.getElementById("hw-live");
 // Without a password that may be in the page's URL, which fetch would refuse.
 const here = location.origin + location.pathname + location.search;
-const busy = new Set();
 let latestRefresh = 0;
 
 function element(tag, properties, ...children) {
@@ -38,7 +38,7 @@ function show(page, aimedAt) {
   const focused = document.activeElement;
   const around = [];
   for (let node = focused; live.contains(node); node = node.parentElement) around.push(node);
-  const isHeld = patch(live, page.getElementById("hw-live"), aimedAt);
+  const isHeld = withSteadyAim(() => patch(live, page.getElementById("hw-live"), aimedAt));
   if (document.activeElement !== focused) {
     around.find((node) => node.isConnected && node.matches("a, button, input, [tabindex]"))?.focus({ preventScroll: true });
   }
@@ -61,23 +61,27 @@ async function refresh({ mayMoveRows = false } = {}) {
   show(page, isAiming ? live.querySelector("button:hover") : null);
 }
 
-async function act(source, fields) {
-  if (busy.has(source)) return false;
-  busy.add(source);
-  try {
-    const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(fields) };
-    const response = await fetch(new URL(`console/${source.dataset.action}`, here), options).catch(() => {
-      throw new Error("Flower does not answer");
-    });
-    const answer = await response.json().catch(() => ({ error: `HTTP ${response.status}` }));
-    if (!response.ok) throw new Error(answer.error);
+async function post(action, fields) {
+  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(fields) };
+  const response = await fetch(new URL(`console/${action}`, here), options).catch(() => {
+    throw new Error("Flower does not answer");
+  });
+  const answer = await response.json().catch(() => ({ error: `HTTP ${response.status}` }));
+  if (!response.ok) throw new Error(answer.error);
+  return answer;
+}
+
+function act(source, fields) {
+  return whileGuarded(async () => {
+    const notice = await post(source.dataset.action, fields);
     source.closest("dialog")?.close();
+    if (notice.go_to) {
+      sessionStorage.setItem("hw-notice", JSON.stringify(notice));
+      return location.assign(new URL(notice.go_to, here));
+    }
     await refresh({ mayMoveRows: true });
-    toast(answer);
-    return true;
-  } finally {
-    busy.delete(source);
-  }
+    toast(notice);
+  });
 }
 
 function openDialog(dialog, fields) {
@@ -85,7 +89,7 @@ function openDialog(dialog, fields) {
   form.reset();
   for (const [name, value] of Object.entries(fields)) form.elements[name].value = value ?? "";
   dialog.querySelector("[role=alert]").textContent = "";
-  dialog.showModal();
+  whileGuarded(() => dialog.showModal());
 }
 
 async function press(button) {
@@ -95,7 +99,9 @@ async function press(button) {
   const ticked = selection ? [...live.querySelectorAll(`[name=${selection}]:checked`)] : [];
   if (selection && !ticked.length) return toast({ text: "Tick some results first.", is_warning: true });
   if (selection) fields[selection] = ticked.map((box) => box.value);
-  if ((!question || confirm(question)) && (await act(button, fields))) for (const box of ticked) box.checked = false;
+  if (question && !confirm(question)) return;
+  await act(button, fields);
+  for (const box of ticked) box.checked = false;
 }
 
 document.addEventListener("click", ({ target }) => {
@@ -121,3 +127,6 @@ function poll() {
 }
 poll();
 if (document.getElementById("hw-problem")) showStatus("no data", true);
+const carriedOver = sessionStorage.getItem("hw-notice");
+sessionStorage.removeItem("hw-notice");
+if (carriedOver) toast(JSON.parse(carriedOver));

@@ -1,4 +1,4 @@
-// Brings a part of the page up to date in place, so that focus, ticks, selections and scrolling outlive a refresh.
+// Brings a part of the page up to date in place, so that focus, ticks, open details and scrolling outlive a refresh.
 
 const keyOf = (node) => node.dataset?.key ?? (node.id || null);
 const isRow = (node) => node.matches?.("tr[data-key], article[data-key]");
@@ -10,7 +10,7 @@ export function patch(old, fresh, aimedAt) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return false;
   }
-  for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name } of [...old.attributes]) if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   const isAimedAt = [...old.children].some((child) => isRow(child) && child.contains(aimedAt));
   return isAimedAt ? patchRowsInPlace(old, fresh) : patchChildren(old, fresh, aimedAt);
