@@ -82,13 +82,11 @@ def forgotten_at(block: Block, curve: Curve) -> float:
 
 
 def imposed(previous: Block | None, *, now: float, seconds: float, cause: str) -> Block:
-    """An operator's block: no jitter, no cap and no change of level. It never shortens an active block."""
+    """An operator's block is an incident of its own, with no jitter, cap or change of level. A longer block stays."""
     until = now + seconds
     if previous is None:
         return Block(now, until, 0, cause, 0, None)
-    if now >= previous.until:
-        return replace(previous, started=now, until=until, cause=cause, folded=0)
-    return replace(previous, until=until, cause=cause) if until > previous.until else previous
+    return replace(previous, started=now, until=until, cause=cause, folded=0) if until > previous.until else previous
 
 
 def _duration(level: int, curve: Curve) -> float:

@@ -123,7 +123,7 @@ def test_an_operators_block_is_exact_and_no_failure():
 def test_an_operators_block_only_extends_and_leaves_the_level():
     block = signal(None, 0)
     assert imposed(block, now=10, seconds=5, cause="paused") == block
-    assert imposed(block, now=10, seconds=500, cause="paused") == replace(block, until=510, cause="paused")
+    assert imposed(block, now=10, seconds=500, cause="paused") == replace(block, started=10, until=510, cause="paused")
     assert imposed(block, now=70, seconds=5, cause="paused") == Block(70, 75, 1, "paused", 0, 0)
 
 

@@ -25,8 +25,8 @@ from hostwise._api.arguments import (
 )
 from hostwise._api.hosts import HostService
 from hostwise._api.lookup import Lookup
+from hostwise._api.retrying import Retrial
 from hostwise._archive.losses import Losses
-from hostwise._core.frontier import requeue
 from hostwise._core.frontier.authorizing import checked_credentials, checked_origin
 from hostwise._core.frontier.entries import to_entries
 from hostwise._core.frontier.listed import listed_entries
@@ -42,11 +42,10 @@ from hostwise._errors import StageHalted, UsageError
 from hostwise._export.rows import export_rows
 from hostwise._export.service import Exporter, Format
 from hostwise._model.receipt import Receipt
-from hostwise._model.records import Entry, Role
+from hostwise._model.records import Keyed, Role
 from hostwise._model.reports import Explanation, Failure, Result, Status, to_failure, to_result
 from hostwise._model.request import Request
 from hostwise._settings.per_host import normalize_host
-from hostwise._web.urls import host_of
 from hostwise._worker.deployment import Deployment
 
 # A method imports its feature's slice when it is called, so a crawl needs only the slices that it uses.
@@ -238,10 +237,16 @@ class Crawl:
         """What happened to a request, or what it waits for. Print it, or read its `state`, `until` and `lines`."""
         return self.lookup.explain(self.lookup.as_stored(request_of(url)))
 
-    def items(self, *, handler: str | None = None, host: str | None = None) -> Iterator[dict[str, Any]]:
-        """Stream what the handlers have yielded, as dicts that also have `_url`, `_fetched_at` and `_handler`."""
+    def items(
+        self, *, handler: str | None = None, host: str | None = None, url: Named | None = None
+    ) -> Iterator[dict[str, Any]]:
+        """Stream what the handlers have yielded, as dicts that also have `_url`, `_fetched_at` and `_handler`.
+
+        With `url`, only what they made of that one page.
+        """
         stages.check_handlers(self.deployment, filter(None, [handler]))
-        return self._items(handler, host and normalize_host(host))
+        request = None if url is None else self.lookup.as_stored(request_of(url))
+        return self._items(handler, host and normalize_host(host), request=request)
 
     def pages(self, *, host: str | None = None) -> Iterator[Page]:
         """Stream the stored pages into this process, as handlers get them."""
@@ -294,13 +299,14 @@ class Crawl:
         """Start no more requests or handler runs, until `resume`."""
         self.state.crawls.set_flags(self.id, {"paused": 1})
 
-    def resume(self, *, skip: bool = False) -> None:
+    def resume(self, *, skip: bool = False, stage: str | None = None) -> None:
         """Go on after a pause, a halt, a time limit or a cancellation.
 
         `skip` moves the records that halted stages to the failures, and so the pages that wait for a removed handler.
-        A crawl that is both halted and cancelled stays cancelled, until another call.
+        With `stage`, other stages stay halted. A crawl that is both halted and cancelled stays cancelled, until another
+        call.
         """
-        was_held_up = stages.clear_halts(self.deployment, self.id, skip=skip)
+        was_held_up = stages.clear_halts(self.deployment, self.id, skip=skip, stage=stage)
         self.runs.unpause()
         if self.runs.is_closed() and not (was_held_up and self.runs.is_cancelled()):
             self.runs.begin()
@@ -329,23 +335,13 @@ class Crawl:
         """Queue finished requests again: those that match all the given filters. Return how many.
 
         A URL that the crawl's scope, budgets or trap rules kept out is queued only if it is named, and so is a POST
-        that may have had an effect. A cancelled crawl queues nothing, until `resume`.
+        that may have had an effect. What is still in quarantine keeps its result, with a warning: `Crawler.release` it
+        first. For a `disallowed` URL, robots.txt is read again. A cancelled crawl queues nothing, until `resume`.
         """
-        wanted, outcomes, name = requests_of(urls), outcomes_of(outcome), host and normalize_host(host)
-        if not (wanted or outcomes or host):
-            raise UsageError("say what to retry: an outcome, a host, or URLs")
-        if not wanted:
-            chosen = (stored for stored in self._stored(outcomes, host) if requeue.is_for_bulk_retry(*stored))
-            return self.runs.requeue(requeue.for_retry(chosen))
-        found = []
-        for request in (self.lookup.as_stored(one) for one in wanted if name in (None, host_of(one.url))):
-            if (stored := self.state.results.find(self.id, request)) and (
-                not outcomes or stored[1].outcome in outcomes
-            ):
-                if isinstance(request, Entry) and request.headers:  # under a `key`, they may be new
-                    stored[0].headers = request.headers
-                found.append(stored)
-        return self.runs.requeue(requeue.for_retry(found))
+        queued = self.runs.requeue(retrial := Retrial.of(self, outcome=outcome, host=host, urls=urls))
+        if retrial.quarantined:
+            warnings.warn(retrial.about_quarantine(), stacklevel=2)
+        return queued
 
     def refresh(
         self, *, urls: ManyNamed | None = None, host: str | None = None, older_than: DurationLike | None = None
@@ -396,7 +392,7 @@ class Crawl:
     def replay(self, *, stage: str | None = None) -> int:
         """Give failed records to their stage again. Return how many."""
         stages.check_stage(self.deployment, stage)
-        return stages.replay(self.state, self.runs, self.id, stage)
+        return stages.replay(self, stage)
 
     def compact(self) -> int:
         """Drop what is older than `keep`, merge small files, and move the results from Redis to files.
@@ -415,11 +411,13 @@ class Crawl:
         stocktaking.recount(self.state, self.id)
         return moved
 
-    def _items(self, handler: str | None, host: str | None, losses: Losses | None = None) -> Iterator[dict[str, Any]]:
+    def _items(
+        self, handler: str | None, host: str | None, losses: Losses | None = None, request: Keyed | None = None
+    ) -> Iterator[dict[str, Any]]:
         from hostwise._handlers.items import ItemStore
 
         with nullcontext(losses) if losses else Losses("files of items") as noted:
-            yield from ItemStore(self.state).read(self.id, noted, handler=handler, host=host)
+            yield from ItemStore(self.state).read(self.id, noted, handler=handler, host=host, request=request)
 
     def _poll(self) -> Status:
         self.deployment.check()

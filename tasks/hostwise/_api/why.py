@@ -48,6 +48,8 @@ def explain(state: State, hosts: HostService, crawl: Spec, request: Entry | Ref,
     if stored := state.results.find(crawl.id, request):
         result = to_result(*stored)
         lines = [*_about_result(result, stored[0].role), *_about_handlers(state, crawl, request, render_stage)]
+        if result.outcome == "disallowed":
+            lines += _about_robots(host_state, origin_of(result.url))
         lines += [*(line for feature in state.slices for line in feature.explain(crawl.id, *stored)), *background]
         return Explanation(result.url, result.outcome, None, lines)
     if isinstance(request, Ref):
@@ -91,6 +93,13 @@ def _about_result(result: Result, role: int) -> list[str]:
     if result.warc:
         lines.append(f"Its record is in {result.warc.file} at byte {result.warc.offset}.")
     return lines
+
+
+def _about_robots(host: HostState, origin: str) -> list[str]:
+    if (site := host.sites.get(origin)) is None or site.state != "known" or site.until <= host.gate.now:
+        return []
+    read, until = clock_time(moment(site.at)), clock_time(moment(site.until))
+    return [f"The robots.txt of {read} is in use until {until}; `hostwise retry` asks for it again."]
 
 
 def _about_handlers(state: State, crawl: Spec, request: Keyed, render_stage: str) -> list[str]:

@@ -15,7 +15,7 @@ from hostwise._api import last_runs
 from hostwise._api.arguments import checked_options, optional_seconds, seconds_of
 from hostwise._api.crawl import Crawl
 from hostwise._api.service import DEFAULT_CRAWL, LOCAL_GRACE, Service
-from hostwise._api.wording import counted, receipt_line, state_sentence
+from hostwise._api.wording import changes_line, counted, receipt_line, state_sentence
 from hostwise._cli.flags import AsJson, Common, Options, PolitenessFlags, Seeds, Stage, command
 from hostwise._cli.output import rejection_lines, report, tell
 from hostwise._cli.running import print_changes, run_to_end
@@ -165,6 +165,8 @@ def enqueue(seeds: Seeds, options: Options, common: Common, as_json: AsJson = Fa
     name = common.name or DEFAULT_CRAWL
     given, entries = checked_options(name, options.given()), seeds.entries()
     with common.service(create=True) as service:
+        if changes := service.changes_to(name, given):
+            tell(changes_line(name, changes))
         receipt = service.crawl(name, given).runs.take_in(entries)
     report(as_json, receipt_fields(receipt), *rejection_lines(receipt), receipt_line(receipt))
 
@@ -174,12 +176,13 @@ def resume(
     politeness: PolitenessFlags,
     common: Common,
     skip: Annotated[bool, Option("--skip", help="Move the records that hold up a stage to the failures.")] = False,
+    stage: Stage = None,
     as_json: AsJson = False,
 ) -> None:
     """Go on after a pause, a halt or a cancellation. An embedded crawl that had stopped runs to its end."""
     common = politeness.added_to(common)
     with Service(Deployment(common.settings(), create=False)) as service:
-        (current := service.existing(common.name)).resume(skip=skip)
+        (current := service.existing(common.name)).resume(skip=skip, stage=stage)
         status, last_run = current.status(), None if as_json else _stopped_run(service, common, current.name)
     if last_run is None:
         common.warn_of_workers_settings()

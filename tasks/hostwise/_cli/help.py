@@ -9,7 +9,7 @@ JOBS = {
     "Watch for changes": ("watch", "changes", "unwatch"),
     "Read what came of it": ("status", "export", "cat", "why", "failures"),
     "Steer a crawl": ("pause", "resume", "cancel", "retry", "replay", "reprocess", "compact", "delete"),
-    "Hosts and failed URLs": ("hosts", "set-host", "block", "unblock", "incidents", "dead", "quarantine"),
+    "Hosts and failed URLs": ("hosts", "set-host", "robots", "block", "unblock", "incidents", "dead", "quarantine"),
     "Run a fleet": ("serve", "worker", "flower", "doctor", "identity", "send"),
 }
 

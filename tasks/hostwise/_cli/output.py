@@ -81,11 +81,9 @@ def pause_line(host: Host) -> str:
 
 def halt_lines(status: Status) -> list[str]:
     lines = [f"Stage {halt.stage} halted on {halt.url}: {halt.error}" for halt in status.halts]
-    return (
-        [*lines, "After the fix, `hostwise resume` goes on; with --skip, it moves that record to the failures."]
-        if lines
-        else []
-    )
+    skipped = "that record" if len(lines) == 1 else "all those records, or that of one --stage,"
+    advice = f"After the fix, `hostwise resume` goes on; with --skip, it moves {skipped} to the failures."
+    return [*lines, advice] if lines else []
 
 
 def rejection_lines(receipt: Receipt) -> list[str]:

@@ -8,7 +8,16 @@ import msgspec
 import typer
 from typer import Argument, Option
 
-from hostwise._api.wording import LIMITS, counted, observed, outlook, state_sentence, trouble_line, usage_line
+from hostwise._api.wording import (
+    LIMITS,
+    counted,
+    observed,
+    options_line,
+    outlook,
+    state_sentence,
+    trouble_line,
+    usage_line,
+)
 from hostwise._cli.flags import ONE_REQUEST, AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
 from hostwise._cli.output import (
     halt_lines,
@@ -38,6 +47,7 @@ def status(common: Common, as_json: AsJson = False) -> None:
         latest = sorted(specs[:_CRAWLS_SHOWN], key=lambda spec: spec.name)
         every = [crawl.status() for crawl in (service.crawls() if as_json else map(service.crawl_of, latest))]
         shown = [service.existing(common.name).status()] if common.name else every
+        options = service.existing(shown[0].name).runs.spec().crawl_options() if len(shown) == 1 else None
         paused, paused_count = service.hosts.page(paused=True, limit=10)
         workers, measures = service.state.fleet.roll_call()[0], service.state.fleet.measure()
 
@@ -48,6 +58,7 @@ def status(common: Common, as_json: AsJson = False) -> None:
         lines += [f"{state_sentence(one)}: {one.done:,} done, {one.waiting:,} waiting{handling}{watched}."]
         lines += [f"  {line}" for line in (outlook(one), outcomes_line(one), usage_line(one), *halt_lines(one)) if line]
         lines += [f"  {counted(one.failures, 'failure')} can be replayed"] if one.failures else []
+    lines += [f"  {options_line(options)}"] if options else []
     if not common.name and len(specs) > len(shown):
         lines += [f"{counted(len(specs) - len(shown), 'earlier crawl')} not shown: give --name or --json."]
     lines += dict.fromkeys(trouble_line(trouble) for one in shown for trouble in one.trouble)

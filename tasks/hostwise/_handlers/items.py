@@ -20,6 +20,7 @@ from hostwise._core.state.rows import row_in
 from hostwise._core.state.state import State
 from hostwise._errors import DataLost
 from hostwise._handlers.jobs import Batch, Jobs
+from hostwise._model.records import Keyed
 from hostwise._web.urls import host_of
 
 FOLDER, SUFFIX = "items", ".jsonl.gz"
@@ -56,10 +57,16 @@ class ItemStore:
         return stem
 
     def read(
-        self, crawl_id: str, losses: Losses, *, handler: str | None = None, host: str | None = None
+        self,
+        crawl_id: str,
+        losses: Losses,
+        *,
+        handler: str | None = None,
+        host: str | None = None,
+        request: Keyed | None = None,
     ) -> Iterator[dict[str, Any]]:
         """Each item's fields, and `_url`, `_fetched_at` and `_handler`. Raises if the crawl is deleted meanwhile."""
-        for name, partition, stems in self.indexes(crawl_id, handler):
+        for name, partition, stems in self.indexes(crawl_id, handler, host, request):
             for stem, rows in _by_stem(stems).items():
                 locate, pages = partial(self._jobs.outputs, crawl_id, name, partition, rows), []
                 read = partial(self._read_named, crawl_id, name, partition)
@@ -78,11 +85,16 @@ class ItemStore:
         except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
             raise DataLost(f"{file} is damaged: {error}") from None
 
-    def indexes(self, crawl_id: str, handler: str | None = None) -> Iterator[tuple[str, int, dict[int, str]]]:
-        """For each handler and partition, the stem of each row's file."""
+    def indexes(
+        self, crawl_id: str, handler: str | None = None, host: str | None = None, request: Keyed | None = None
+    ) -> Iterator[tuple[str, int, dict[int, str]]]:
+        """For each handler and partition, the stem of each page's file. A host or a request lies in one partition."""
+        database, host = self._state.database, host_of(request.url) if request else host
         for name in [handler] if handler else self._state.fleet.known_stages():
-            for partition in range(self._state.database.partitions):
-                yield name, partition, self._jobs.outputs(crawl_id, name, partition)
+            for partition in [database.partition_of(host)] if host else range(database.partitions):
+                values = self._state.frontier.values(crawl_id, partition, [request.id]) if request else None
+                rows = values and [row for row in map(row_in, values) if row is not None]
+                yield name, partition, self._jobs.outputs(crawl_id, name, partition, rows)
 
     def _read_named(self, crawl_id: str, handler: str, partition: int, stems: dict[int, str]) -> list[PageItems]:
         named = []

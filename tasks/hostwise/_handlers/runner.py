@@ -25,6 +25,7 @@ from hostwise._core.upkeep import healing
 from hostwise._errors import DataLost, Expired, HostwiseError, StorageError
 from hostwise._handlers.jobs import Attempts, Batch, Ending, Job, Jobs, later, unbegun
 from hostwise._handlers.progress import MOST_PER_BATCH, Progress, Step
+from hostwise._handlers.tracebacks import traceback_of
 from hostwise._model.records import Entry, StageFailure, Verdict, stored_copy
 from hostwise._settings.model import Settings
 from hostwise._settings.secrets import Scrubber
@@ -140,6 +141,7 @@ class JobRunner(Generic[Product]):
             crawl = self._rules(batch.crawl_id, batch.revision)
             ran = self._run_pages(crawl, batch, progress)
             self._store(crawl, batch, ran)
+            self._state.failures.clear(crawl.id, [self._name], [e.id for e in ran.endings if e.action == "done"])
             # Asked, and not told from the error: users' code may have raised that about another crawl.
             if ran.failed and self._state.crawls.by_id(batch.crawl_id) is None:
                 raise CrawlDeleted
@@ -245,11 +247,11 @@ class JobRunner(Generic[Product]):
                 return later(job, wait, Attempts(*msgspec.structs.astuple(so_far)))
             case CarryOn():
                 self._done["failed"] += 1
-                state.failures.add(batch.crawl_id, self._failure(work, reason))
+                state.failures.add(batch.crawl_id, self._failure(work, reason, error))
                 return Ending(job.id, "dropped")
             case Halt():
                 self._done["halted"] += 1
-                state.failures.halt(batch.crawl_id, self._failure(work, reason), began_at)
+                state.failures.halt(batch.crawl_id, self._failure(work, reason, error), began_at)
                 return later(job, 0, job.attempts and msgspec.structs.replace(job.attempts, postponements=0))
 
     # Outlasts a restart of Redis: claims that are left lapse only after the stage's timeout.
@@ -266,8 +268,9 @@ class JobRunner(Generic[Product]):
         crawl = self._state.crawls.by_id(batch.crawl_id)
         return self._state.sessions.owner_of_marks(crawl, work.entry) if crawl else batch.crawl_id
 
-    def _failure(self, work: Work, reason: str) -> StageFailure:
-        return StageFailure.of(self._name, work.entry, reason, self._state.now())
+    def _failure(self, work: Work, reason: str, error: Exception | None = None) -> StageFailure:
+        traceback = traceback_of(error, self._scrub) if error else None
+        return StageFailure.of(self._name, work.entry, reason, self._state.now(), traceback)
 
 
 class _Watchdog:

@@ -241,10 +241,11 @@ class StageFailure(msgspec.Struct, frozen=True, omit_defaults=True):
     error: str
     at: float
     special_id: bytes | None = None
+    traceback: str | None = None
 
     @classmethod
-    def of(cls, stage: str, entry: Entry, error: str, at: float) -> "StageFailure":
-        return cls(stage, entry.url, error, at, entry.special_id)
+    def of(cls, stage: str, entry: Entry, error: str, at: float, traceback: str | None = None) -> "StageFailure":
+        return cls(stage, entry.url, error, at, entry.special_id, traceback)
 
     @property
     def id(self) -> bytes:

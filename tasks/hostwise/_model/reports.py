@@ -12,7 +12,18 @@ from hostwise._model.records import Entry, Keyed, Mark, Outcome, Ref, StageFailu
 from hostwise._web.urls import host_of
 
 Limit = Literal[
-    "block", "suspension", "crawl", "workers", "group", "not_before", "latency", "delay", "crawl_delay", "learned_pace"
+    "block",
+    "suspension",
+    "robots",
+    "dns",
+    "crawl",
+    "workers",
+    "group",
+    "not_before",
+    "latency",
+    "delay",
+    "crawl_delay",
+    "learned_pace",
 ]
 
 _PUBLIC_ID = re.compile(r"([^/\s]+):([0-9a-f]{24})")
@@ -140,17 +151,18 @@ def to_result(entry: Entry, verdict: Verdict) -> Result:
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """A request that a stage failed on. `id` is its result's."""
+    """A request that a stage failed on. `id` is its result's, and `traceback` shows where a handler raised."""
 
     stage: str
     url: str
     error: str
     at: datetime
     id: str = ""
+    traceback: str | None = None
 
 
 def to_failure(stored: StageFailure) -> Failure:
-    return Failure(stored.stage, stored.url, stored.error, moment(stored.at), public_id(stored))
+    return Failure(stored.stage, stored.url, stored.error, moment(stored.at), public_id(stored), stored.traceback)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -167,7 +179,8 @@ class Status:
         halts: For each halted stage, the failure that halted it.
         failures: How many records stages failed on and carried on past.
         rate: URLs that got their outcome each second, lately. None unless it runs and has done so for a moment.
-        time_left: The seconds that the waiting URLs would take at that rate. Links not yet found are not counted.
+        time_left: The seconds that the waiting URLs would take at that rate, and at least until their hosts' pauses
+            end. None while no URL gets an outcome. Links not yet found are not counted.
         watched: URLs that are visited again and again. Between their visits, the crawl is `finished`.
         is_paused: Whether it is paused, which a halted or finished crawl can be too.
         is_cancelled: Whether it was cancelled, and not resumed since.
@@ -197,6 +210,15 @@ class Status:
 
 
 @dataclass(frozen=True, slots=True)
+class Pause:
+    """A host's block, or its suspension over robots.txt or DNS."""
+
+    kind: Literal["block", "suspension"]
+    until: datetime
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class Host:
     """What the fleet does with a host, under the workers' settings.
 
@@ -206,7 +228,7 @@ class Host:
         is_active: Whether a worker is on it now.
         pace: The fewest seconds between the starts of requests.
         pace_source: Where that figure comes from.
-        paused_until: When its block, or its suspension over robots.txt or DNS, ends.
+        paused_until: When the last of its `pauses` ends.
         pause_reason: The cause of that.
         level: How far its blocks have grown.
         connections: The most requests at once.
@@ -214,7 +236,9 @@ class Host:
         latency: The seconds that its last answers took.
         limited_by: What keeps it from going faster: `block`, `suspension`, `crawl` (all its crawls are paused or
             halted), `workers` (too few), `group`, `not_before` (its URLs wait for a retry or a set time), `latency`,
-            `delay`, `crawl_delay` or `learned_pace`.
+            `delay`, `crawl_delay` or `learned_pace`. For a host with no work: `robots` (its robots.txt allows nothing,
+            or could not be read), `dns` (its name does not resolve) or None.
+        pauses: Its block, and its suspension over robots.txt or DNS. Each has a `kind`, an `until` and a `reason`.
     """
 
     host: str
@@ -229,6 +253,7 @@ class Host:
     rate: float = 0.0
     latency: float | None = None
     limited_by: Limit | None = None
+    pauses: tuple[Pause, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,17 +38,22 @@ class HostSettings:
 def normalize_host(text: str) -> str:
     """The host that an operator means by a name, a name with a port, or a URL."""
     try:
-        return host_of(normalize(text if "://" in text else f"http://{text}"))
+        return host_of(normalize(text if "://" in text else f"http://{text.lstrip()}"))
     except BadUrl as error:
         raise UsageError(f"not a host: {error}") from None
 
 
-def normalize_pattern(pattern: str) -> str:
+def normalize_pattern(given: str) -> str:
+    pattern = given.strip().lower().removesuffix(".")
     if "/" in pattern or re.search(r":\d+$", pattern):
-        raise UsageError(f'bad setting hosts."{pattern}": expected a host name or a glob, with no scheme or port')
+        raise UsageError(f'bad setting hosts."{given}": expected a host name or a glob, with no scheme or port')
+    if not is_glob(pattern):
+        return normalize_host(pattern)
     if pattern.startswith("*.") and "*" not in pattern[2:] and not pattern.isascii():
         return "*." + normalize_host(pattern[2:])
-    return pattern.lower() if is_glob(pattern) else normalize_host(pattern)
+    if stray := re.search(r"[^a-z0-9_.*?:!\[\]-]", pattern):
+        raise UsageError(f"the pattern {given!r:.80} matches no host, because no host name holds {stray[0]!r}")
+    return pattern
 
 
 class PerHost:

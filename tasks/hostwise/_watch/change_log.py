@@ -28,6 +28,12 @@ def changes_after(database: Database, crawl_id: str, partition: int, number: int
             yield Logged(number := int(written), int(at_ms), cast(ChangeKind, kind.decode()), *decode_result(row))
 
 
+def number_before(database: Database, crawl_id: str, partition: int, last: int, count: int) -> int:
+    """The number after which `count` changes are left up to `last`, or fewer. Those that were dropped leave gaps."""
+    key = f"{database.prefixes[partition]}changes:{crawl_id}"
+    return next((int(n) for _, n in database.redis.zrevrangebyscore(key, last, 0, count, 1, withscores=True)), 0)
+
+
 def drop_changes(database: Database, crawl_id: str, partition: int, last: int, before: float) -> None:
     """Those that were found before that time."""
     logged = changes_after(database, crawl_id, partition, 0, last)

@@ -8,6 +8,7 @@ from hostwise._core.chores import Chore
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.slices import FetchWorker, Slice
 from hostwise._core.state.keys import Key
+from hostwise._core.state.status import why_not_fetching
 from hostwise._model.records import Entry, Ref, Verdict, url_id
 from hostwise._model.reports import clock_time, moment
 from hostwise._settings.secrets import Scrubber
@@ -63,7 +64,11 @@ class Watching(Slice):
                 drop_changes(self.state.database, crawl.id, partition, last, expired_before)
 
     def explain(self, crawl_id: str, entry: Entry, verdict: Verdict) -> Iterable[str]:
-        if (visit := next_visit(self.state, crawl_id, entry)) is not None:
+        if (visit := next_visit(self.state, crawl_id, entry)) is None:
+            return
+        if cause := why_not_fetching(self.state, crawl_id):
+            yield f"It is watched, but gets no visit while the crawl is {cause}."
+        else:
             yield f"It is watched, and its next visit is at {clock_time(moment(visit))}."
 
     @cached_property

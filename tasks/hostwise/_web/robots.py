@@ -99,6 +99,7 @@ class Robots:
     # By `content-signal` and `content-usage`: what the lines with the longest path say after that path.
     usage: dict[str, PathTable[tuple[str, ...]]] = field(default_factory=dict, repr=False)
     _rules: RuleTree | None = field(default=None, repr=False)
+    _has_allow: bool = field(default=False, repr=False)
 
     @classmethod
     def parse(cls, body: bytes, token: str) -> "Robots":
@@ -134,7 +135,13 @@ class Robots:
                 previous = "rule"
         # §2.2.1: all groups that name us are merged, and `*` counts only if there is none.
         chosen = ours if ours.named else everyone
-        return cls(chosen.delay, tuple(filter(None, sitemaps)), chosen.usage_tables(), chosen.tree())
+        has_allow = any(pattern and is_allowed for pattern, is_allowed in chosen.rules)
+        return cls(chosen.delay, tuple(filter(None, sitemaps)), chosen.usage_tables(), chosen.tree(), has_allow)
+
+    @property
+    def allows_nothing(self) -> bool:
+        """The second path tells `Disallow: /` from `Disallow: /$`."""
+        return not (self._has_allow or self.allows("/") or self.allows("/-"))
 
     def allows(self, target: str) -> bool:
         """Whether the path and query of a normalised URL may be fetched."""

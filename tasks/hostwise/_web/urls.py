@@ -48,6 +48,7 @@ _plain_reference = re.compile(
 ).match
 
 _WEB_SCHEME = re.compile(r"https?:", re.IGNORECASE | re.ASCII)
+_SECOND_URL = re.compile(r"\shttps?://", re.IGNORECASE)
 _ANY_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]{0,30}):[/\\]{2}")
 _BARE_HOST = re.compile(
     rf"(?:localhost|(?:{_OCTET}\.){{3}}{_OCTET}|\[[0-9a-f:.]+\]|(?:[^\s.:]*+\.)+[^\W\d][^\s.:]+\.?)(?::[0-9]+)?",
@@ -80,6 +81,8 @@ def normalize(text: str) -> str:
         raise BadUrl(_TOO_LONG)
     if not _WEB_SCHEME.match(text):
         text = _with_default_scheme(text)
+    if _SECOND_URL.search(text):
+        raise BadUrl("these are several URLs: give each by itself, or write the space as %20")
     url, had_userinfo = _parse("about:blank", text)
     if had_userinfo:
         raise BadUrl(f'the URL holds a user name or password; set hosts."{host_of(url)}".http.auth instead')

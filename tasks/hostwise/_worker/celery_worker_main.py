@@ -6,6 +6,7 @@ import sys
 
 from hostwise._settings.sources import allow_imports
 from hostwise._worker import lifeline
+from hostwise._worker.supervisor import SHUT_DOWN
 
 
 def main(config: str, *arguments: str) -> None:
@@ -15,7 +16,7 @@ def main(config: str, *arguments: str) -> None:
     command, environment = [sys.executable, "-m", "celery", *arguments], os.environ | {"PYTHONPATH": path}
     worker = subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment)
     lifeline.when_cut(worker.terminate)
-    sys.exit(worker.wait())
+    sys.exit(worker.wait() or SHUT_DOWN)  # Celery ends with 0 only when it is told to
 
 
 if __name__ == "__main__":

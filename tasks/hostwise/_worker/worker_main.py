@@ -76,7 +76,9 @@ def _patch_for_gevent() -> None:
 def _build_worker(plan: Plan) -> Any:
     from hostwise._settings.sources import worker_settings
     from hostwise._worker.celery_app import create_app
+    from hostwise._worker.remote_shutdown import obey_shutdown
 
+    obey_shutdown()
     app: Any = create_app(worker_settings)
     app.set_current()
     is_fetch = plan["stage"] == "fetch"

@@ -14,7 +14,7 @@ from hostwise._core.state.frontier import BATCH, CrawlDeleted, OfferedBy, Ruling
 from hostwise._core.state.keys import erase_keys
 from hostwise._core.state.state import State
 from hostwise._model.records import Entry, Role, Verdict
-from hostwise._settings.model import Settings
+from hostwise._settings.model import TURN_STAGES, Settings
 from hostwise._web.traps import trap_reason
 from hostwise._web.urls import host_of, origin_of
 
@@ -154,6 +154,8 @@ class Admission:
 
         for feature in self._state.slices if offered_by == "page" else ():
             feature.before_admitting(rules, entries)
+        if offered_by == "again":
+            self._state.failures.clear(rules.id, TURN_STAGES, [entry.id for entry in entries])
         declined, due = admit(entries, to_front=to_front, call_id=call_id)
         duplicates = [entry for entry, ruling in declined if ruling in _DUPLICATE]
         others = [(entry, _REFUSALS[ruling]) for entry, ruling in declined if ruling in _REFUSALS]

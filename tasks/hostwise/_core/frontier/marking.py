@@ -15,7 +15,7 @@ def refusal(marks: UrlMarks, now: float, *, is_public: bool, probes_dead: bool, 
     if dead and (is_for_peer or now < dead.at + dead.holds_for):
         return DEAD
     if marks.quarantine and (is_public or marks.quarantine.binds_all):
-        return QUARANTINED
+        return QUARANTINED if is_for_peer else Verdict("quarantined", f"in quarantine: {marks.quarantine.reason}")
     return _EXHAUSTED if is_for_peer and is_public and marks.exhausted_until else None
 
 

@@ -31,8 +31,7 @@ def requeue(
         )
         queued += len(batch) - len(declined)
         state.sweep_bell.ring(due)
-        for stage in TURN_STAGES:
-            state.failures.remove(crawl_id, stage, batch)
+        state.failures.clear(crawl_id, TURN_STAGES, [entry.id for entry in batch])
     return queued
 
 

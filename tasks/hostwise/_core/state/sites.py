@@ -32,6 +32,7 @@ class Site(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
     retry: RetryState | None = None
     since: float | None = None  # when our own DNS began to fail
     had_no_answer: bool = False  # the origin refused or ignored the connection
+    shuts_out: bool = False  # its robots.txt lets us fetch nothing
 
 
 decode_site = msgspec.msgpack.Decoder(Site).decode

@@ -177,8 +177,10 @@ class SiteCheck:
             if parsed is file.missing:
                 self._learn(field, robots_states.unavailable(now, rules), parsed)
             else:
-                delay = parsed.crawl_delay if isinstance(parsed, Robots) else None
-                site = Site("known", now, now + rules.cache, has_rules=True, crawl_delay=delay or 0.0)
+                robots = parsed if isinstance(parsed, Robots) else Robots()
+                delay = robots.crawl_delay or 0.0
+                shuts_out = robots.allows_nothing or delay > rules.max_crawl_delay
+                site = Site("known", now, now + rules.cache, has_rules=True, crawl_delay=delay, shuts_out=shuts_out)
                 self._learn(field, site, parsed, body)
 
     def _learn(self, field: str, site: Site, parsed: object, body: bytes = b"") -> None:
