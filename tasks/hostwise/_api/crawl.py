@@ -238,15 +238,18 @@ class Crawl:
         return self.lookup.explain(self.lookup.as_stored(request_of(url)))
 
     def items(
-        self, *, handler: str | None = None, host: str | None = None, url: Named | None = None
+        self, *, handler: str | None = None, host: str | None = None, url: Named | None = None, gone: bool = False
     ) -> Iterator[dict[str, Any]]:
         """Stream what the handlers have yielded, as dicts that also have `_url`, `_fetched_at` and `_handler`.
 
-        With `url`, only what they made of that one page.
+        With `url`, only what they made of that one page. The items of a page that is gone are left out. `gone` adds
+        them, and gives every item `_gone`.
         """
         stages.check_handlers(self.deployment, filter(None, [handler]))
         request = None if url is None else self.lookup.as_stored(request_of(url))
-        return self._items(handler, host and normalize_host(host), request=request)
+        if request and (stored := self.state.results.find(self.id, request)) and stored[0].is_watched:
+            request = self.lookup.follow(request, stored)[0]
+        return self._items(handler, host and normalize_host(host), request=request, gone=gone)
 
     def pages(self, *, host: str | None = None) -> Iterator[Page]:
         """Stream the stored pages into this process, as handlers get them."""
@@ -273,23 +276,27 @@ class Crawl:
         host: str | None = None,
         linked_from: bool = False,
         items: bool = False,
+        gone: bool = False,
     ) -> int:
         """Write the results, the pages or the items. Return how many.
 
         Args:
             to: A path or a binary stream. For `files` and `markdown`, a folder.
             format: `jsonl`, `csv` or `parquet` for results, `files` for the bodies, `markdown` for the text of the
-                HTML pages, `wacz` for a web archive.
+                pages and PDFs, `wacz` for a web archive.
             outcome: Only these outcomes.
             host: Only this host.
             linked_from: Add the pages that link to each URL.
             items: Write the handlers' items in place of the results, as `jsonl`, `csv` or `parquet`.
+            gone: Also the items of pages that are gone.
         """
         if items and (outcome or linked_from):
             raise UsageError("items have no outcome and no linking pages: filter them by host only")
+        if gone and not items:
+            raise UsageError("gone is for an export of items; results always say what has become of a page")
         if items:
             with Losses("files of items") as losses:  # the export is written before a loss is raised
-                return export_rows(self._items(None, host and normalize_host(host), losses), to, format)
+                return export_rows(self._items(None, host and normalize_host(host), losses, gone=gone), to, format)
         exporter = Exporter(
             self.state, self.runs.spec(), outcomes=outcomes_of(outcome), host=host and normalize_host(host)
         )
@@ -378,11 +385,21 @@ class Crawl:
 
         return unwatch(self.state, self.id, map(self.lookup.as_stored, requests_of(urls)))
 
-    def changes(self, *, after: str | None = None) -> Iterator[Change]:
+    def changes(self, *, after: str | None = None, url: Named | None = None) -> Iterator[Change]:
         """The changes that `watch` and `refresh` have found, oldest first. `after` is a change's `cursor`."""
         from hostwise._watch.changes import read_changes
 
-        return read_changes(self.state, self.runs.spec().id, after)
+        request = None if url is None else self.lookup.as_stored(request_of(url))
+        return read_changes(self.state, self.runs.spec().id, after, request)
+
+    def diff(self, change: Change | Mapping[str, Any]) -> str:
+        """A unified diff of the text that was compared: the crawl's fingerprint of the page, or else the whole page.
+
+        It takes a change as JSON too, as `on_change` gets it. If a version has expired, it raises a `HostwiseError`.
+        """
+        from hostwise._watch.diffs import diff
+
+        return diff(change, self.runs.spec().crawl_options().fingerprint, self.page)
 
     def failures(self, *, stage: str | None = None) -> Iterator[Failure]:
         """The records that a stage failed on and carried on past."""
@@ -412,12 +429,12 @@ class Crawl:
         return moved
 
     def _items(
-        self, handler: str | None, host: str | None, losses: Losses | None = None, request: Keyed | None = None
+        self, handler: str | None, host: str | None, losses: Losses | None = None, request: Keyed | None = None, gone: bool = False
     ) -> Iterator[dict[str, Any]]:
         from hostwise._handlers.items import ItemStore
 
         with nullcontext(losses) if losses else Losses("files of items") as noted:
-            yield from ItemStore(self.state).read(self.id, noted, handler=handler, host=host, request=request)
+            yield from ItemStore(self.state).read(self.id, noted, handler=handler, host=host, request=request, gone=gone)
 
     def _poll(self) -> Status:
         self.deployment.check()

@@ -89,6 +89,7 @@ class Crawler:
         create: bool = True,
         time_limit: DurationLike | None = None,
         on_finished: "Signatures" = None,
+        on_change: "Signatures" = None,
         **options: Unpack[GivenOptions],
     ) -> Crawl:
         """Open a crawl, creating it if need be. Options that are not given keep their stored values.
@@ -100,6 +101,7 @@ class Crawler:
                 limit expired.
             on_finished: A Celery signature that gets the status, as JSON, each time the crawl runs out of work. `[]`
                 removes it.
+            on_change: A Celery signature that gets each change from now on, as JSON, at least once. `[]` removes it.
             depth: How many links to follow from a seed.
             scope: Follow links within the seeds' `host`, `domain`, `prefix` or `subtree`, or `any` link. The prefix of
                 `/docs/intro` is `/docs/`, and its subtree is `/docs/intro/`.
@@ -138,7 +140,7 @@ class Crawler:
             clicks: The most clicks on one page.
             screenshot: Keep a picture of each rendered page.
         """
-        return self._service.crawl(name, options, time_limit, on_finished, create=create)
+        return self._service.crawl(name, options, time_limit, on_finished, on_change, create=create)
 
     def crawls(self) -> list[Crawl]:
         """Every crawl, by name."""

@@ -69,6 +69,10 @@ class Lookup:
 
     def rendered(self, named: Named) -> Rendered | None:
         """What was rendered stays readable, whatever the crawl's option is now."""
+        if asked := version_of(named):
+            kept = (one.rendered_then(self._id, request_of(named).id, asked.fetched_at) for one in self._state.slices)
+            if found := next(filter(None, kept), None):
+                return found
         _, stored, version = self._find(named)
         if stored is None:
             return None
@@ -94,21 +98,28 @@ class Lookup:
 
     def _find(self, named: Named) -> tuple[Entry | Ref, Stored | None, Version | None]:
         """The request at the end of its redirects and its result, or its own and the earlier version that is meant."""
-        request, seen = self.as_stored(request_of(named)), set()
+        request = self.as_stored(request_of(named))
         stored = self._state.results.find(self._id, request)
         if version := version_of(named):
+            if version.redirect_to and version.outcome != "redirected" and stored:  # where a watched URL had led
+                stored = self.follow(request, stored)[1] or stored
             keep, age = self._spec().crawl_options().keep, self._state.now() - version.fetched_at.timestamp()
             is_current = stored and version.is_that_of(stored[1])
             if keep and age > keep and not is_current:
                 raise version.expired(named.url if isinstance(named, Result) else request.url)
             if not is_current and self._is_ours(version):
                 return request, stored, version
+        return *self.follow(request, stored), None
+
+    def follow(self, request: Entry | Ref, stored: Stored | None) -> tuple[Entry | Ref, Stored | None]:
+        """To the end of its redirects."""
+        seen = set()
         while stored and (target := stored[1].target):
             if request.id in seen:
                 raise HostwiseError(f"no body is stored: {request.url} redirects in a loop")
             seen.add(request.id)
             request, stored = target, self._state.results.find(self._id, target)
-        return request, stored, None
+        return request, stored
 
     def _is_ours(self, version: Version) -> bool:
         """Another crawl's result only names a request."""

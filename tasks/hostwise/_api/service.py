@@ -57,19 +57,25 @@ class Service:
         options: Mapping[str, Any],
         time_limit: DurationLike | None = None,
         on_finished: "Signatures" = None,
+        on_change: "Signatures" = None,
         *,
         create: bool = True,
     ) -> Crawl:
         """Open or create a crawl. A time limit or `recheck` begins a new run."""
         limit = optional_seconds(time_limit, "time_limit")
         checked = checked_options(name, options)
-        if on_finished is not None:
+        if on_finished is not None or on_change is not None:
             from hostwise._tickets.callbacks import to_callbacks
 
             to_callbacks(on_finished, "on_finished")  # a bad one must not leave a new crawl behind
+            alerts = to_callbacks(on_change, "on_change")
         crawl = self.open(name, checked, renew=bool(checked.get("recheck")), create=create)
         if on_finished is not None:
             self.deployment.tickets.set_on_finished(crawl.id, on_finished)
+        if on_change is not None:
+            from hostwise._watch.alerts import set_callbacks
+
+            set_callbacks(self.state, crawl.id, alerts)
         if (limit is not None or checked.get("recheck")) and crawl.runs.may_run():
             crawl.runs.begin()
             if limit is not None:

@@ -7,6 +7,7 @@ from functools import partial
 import msgspec
 
 from hostwise._api.arguments import Named
+from hostwise._archive.names import parse_name
 from hostwise._archive.reader import open_response
 from hostwise._core.state.rows import Stored
 from hostwise._core.state.state import State
@@ -44,7 +45,10 @@ def version_of(named: Named) -> Version | None:
 
 def earlier_result(state: State, crawl_id: str, version: Version, current: Stored) -> Stored:
     """A result that names the version's body. A result in JSON may come from anywhere, so nothing in it is trusted."""
-    (entry, _), copy, at = current, stored_copy(*current), version.fetched_at.timestamp()
+    entry, copy, at = current[0], stored_copy(*current), version.fetched_at.timestamp()
+    if entry.is_watched and version.outcome != "redirected":
+        url = version.redirect_to or (entry.watched_as or entry).url
+        entry = msgspec.structs.replace(entry, url=url, given_id=entry.id)
     if version.warc is None or version.outcome == "redirected":
         raise HostwiseError(f"no body is stored: that fetch of {entry.url} ended as {version.outcome}")
     places: list[Location] = [(version.warc.file, version.warc.offset, version.warc.length)]
@@ -58,7 +62,9 @@ def earlier_result(state: State, crawl_id: str, version: Version, current: Store
             record = state.roots.read(partial(open_response, location=place))
         except DataLost:
             continue
-        if (record.fields["WARC-Target-URI"], record.fields["WARC-Payload-Digest"]) != (entry.url, version.digest):
+        # A watched URL may have led to the same bytes under another URL.
+        is_its = record.fields["WARC-Target-URI"] == entry.url.partition("#")[0] or (entry.is_watched and parse_name(place[0]))
+        if not is_its or record.fields["WARC-Payload-Digest"] != version.digest:
             continue
         if record.fields["WARC-Type"] == "response":
             return entry, Verdict("fetched", at=at, warc=place, digest=version.digest)

@@ -9,7 +9,7 @@ from pathlib import Path
 # The folder may be the user's own, with other things in it.
 _OURS = re.compile(
     r"(?:warc|\.writing)(?:/hostwise-.*\.warc\.gz(?:\.\w+)?|/\w{16}\.lock)?"
-    r"|(?:results|queues|items|rendered)(?:/[0-9a-f]{10}(?:/.*)?)?"
+    r"|(?:results|queues|items|rendered|versions)(?:/[0-9a-f]{10}(?:/.*)?)?"
     r"|\.spool|state|results\.jsonl|hostwise\.log"
 )
 

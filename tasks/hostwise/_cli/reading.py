@@ -92,11 +92,12 @@ def export(
     host: HostFilter = None,
     linked_from: Annotated[bool, Option("--linked-from", help="Add the pages that link to each URL.")] = False,
     items: Annotated[bool, Option("--items", help="Write the handlers' items in place of the results.")] = False,
+    gone: Annotated[bool, Option("--gone", help="Also the items of pages that are gone.")] = False,
 ) -> None:
     """Write results or items as a table, or the pages as files or a web archive."""
     target = to or sys.stdout.buffer
     with common.crawl() as crawl:
-        count = crawl.export(target, format=format, outcome=outcome, host=host, linked_from=linked_from, items=items)
+        count = crawl.export(target, format=format, outcome=outcome, host=host, linked_from=linked_from, items=items, gone=gone)
     if to:
         noun = "item" if items else "file" if format in ("files", "markdown") else "result"
         tell(f"Wrote {counted(count, noun)} to {to}.")

@@ -198,10 +198,11 @@ def items(
     handler: str | None = None,
     host: str | None = None,
     url: str | None = None,
+    gone: bool = False,
     offset: Offset = 0,
     limit: Limit = 100,
 ) -> object:
-    return _slice(service.existing(name).items(handler=handler, host=host, url=url), offset, limit)
+    return _slice(service.existing(name).items(handler=handler, host=host, url=url, gone=gone), offset, limit)
 
 
 @_route("GET", "/crawls/NAME/export")
@@ -213,9 +214,10 @@ def export(
     outcome: str | None = None,
     host: str | None = None,
     items: bool = False,
+    gone: bool = False,
 ) -> object:
     """Only rows: an archive would hand out the cookies that sites have set."""
-    write = partial(service.existing(name).export, format=format, outcome=outcome, host=host, items=items)
+    write = partial(service.existing(name).export, format=format, outcome=outcome, host=host, items=items, gone=gone)
     return Download(f"{name}-{'items' if items else 'results'}.{format}", write)
 
 

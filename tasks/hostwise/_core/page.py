@@ -244,7 +244,10 @@ def entries_from(
     page: Page, wanted: Iterable[str | Request], *, priority: int = 0, meta: Mapping[str, Any] | None = None
 ) -> Iterator[Entry | Rejection]:
     absolute = (_absolute(page.url, one) for one in wanted)
-    return to_entries(absolute, priority=priority, meta=meta, depth=page.depth + 1, parent=page.url)
+    for entry in to_entries(absolute, priority=priority, meta=meta, depth=page.depth + 1, parent=page.url):
+        if isinstance(entry, Entry) and page.fetched_at and (entry.meta or entry.label):
+            entry.parent_at = page.fetched_at.timestamp()
+        yield entry
 
 
 def _absolute(base: str, wanted: str | Request) -> str | Request:

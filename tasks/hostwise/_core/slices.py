@@ -6,17 +6,20 @@ There are five seams: keys, admission, requests, results and chores. Results hav
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from hostwise._slices import SLICES
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     from hostwise._core.chores import Chore
     from hostwise._core.frontier.rules import CrawlRules
     from hostwise._core.membership import Membership
     from hostwise._core.state.keys import Key
-    from hostwise._core.state.leases import Queued
+    from hostwise._core.state.leases import Disposition, Queued
     from hostwise._core.state.state import State
     from hostwise._http.exchange import Exchange
     from hostwise._http.signing import Signer
@@ -50,6 +53,18 @@ class Rendered(NamedTuple):
     html: Callable[[], bytes]  # UTF-8
     screenshot: Callable[[], bytes | None]
     digest: str | None = None
+    fetched_at: float | None = None  # of the visit that it was made for
+
+
+class Sight(NamedTuple):
+    """What the render stage made of a page at one visit."""
+
+    at: float
+    digest: str  # of the document, or of the body if it needed no browser
+    rendered: Rendered | None
+    fingerprint: bytes | None = None
+    lacks_part: bool = False
+    is_change: bool = False
 
 
 class ReadSiteFile(Protocol):
@@ -86,6 +101,10 @@ class Slice:
     def on_new_options(self, crawl: CrawlRules, old: CrawlOptions) -> None:
         """The crawl is being caught up with its options. Its results so far came about under `old`."""
 
+    def refreshing(self, crawl: CrawlRules) -> AbstractContextManager[None]:
+        """Around the queueing of a whole refresh."""
+        return nullcontext()
+
     # Requests
 
     def judge_request(self, crawl: CrawlRules, queued: Queued, robots: Robots, read: ReadSiteFile) -> Verdict | None:
@@ -107,6 +126,17 @@ class Slice:
     def stages_for(self, crawl: CrawlRules, entry: Entry, outcome: Outcome) -> Sequence[str]:
         """Those that get a result after its commit. The first slice that names any has it."""
         return ()
+
+    def before_commit(self, crawl: CrawlRules, change: Disposition) -> Disposition:
+        """For a page, and for whatever becomes of a watched request. It may be called again after a crash."""
+        return change
+
+    def on_render(self, crawl: CrawlRules, entry: Entry, verdict: Verdict, now: Sight, last: Sight | None) -> Sight:
+        """Return `now`, with what the feature has found."""
+        return now
+
+    def on_news(self, crawl_id: str) -> None:
+        """A hook has posted news of the crawl. This is called at least once after that."""
 
     def after_commit(self, partition: int, stages: Sequence[str]) -> None:
         """A page now waits for these stages."""
@@ -150,6 +180,10 @@ class Slice:
         return ()
 
     def rendered(self, crawl: CrawlRules, entry: Entry, verdict: Verdict) -> Rendered | None:
+        return None
+
+    def rendered_then(self, crawl_id: str, id: bytes, at: datetime) -> Rendered | None:
+        """A render that has been kept, although a later one has replaced it."""
         return None
 
     def explain(self, crawl_id: str, entry: Entry, verdict: Verdict) -> Iterable[str]:

@@ -44,10 +44,13 @@ class StoredPages:
 
     def open(self, crawl: CrawlRules, entry: Entry, verdict: Verdict) -> Page:
         """The newest stored version of a result's page. Its body is read and unpacked only if it is wanted."""
+        return self.open_as(crawl, entry, verdict, rendered(self._state, crawl, entry, verdict))
+
+    def open_as(self, crawl: CrawlRules, entry: Entry, verdict: Verdict, rendering: Rendered | None) -> Page:
         copy = stored_copy(entry, verdict)
         assert copy
         response = self._read.pop(copy.body, None) or self._state.roots.read(partial(open_response, location=copy.body))
-        return self.page_of(crawl, entry, response, copy.at, rendered(self._state, crawl, entry, verdict))
+        return self.page_of(crawl, entry, response, copy.at, rendering)
 
     def page_of(
         self, crawl: CrawlRules, entry: Entry, response: StoredResponse, at: float, rendering: Rendered | None
@@ -63,7 +66,7 @@ class StoredPages:
             depth=entry.depth,
             parent=entry.parent,
             crawl=crawl.spec.name,
-            fetched_at=datetime.fromtimestamp(at, UTC),
+            fetched_at=datetime.fromtimestamp((rendering and rendering.fetched_at) or at, UTC),
             _take_in=partial(take_in, self.admission, crawl, offered_by="caller"),
             _rendered=rendering,
         )

@@ -64,17 +64,21 @@ class ItemStore:
         handler: str | None = None,
         host: str | None = None,
         request: Keyed | None = None,
+        gone: bool = False,
     ) -> Iterator[dict[str, Any]]:
         """Each item's fields, and `_url`, `_fetched_at` and `_handler`. Raises if the crawl is deleted meanwhile."""
         for name, partition, stems in self.indexes(crawl_id, handler, host, request):
-            for stem, rows in _by_stem(stems).items():
-                locate, pages = partial(self._jobs.outputs, crawl_id, name, partition, rows), []
+            gone_rows = self._jobs.gone_rows(crawl_id, name, partition, stems if request else None) if stems else set()
+            wanted = stems if gone else {row: stem for row, stem in stems.items() if row not in gone_rows}
+            for stem, rows in _by_stem(wanted).items():
+                locate, pages = partial(self._jobs.outputs, crawl_id, name, partition, rows), {}
                 read = partial(self._read_named, crawl_id, name, partition)
                 with losses.passed_over(f"what handler {name} made of {len(rows):,} of the pages"):
                     pages = follow(locate, read, dict.fromkeys(rows, stem))
-                for page in pages:
+                for row, page in pages.items():
                     if host is None or host_of(page.url) == host:
                         source = {"_url": page.url, "_fetched_at": page.fetched_at, "_handler": name}
+                        source |= {"_gone": row in gone_rows} if gone else {}
                         yield from (msgspec.json.decode(item) | source for item in page.items)
         self._state.crawls.check_exists(crawl_id)
 
@@ -96,12 +100,12 @@ class ItemStore:
                 rows = values and [row for row in map(row_in, values) if row is not None]
                 yield name, partition, self._jobs.outputs(crawl_id, name, partition, rows)
 
-    def _read_named(self, crawl_id: str, handler: str, partition: int, stems: dict[int, str]) -> list[PageItems]:
-        named = []
+    def _read_named(self, crawl_id: str, handler: str, partition: int, stems: dict[int, str]) -> dict[int, PageItems]:
+        named = {}
         for stem in _by_stem(stems):
             pages = self.read_file(crawl_id, handler, stem)
             rows = map(row_in, self._state.frontier.values(crawl_id, partition, [page.id for page in pages]))
-            named += [page for page, row in zip(pages, rows, strict=True) if row is not None and stems.get(row) == stem]
+            named |= {row: page for page, row in zip(pages, rows, strict=True) if row is not None and stems.get(row) == stem}
         return named
 
 

@@ -25,7 +25,7 @@ _NOTE_FAILURE = script("note_job_failure")
 _NOTE_DEATH = script("note_job_death")
 _RELEASE_LOCK = script("release_lock")
 
-ROWS_IN_A_FIELD = 128  # as in shared/outputs.lua
+ROWS_IN_A_FIELD, GONE = 128, "gone"  # as in shared/outputs.lua
 _DEATHS_REMEMBERED_FOR = 86400.0
 _decode_outputs = msgspec.msgpack.Decoder(dict[str, str]).decode
 
@@ -157,17 +157,21 @@ class Jobs:
 
     def outputs(self, crawl_id: str, stage: str, partition: int, rows: Iterable[int] | None = None) -> dict[int, str]:
         """By row, where the stage stored what it made of each page's newest version. With `rows`, of those only."""
+        return {row: stem for row, stem in self._outputs(crawl_id, stage, partition, rows) if stem != GONE}
+
+    def gone_rows(self, crawl_id: str, stage: str, partition: int, rows: Iterable[int] | None = None) -> set[int]:
+        """Those whose page has gone since the stage stored something for it."""
+        return {row for row, stem in self._outputs(crawl_id, stage, partition, rows) if stem == GONE}
+
+    def _outputs(self, crawl_id: str, stage: str, partition: int, rows: Iterable[int] | None) -> Iterator[tuple[int, str]]:
         key, redis = f"{self._prefixes[partition]}outputs:{crawl_id}:{stage}", self._database.redis
         wanted = None if rows is None else set(rows)
         fields = list({row // ROWS_IN_A_FIELD for row in wanted or ()})
-        stored = zip(fields, redis.hmget(key, fields), strict=True) if fields else redis.hscan_iter(key, count=100)
-        found = (
-            (int(field) * ROWS_IN_A_FIELD + ord(slot), stem)
-            for field, packed in stored
-            for stem, slots in (_decode_outputs(packed).items() if packed else ())
-            for slot in slots
-        )
-        return {row: stem for row, stem in found if wanted is None or row in wanted}
+        stored = redis.hscan_iter(key, count=100) if wanted is None else zip(fields, fields and redis.hmget(key, fields), strict=True)
+        for field, packed in stored:
+            for stem, slots in _decode_outputs(packed).items() if packed else ():
+                found = (int(field) * ROWS_IN_A_FIELD + ord(slot) for slot in slots)
+                yield from ((row, stem) for row in found if wanted is None or row in wanted)
 
     def outputs_of(self, crawl_id: str, stage: str, partition: int, ids: Sequence[bytes]) -> dict[bytes, str]:
         call = _FIND_OUTPUTS(self._prefixes[partition], crawl=crawl_id, stage=stage, requests=zip(ids))

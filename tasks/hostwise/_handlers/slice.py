@@ -52,7 +52,7 @@ class Handlers(Slice):
     _prompter: Prompter | None = None
 
     def stages_for(self, crawl: CrawlRules, entry: Entry, outcome: Outcome) -> Sequence[str]:
-        is_news = outcome == "fetched" and entry.role <= Role.REQUISITE
+        is_news = (outcome == "fetched" or entry.is_unhandled) and entry.role <= Role.REQUISITE
         return crawl.handlers_among(self.settings.handlers) if is_news else ()
 
     def after_commit(self, partition: int, stages: Sequence[str]) -> None:

@@ -35,6 +35,7 @@ OUTCOME_CODES: dict[Outcome, str] = {
     "expired": "E",
     "denied": "W",
 }
+GONE: tuple[Outcome, ...] = ("dead", "redirected")
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "TRACE"})  # RFC 9110 §9.2.1
 HELD_OPEN = "the server held it open, as with a long poll or a stream"  # the reason, once `patience` has run out
 MAX_PRIORITY = 1000
@@ -99,6 +100,7 @@ class Copy(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
     fingerprint: bytes | None = None
     confirmed_at: float | None = None  # when a visit last found the page unchanged
     preferences: Preferences | None = None
+    lacks_part: bool = False  # the last visit did not find the part that is fingerprinted, and this copy has stood
 
 
 class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -140,6 +142,9 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     given_id: bytes | None = None  # for an entry that lacks what its id was made from
     losses: int = 0  # times in a row that it was queued again because a stage found its copy lost
     patience: float | None = None  # seconds. A page's script asked for it, and an answer may never be meant to come
+    watched_as: Ref | None = None  # the watched request whose redirects have led here, and to which it belongs
+    parent_at: float | None = None  # when the version of its parent was fetched that gave it its meta
+    is_unhandled: bool = False  # its meta is new, so handlers get it even if it has not changed
 
     @property
     def id(self) -> bytes:
@@ -166,7 +171,7 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     @property
     def is_personal(self) -> bool:
         """Not everyone could have sent it, whatever cookies and credentials its crawl has."""
-        return self.headers is not None or self.key is not None or self.answer_to is not None
+        return self.headers is not None or self.key is not None or bool(self.answer_to or self.watched_as)
 
     @property
     def is_sitemap(self) -> bool:
@@ -206,6 +211,12 @@ class Verdict(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     is_unprocessed: bool = False  # it was tried, but never written, or the server said that it did not act on it
     noted_at: float | None = None  # with no `at`: from when its crawl's `keep` counts
     preferences: Preferences | None = None  # what its site said about its use
+    lacks_part: bool = False  # as in `Copy`
+
+    @property
+    def is_gone(self) -> bool:
+        """Whatever page the URL had, it has none now. A failure says no such thing."""
+        return self.outcome in GONE or self.barrier == "purpose"
 
     @property
     def target(self) -> Ref | None:
@@ -263,6 +274,11 @@ def url_id(url: str) -> bytes:
     return blake2b(url.encode(), digest_size=12).digest()
 
 
+def hop_id(watched: bytes, hop: int) -> bytes:
+    """Of what a watched request's redirects lead to, wherever that is this time."""
+    return _digest(encode((watched, hop)))
+
+
 def digest_of_headers(headers: Mapping[str, str]) -> bytes:
     return _digest(encode(sorted((name.lower(), value) for name, value in headers.items())))
 
@@ -273,18 +289,32 @@ def _digest(packed: bytes) -> bytes:
 
 
 def stored_copy(entry: Entry, verdict: Verdict) -> Copy | None:
-    """The newest stored version of a URL's page, if there is one."""
+    """The newest stored version of a URL's page, if there is one, and the page is not gone."""
+    if verdict.outcome in GONE:
+        return None
     described, said = (verdict.content_type, verdict.etag, verdict.last_modified), verdict.preferences
     if _has_own_copy(verdict) and verdict.warc and verdict.digest:
         return Copy(verdict.at or 0, verdict.digest, verdict.warc, *described, verdict.fingerprint, None, said)
     if verdict.outcome == "not_modified" and (old := entry.previous):
-        return Copy(old.at, old.digest or verdict.digest or "", old.body, *described, old.fingerprint, verdict.at, said)
+        digest = old.digest or verdict.digest or ""
+        return Copy(old.at, digest, old.body, *described, old.fingerprint, verdict.at, said, verdict.lacks_part)
     return entry.previous
 
 
 def preferences_of(entry: Entry, verdict: Verdict) -> Preferences:
     """A copy that outlives a failed refresh keeps what was said of it."""
     return ((entry.previous and entry.previous.preferences) or {}) | (verdict.preferences or {})
+
+
+def verdict_of(copy: Copy) -> Verdict:
+    """Stands for the last visit that found this copy."""
+    return Verdict("fetched", None, 200, 1, copy.confirmed_at or copy.at, copy.content_type, copy.body, copy.digest)
+
+
+def compared(entry: Entry, verdict: Verdict) -> str:
+    """What tells a result's page from its other versions."""
+    copy = stored_copy(entry, verdict)
+    return copy.fingerprint.hex() if copy and copy.fingerprint else verdict.digest or ""
 
 
 def body_location(entry: Entry, verdict: Verdict) -> Location | None:
@@ -302,7 +332,7 @@ def locations_of(entry: Entry, verdict: Verdict) -> list[Location]:
 
 def trimmed(previous: Copy, verdict: Verdict) -> Copy | None:
     """As much of an entry's earlier copy as `stored_copy` needs beside this verdict."""
-    if _has_own_copy(verdict) or verdict.barrier == "purpose":
+    if _has_own_copy(verdict) or verdict.is_gone:
         return None
     if verdict.outcome == "not_modified":
         return Copy(previous.at, "", previous.body, fingerprint=previous.fingerprint)

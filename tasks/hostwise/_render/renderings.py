@@ -11,11 +11,11 @@ from typing import TypeVar
 import msgspec
 
 from hostwise._core.frontier.rules import CrawlRules
-from hostwise._core.slices import Rendered
+from hostwise._core.slices import Rendered, Sight
 from hostwise._core.state.files import follow
 from hostwise._core.state.state import State
 from hostwise._errors import DataLost
-from hostwise._model.records import Entry, Keyed, Verdict, encode, stored_copy
+from hostwise._model.records import Entry, Keyed, Ref, Verdict, encode, stored_copy
 from hostwise._web.urls import host_of
 
 FOLDER = "rendered"
@@ -39,6 +39,9 @@ class Rendering(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True
     screenshot: File | None = None
     remarks: tuple[str, ...] = ()
     same_since: float | None = None  # an earlier result's time, from which on the document has been this one
+    fingerprint: bytes | None = None
+    lacks_part: bool = False
+    requests: tuple[Ref, ...] = ()  # those that it was the first to send, if it is likely to be rendered again
 
     def explained(self) -> list[str]:
         return [f"It was {'' if self.document else 'not '}rendered: {self.reason}.", *self.remarks]
@@ -81,7 +84,12 @@ class Renderings:
         def read(kind: Callable[[Rendering], _Read]) -> _Read:
             return follow(lambda: self.latest(crawl_id, page) or rendering, kind, rendering)
 
-        return Rendered(partial(read, self._document), partial(read, self._screenshot), rendering.digest)
+        return Rendered(partial(read, self._document), partial(read, self._screenshot), rendering.digest, rendering.fetched_at)
+
+    def sight_of(self, crawl_id: str, page: Keyed, rendering: Rendering) -> Sight:
+        shown = self.open(crawl_id, page, rendering) if rendering.document else None
+        digest = rendering.digest or rendering.source
+        return Sight(rendering.fetched_at, digest, shown, rendering.fingerprint, rendering.lacks_part)
 
     def write_files(self, crawl_id: str, html: bytes, png: bytes | None) -> tuple[File, File | None]:
         """They count only once a saved record names them."""

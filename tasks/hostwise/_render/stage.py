@@ -10,6 +10,8 @@ import msgspec
 from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._core.frontier.admission import Admission
 from hostwise._core.frontier.discovery import Discovery
+from hostwise._core.frontier.retiring import forget
+from hostwise._core.state.rows import row_in
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.state import State
@@ -47,6 +49,7 @@ class RenderStage:
         self._gateway, self._admission = Gateway(state, settings), Admission(state, settings)
         self._browser, self._lessons = Browser(settings.render), Lessons(state.database)
         self._renderings = Renderings(state)
+        self._is_sent_on = False  # the page in hand, by one of its scripts
 
     def prepare(self, works: Sequence[Work]) -> None:
         """Reading pages ahead would gain nothing beside a browser."""
@@ -78,15 +81,31 @@ class RenderStage:
         last = renderings.latest(crawl.id, entry)
         if last and last.document and last.fetched_at == verdict.at:
             return False  # it has been given a label since, or a crash came between the record and the jobs
-        rendering = self._decide(crawl, work, copy, last)
-        renderings.save(crawl.id, entry, rendering)
+        rendering, is_sent_on = self._decide(crawl, work, copy, last), self._is_sent_on
+        now, before = renderings.sight_of(crawl.id, entry, rendering), last and renderings.sight_of(crawl.id, entry, last)
+        for feature in () if is_sent_on and entry.is_watched else self._state.slices:
+            now = feature.on_render(crawl, entry, verdict, now, before)
+        renderings.save(crawl.id, entry, msgspec.structs.replace(rendering, fingerprint=now.fingerprint, lacks_part=now.lacks_part))
         if rendering.document and self._state.crawls.by_id(crawl.id) is None:
             renderings.drop(crawl.id, entry)
             raise CrawlDeleted
-        return verdict.outcome == "not_modified" and rendering.digest == (last.digest if last else None)
+        # A URL with a part that is new each time would otherwise leave a row at each visit.
+        forget(self._state, crawl.id, set(last.requests if last else ()).difference(rendering.requests))
+        if now.lacks_part:
+            return True
+        if not before or now.is_change or entry.is_unhandled or self._was_gone(crawl, entry):
+            return False
+        if now.fingerprint:
+            return now.fingerprint == before.fingerprint
+        return verdict.outcome == "not_modified" and now.digest == before.digest
+
+    def _was_gone(self, crawl: CrawlRules, entry: Entry) -> bool:
+        partition, jobs = self._state.database.partition_of(host_of(entry.url)), Jobs(self._state)
+        rows = [row_in(self._state.frontier.values(crawl.id, partition, [entry.id])[0]) or 0]
+        return any(jobs.gone_rows(crawl.id, name, partition, rows) for name in crawl.handlers_among(self._settings.handlers))
 
     def _decide(self, crawl: CrawlRules, work: Work, copy: Copy, last: Rendering | None) -> Rendering:
-        entry, options = work.entry, crawl.options
+        entry, options, self._is_sent_on = work.entry, crawl.options, False
 
         def plain(reason: str) -> Rendering:
             return Rendering(work.verdict.at or 0, copy.digest, self._state.now(), reason)
@@ -146,6 +165,7 @@ class RenderStage:
         routes = self._routes(crawl, entry, _normal(snapshot.url) or entry.url, snapshot.html, links)
         links = replace(links, pages=[*links.pages, *routes])
         self._follow(crawl, entry, links)
+        self._is_sent_on = bool(links.redirect)
         if links.redirect:
             remarks.append(f"It sends the browser on to {links.redirect:.200}.")
         if sample:
@@ -164,6 +184,7 @@ class RenderStage:
             digest=f"blake2b:{blake2b(html, digest_size=16).hexdigest()}",
             screenshot=screenshot,
             remarks=tuple(remarks),
+            requests=tuple(network.own_requests) if entry.recheck else (),
         )
 
     def _follow(self, crawl: CrawlRules, page: Entry, links: Links) -> None:

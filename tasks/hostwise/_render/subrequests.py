@@ -27,6 +27,7 @@ from hostwise._model.records import (
     MAX_PRIORITY,
     Entry,
     Location,
+    Ref,
     Role,
     Sent,
     Verdict,
@@ -93,6 +94,7 @@ class Subrequests:
 
     def __init__(self, gateway: Gateway, crawl: CrawlRules, work: Work, last_rendered_at: float | None) -> None:
         self.loaded: set[str] = set()
+        self.own_requests: set[Ref] = set()  # which no other page has sent before
         self._gateway, self._state, self._crawl = gateway, gateway.state, crawl
         self._page, self._fetched_at = work.entry, work.verdict.at or 0
         self._last_rendered_at = last_rendered_at
@@ -131,6 +133,8 @@ class Subrequests:
         if isinstance(entry := self._entry_for(request), Rejection):
             self._fail(request, entry.reason)
         elif stored := await self._result_of(request, entry):
+            if stored[0].role == Role.SUBREQUEST and stored[0].parent == self._page.url:
+                self.own_requests.add(Ref(f"http://{host_of(entry.url)}/", stored[0].id))
             if stored[1].reason == HELD_OPEN:
                 raise HeldOpen
             self.loaded.add(entry.url)

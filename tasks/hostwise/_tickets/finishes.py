@@ -32,7 +32,7 @@ class Finishes:
         if not stored:
             return
         counts = self._crawls.counts(crawl_id)
-        if counts.waiting or counts.jobs or counts.idled <= int(reported or 0):
+        if counts.has_work or counts.idled <= int(reported or 0):
             return
         try:
             status = (spec := self._crawls.by_id(crawl_id)) and read_status(self._state, crawl_id, spec.name)

@@ -97,16 +97,16 @@ class Ended(NamedTuple):
         return b"ended %d %s%s" % (len(waiter := encode(self.waiter)), waiter, encode((self.entry, self.verdict)))
 
 
-class Idle(NamedTuple):
-    """A crawl has run out of work in one partition."""
+class CrawlNews(NamedTuple):
+    """A crawl has run out of work in one partition, or another slice has something to tell of it."""
 
     crawl_id: str
 
 
-def decode_news(item: bytes) -> Ended | Idle:
+def decode_news(item: bytes) -> Ended | CrawlNews:
     kind, word, rest = item.split(b" ", 2)
-    if kind == b"idle":
-        return Idle(word.decode())
+    if kind != b"ended":
+        return CrawlNews(word.decode())
     return Ended(_decode_waiter(rest[: int(word)]), *decode_result(rest[int(word) :]))
 
 

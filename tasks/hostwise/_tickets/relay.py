@@ -3,13 +3,14 @@
 import logging
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 
 from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._core.state.bells import HAS_NEWS, Bell
 from hostwise._core.state.state import State
 from hostwise._settings.model import Settings
-from hostwise._tickets.finishes import Finishes
-from hostwise._tickets.outbox import MOST_TAKEN, Ended, Idle, Outbox, decode_news
+from hostwise._core.state.frontier import CrawlDeleted
+from hostwise._tickets.outbox import MOST_TAKEN, CrawlNews, Ended, Outbox, decode_news
 from hostwise._tickets.tracker import TicketTracker
 
 log = logging.getLogger("hostwise")
@@ -52,6 +53,8 @@ class OutboxRelay:
                 return [done for item in items for done in self._act_on([item])]
             log.warning("a ticket waits: %s: %s", type(error).__name__, error)
             return []
-        for crawl_id in {one.crawl_id for one in news if isinstance(one, Idle)}:
-            Finishes(self._state).report_if_finished(crawl_id)
+        for crawl_id in {one.crawl_id for one in news if isinstance(one, CrawlNews)}:
+            for feature in reversed(self._state.slices):  # so that `on_finished` comes after the changes
+                with suppress(CrawlDeleted):
+                    feature.on_news(crawl_id)
         return items

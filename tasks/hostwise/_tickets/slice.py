@@ -27,6 +27,9 @@ class Tickets(Slice):
         """Afterwards, nothing would show that the crawl had finished."""
         Finishes(self.state).report_if_finished(crawl_id)
 
+    def on_news(self, crawl_id: str) -> None:
+        Finishes(self.state).report_if_finished(crawl_id)
+
     def chores(self, worker: FetchWorker) -> Iterable[Chore]:
         from hostwise._tickets.publisher import CallbackPublisher
         from hostwise._tickets.relay import OutboxRelay

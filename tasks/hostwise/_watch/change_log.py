@@ -5,6 +5,7 @@ from itertools import takewhile
 from typing import Literal, NamedTuple, cast
 
 from _hostwise_redis.database import Database
+from hostwise._core.state.rows import Stored
 from hostwise._model.records import Entry, Verdict, decode_result
 
 ChangeKind = Literal["new", "changed", "gone"]
@@ -18,14 +19,17 @@ class Logged(NamedTuple):
     kind: ChangeKind
     entry: Entry
     verdict: Verdict
+    before: Stored | None
 
 
 def changes_after(database: Database, crawl_id: str, partition: int, number: int, last: int) -> Iterator[Logged]:
     """Those after `number`, up to `last`."""
     key = f"{database.prefixes[partition]}changes:{crawl_id}"
     while number < last and (page := database.redis.zrangebyscore(key, number + 1, last, 0, _READ_AT_ONCE)):
-        for written, at_ms, kind, row in (item.split(b" ", 3) for item in page):
-            yield Logged(number := int(written), int(at_ms), cast(ChangeKind, kind.decode()), *decode_result(row))
+        for written, at_ms, kind, length, rows in (item.split(b" ", 4) for item in page):
+            number, row, before = int(written), rows[: int(length)], rows[int(length) :]
+            named = cast(ChangeKind, kind.decode())
+            yield Logged(number, int(at_ms), named, *decode_result(row), decode_result(before) if before else None)
 
 
 def number_before(database: Database, crawl_id: str, partition: int, last: int, count: int) -> int:

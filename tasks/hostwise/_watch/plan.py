@@ -11,7 +11,7 @@ from hostwise._watch.store import Watch
 _TELLING = (*WITH_PAGE, "redirected", "dead")
 
 
-def after_result(watch: Watch, entry: Entry, verdict: Verdict) -> Watch:
+def after_result(watch: Watch, entry: Entry, verdict: Verdict, last_change: int) -> Watch:
     """The watch with what the result says about the page's changes. Taking in one result twice changes nothing."""
     at = verdict.at or 0.0
     if watch.shortest == watch.longest or at <= watch.seen_at or verdict.outcome not in _TELLING:
@@ -20,9 +20,9 @@ def after_result(watch: Watch, entry: Entry, verdict: Verdict) -> Watch:
     if watch.rate is None:
         rate = first_estimate(watch.shortest, age=age)
     else:
-        changed = verdict.outcome == "fetched" or (verdict.outcome == "dead" and entry.previous is not None)
+        changed = last_change != watch.last_change
         rate = after_visit(ChangeRate(*watch.rate), elapsed=at - watch.seen_at, changed=changed, age=age)
-    return msgspec.structs.replace(watch, seen_at=at, rate=(rate.changes, rate.seconds))
+    return msgspec.structs.replace(watch, seen_at=at, rate=(rate.changes, rate.seconds), last_change=last_change)
 
 
 def next_visit(watch: Watch, verdict: Verdict) -> float:
@@ -31,13 +31,11 @@ def next_visit(watch: Watch, verdict: Verdict) -> float:
     return (verdict.at or 0.0) + interval * watch.stretch
 
 
-def is_led_to(watch: Watch, entry: Entry, verdict: Verdict, of_source: Verdict | None) -> bool:
-    """Whether an inherited watch's source still leads to it. While the source only fails, it may."""
-    if is_barred(verdict):
+def is_listed(watch: Watch, verdict: Verdict, of_source: Verdict | None) -> bool:
+    """Whether a sitemap that is watched with its index still belongs to that. While the index only fails, it may."""
+    if is_barred(verdict) or watch.is_redirect:
         return False
     if of_source is None or of_source.outcome not in _TELLING:
         return True
-    if watch.is_redirect:
-        return of_source.target is not None and of_source.target.id == entry.id
     # If the index still lists a dead sitemap when it is next read, that is watched again.
-    return of_source.outcome in WITH_PAGE and verdict.outcome != "dead"
+    return "dead" not in (of_source.outcome, verdict.outcome)

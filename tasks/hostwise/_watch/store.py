@@ -30,8 +30,9 @@ class Watch(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
     stretch: float = 1.0  # the next wait's share of the interval
     seen_at: float = 0.0  # the last visit that `rate` has taken in
     rate: tuple[float, float] | None = None  # a `ChangeRate`
-    source: Ref | None = None  # it is watched only because this URL is, and redirects to it or lists it as a sitemap
-    is_redirect: bool = False
+    source: Ref | None = None  # it is watched only because this URL is, and lists it as a sitemap
+    is_redirect: bool = False  # or redirects to it, which no longer keeps it watched
+    last_change: int = 0  # the number of the last that `rate` has taken in
 
     def respread(self) -> "Watch":
         return msgspec.structs.replace(self, stretch=1 + random.uniform(-_SPREAD, _SPREAD))
@@ -40,6 +41,8 @@ class Watch(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
 class Due(NamedTuple):
     id: bytes
     watch: Watch
+    last_change: int
+    landing: bytes | None
 
 
 class Edit(NamedTuple):
@@ -76,11 +79,15 @@ class Watches:
             left = {id: left[id] for id in missed}
         return changed
 
-    def inherit(self, crawl_id: str, request: Keyed, source: Ref, *, is_redirect: bool) -> None:
+    def inherit(self, crawl_id: str, request: Keyed, source: Ref) -> None:
         """Watch a request as often as its source, unless it is watched already."""
         if parent := self.read(crawl_id, [source])[0]:
-            new = Watch(parent.shortest, parent.longest, source=source, is_redirect=is_redirect).respread()
+            new = Watch(parent.shortest, parent.longest, source=source).respread()
             self.update(crawl_id, [request], lambda old: old or new)
+
+    def last_change(self, crawl_id: str, request: Keyed) -> int:
+        stored = self._redis.hget(f"{self._database.prefix_of(host_of(request.url))}last_change:{crawl_id}", request.id)
+        return int(stored.split(b":")[1]) if stored else 0
 
     def take_due(self, partitions: Sequence[int], crawl_id: str | None) -> list[tuple[int, str, list[Due]]]:
         """From each partition, some of one crawl's. They come again unless they are queued or put off."""
@@ -89,7 +96,7 @@ class Watches:
             _TAKE(prefixes[p], only_crawl=crawl_id, limit=_MOST_TAKEN, patience=_RETRY_AFTER_MS) for p in partitions
         ]
         return [
-            (partition, reply[0].decode(), [Due(id, _unpacked(watch)) for id, watch in reply[1]])
+            (partition, reply[0].decode(), [Due(id, _unpacked(watch), *rest) for id, watch, *rest in reply[1]])
             for partition, reply in zip(partitions, self._database.run_many(calls), strict=True)
             if reply
         ]

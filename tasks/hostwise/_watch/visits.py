@@ -13,6 +13,9 @@ from hostwise._core.state.state import State
 from hostwise._errors import StorageError
 from hostwise._model.records import Entry, Keyed, Verdict
 from hostwise._watch import plan
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._watch.observing import Observer, decode_landing
+from hostwise._web.urls import host_of
 from hostwise._watch.store import Due, Edit, Watch, Watches
 
 log = logging.getLogger("hostwise")
@@ -41,7 +44,7 @@ def next_visit(state: State, crawl_id: str, request: Keyed) -> float | None:
         last := state.results.find(crawl_id, request)
     ):
         now = state.now()
-        return max(now, plan.next_visit(plan.after_result(watch, *last), last[1]))
+        return max(now, plan.next_visit(plan.after_result(watch, *last, Watches(state.database).last_change(crawl_id, request)), last[1]))
     return None
 
 
@@ -65,18 +68,20 @@ def _queue(state: State, crawl_id: str, partition: int, due: list[Due]) -> int:
         state.now(),
     )
     edits, visits = [], []
-    for id, old in due:
+    for id, old, last_change, landing in due:
         if id not in results:
             state.crawls.check_exists(crawl_id)
             continue  # it waits again, and its result has expired
         entry, verdict = results[id]
-        if (watch := _if_still_wanted(state, crawl_id, old, entry, verdict)) is None:
+        if (watch := _if_still_wanted(state, crawl_id, old, verdict)) is None:
             edits.append(Edit(id, old, None))
-        elif (time := plan.next_visit(watch := plan.after_result(watch, entry, verdict), verdict)) > now:
+        elif (time := plan.next_visit(watch := plan.after_result(watch, entry, verdict, last_change), verdict)) > now:
             edits.append(Edit(id, old, watch, time))
-        elif id in held:
+        elif id in held or (landing and _is_landing_held(state, crawl_id, decode_landing(landing))):
             edits.append(Edit(id, old, watch, now + min(watch.shortest, _LONGEST_HOLD)))
         else:
+            if verdict.target and not landing and (spec := state.crawls.by_id(crawl_id)):
+                Observer(state).adopt_landing(CrawlRules(spec), entry, verdict)
             edits.append(Edit(id, old, watch.respread()))
             visits.append(_visit(entry, verdict))
     overtaken = Watches(state.database).save(crawl_id, partition, edits) if edits else []
@@ -94,11 +99,15 @@ def _held_by_stages(state: State, crawl_id: str, partition: int, ids: list[bytes
     return {job.id for job in jobs if job.stage in running or job.due is None or job.due > lately}
 
 
-def _if_still_wanted(state: State, crawl_id: str, watch: Watch, entry: Entry, verdict: Verdict) -> Watch | None:
+def _is_landing_held(state: State, crawl_id: str, landing: Keyed) -> bool:
+    return bool(_held_by_stages(state, crawl_id, state.database.partition_of(host_of(landing.url)), [landing.id]))
+
+
+def _if_still_wanted(state: State, crawl_id: str, watch: Watch, verdict: Verdict) -> Watch | None:
     if watch.source is None:
         return None if requeue.is_barred(verdict) else watch
     own, last = Watches(state.database).read(crawl_id, [watch.source])[0], state.results.find(crawl_id, watch.source)
-    if own is None or not plan.is_led_to(watch, entry, verdict, last[1] if last else None):
+    if own is None or not plan.is_listed(watch, verdict, last[1] if last else None):
         return None
     return msgspec.structs.replace(watch, shortest=own.shortest, longest=own.longest)
 

@@ -36,7 +36,8 @@ def reconsider(state: State, crawl: CrawlRules, duplicates: Sequence[Entry]) -> 
                         again.append(new)
                 elif not (new := _relabelled(offered, known)):
                     continue
-                elif known.role == Role.CHECKED or verdict.redirect_to:  # to read its links, or to label its target
+                elif known.role == Role.CHECKED or (verdict.redirect_to and not known.is_sent_once):
+                    # To read its links, or to label its target.
                     again.append(offered)
                 else:
                     stages = stages_for(state, crawl, new, "fetched") if stored_copy(known, verdict) else ()
@@ -54,11 +55,15 @@ def _is_labelled(entry: Entry) -> bool:
 
 
 def _relabelled(offered: Entry, known: Entry) -> Entry | None:
-    """A request's label and meta win over the same URL found as a plain link, whichever came first."""
-    if known.role in (Role.SEED, Role.SITEMAP):
+    """A request's label and meta win over a plain link's, and over those from an older version of the same parent."""
+    given = {"label": offered.label, "meta": offered.meta, "render": offered.render}
+    is_newer = known.parent == offered.parent and (offered.parent_at or 0) > (known.parent_at or 0)
+    is_outdated = is_newer and any(getattr(known, name) != value for name, value in given.items())
+    if known.role == Role.SITEMAP or (known.role == Role.SEED and not is_outdated):
         return None
     depth = offered.depth if known.role == Role.CHECKED else known.depth
-    return replace(known, role=Role.SEED, depth=depth, label=offered.label, meta=offered.meta, render=offered.render)
+    origin = {"parent": offered.parent, "parent_at": offered.parent_at}
+    return replace(known, role=Role.SEED, depth=depth, is_unhandled=True, **given, **origin)
 
 
 def _as_sitemap(offered: Entry, known: Entry, copy: Copy | None) -> Entry | None:

@@ -45,14 +45,14 @@ def for_retry(results: Iterable[Stored]) -> Iterator[Entry]:
 def for_refresh(results: Iterable[Stored], before: float, *, are_named: bool) -> Iterator[Entry]:
     for entry, verdict in results:
         is_wanted = (are_named and not entry.answer_to) or may_repeat(entry)
-        if (verdict.at or 0) < before and is_wanted and not _is_left_out(entry, verdict):
+        if (verdict.at or 0) < before and is_wanted and not (entry.watched_as or _is_left_out(entry, verdict)):
             yield revalidating(entry, (entry, verdict))
 
 
 def revalidating(entry: Entry, last: Stored) -> Entry:
     """The request, with the validators of the copy that is stored. A page that was gone is new if it comes back."""
     known, verdict = last
-    if verdict.outcome == "dead":
+    if verdict.is_gone:
         return afresh(entry, recheck=True, previous=None, previous_links=())
     links = verdict.links if verdict.outcome in WITH_PAGE else known.previous_links
     return afresh(entry, recheck=True, previous=stored_copy(known, verdict), previous_links=links)
@@ -83,8 +83,9 @@ def is_for_bulk_retry(entry: Entry, verdict: Verdict) -> bool:
 
 
 def _is_left_out(entry: Entry, verdict: Verdict) -> bool:
-    """Of a bulk retry or a refresh. What a browser asked for is sent again when its page is next rendered."""
-    return is_barred(verdict) or entry.role == Role.SUBREQUEST
+    """Of a bulk retry or a refresh. What a browser or a watched URL led to is sent again when it next does."""
+    is_led_to = entry.watched_as is not None and (verdict.outcome in WITH_PAGE or verdict.is_gone)
+    return is_barred(verdict) or entry.role == Role.SUBREQUEST or is_led_to
 
 
 def is_barred(verdict: Verdict) -> bool:
@@ -94,4 +95,4 @@ def is_barred(verdict: Verdict) -> bool:
 
 def afresh(entry: Entry, **changes: object) -> Entry:
     """The same request, `not_before` included. The site may have changed, so old redirects say nothing of loops."""
-    return msgspec.structs.replace(entry, **(FRESH_HISTORY | {"losses": 0} | changes))
+    return msgspec.structs.replace(entry, **(FRESH_HISTORY | {"losses": 0, "is_unhandled": False} | changes))

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from itertools import islice
 
 from hostwise._core.frontier import oversized, requeue, widening
@@ -64,7 +65,7 @@ class Runs:
         if self._id in self._crawls.closed():
             self._state.frontier.expire(self._id)
         status = read_status(self._state, self._id, name)
-        has_new_work = status.state == "finished" and self.catch_up_slices()
+        has_new_work = not (status.waiting or status.handling) and self.catch_up_slices()
         return read_status(self._state, self._id, name) if has_new_work else status
 
     def catch_up_slices(self) -> bool:
@@ -124,7 +125,11 @@ class Runs:
                 self._id, (r for r in requests if host in (None, host_of(r.url)))
             ).values()
         entries = requeue.for_refresh(results, before, are_named=requests is not None)
-        return requeue.requeue(state, self._id, entries, refresh_began=before if is_whole else None, is_counted=True)
+        with ExitStack() as stack:
+            for feature in state.slices if is_whole else ():
+                stack.enter_context(feature.refreshing(CrawlRules(self.spec())))
+            began = before if is_whole else None
+            return requeue.requeue(state, self._id, entries, refresh_began=began, is_counted=True)
 
     def catch_up(self, spec: Spec) -> None:
         """Noted only when it is done, so that an interrupted one is made up for, and one put off by a cancellation."""

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from hostwise._core.state.rows import WAITING, first_half, half_in
+from hostwise._core.state.rows import WAITING, first_half, half_in, last_outcome_in
 from hostwise._core.state.state import State
 from hostwise._errors import StorageError
-from hostwise._model.records import decode_entry, decode_result
+from hostwise._model.records import GONE, decode_entry, decode_result
 from hostwise._settings.model import Settings
 
 _Item = TypeVar("_Item")
@@ -134,9 +134,11 @@ class _Partition:
         """As shared/outputs.lua has them."""
         stems = {id: value.partition(b":")[2].decode() for id, value in self._redis.hscan_iter(old, count=1000)}
         fields = defaultdict[int, defaultdict[str, str]](lambda: defaultdict(str))
-        for row, id in sorted(ids.items()):
-            if stems.get(id):
-                fields[row // 128][stems[id]] += chr(row % 128)
+        for page in _pages((row, id) for row, id in sorted(ids.items()) if stems.get(id)):
+            values = self._redis.hmget(self._key("urls"), [id for _, id in page])
+            for (row, id), value in zip(page, values, strict=True):
+                for stem in [stems[id], "gone"] if last_outcome_in(value) in GONE else [stems[id]]:
+                    fields[row // 128][stem] += chr(row % 128)
         for page in _pages(fields.items()):
             self._redis.hset(new, mapping={field: msgspec.msgpack.encode(slots) for field, slots in page})
         self._redis.unlink(old)
@@ -199,9 +201,9 @@ def _reframed(parts: list[Raw]) -> bytes:
     if first == "ended":
         return b"ended %d %s%s" % (len(parts[1]), bytes(parts[1]), row)
     words = [msgspec.msgpack.decode(part) for part in parts[:3]]
-    return (
-        "idle {1} {2}".format(*words).encode() if first == "idle" else "{:.0f} {:.0f} {} ".format(*words).encode() + row
-    )
+    if first == "idle":
+        return "idle {1} {2}".format(*words).encode()
+    return "{:.0f} {:.0f} {} {} ".format(*words, len(row)).encode() + row
 
 
 def _pages(items: Iterable[_Item]) -> Iterator[list[_Item]]:

@@ -20,6 +20,7 @@ from hostwise._settings.crawl_options import CrawlOptions
 _SWAP_SPEC = script("swap_spec")
 _SET_FLAGS = script("set_flags")
 _READ_HASH = script("read_hash")
+_SET_FOLLOW_UPS = script("set_follow_ups")
 _PLAN_EXPIRY = script("plan_expiry")
 
 _CANCELLED = 1  # a time limit that has always passed
@@ -45,8 +46,10 @@ class Spec(msgspec.Struct, frozen=True):
 class Counts:
     waiting: int
     jobs: int
+    follow_ups: int  # work on the crawl as a whole, which is done when nothing else is left
     results: int  # so far, those that have been replaced included
     watched: int
+    logs_changes: bool
     refresh_began: float | None  # if one is not over
     outcomes: dict[Outcome, int]
     is_paused: bool
@@ -59,6 +62,10 @@ class Counts:
     bytes_fetched: int
     stored: dict[str, int]  # bytes as their writers counted them, by store or under `OTHER_FILES`
     corrections: dict[str, int]  # what a listing has added to each
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.waiting or self.jobs or self.follow_ups)
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +144,9 @@ class Crawls:
             [_SET_FLAGS(p, crawl=crawl_id, may_create=may_create, flags=flags.items()) for p in prefixes]
         )
 
+    def set_follow_ups(self, crawl_id: str, number: int) -> None:
+        self._database.run(_SET_FOLLOW_UPS(self._database.prefixes[0], crawl=crawl_id, number=number))
+
     def close_after(self, crawl_id: str, seconds: float, reason: str) -> None:
         closes_at = milliseconds(self._database.clock.now() + seconds) if seconds else _CANCELLED
         write(self._database, "ZADD", f"{self._meta}closing", closes_at, crawl_id)
@@ -176,8 +186,10 @@ class Crawls:
         return Counts(
             waiting=total["waiting"],
             jobs=total["jobs"],
+            follow_ups=total["follow_ups"],
             results=total["results"],
             watched=total["watched"],
+            logs_changes=bool(total["history"]),
             refresh_began=max(int(fields.get(b"refresh", 0)) for fields in partitions) / 1000 or None,
             outcomes={outcome: total[f"n:{code}"] for outcome, code in OUTCOME_CODES.items() if total[f"n:{code}"]},
             is_paused=bool(total["paused"]),
@@ -210,6 +222,9 @@ class Crawls:
     def widen_scope(self, crawl_id: str, keys: Collection[str]) -> None:
         if keys:
             self._redis.sadd(f"{self._meta}scope:{crawl_id}", *keys)
+
+    def has_scope(self, crawl_id: str) -> bool:
+        return bool(self._redis.exists(f"{self._meta}scope:{crawl_id}"))
 
     def within_scope(self, crawl_id: str, keys: Sequence[str]) -> list[str]:
         found = self._redis.smismember(f"{self._meta}scope:{crawl_id}", keys) if keys else []

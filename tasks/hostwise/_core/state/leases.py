@@ -31,8 +31,10 @@ from hostwise._model.records import (
     Outcome,
     Role,
     Verdict,
+    compared,
     encode,
     trimmed,
+    verdict_of,
 )
 from hostwise._trouble import LocalTrouble
 from hostwise._web.urls import host_of
@@ -105,17 +107,22 @@ class Disposition(NamedTuple):
     wait: int = 0
     mark: bytes = b""
     stages: Sequence[str] = ()  # that get its result
+    is_news: bool = True  # of its page, as far as the commit can tell
 
     @property
     def outcome(self) -> Outcome | None:
         return self.verdict.outcome if self.verdict else None
 
     def arguments(self) -> tuple[Argument, ...]:
-        queued, verdict, action, record, wait, mark, stages = self
-        code, digest = (OUTCOME_CODES[verdict.outcome], verdict.digest or "") if verdict else ("", "")
-        if queued.entry.role == Role.SUBREQUEST or (queued.lost_copy and queued.lost_copy.digest == digest):
-            digest = "-"
-        return queued.lane, queued.id, queued.stored, action, record, code, wait, mark, ",".join(stages), digest
+        queued, verdict, action, record, wait, mark, stages, is_news = self
+        entry, code, news, before = queued.entry, OUTCOME_CODES[verdict.outcome] if verdict else "", "", b""
+        if verdict and verdict.is_gone:
+            news = "gone" if is_news and entry.role != Role.SUBREQUEST else "left"
+        elif verdict and verdict.outcome == "fetched" and is_news and entry.role != Role.SUBREQUEST:
+            news = "" if queued.lost_copy and queued.lost_copy.digest == verdict.digest else compared(entry, verdict)
+        if news and entry.previous:
+            before = first_half(replace(entry, previous=None, previous_links=())) + encode(verdict_of(entry.previous))
+        return queued.lane, queued.id, queued.stored, action, record, code, wait, mark, ",".join(stages), news, before
 
 
 # The marks that a commit can leave on a URL.
@@ -162,11 +169,10 @@ def _after_edit(change: Disposition, stored: bytes) -> Disposition:
     is_unread = entry.is_sitemap > seen.is_sitemap or seen.role == Role.CHECKED != entry.role
     is_relabelled = (entry.label, entry.meta, entry.render) != (seen.label, seen.meta, seen.render)
     is_copy_gone = change.outcome == "not_modified" and (entry.previous is None or entry.losses > seen.losses)
-    if not entry.is_sent_once and (
-        is_unread or is_copy_gone or (is_relabelled and (change.verdict.target or entry.render))
-    ):
+    misses_label = is_relabelled and (change.verdict.target or entry.render or change.outcome == "not_modified")
+    if not entry.is_sent_once and (is_unread or is_copy_gone or misses_label):
         return move_to_back(queued, entry)
-    return end(queued, change.verdict, change.mark)._replace(stages=change.stages)
+    return end(queued, change.verdict, change.mark)._replace(stages=change.stages, is_news=change.is_news)
 
 
 def is_any_lost(renewal_replies: Sequence[object]) -> bool:

@@ -58,6 +58,7 @@ class State:
         self.wakeups = Wakeups(database)
         self.slices = [feature(self, settings) for feature in registered()]
         self.slices_with_stages = overriding(self.slices, "stages_for")
+        self.slices_before_commit = overriding(self.slices, "before_commit")
         self.fleet = Fleet(database, self.slices)
         try:
             if database.redis.hmget(FORMAT_KEY, "version", "migrating") != [b"%d" % FORMAT_VERSION, None]:

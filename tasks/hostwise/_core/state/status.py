@@ -7,14 +7,15 @@ from hostwise._settings.model import TURN_STAGES
 
 def read_status(state: State, crawl_id: str, name: str) -> Status:
     counts = state.crawls.counts(crawl_id)
-    if is_finished := not counts.waiting and not counts.jobs:
+    if is_finished := not counts.has_work:
         # Partitions are read one after another, and a link may have moved to one that was already read.
         results, counts = counts.results, state.crawls.counts(crawl_id)
-        is_finished = not counts.waiting and not counts.jobs and counts.results == results
+        is_finished = not counts.has_work and counts.results == results
         state.crawls.check_exists(crawl_id)
     halts = [to_failure(halt) for halt in state.failures.halts(crawl_id)]
     is_fetching = counts.waiting and not counts.is_paused and not any(halt.stage in TURN_STAGES for halt in halts)
-    rate, time_left = _outlook(state, crawl_id, counts.waiting) if is_fetching else (None, None)
+    is_moving = is_fetching and not state.memory.trouble()
+    rate, time_left = _outlook(state, crawl_id, counts.waiting) if is_moving else (None, None)
     return Status(
         name=name,
         state="finished" if is_finished else "halted" if halts else "paused" if counts.is_paused else "running",

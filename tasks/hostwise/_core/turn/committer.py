@@ -34,7 +34,7 @@ class Committer:
     ) -> None:
         self.gather_for = recorder.gather_for
         self._state, self._lease, self._recorder, self._retry = state, lease, recorder, retry
-        self._usage, self._admission = usage, admission
+        self._usage, self._admission, self._watchers = usage, admission, state.slices_before_commit
         self._traffic, self._rules_of, self._done = traffic, rules_of, Counter[str]()
 
     def peek(self, wanted: int) -> list[Queued]:
@@ -45,7 +45,7 @@ class Committer:
         changes = [change for change in visited if not isinstance(change, Fetched)]
         fetched = [one for one in visited if isinstance(one, Fetched)]
         changes += self._recorder.record(fetched, spare)
-        changes = self._retry(lambda: list(map(self._with_stages, changes)))
+        changes = self._retry(lambda: list(map(self._for_slices, changes)))
         for crawl in {one.crawl for one in fetched if one.crawl.has_budget}:
             self._retry(partial(self._settle_budget, crawl, changes))
         try:
@@ -73,9 +73,14 @@ class Committer:
         with suppress(CrawlDeleted):
             self._admission.offer(crawl, budget.settle(self._state, crawl, own), "page")
 
-    def _with_stages(self, change: Disposition) -> Disposition:
+    def _for_slices(self, change: Disposition) -> Disposition:
         queued, outcome = change.queued, change.outcome
-        if outcome != "fetched" and outcome != "not_modified":
+        if outcome not in ("fetched", "not_modified") and not queued.entry.is_watched:
             return change
-        stages = stages_for(self._state, self._rules_of(queued.crawl_id, queued.revision), queued.entry, outcome)
-        return change._replace(stages=stages) if stages else change
+        crawl = self._rules_of(queued.crawl_id, queued.revision)
+        if outcome == "fetched" or outcome == "not_modified":
+            stages = stages_for(self._state, crawl, queued.entry, outcome)
+            change = change._replace(stages=stages) if stages else change
+        for feature in self._watchers:
+            change = feature.before_commit(crawl, change)
+        return change

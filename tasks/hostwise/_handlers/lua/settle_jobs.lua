@@ -36,6 +36,14 @@ for _, ending in ipairs(endings) do
   end
 end
 swap_outputs(crawl, stage, successes)
+-- A page may have gone while its job ran.
+local gone = {}
+for _, success in ipairs(successes) do
+  if success.to ~= '' and string.find(seen_value(crawl, success.id) or '', '^F[DR]') then
+    gone[#gone + 1] = {id = success.id, is_gone = true}
+  end
+end
+swap_outputs(crawl, stage, gone)
 if #successes > 0 then call('HINCRBY', P .. 'totals', 'jobs_done:' .. stage, #successes) end
 index_job_queue(crawl, stage)
 call('DEL', P .. 'reply:' .. token)  -- the claim's, which has arrived

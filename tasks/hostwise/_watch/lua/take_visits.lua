@@ -1,5 +1,5 @@
 -- Finds watched URLs whose time has come, in one crawl or any. Unless they are queued or put off, they are given out
--- again after `patience`. Returns {crawl, {{id, watch}, ...}}, or {}.
+-- again after `patience`. Returns {crawl, {{id, watch, the number of its last change, its landing}, ...}}, or {}.
 -- args: only_crawl:optional, limit:number, patience:number
 -- include: ledger
 local function take(crawl)
@@ -8,7 +8,8 @@ local function take(crawl)
     local watch, stored = call('HGET', P .. 'watches:' .. crawl, id), seen_value(crawl, id)
     if watch and stored and not is_waiting(stored) then
       call('ZADD', visits, now + patience, id)
-      taken[#taken + 1] = {id, watch}
+      local change = string.match(call('HGET', P .. 'last_change:' .. crawl, id) or '', ':(%d+):')
+      taken[#taken + 1] = {id, watch, tonumber(change) or 0, call('HGET', P .. 'landings:' .. crawl, id)}
     else
       call('ZREM', visits, id)  -- its result will put it back
     end

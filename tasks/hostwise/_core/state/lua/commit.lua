@@ -1,13 +1,13 @@
 -- Records what a turn did with some URLs, and shows it the `wanted` next ones. An operator has no token.
 -- A change applies only if the URL's value is still the one that the turn has `seen`. Its action is one of
---   end    `record` is its row, and `code` its outcome's. `stages` and `digest` are for hooks.
+--   end    `record` is its row, and `code` its outcome's. `stages`, `news` and `before` are for hooks.
 --   later  `record` is the first half of its next row, and `wait` the time before it is due
 --   back   the same, for a URL that goes to the back of its queue
 -- Returns 'lease lost', or {what `peek` returns, 1 if there is news, the numbers of the changes whose
 -- URLs were edited meanwhile, the crawls in `usage` that are deleted}.
 -- `usage` has a crawl, a counter and an amount, again and again.
 -- args: host, token:optional, commit_id, wanted:number, usage
--- rest: changes(lane, id, seen, action, record, code, wait, mark, stages, digest)
+-- rest: changes(lane, id, seen, action, record, code, wait, mark, stages, news, before)
 -- include: reserve
 -- include: peek
 -- include: ledger

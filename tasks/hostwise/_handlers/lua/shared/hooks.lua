@@ -95,3 +95,12 @@ table.insert(on_expiry, function(crawl, id)
     if file then call('SADD', P .. 'expired_items:' .. crawl, file) end
   end
 end)
+
+table.insert(on_result, function(crawl, results)
+  local gone = {}
+  for _, result in ipairs(results) do
+    local has_gone = result.news == 'gone' or result.news == 'left'
+    if has_gone and result.former ~= '' then gone[#gone + 1] = {id = result.id, is_gone = true} end
+  end
+  for _, stage in ipairs(#gone > 0 and stages_here() or {}) do swap_outputs(crawl, stage, gone) end
+end)

@@ -1,5 +1,5 @@
 -- A value of watches:<crawl> is <wait after a visit>:<a record that only Python reads>, and one of last_change:<crawl> is
--- <kind>:<number>:<a short hash of the body's digest>.
+-- <kind>:<number>:<a short hash of its news>. A change is <number> <time> <kind> <the row's length> <row><the row before>.
 
 local function index_visits(crawl)
   local first = call('ZRANGE', P .. 'visits:' .. crawl, 0, 0, 'WITHSCORES')[2]
@@ -16,37 +16,42 @@ local function plan_next_visit(crawl, id)
   return true
 end
 
--- Logs what a result says has happened to its page. A URL's latest change stays, and of the others the last `history`.
-local function note_change(crawl, result, is_watched, history)
-  local FETCHED, NOT_MODIFIED, DEAD = 'F', 'N', 'D'
-  if not (result.code == FETCHED and result.digest or result.code == DEAD) or result.digest == '-' then return end
+-- Logs a change if a result's news is one. `was` is the news of the page before, for a URL that has had no change yet.
+-- A URL's latest change stays, and of the others the last `history`.
+-- Returns nil if it is none, and otherwise whether the change took `result.before` as the page before it.
+local function note_change(crawl, result, was, history)
+  local changes, old, key = P .. 'changes:' .. crawl, P .. 'old_changes:' .. crawl, P .. 'crawl:' .. crawl
   local last = call('HGET', P .. 'last_change:' .. crawl, result.id)
   local last_kind, last_number, last_digest = string.match(last or '', '^(%a+):(%d+):(%x*)$')
-  local former_code = code_in(result.former)
-  local was_there = last and last_kind ~= 'gone' or not last and (former_code == FETCHED or former_code == NOT_MODIFIED)
+  local function short(news) return news == 'gone' and '' or string.sub(redis.sha1hex(news), 1, 8) end
+  if short(result.news) == (last_digest or was and short(was)) then return end
 
-  local kind, digest = 'gone', ''
-  if result.code == FETCHED then
-    kind, digest = was_there and 'changed' or 'new', string.sub(redis.sha1hex(result.digest), 1, 8)
-  end
-  -- A page that was fetched in full on request may be the same.
-  if digest == last_digest or (kind == 'gone' and not was_there and not is_watched) then return end
+  local was_there = last and last_kind ~= 'gone' or not last and was and was ~= 'gone'
+  local kind = result.news == 'gone' and 'gone' or was_there and 'changed' or 'new'
+  local logged = last and was_there and call('ZRANGE', changes, last_number, last_number, 'BYSCORE')[1]
+  local length, start = string.match(logged or '', '^%d+ %d+ %a+ (%d+) ()')
+  local before = logged and string.sub(logged, start, start + length - 1) or was_there and result.before or ''
 
-  local changes, old = P .. 'changes:' .. crawl, P .. 'old_changes:' .. crawl
-  local number = call('HINCRBY', P .. 'crawl:' .. crawl, 'changes', 1)
-  call('ZADD', changes, number, string.format('%d %d %s ', number, now, kind) .. result.row)
-  call('HSET', P .. 'last_change:' .. crawl, result.id, kind .. ':' .. number .. ':' .. digest)
+  local number = call('HINCRBY', key, 'changes', 1)
+  call('ZADD', changes, number, string.format('%d %d %s %d ', number, now, kind, #result.row) .. result.row .. before)
+  call('HSET', P .. 'last_change:' .. crawl, result.id, kind .. ':' .. number .. ':' .. short(result.news))
   if last and call('RPUSH', old, last_number) > history then
     for _, dropped in ipairs(call('LPOP', old, math.min(call('LLEN', old) - history, 10))) do
       call('ZREMRANGEBYSCORE', changes, dropped, dropped)
     end
   end
+  if call('HGET', key, 'reports_changes') then post_news('changed ' .. crawl .. ' ' .. number) end
+  return not logged and before ~= ''
 end
 
 table.insert(on_result, function(crawl, results)
   local history = tonumber((select(5, controls_of(crawl))))
   for _, result in ipairs(history and results or {}) do
-    note_change(crawl, result, plan_next_visit(crawl, result.id), history)
+    local is_watched, news = plan_next_visit(crawl, result.id), result.news or ''
+    local had_page = (result.before or '') ~= '' or string.find(result.former, '^F[FN]')
+    -- Whoever watches a URL wants to know that it is not there, even if it never was.
+    local was = had_page and 'some page' or not is_watched and 'gone' or nil
+    if news ~= '' and news ~= 'left' then note_change(crawl, result, was, history) end
   end
 end)
 
@@ -56,4 +61,7 @@ table.insert(needs, function(crawl, id)
   return call('HEXISTS', P .. 'watches:' .. crawl, id) == 1 and 'request' or nil
 end)
 
-table.insert(on_expiry, function(crawl, id) call('HDEL', P .. 'last_change:' .. crawl, id) end)
+table.insert(on_expiry, function(crawl, id)
+  call('HDEL', P .. 'last_change:' .. crawl, id)
+  call('HDEL', P .. 'landings:' .. crawl, id)
+end)

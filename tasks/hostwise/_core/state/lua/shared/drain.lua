@@ -15,12 +15,12 @@ local function take_ids(lane, host, limit)
 end
 
 local function drain_lane(lane, host, code, verdict, limit)
-  local crawl, results = crawl_of(lane), {}
+  local crawl, results, news = crawl_of(lane), {}, code == 'D' and 'gone' or nil
   local ids, taken, block = take_ids(lane, host, limit)
   for i, stored in ipairs(#ids > 0 and call('HMGET', P .. 'urls:' .. crawl, unpack(ids)) or {}) do
     local former, _, start = parse(stored)
     local row = start and string.sub(stored, start) .. verdict
-    if row then results[#results + 1] = {id = ids[i], code = code, row = row, former = former} end
+    if row then results[#results + 1] = {id = ids[i], code = code, row = row, former = former, news = news} end
   end
   shrink_backlog(host, #ids)
   if crawl_state(crawl) ~= 'deleted' then

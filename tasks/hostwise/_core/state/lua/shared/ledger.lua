@@ -20,10 +20,10 @@ end
 -- Notes whether the crawl has work left here. A refresh is over when nothing waits, unless some of it has expired.
 function take_stock(crawl)
   local key = P .. 'crawl:' .. crawl
-  local waiting, jobs, expired = unpack(call('HMGET', key, 'waiting', 'jobs', 'n:' .. EXPIRED))
+  local waiting, jobs, expired, follow_ups = unpack(call('HMGET', key, 'waiting', 'jobs', 'n:' .. EXPIRED, 'follow_ups'))
   waiting = tonumber(waiting) or 0
   if waiting + (tonumber(expired) or 0) == 0 then call('HDEL', key, 'refresh') end
-  if waiting + (tonumber(jobs) or 0) > 0 then
+  if waiting + (tonumber(jobs) or 0) + (tonumber(follow_ups) or 0) > 0 then
     call('HSET', P .. 'unfinished', crawl, waiting)
   else
     call('HDEL', P .. 'unfinished', crawl)

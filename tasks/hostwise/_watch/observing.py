@@ -1,0 +1,145 @@
+"""Logs what a person sees at a URL, where its own commit cannot tell: at the end of its redirects, or in a browser.
+
+What a watched URL redirects to has one row for each hop, wherever that leads at the time. The last is its landing.
+"""
+
+import gzip
+from datetime import UTC, datetime
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from hostwise._archive.blobs import Blobs
+from hostwise._core.frontier.requeue import WITH_PAGE
+from hostwise._core.frontier.retiring import retire
+from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.slices import Rendered, Sight
+from hostwise._core.state.leases import Disposition
+from hostwise._core.state.rows import first_half, last_outcome_in
+from hostwise._core.state.scripts import script
+from hostwise._core.state.state import State
+from hostwise._errors import DataLost
+from hostwise._model.records import Entry, Ref, Verdict, compared, encode, stored_copy, url_id, verdict_of
+from hostwise._model.reports import moment
+from hostwise._web.urls import host_of
+
+_OBSERVE = script("observe")
+
+FOLDER = "versions"
+_NOT_LED_TO = "the watched URL no longer leads here"
+
+decode_landing = msgspec.msgpack.Decoder(Ref).decode
+
+
+class Observer:
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def before_commit(self, crawl: CrawlRules, change: Disposition) -> Disposition:
+        entry, verdict = change.queued.entry, change.verdict
+        if verdict is None:
+            return change
+        is_page = verdict.outcome in WITH_PAGE
+        if (is_page and crawl.may_render(entry)) or (entry.is_watched and verdict.outcome == "redirected"):
+            return change._replace(is_news=False)  # it is not over yet
+        may_have_landed = entry.is_watched and last_outcome_in(change.queued.stored) not in (None, *WITH_PAGE)
+        if not (entry.watched_as or may_have_landed) or not (is_page or verdict.is_gone):
+            return change
+        before = entry.previous and verdict_of(entry.previous)
+        was = before and compared(entry, replace(before, fingerprint=entry.previous and entry.previous.fingerprint))
+        self._observe(crawl, entry, verdict, compared(entry, verdict) if is_page else "gone", was, before)
+        return change._replace(is_news=False)
+
+    def on_render(self, crawl: CrawlRules, entry: Entry, verdict: Verdict, now: Sight, last: Sight | None) -> Sight:
+        """A render is replaced by the next, so one that a change names is kept in a file of its own."""
+        if now.lacks_part or not self._state.crawls.counts(crawl.id).logs_changes:
+            return now
+        news, was, copy = _news_of(now), last and _news_of(last), stored_copy(entry, verdict)
+        before = replace(verdict_of(copy), at=last.at) if copy and last else None
+        if is_kept := news != was or verdict.outcome == "fetched":  # before anyone can read the change
+            name = self._keep(crawl.id, entry, now)
+        finding = self._observe(crawl, entry, verdict, news, was, before)
+        if finding == b"same" and is_kept and news == was:
+            self._state.files.discard(crawl.id, name)
+        elif finding != b"same" and not is_kept:
+            self._keep(crawl.id, entry, now)
+        if finding == b"changed from before" and last:
+            self._keep(crawl.id, entry, last)
+        return now._replace(is_change=finding != b"same")
+
+    def kept_render(self, crawl_id: str, id: bytes, at: datetime) -> Rendered | None:
+        name = _name(crawl_id, id, at)
+
+        def size_in(blobs: Blobs) -> int:
+            for file in blobs.listing(name):
+                return file.size
+            raise DataLost(f"{name} is not in {blobs.location}")
+
+        try:
+            return Rendered(partial(self._read, name, self._state.roots.read(size_in)), lambda: None, None, at.timestamp())
+        except DataLost:
+            return None
+
+    def drop_renders(self, crawl: CrawlRules, before: float) -> None:
+        listed = self._state.roots.own.listing(f"{FOLDER}/{crawl.id}/")
+        old = {file.name: file.size for file in listed if file.modified_at < before}
+        self._state.files.discard(crawl.id, old, within=crawl.expiry_step)
+
+    def adopt_landing(self, crawl: CrawlRules, entry: Entry, verdict: Verdict) -> None:
+        """For a URL that redirected before it was watched. The page that only it has led to is its first landing."""
+        state, last = self._state, (entry, verdict)
+        for _ in range(20):
+            found = last[1].target and state.results.find(crawl.id, last[1].target)
+            if not found or found[0].redirects[:1] != (entry.id,) or found[0].watched_as:
+                break
+            last = found
+        if last[0] is not entry and last[1].outcome in WITH_PAGE:
+            landed, news = replace(last[0], watched_as=Ref(entry.url, entry.id)), compared(*last)
+            self._observe(crawl, landed, last[1], news, None, None)
+
+    def _observe(
+        self, crawl: CrawlRules, entry: Entry, verdict: Verdict, news: str, was: str | None, before: Verdict | None
+    ) -> bytes:
+        state, root, landing = self._state, entry.watched_as or Ref(entry.url, entry.id), b""
+        shown = replace(entry, previous_links=(), headers=None)
+        if entry.watched_as:
+            landing = encode(Ref(f"http://{host_of(entry.url)}/", entry.id))
+            own_id = None if root.id == url_id(root.url) else root.id
+            shown = Entry(root.url, entry.role, entry.depth, None, entry.priority, entry.meta, label=entry.label)
+            shown.previous, shown.given_id = entry.previous, own_id
+            verdict = replace(verdict, redirect_to=entry.url)
+            before = before and replace(before, redirect_to=entry.url)
+        call = _OBSERVE(
+            state.database.prefix_of(host_of(root.url)),
+            crawl=crawl.id,
+            id=root.id,
+            news=news,
+            row=first_half(shown) + encode(verdict),
+            was=was if was or entry.is_watched else "gone",
+            before=first_half(replace(shown, previous=None)) + encode(before) if before else b"",
+            landing=landing,
+        )
+        finding, *left = state.database.run(call)
+        # One that has become a hop on the way has a result that says so.
+        if former := [ref for ref in map(decode_landing, left) if ref.id not in entry.redirects]:
+            retire(state, crawl, former, _NOT_LED_TO, is_change=False)
+        return bytes(finding)
+
+    def _keep(self, crawl_id: str, entry: Entry, sight: Sight) -> dict[str, int]:
+        if not sight.rendered:
+            return {}
+        name, data = _name(crawl_id, (entry.watched_as or entry).id, moment(sight.at)), gzip.compress(sight.rendered.html(), 3)
+        self._state.files.write(name, data)
+        return {name: len(data)}
+
+    def _read(self, name: str, size: int) -> bytes:
+        return gzip.decompress(self._state.files.read(name, 0, size))
+
+
+def _news_of(sight: Sight) -> str:
+    return sight.fingerprint.hex() if sight.fingerprint else sight.digest
+
+
+def _name(crawl_id: str, id: bytes, at: datetime) -> str:
+    return f"{FOLDER}/{crawl_id}/{id.hex()[:2]}/{id.hex()}-{at.astimezone(UTC):%Y%m%d%H%M%S%f}.html.gz"
