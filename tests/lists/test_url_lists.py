@@ -15,6 +15,7 @@ from hostwise._errors import UsageError
 from hostwise._lists.lines import MAX_LINE_LENGTH
 from hostwise._lists.listed import Listed
 from hostwise._lists.url_lists import read_url_list
+from hostwise._web.urls import resolve
 
 A, B, C = "https://example.org/a", "https://example.org/b", "https://example.org/c"
 
@@ -88,9 +89,10 @@ def test_a_single_column_gives_urls_without_meta(read, content):
     assert read(content) == [A, B]
 
 
-@pytest.mark.parametrize("content", ["", "\n\n", "# nothing\n", "url\n", "url,title\n", "sep=;\n", "# x\n"])
-def test_a_list_without_rows_is_empty(read, content):
+@pytest.mark.parametrize("content", ["", "\n\n", "# nothing\n", "url\n", "url,title\n", "sep=;\n", "[]"])
+def test_a_list_without_rows_is_empty_and_says_so(read, caplog, content):
     assert read(content) == []
+    assert "is empty: it holds no URL" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -276,3 +278,20 @@ def test_a_column_that_is_called_line_can_still_be_chosen(read):
 def test_names_of_files_are_no_hosts_but_bare_domains_are(read):
     assert read("report.pdf\nexample.org/a") == [1, A]
     assert read("file,where\nreport.pdf,example.org/a") == [(A, {"file": "report.pdf"})]
+
+
+@pytest.mark.parametrize("name", ["list.txt", "list"])
+def test_a_title_after_a_bar_never_joins_the_url(read, name):
+    alpha, beta = {"column_2": "Alpha"}, {"column_2": "Beta"}
+    assert read(f"{A}|Alpha\n{B}?x=1|Beta", name) == [(A, alpha), (f"{B}?x=1", beta)]
+    assert read(f"{A}|Alpha\n{B}|Beta\n{C}", name) == [(A, alpha), (B, beta), C]
+    assert read(f"{A}\n{B}|Beta\n{C}\n{C}?font=a|b", name) == [A, 2, C, f"{C}?font=a|b"]
+    assert read(f"{A}\n{B}|Beta\n{C}", name, column="1") == [A, (B, {"text": "Beta"}), C]
+    assert read(f"{A}|Alpha", name, column="line") == [resolve(A, "a|Alpha")]
+
+
+@pytest.mark.parametrize("rest", [",Alpha", ";Alpha", "?x=1|Alpha"])
+def test_whole_lines_that_may_be_rows_get_a_warning(read, caplog, rest):
+    assert read(f"{A}{rest}\n{B}{rest}", "list.txt") == [A + rest, B + rest]
+    assert "list.txt is read as one URL a line" in caplog.text
+    assert "--column 1" in caplog.text

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
 from hostwise._web.limits import MAX_LINK_BYTES_PER_PAGE, MAX_LINKS_PER_PAGE, MAX_MENTIONS_PER_PAGE, MAX_TAGS_PER_PAGE
-from hostwise._web.links import Links, extract_links, has_links, header_redirect, is_html
+from hostwise._web.links import Links, extract_links, has_links, header_redirect, is_html, may_refresh
 from hostwise._web.markup import start_tags
 
 HERE = "http://h.test/dir/"
@@ -106,9 +106,9 @@ def test_a_style_sheet_yields_what_it_loads():
         ("", "unavailable_after: Friday, 25 Jun 2030 15:00:00 PST, nofollow", False),
     ],
 )
-def test_nofollow_meant_for_us_stops_pages_but_not_requisites(meta, header, followed):
+def test_nofollow_counts_if_it_is_meant_for_us(meta, header, followed):
     links = extract(f"<a href=a><img src=b><meta {meta}>", header=header)
-    assert links == Links(here("a") if followed else [], here("b"))
+    assert links == Links(here("a"), here("b"), nofollow=not followed)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_nofollow_meant_for_us_stops_pages_but_not_requisites(meta, header, foll
     ],
 )
 def test_html_is_sniffed_only_without_a_type(content_type, body, expected):
-    assert is_html(content_type, body) == has_links(content_type, body, requisites=True) == expected
+    assert is_html(content_type, body) == has_links(HERE, content_type, body, requisites=True) == expected
 
 
 @pytest.mark.parametrize(
@@ -136,8 +136,12 @@ def test_html_is_sniffed_only_without_a_type(content_type, body, expected):
         lambda: "<a " + " ".join(f"a{number}" for number in range(400_000)) + ">",
         lambda: "<style>" + "url( " * 100_000 + "/* " * 100_000 + "</style>",
         lambda: "<script>" + "<!--<script>" * 100_000 + "--></script>",
+        lambda: "<i>" * 300_000 + "</p>" * 300_000,
+        lambda: "<noscript>" * 100_000 + "</noscript>",
+        lambda: "<iframe/srcdoc=" * 100_000 + "></iframe>",
+        lambda: "<script type=module>" + "import " * 200_000 + "</script><img srcset='" + ", " * 200_000 + "'>",
     ],
-    ids=["nesting", "formatting", "options", "attributes", "css", "script"],
+    ids=["nesting", "formatting", "options", "attributes", "css", "script", "end tags", "noscript", "srcdoc", "module"],
 )
 def test_markup_that_stalls_a_tree_builder_is_read_to_its_end(make):
     assert extract(make() + "<a href=end>") == Links(here("end"), [])
@@ -168,6 +172,7 @@ SOUP = [
     *["<area", "<area href=", "<AREA id=1>", "<p", "</p", "<p style=", "<!--", "-->", "--!>", "<!", "<?", "</", "&amp"],
     *["<script>", "</script>", "</script", "<style>", "</style>", "<title>", "</title>", "<textarea>", "</textarea>"],
     *["<a", "<A", "<a href=", "<area", ' href="1"', ' href="2"', ' href=""', ' id="3"', ' id="&lt;"', ' style="4"'],
+    *['<span class="', '<p id="', "<p id='", '">', '= "', '<a class="5"', ' href="#6"', ' href="7&amp;8"', "</span>"],
     *"<>>\"'= \n/-x",
 ]
 
@@ -177,20 +182,31 @@ SOUP = [
 def test_the_scanner_finds_the_tags_that_a_full_parser_finds(soup, styled):
     html = soup + "<area href=last>"
     found = [
-        attributes for name, attributes, _ in start_tags(html, frozenset({"area"}), styled=styled) if name == "area"
+        attributes
+        for name, attributes, _ in start_tags(html.encode(), frozenset({"area"}), styled=styled)
+        if name == "area"
     ]
-    assert found == [node.attributes for node in LexborHTMLParser(html).tags("area")]
+    assert list(map(with_values, found)) == [with_values(n.attributes) for n in LexborHTMLParser(html).tags("area")]
+
+
+def with_values(attributes):
+    return {name: value or "" for name, value in attributes.items()}
 
 
 @settings(max_examples=500)
 @given(st.lists(st.sampled_from(SOUP), max_size=20).map("".join), st.booleans())
 def test_the_shortcut_for_plain_links_finds_what_a_full_parser_finds(soup, styled):
     html = soup + '<a href="last">'
-    tags = start_tags(html, frozenset({"a"}), styled=styled)
+    tags = start_tags(html.encode(), frozenset({"a"}), styled=styled)
     found = {
         tag if isinstance(tag, str) else tag[1].get("href") for tag in tags if isinstance(tag, str) or tag[0] == "a"
     }
-    assert found == {node.attributes.get("href") for node in LexborHTMLParser(html).tags("a")}
+    expected = {node.attributes.get("href") for node in LexborHTMLParser(html).tags("a")}
+    assert without_fragments(found) == without_fragments(expected)
+
+
+def without_fragments(hrefs):
+    return {href.replace("#", "#\0").partition("\0")[0] for href in hrefs if href}
 
 
 @pytest.mark.parametrize(
@@ -217,7 +233,7 @@ def test_lazy_images_are_requisites():
     html = """<img src="data:," data-src=a.jpg data-srcset="b.jpg 2x"><img data-lazy-src="c.png" data-original="d.png">
         <div data-bg="e.jpg"></div><p data-background-image='url(f.jpg)'><video data-poster=g.jpg></video>
         <div data-bg="dark"><div data-background="#fff"><img data-lazy=true data-src="{{item.url}}"><p data-src=no.x>"""
-    assert extract(html).requisites == here("a.jpg b.jpg c.png d.png e.jpg f.jpg g.jpg")
+    assert sorted(extract(html).requisites) == here("a.jpg b.jpg c.png d.png e.jpg f.jpg g.jpg")
 
 
 @pytest.mark.parametrize("content_type", ["text/html", "application/json"])
@@ -225,10 +241,45 @@ def test_the_link_header_counts_as_link_tags_do(content_type):
     link = '<a.css>; as=style; rel=preload, <//no.test>; rel=preconnect, <no>, <b?x=1,2;y>; title="x, y"; rel="Next up"'
     links = extract("", content_type, link=link)
     assert (links.pages, links.requisites) == (here("b?x=1,2;y"), here("a.css"))
-    assert extract("", content_type, link=link, header="nofollow", requisites=False) == Links([], [])
+    assert extract("", content_type, link=link, requisites=False) == Links(here("b?x=1,2;y"), [])
 
 
 def test_a_cdns_own_pages_are_no_links_but_its_images_are():
     html = """<a href=/cdn-cgi/l/email-protection#ab12><a href=/cdn-cgi/content?id=1><a href=cdn-cgi/a>
         <a href=/cdn-cgi/image/w=9/b.jpg>"""
     assert extract(html).pages == [HERE + "cdn-cgi/a", "http://h.test/cdn-cgi/image/w=9/b.jpg"]
+
+
+def test_an_inner_documents_links_count_but_it_speaks_only_for_itself():
+    inner = "<base href=/in/><a href=b><meta name=robots content=nofollow><meta http-equiv=refresh content=0,c>"
+    links = extract(f'<iframe srcdoc="{inner}"></iframe><a href=a>', requisites=False)
+    assert links == Links([HERE + "a", "http://h.test/in/b", "http://h.test/in/c"], [])
+
+
+@pytest.mark.parametrize(
+    ("start", "expected"),
+    [(b'<META HTTP-EQUIV = "REFRESH"', True), (b"<meta http-equiv=Refresh", True), (b"<p>Refreshing drinks", False)],
+)
+def test_a_refresh_is_noticed_without_reading_the_page(start, expected):
+    assert may_refresh(start) == expected
+
+
+@pytest.mark.parametrize(
+    ("html", "url"),
+    [
+        ("<base href=/forum/><a href=a>", "http://h.test/forum/a"),
+        ("<base href=self.html><a href=?p=1>", HERE + "self.html?p=1"),
+        ("<base href=javascript:><a href=a>", HERE + "a"),
+        ("<meta http-equiv=refresh content='0;url=../../a'>", "http://h.test/a"),
+    ],
+)
+def test_relative_bases_and_targets_are_resolved_as_in_a_browser(html, url):
+    assert extract(html).pages == [url]
+
+
+def test_a_remembered_link_is_resolved_for_its_own_page():
+    body = b'<a href="a"><a href="?q"><a href="#top"><a href="http:?r"><a href="..">'
+    for folder, name in [("x", "1"), ("x", "2"), ("y", "1")]:
+        page = f"http://h.test/{folder}/{name}"
+        links = extract_links(f"{page}?p=/", body, {"content-type": "text/html"}, token="x", requisites=False)
+        assert links.pages == [f"http://h.test/{folder}/a", f"{page}?q", f"{page}?p=/", f"{page}?r", "http://h.test/"]

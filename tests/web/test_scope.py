@@ -1,5 +1,6 @@
 import pytest
 
+from hostwise._core.frontier.redirects import redirected
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._model.records import Entry
 from hostwise._settings.crawl_options import CrawlOptions
@@ -25,7 +26,7 @@ class Spec:
 )
 def test_a_site_is_one_with_and_without_www_under_the_keys_that_are_stored(scope, stored_key, inside, outside):
     rules = CrawlRules(Spec(scope=scope))
-    assert rules.scope_key(f"https://{stored_key.removesuffix('/')}/page") == stored_key
+    assert rules.scope_key(f"https://{stored_key.removesuffix('/')}/page.html") == stored_key
     assert stored_key in rules.scope_keys(f"https://{inside}")
     assert stored_key not in rules.scope_keys(f"https://{outside}")
 
@@ -36,6 +37,7 @@ def test_a_site_is_one_with_and_without_www_under_the_keys_that_are_stored(scope
         ("club.test/", "platform.test/our-club", "platform.test/our-club/"),
         ("club.test/", "platform.test/our-club/", "platform.test/our-club/"),
         ("club.test/", "platform.test/our.club?from=x", "platform.test/our.club/"),
+        ("club.test/", "platform.test/club.html", "platform.test/club.html/"),
         ("club.test/", "platform.test/clubs/ours", "platform.test/clubs/ours/"),
         ("old.test/", "new.test/index.php?lang=en", "new.test/"),
         ("old.test/docs/", "new.test/v2/intro.html", "new.test/v2/"),
@@ -44,8 +46,8 @@ def test_a_site_is_one_with_and_without_www_under_the_keys_that_are_stored(scope
 )
 def test_a_redirected_seed_adds_no_strangers_pages_to_a_prefix(source, target, key):
     rules = CrawlRules(Spec(scope="prefix"))
-    seed = Entry(f"https://{target}", parent=f"https://{source}", redirects=(b"id",))
-    assert rules.scope_key(rules.scope_root(seed)) == key
+    seed = redirected(Entry(f"https://{source}"), 301, f"https://{target}")
+    assert rules.scope_key(rules.folder_root(seed, []) or rules.scope_root(seed)) == key
 
 
 def test_a_session_in_a_folder_name_is_tracking():

@@ -1,7 +1,9 @@
 import gzip
+import io
 import tracemalloc
 from contextlib import suppress
 
+import feedparser
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from hostwise._web import sitemaps
 from hostwise._web.limits import MAX_SITEMAP_BYTES
 from hostwise._web.sitemaps import BadSitemap, SitemapEntry, read_sitemap
+from hostwise._web.urls import resolve
 
 SITE = "http://h.test"
 URLSET = f"""<?xml version="1.0" encoding="UTF-8"?>
@@ -55,6 +58,8 @@ SLOPPY = [
     ("<url><loc>www.other.test/a</loc></url>", "http://www.other.test/a"),
     ("<url><loc>/a?b=1&c=2&amp;copy=3&reg=4&#38;d</loc></url>", "/a?b=1&c=2&copy=3&reg=4&d"),
     ("<url><loc>\n <![CDATA[/a?b&amp;c]]>\n</loc></url>", "/a?b&amp;c"),
+    ("<url><loc>/caf&eacute;&unknown;?a&amp;eacute;</loc></url>", "/caf%C3%A9&unknown;?a&eacute;"),
+    ("<url><link title='a > b' hreflang='de' href='/de'/></url>", "/de"),
     ("<s:URL><s:LOC>a</s:LOC></s:URL>", "/a"),
     ("<!-- <url><loc>/no</loc></url> --><url><loc><!-- note -->/a</url>", "/a"),
     ("<url><image:image><image:loc>/no</image:loc></image:image><loc>/a</loc></url>", "/a"),
@@ -183,3 +188,68 @@ def test_a_comment_hides_its_entries_wherever_a_chunk_ends(before, hidden):
     for cut in range(len(text)):
         found = targets("<urlset>".ljust(sitemaps._CHUNK - cut) + text)
         assert found == (["/a", "/de", "/b"] if "/de" in before else ["/a", "/b"]), cut
+
+
+def atom(entry, on_entry="", on_feed=""):
+    return f'<feed xmlns="http://www.w3.org/2005/Atom" {on_feed}><entry {on_entry}>{entry}</entry>{NEXT_ENTRY}</feed>'
+
+
+def rss(item, on_channel=""):
+    spaces = 'xmlns:atom="http://www.w3.org/2005/Atom"'
+    return f'<rss version="2.0" {spaces}><channel {on_channel}><item>{item}</item><link>/no</link></channel></rss>'
+
+
+NEXT_ENTRY = '<entry><link href="next"/></entry>'
+FEEDS = [
+    atom('<link href="tides"/>', on_feed='xml:base="/notes/2025/03/"'),
+    atom('<link href="tides"/>', 'xml:base="03/"', 'xml:base="http://other.test/2025/"'),
+    atom('<link xml:base="../x/" href="tides"/>', 'xml:base="/a/b/"'),
+    atom('<content xml:base="/no/" type="html">x</content><link href="tides"/>'),
+    atom('<link rel="replies" href="/no"/><link rel="self" href="/no"/><link rel="alternate" href="/a"/>'),
+    atom('<link type="application/pdf" href="/no"/><link type="text/html" href="/a"/>'),
+    atom('<link href="/a"/><link rel="alternate" type="application/nostr+json" href="nostr:no"/>'),
+    atom('<link rel="ALTERNATE" title="a > b" href="/caf&#233;?a=1&amp;b=2"/>'),
+    atom('<content type="xhtml"><div><link href="/no"/></div></content><link href="/a"/>'),
+    atom(f"<id>{SITE}/a</id>"),
+    atom(f'<id>{SITE}/no</id><link href="/a"/>'),
+    rss("<link>tides</link>", 'xml:base="/notes/"'),
+    rss('<atom:link rel="alternate" hreflang="de" href="/no"/><link>/a</link>'),
+    rss('<enclosure url="/no"/><guid isPermaLink="true">/a</guid>'),
+    rss("<link>\n/caf&eacute;\n</link>"),
+    rss(f"<guid>{SITE}/a</guid>"),
+    rss("<link>/café</link>").encode("cp1252"),
+]
+
+
+@pytest.mark.parametrize("feed", FEEDS, ids=range(len(FEEDS)))
+def test_a_feed_lists_what_feedparser_finds(feed):
+    body, url = feed if isinstance(feed, bytes) else feed.encode(), SITE + "/sitemap.xml"
+    parsed = feedparser.parse(io.BytesIO(body), response_headers={"content-location": url})
+    assert [entry.url for entry in entries(body)] == [resolve(url, entry.link) for entry in parsed.entries] != []
+
+
+@pytest.mark.parametrize(
+    "feed",
+    [
+        atom('<link rel="http://www.iana.org/assignments/relation/alternate" href="/a"/>'),
+        atom('<link href="/a"/><link rel="enclosure">/no</link>'),
+        f'<rdf:RDF><item rdf:about="{SITE}/a"><title>x</title></item>',
+        rss(f"<link/><guid>{SITE}/a</guid>"),
+    ],
+    ids=["relation as an IRI", "enclosure as text", "rdf:about", "empty link"],
+)
+def test_the_specs_decide_where_feedparser_has_no_answer(feed):
+    assert targets(feed)[0] == "/a"
+
+
+def test_the_servers_charset_counts_if_the_file_declares_none():
+    body = "<urlset><url><loc>/я</loc></url></urlset>"
+    for encoding, served_as in [("cp1251", "windows-1251"), ("utf-8", "iso-8859-1")]:
+        (entry,) = read_sitemap(SITE + "/", [body.encode(encoding)], f"text/xml; charset={served_as}")
+        assert entry.url == SITE + "/%D1%8F"
+
+
+def test_a_sitemap_that_is_listed_as_a_page_is_a_sitemap():
+    urls = ["/sitemap-2.xml.gz", "/sitemaps/news.xml?page=1", "/sitemap.html", "/data.xml"]
+    found = entries("<urlset>" + "".join(f"<url><loc>{url}</loc></url>" for url in urls) + "</urlset>")
+    assert [entry.is_sitemap for entry in found] == [True, True, False, False]

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from hostwise._api import unfollowed
 from hostwise._api.hosts import HostService
 from hostwise._api.wording import LIMITS, observed, trouble_line
 from hostwise._core.slices import pending_jobs
@@ -47,7 +48,8 @@ def explain(state: State, hosts: HostService, crawl: Spec, request: Entry | Ref,
         return Explanation(entry.url, "waiting", until, [f"{_called(entry)} is waiting.", *lines, *background])
     if stored := state.results.find(crawl.id, request):
         result = to_result(*stored)
-        lines = [*_about_result(result, stored[0].role), *_about_handlers(state, crawl, request, render_stage)]
+        lines = [*_about_result(result, stored[0].role), *unfollowed.about_page(*stored, crawl.crawl_options())]
+        lines += _about_handlers(state, crawl, request, render_stage)
         if result.outcome == "disallowed":
             lines += _about_robots(host_state, origin_of(result.url))
         lines += [*(line for feature in state.slices for line in feature.explain(crawl.id, *stored)), *background]
@@ -55,9 +57,9 @@ def explain(state: State, hosts: HostService, crawl: Spec, request: Entry | Ref,
     if isinstance(request, Ref):
         return Explanation(public_id(request), "unknown", None, [f"{public_id(request)} is not in crawl {crawl.name}."])
     cause = "it was not enqueued" + ("" if request.special_id else ", and no link within depth and scope led to it")
-    return Explanation(
-        request.url, "unknown", None, [f"{_called(request)} is not in crawl {crawl.name}: {cause}.", *background]
-    )
+    lines = [f"{_called(request)} is not in crawl {crawl.name}: {cause}."]
+    lines += () if request.special_id else unfollowed.about_url(state, crawl, request.url)
+    return Explanation(request.url, "unknown", None, [*lines, *background])
 
 
 def _called(request: Entry | Result) -> str:

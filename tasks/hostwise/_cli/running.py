@@ -9,6 +9,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from _hostwise_redis.connecting import REDIS_ERRORS
+from hostwise._api import unfollowed
 from hostwise._api.crawl import Crawl
 from hostwise._api.last_runs import RESULTS_FILE
 from hostwise._api.service import Service
@@ -21,6 +22,7 @@ from hostwise._settings.units import describe_duration
 
 _OUTAGE_PATIENCE = 60.0
 _RESULTS_READ_FOR_HINTS = 1000
+_EXPLAINED = ("refused", "denied", "disallowed", "gave_up", "fetched")
 _LOST_RETURN = re.compile(r'handler \S+ returned a \w+, which is [^"\n]+')
 
 
@@ -53,7 +55,7 @@ def run_to_end(service: Service, crawl: Crawl, max_wait: float) -> Exit:
         say(f"{counted(status.waiting, 'URL')} still waiting.")
     if status.failures:
         say(f"{counted(status.failures, 'failure')} can be replayed: see `hostwise failures`.")
-    say(*_hints(crawl, status))
+    say(*_hints(crawl, status), *unfollowed.about_crawl(service.state, crawl.runs.spec()))
     tell(*_lost_returns(log, logged_before), *halt_lines(status), *([message] if message else ()))
     try:
         crawl.export(results)
@@ -100,7 +102,7 @@ def _hints(crawl: Crawl, status: Status) -> list[str]:
     has_pages = "fetched" in status.outcomes or "not_modified" in status.outcomes
     examples: dict[object, str] = {}
     for result in crawl.results():
-        if result.reason and (not has_pages or result.outcome in ("refused", "denied", "fetched")):
+        if result.reason and (not has_pages or result.outcome in _EXPLAINED):
             examples.setdefault(result.outcome, f"  {result.url} {result.outcome}: {result.reason}")
     return list(examples.values())
 

@@ -9,15 +9,19 @@ Commas, semicolons and bars all occur inside URLs. So a list is a table only if 
 Any other list has one URL a line. Where both readings fit every line, the user is asked.
 """
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from hostwise._errors import UsageError
 from hostwise._lists.columns import choose_column, is_full_url, is_url_name, looks_like_url, same_name
 from hostwise._lists.lines import Line
 from hostwise._lists.rows import Row, is_comment, split_rows
+
+log = logging.getLogger("hostwise")
 
 WHOLE_LINE = "line"  # as the column, it says that the list is no table
 
@@ -135,7 +139,7 @@ def detect_layout(lines: Sequence[Line], file_name: str, column: str | None) -> 
         choose_column(header.cells, [], column or "1")
         return Plain(header.number, is_whole_line=True)
     if rival := next((s for s in samples if s.is_cut_evenly() and _usual_width(s.url_rows) > 1), None):
-        return _table_or_plain(rival, file_name.lower())
+        return _table_or_plain(rival, file_name)
     if column is not None:
         words = max((len(text.split()) for _, text in lines if not is_comment(text)), default=1)
         return Plain(word=choose_column([f"column_{number + 1}" for number in range(words or 1)], [], column))
@@ -144,16 +148,20 @@ def detect_layout(lines: Sequence[Line], file_name: str, column: str | None) -> 
 
 def _table_or_plain(sample: FirstRows, file_name: str) -> Plain | Table:
     """Every line is like `https://example.org/a,1`, which is a URL and a row at once."""
-    lines, is_csv = [row.text for row in sample.url_rows], file_name.endswith(".csv")
+    lines, suffix = [row.text for row in sample.url_rows], PurePath(file_name).suffix.lower()
     seem_whole = all(map(_AMONG_PARAMETERS.search, lines)) or any(map(_COMMA_OF_A_URL.search, lines))
-    if sample.column is not None or (is_csv and not seem_whole):
+    is_bar = sample.delimiter == "|"  # some queries hold one, but hardly a path
+    if sample.column is not None or ((suffix == ".csv" or is_bar) and not seem_whole):
         return sample.table()
-    if file_name.endswith(".txt") or (seem_whole and not is_csv):
-        return Plain()
-    raise UsageError(
+    doubt = (
         f"line {sample.url_rows[0].number} and the others each hold {sample.delimiter!r}, which may end the URL or be "
         f"part of it: pass --column 1 if it ends the URL, or --column {WHOLE_LINE} if it does not"
     )
+    if suffix == ".csv" or not (suffix == ".txt" or seem_whole):
+        raise UsageError(doubt)
+    if is_bar or not seem_whole:
+        log.warning("%s is read as one URL a line, but %s", file_name, doubt)
+    return Plain()
 
 
 def _find_header(rows: Sequence[Row], column: str | None) -> Row | None:
@@ -206,6 +214,6 @@ def _cannot_be_one_url(row: Row, delimiter: str) -> bool:
     return (
         not looks_like_url(first)
         or "/" not in first.replace("//", "", 1)  # no host name holds a delimiter
-        or (is_full_url(others[0]) and "?" not in first)
+        or ((delimiter == "|" or is_full_url(others[0])) and "?" not in first)
         or re.search(r'[\s"]', after) is not None
     )

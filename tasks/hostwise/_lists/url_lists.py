@@ -1,5 +1,6 @@
 """Stream the URLs and requests of a list, each with its meta or the reason it was refused."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -16,6 +17,8 @@ from hostwise._lists.rows import Row, is_comment, is_surely_comment, split_rows
 from hostwise._lists.typed_files import parquet_objects, workbook_rows
 from hostwise._web import urls
 
+log = logging.getLogger("hostwise")
+
 MAX_JSON_ARRAY = 256 * 1024 * 1024
 
 Items = Iterator[Listed | ListedRequest | BadLine]
@@ -30,9 +33,9 @@ _OTHER_FORMATS = {
 }
 _TRAILING_COMMENT = re.compile(r"\s#(?:\s|$)")
 _FILE_WITH_SPACES = re.compile(r"\S+/[^\s./?]+(?: [^\s.]+)*+\.(?:pdf|docx?|xlsx?|pptx?|html?|jpe?g|png|zip)", re.I)
-_SPACE_IN_URL = (
-    "a space may end the URL or be part of it: "
-    f"pass --column 1 if it ends the URL, or --column {WHOLE_LINE} if it does not"
+_BAR_IN_PATH = re.compile(r"[^?#|]*+\|")
+_MAY_END_THE_URL = (
+    f"may end the URL or be part of it: pass --column 1 if it ends the URL, or --column {WHOLE_LINE} if it does not"
 )
 
 
@@ -41,12 +44,14 @@ def read_url_list(source: str, *, column: str | None = None, encoding: str | Non
 
     A file that is missing or ambiguous raises `UsageError` here, before any URL is yielded.
     """
-    items = _read(source, column, encoding)
-    return chain(list(islice(items, 1)), items)
-
-
-def _read(source: str, column: str | None, encoding: str | None) -> Items:
     name = "standard input" if source == "-" else source
+    items = _read(source, name, column, encoding)
+    if not (first := list(islice(items, 1))):
+        log.warning("%s is empty: it holds no URL", name)
+    return chain(first, items)
+
+
+def _read(source: str, name: str, column: str | None, encoding: str | None) -> Items:
     with explaining_errors(name), unpacked(source) as (kind, inner_name, stream):
         if kind == "workbook":
             rows = workbook_rows(stream, name)
@@ -119,10 +124,19 @@ def _read_plain(lines: Iterator[Line], layout: Plain) -> Items:
             text = _TRAILING_COMMENT.split(text, maxsplit=1)[0]
         if UNDECODABLE in text:
             yield bad_line(number, text, WRONG_ENCODING)
+        elif "|" in text and not is_whole and _BAR_IN_PATH.match(text):
+            yield _before_a_bar(number, text, layout)
         elif is_whole or len(text.split()) == 1:
             yield listed(number, text, None)
         else:
             yield _among_words(number, text, layout)
+
+
+def _before_a_bar(number: int, text: str, layout: Plain) -> Listed | BadLine:
+    url, _, rest = text.partition("|")
+    if layout.word is not None:
+        return _among_words(number, f"{url} {rest}", layout)
+    return bad_line(number, text, f"a bar {_MAY_END_THE_URL}") if looks_like_url(url) else listed(number, text, None)
 
 
 def _among_words(number: int, text: str, layout: Plain) -> Listed | BadLine:
@@ -131,7 +145,7 @@ def _among_words(number: int, text: str, layout: Plain) -> Listed | BadLine:
         url = words.pop(layout.word)
         return listed(number, url, {"text": " ".join(words)})
     if looks_like_url(words[0]) and not any(map(is_full_url, words[1:])) and not _FILE_WITH_SPACES.fullmatch(text):
-        return bad_line(number, text, _SPACE_IN_URL)
+        return bad_line(number, text, f"a space {_MAY_END_THE_URL}")
     return listed(number, text, None)
 
 

@@ -14,6 +14,7 @@ MAX_MENTIONS_PER_PAGE: Final = 300_000  # tags that can hold a link, and requisi
 MAX_LINK_BYTES_PER_PAGE: Final = 32 * _MIB  # the total length of the links; a long <base> multiplies it
 MAX_TAGS_PER_PAGE: Final = 1_000_000
 MAX_ATTRIBUTES_PER_TAG: Final = 256
+MAX_INNER_DOCUMENT_NESTING: Final = 3  # `srcdoc` and <noscript>, each of which is scanned once more
 
 MAX_ROBOTS_BYTES: Final = 1 * _MIB  # RFC 9309 §2.5 asks for 500 KiB
 

@@ -3,27 +3,28 @@
 import codecs
 import re
 import string
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from functools import lru_cache
+from typing import Literal
 from urllib.parse import quote_from_bytes
+
+from w3lib.encoding import html_encoding
 
 from hostwise._web.charset import HTML_TYPES, decode_text, encoding_and_text, media_type
 from hostwise._web.css import css_references
 from hostwise._web.limits import (
+    MAX_INNER_DOCUMENT_NESTING,
     MAX_LINK_BYTES_PER_PAGE,
     MAX_LINKS_PER_PAGE,
     MAX_MENTIONS_PER_PAGE,
     MAX_TAGS_PER_PAGE,
     MAX_URL_LENGTH,
 )
-from hostwise._web.markup import Attributes, start_tags
+from hostwise._web.loading import LOADING_RELATIONS, LOADING_TAGS, loaded_by, module_imports
+from hostwise._web.markup import Attributes, LoopWrapper, start_tags
 from hostwise._web.urls import BadUrl, is_plain_target, origin_of, redact, resolve, resolve_location
-
-# Wraps each long loop, so that a caller can let other work run in between.
-LoopWrapper = Callable[[Iterable[Any]], Iterable[Any]]
 
 _UNKNOWN_TYPES = frozenset({"unknown/unknown", "application/unknown", "*/*"})
 # MIME Sniffing §7.1, and the other tags that pages without a type start with.
@@ -33,43 +34,34 @@ _HTML_START = re.compile(
     re.IGNORECASE,
 )
 
-_PAGE_TAGS = frozenset({"a", "area", "frame", "iframe", "meta", "link", "base"})
-_REQUISITE_ATTRIBUTES = {
-    **dict.fromkeys(("img", "source", "audio", "track", "embed", "input"), ("src",)),
-    **dict.fromkeys(("image", "use"), ("href", "xlink:href")),
-    "script": ("src",),
-    "video": ("src", "poster"),
-    "object": ("data",),
-}
-# Scripts that load lazily, or after consent, copy these into `src`, `srcset` or a style.
-_LAZY_SOURCES = ("data-src", "data-lazy-src", "data-lazy", "data-original", "data-poster")
-_LAZY_BACKGROUNDS = ("data-bg", "data-background", "data-background-image")
-_SRCSETS = ("srcset", "imagesrcset", "data-srcset", "data-lazy-srcset")
-_ALL_TAGS = _PAGE_TAGS.union(_REQUISITE_ATTRIBUTES, {"style"})
+_VAGUE_TYPES = ("", "text/plain", "application/octet-stream")
+_START_OF_A_MODULE = 64 * 1024  # bytes, in which its imports stand
+
+_PAGE_TAGS = frozenset({"a", "area", "frame", "iframe", "meta", "link", "base", "noscript"})
+_ALL_TAGS = _PAGE_TAGS | LOADING_TAGS
 _PAGE_RELATIONS = frozenset(
     {"next", "prev", "previous", "first", "last", "up", "start", "index", "contents", "toc", "chapter", "section"}
     | {"appendix", "glossary", "help", "author", "license", "copyright", "search", "alternate", "canonical", "amphtml"}
-)
-_REQUISITE_RELATIONS = frozenset(
-    {"stylesheet", "icon", "apple-touch-icon", "apple-touch-icon-precomposed", "mask-icon", "manifest"}
-    | {"preload", "modulepreload"}
 )
 
 _LINK_IN_HEADER = re.compile(r"""<([^<>]*+)>(?:[^,"<]|"[^"]*+")*?;\s*+rel\s*+=\s*+("[^"]*+|[^\s,;]*+)""", re.IGNORECASE)
 # Cloudflare writes links to its own pages into its customers', for scripts to undo or for bots to fall for.
 _CDN_PAGE = re.compile(r"https?://[^/]++/cdn-cgi/(?!image)")
-_PATH_OF_A_FILE = re.compile(r"[^{#./]*+[./][^{]*+")  # and not a colour, a word or a template's placeholder
-_NOSCRIPT = re.compile("<noscript", re.IGNORECASE)
+_META_REFRESH = re.compile(rb"""equiv\s*+=[\s"']*+refresh""", re.IGNORECASE)
+_SCRIPTS_TARGET = re.compile(rb"""location(?:(?:\.href)?\s*+=|\.replace\(|\.assign\()\s*+["']([^"']*+)""")
 _LONGEST_REDIRECT_DELAY = 10  # seconds; a later refresh is a slide show's, or the end of a session
 _REFRESH = re.compile(
     r"\s*+(?=[0-9.])([0-9]{0,9})[0-9.]*+(?=[\s;,])\s*+[;,]?\s*+(?:url\s*+=\s*+)?(.*)", re.IGNORECASE | re.DOTALL
 )
-_SRCSET_URL = re.compile(r"([^\s,]\S*+)(?:(?<=,)|[^,]*+)", re.ASCII)
 _DIRECTIVES_WITH_VALUES = frozenset({"max-snippet", "max-image-preview", "max-video-preview", "unavailable_after"})
 _ADDRESSEE = re.compile(r"\s*+([a-z][\w.-]*+)(?:/[\w.]*+)?\s*+:")
 _DIRECTIVE_VALUE = re.compile(r":\s*+[^\s,;]*+")
 _SEPARATORS = re.compile(r"[\s,;]+")
 _TO_THE_WEB = re.compile(r"\s*+(?:https?:|//)", re.IGNORECASE)
+# The pages of a folder share most of their links.
+_resolve_remembered = lru_cache(maxsize=8192)(resolve)
+_LONGEST_REMEMBERED = 300
+_needs_only_a_folder = re.compile(r"(?:https?://|[\w.-]++(?!:))[!-~]*+", re.ASCII).fullmatch
 _MALFORMED_KEPT = 5
 _C0_AND_SPACE = "".join(map(chr, range(0x21)))
 _KEPT_IN_QUERY = string.punctuation.replace("#", "")
@@ -85,6 +77,8 @@ class Links:
     overflowed: bool = False
     malformed: tuple[str, ...] = ()  # the first few links to the web that are no URLs, fit to echo
     redirect: str | None = None  # the one of `pages` to which a browser goes on by itself
+    nofollow: bool = False  # the page asks that `pages` be left alone
+    sitemaps: tuple[str, ...] = ()
 
 
 def is_html(content_type: str | None, body: bytes) -> bool:
@@ -95,43 +89,44 @@ def is_html(content_type: str | None, body: bytes) -> bool:
     return _HTML_START.match(decode_text(body[:1024], "text/plain")) is not None
 
 
-def has_links(content_type: str | None, body: bytes, *, requisites: bool) -> bool:
+def has_links(url: str, content_type: str | None, body: bytes, *, requisites: bool) -> bool:
     """Whether `extract_links` reads this kind of body."""
-    return is_html(content_type, body) or (requisites and media_type(content_type) == "text/css")
+    return _language(url, content_type, body, requisites) is not None
+
+
+def may_refresh(start: bytes) -> bool:
+    """A quick test of a page that is not read for its links: does it seem to send a browser on?"""
+    return (b"efresh" in start or b"EFRESH" in start) and _META_REFRESH.search(start) is not None
 
 
 def extract_links(
     url: str, body: bytes, headers: Mapping[str, str], *, token: str, requisites: bool, wrap: LoopWrapper = iter
 ) -> Links:
-    """The links of a response: in its headers, and in its body if that is HTML or a style sheet.
+    """The links of a response: in its headers, and in its body if that is markup, a style sheet or a module.
 
     `headers` has lower-case names, and each X-Robots-Tag on a line of its own.
     """
-    page, content_type, encoding = _Document(token.lower()), headers.get("content-type"), "utf-8"
-    page.nofollow = _header_says_nofollow(headers.get("x-robots-tag", ""), page.token)
+    page, content_type = _Page(token.lower(), requisites, wrap), headers.get("content-type")
     for target, rel in _header_links(url, headers):
-        if _leads_to_page(rel):
-            page.pages.add(target)
-        elif requisites and _is_loaded(rel):
-            page.requisites.add(target)
-    if has_links(content_type, body, requisites=requisites) and (requisites or not page.nofollow):
-        encoding, text = encoding_and_text(body, content_type, url)
-        if media_type(content_type) == "text/css":
-            page.requisites.add_loaded(wrap(css_references(text)))
-        else:
-            page.read(text, requisites, wrap)
-        # In <noscript>, a refresh sends only old browsers away, often to a stranger's advice.
-        if page.redirect and (page.nofollow or _NOSCRIPT.search(text)):
-            page.redirect = None
-
-    base = (page.base and _resolved(url, page.base, encoding)) or url
-    pages = _References() if page.nofollow else page.pages
+        page.add_link_tag(target, rel)
+    language = _language(url, content_type, body, requisites)
+    if language == "markup":
+        page.encoding = html_encoding(content_type, body, url=url)
+        page.read_document(url, body if page.encoding == "utf-8" else decode_text(body, content_type, url).encode())
+    elif language == "css":
+        page.encoding, text = encoding_and_text(body, content_type, url)
+        page.requisites.add_loaded(wrap(css_references(text)))
+    elif language == "script":
+        page.requisites.add_loaded(module_imports(body[:_START_OF_A_MODULE].decode("utf-8-sig", "replace")))
+    page.resolve(url)
     return Links(
-        [link for link in pages.resolve(base, encoding, wrap) if "/cdn-cgi/" not in link or not _CDN_PAGE.match(link)],
-        page.requisites.resolve(base, encoding, wrap),
-        overflowed=page.cut or pages.overflowed or page.requisites.overflowed,
-        malformed=(*pages.malformed, *page.requisites.malformed),
-        redirect=_resolved(base, page.redirect, encoding) if page.redirect else None,
+        [link for link in page.pages.urls if "/cdn-cgi/" not in link or not _CDN_PAGE.match(link)],
+        list(page.requisites.urls),
+        overflowed=page.is_cut or page.pages.overflowed or page.requisites.overflowed,
+        malformed=(*page.pages.malformed, *page.requisites.malformed),
+        redirect=page.redirect,
+        nofollow=page.nofollow or _header_says_nofollow(headers.get("x-robots-tag", ""), page.token),
+        sitemaps=tuple(page.sitemaps.urls),
     )
 
 
@@ -141,6 +136,19 @@ def header_redirect(url: str, headers: Mapping[str, str]) -> str | None:
     with suppress(BadUrl):
         return resolve_location(url, target) if target and is_prompt else None
     return None
+
+
+def _language(
+    url: str, content_type: str | None, body: bytes, requisites: bool
+) -> Literal["markup", "css", "script"] | None:
+    if is_html(content_type, body):
+        return "markup"
+    if not requisites:
+        return None
+    kind = media_type(content_type)
+    if kind == "text/css" or (kind in _VAGUE_TYPES and url.partition("?")[0].endswith(".css")):
+        return "css"
+    return "markup" if kind == "image/svg+xml" else "script" if kind.endswith("javascript") else None
 
 
 def _header_links(url: str, headers: Mapping[str, str]) -> Iterator[tuple[str, str]]:
@@ -162,22 +170,23 @@ def _resolved(base: str, reference: str, encoding: str) -> str | None:
 
 
 class _References:
-    """Distinct references, kept unresolved until the <base> is known."""
+    """Distinct references. They wait unresolved until their document's <base> is known."""
 
     def __init__(self) -> None:
-        self._found: dict[str, None] = {}
-        self._mentions = 0
+        self.urls: dict[str, None] = {}
         self.malformed: list[str] = []
         self.overflowed = False
+        self._waiting: dict[str, None] = {}
+        self._room, self._bytes_left, self._mentions = MAX_LINKS_PER_PAGE, MAX_LINK_BYTES_PER_PAGE, 0
 
     def add(self, reference: str | None) -> None:
         if not reference:
             return
         if "#" in reference:
             reference = reference[: reference.index("#") + 1]
-        if len(self._found) < MAX_LINKS_PER_PAGE:
-            self._found[reference] = None
-        elif reference not in self._found:
+        if len(self._waiting) < self._room:
+            self._waiting[reference] = None
+        elif reference not in self._waiting:
             self.overflowed = True
 
     def add_loaded(self, references: Iterable[str | None]) -> None:
@@ -192,78 +201,129 @@ class _References:
             if reference.lstrip()[:1] not in ("", "#"):
                 self.add(reference)
 
-    def resolve(self, base: str, encoding: str, wrap: LoopWrapper) -> list[str]:
-        if not self._found:
-            return []
-        urls: dict[str, None] = {}
-        budget = MAX_LINK_BYTES_PER_PAGE
-        origin = origin_of(base)
-        for reference in wrap(self._found):
+    def resolve(self, base: str, encoding: str, wrap: LoopWrapper) -> None:
+        if not self._waiting:
+            return
+        references, self._waiting, origin = self._waiting, {}, origin_of(base)
+        self._room -= len(references)
+        folder = base.partition("?")[0].rpartition("/")[0] + "/"
+        for reference in wrap(references):
+            if self._bytes_left < 0:
+                self.overflowed = True
+                break
             try:
-                if is_plain_target(reference) and len(origin) + len(reference) <= MAX_URL_LENGTH:
+                if reference[0] == "/" and is_plain_target(reference) and len(origin + reference) <= MAX_URL_LENGTH:
                     url = origin + reference
+                elif len(folder) + len(reference) < _LONGEST_REMEMBERED and _needs_only_a_folder(reference):
+                    url = _resolve_remembered(folder, reference)
                 else:
                     url = resolve(base, reference if reference.isascii() else _encode_query(reference, encoding))
             except BadUrl:
-                budget -= len(base)
+                self._bytes_left -= len(base)
                 if len(self.malformed) < _MALFORMED_KEPT and _TO_THE_WEB.match(reference):
                     self.malformed.append(redact(reference))
             else:
-                urls[url] = None
-                budget -= len(url)
-            if budget < 0:
-                self.overflowed = True
-                break
-        return list(urls)
+                self.urls[url] = None
+                self._bytes_left -= len(url)
 
 
+@dataclass(slots=True)
 class _Document:
-    """What the tags of one document say."""
+    """What is particular to a page's own document, or to one in a `srcdoc`. These are unresolved."""
 
-    def __init__(self, token: str) -> None:
-        self.token = token
-        self.pages = _References()
-        self.requisites = _References()
-        self.base: str | None = None
+    inner: list[tuple[str, int]]  # each `srcdoc`, and how deep it lies
+    base: str | None = None
+    refresh: str | None = None
+    refresh_without_scripts: str | None = None
+
+
+class _Page:
+    """What the tags of a page say. Its inner documents share its limits."""
+
+    def __init__(self, token: str, wants_requisites: bool, wrap: LoopWrapper) -> None:
+        self.token, self.encoding = token, "utf-8"
+        self.pages, self.requisites, self.sitemaps = _References(), _References(), _References()
         self.redirect: str | None = None
-        self.nofollow = False
-        self.cut = False
+        self.nofollow = self.is_cut = False
+        self._wants_requisites, self._wrap, self._tags_left = wants_requisites, wrap, MAX_MENTIONS_PER_PAGE
 
-    def read(self, html: str, requisites: bool, wrap: LoopWrapper) -> None:
-        if len(html) > MAX_TAGS_PER_PAGE and html.count("<") > MAX_TAGS_PER_PAGE:
-            html = html[: html.replace("<", " ", MAX_TAGS_PER_PAGE).index("<")]
-            self.cut = True
-        tags = start_tags(html, _ALL_TAGS if requisites else _PAGE_TAGS, styled=requisites)
-        for tag in wrap(islice(tags, MAX_MENTIONS_PER_PAGE)):
+    def add_link_tag(self, target: str | None, rel: str | None) -> None:
+        relations = (rel or "").lower().split()
+        if "sitemap" in relations:
+            self.sitemaps.add(target)
+        elif not LOADING_RELATIONS.isdisjoint(relations):
+            if self._wants_requisites:
+                self.requisites.add_loaded([target])
+        elif not _PAGE_RELATIONS.isdisjoint(relations):
+            self.pages.add(target)
+
+    def resolve(self, base: str) -> None:
+        for references in (self.pages, self.requisites, self.sitemaps):
+            references.resolve(base, self.encoding, self._wrap)
+
+    def read_document(self, base: str, html: bytes, nesting: int = 0) -> None:
+        if len(html) > MAX_TAGS_PER_PAGE and html.count(b"<") > MAX_TAGS_PER_PAGE:
+            html = html[: html.replace(b"<", b" ", MAX_TAGS_PER_PAGE).index(b"<")]
+            self.is_cut = True
+        document, nofollow = _Document([]), self.nofollow
+        self._read_tags(document, html, nesting, is_noscript=False)
+        base = (document.base and _resolved(base, document.base, self.encoding)) or base
+        if nesting:  # a frame speaks only for itself
+            self.nofollow = nofollow
+            self.requisites.add_loaded([document.refresh] if self._wants_requisites else ())
+        elif target := document.refresh or _if_scripts_agree(document.refresh_without_scripts, html):
+            self.redirect = _resolved(base, target, self.encoding)
+        self.resolve(base)
+        for srcdoc, its_nesting in self._wrap(document.inner):
+            self.read_document(base, srcdoc.encode(), its_nesting)
+
+    def _read_tags(self, document: _Document, html: bytes, nesting: int, *, is_noscript: bool) -> None:
+        loads, add_page = self._wants_requisites, self.pages.add
+        for tag in start_tags(html, _ALL_TAGS if loads else _PAGE_TAGS, styled=loads, wrap=self._wrap):
+            self._tags_left -= 1
+            if self._tags_left < 0:
+                self.is_cut = True
+                return
             if isinstance(tag, str):
-                self.pages.add(tag)
+                add_page(tag)
                 continue
             name, attributes, text = tag
             match name:
-                case "a" | "area":
-                    self.pages.add(attributes.get("href") or attributes.get("xlink:href"))
-                case "frame" | "iframe":
-                    self.pages.add(attributes.get("src"))
-                    self.pages.add(attributes.get("data-src"))
-                case "link" if _leads_to_page(attributes.get("rel")):
-                    self.pages.add(attributes.get("href"))
+                case "link":
+                    self.add_link_tag(attributes.get("href"), attributes.get("rel"))
                 case "meta":
-                    self._read_meta(attributes)
-                case "base" if self.base is None and "href" in attributes:
-                    self.base = attributes["href"] or ""
-            if requisites:
-                self.requisites.add_loaded(_loaded_by(name, attributes, text))
-        self.cut = self.cut or next(tags, None) is not None
+                    self._read_meta(document, attributes, is_noscript)
+                case "a" | "area":
+                    add_page(attributes.get("href") or attributes.get("xlink:href"))
+                case "frame" | "iframe":
+                    add_page(attributes.get("src"))
+                    add_page(attributes.get("data-src"))
+                    if (srcdoc := attributes.get("srcdoc")) and nesting < MAX_INNER_DOCUMENT_NESTING:
+                        document.inner.append((srcdoc, nesting + 1))
+                case "noscript" if nesting < MAX_INNER_DOCUMENT_NESTING:
+                    self._read_tags(document, text, nesting + 1, is_noscript=True)
+                case "base" if document.base is None and "href" in attributes and not is_noscript:
+                    document.base = attributes["href"] or ""
+            if loads:
+                self.requisites.add_loaded(loaded_by(name, attributes, text))
 
-    def _read_meta(self, attributes: Attributes) -> None:
+    def _read_meta(self, document: _Document, attributes: Attributes, is_noscript: bool) -> None:
         content = attributes.get("content") or ""
         if (attributes.get("name") or "").strip().lower() in ("robots", self.token or "robots"):
             self.nofollow = self.nofollow or _says_nofollow(content.lower())
         elif (attributes.get("http-equiv") or "").strip().lower() == "refresh":
             target, is_prompt = _refresh(content)
             self.pages.add(target)
-            if is_prompt and target:
-                self.redirect = self.redirect or target
+            if is_prompt and is_noscript:
+                document.refresh_without_scripts = target
+            elif is_prompt:
+                document.refresh = document.refresh or target
+
+
+def _if_scripts_agree(target: str | None, html: bytes) -> str | None:
+    """In <noscript>, a refresh often sends old browsers to a stranger's advice, but a shortener's is for all."""
+    found = _SCRIPTS_TARGET.search(html) if target else None
+    return target if found and found[1].replace(b"\\/", b"/") == (target or "").encode() else None
 
 
 def _refresh(value: str) -> tuple[str, bool]:
@@ -273,32 +333,6 @@ def _refresh(value: str) -> tuple[str, bool]:
     delay, target = found.groups()
     target = target[1:].partition(target[0])[0] if target.startswith(("'", '"')) else target
     return target, int(delay or 0) <= _LONGEST_REDIRECT_DELAY
-
-
-def _is_loaded(rel: str | None) -> bool:
-    return not _REQUISITE_RELATIONS.isdisjoint((rel or "").lower().split())
-
-
-def _leads_to_page(rel: str | None) -> bool:
-    return not _PAGE_RELATIONS.isdisjoint((rel or "").lower().split()) and not _is_loaded(rel)
-
-
-def _loaded_by(name: str, attributes: Attributes, text: str) -> Iterator[str | None]:
-    yield from map(attributes.get, _REQUISITE_ATTRIBUTES.get(name, ()))
-    if name == "style":
-        yield from css_references(text)
-    elif name == "link" and _is_loaded(attributes.get("rel")):
-        yield attributes.get("href")
-    for lazy in filter(None, map(attributes.get, _LAZY_SOURCES if name in _REQUISITE_ATTRIBUTES else ())):
-        yield lazy if _PATH_OF_A_FILE.fullmatch(lazy) else None
-    for lazy in filter(None, map(attributes.get, _LAZY_BACKGROUNDS)):
-        yield from css_references(lazy) if "url(" in lazy else [lazy] if _PATH_OF_A_FILE.fullmatch(lazy) else ()
-    for srcset in filter(None, map(attributes.get, _SRCSETS)):
-        yield from (candidate[1].rstrip(",") for candidate in _SRCSET_URL.finditer(srcset))
-    if name in ("body", "table", "tr", "td", "th"):
-        yield attributes.get("background")
-    if style := attributes.get("style"):
-        yield from css_references(style)
 
 
 def _says_nofollow(directives: str) -> bool:

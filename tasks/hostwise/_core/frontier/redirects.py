@@ -1,9 +1,12 @@
 """A redirect's target is a request of its own, and passes the same admission as any other."""
 
+from posixpath import basename
+
 import msgspec
 
 from hostwise._core.frontier.admission import Admission
-from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.frontier.link_checks import without_blocked
+from hostwise._core.frontier.rules import CrawlRules, path_of
 from hostwise._core.state import leases
 from hostwise._core.state.leases import Disposition, Queued
 from hostwise._core.state.state import State
@@ -22,6 +25,8 @@ def redirected(entry: Entry, status: int, url: str) -> Entry:
     onward = Entry(url, entry.role, entry.depth, entry.url, entry.priority, entry.meta, nesting=entry.nesting)
     onward.label, onward.recheck, onward.is_also_sitemap = entry.label, entry.recheck, entry.is_also_sitemap
     onward.is_watched = entry.is_watched
+    if entry.role in (Role.SEED, Role.SITEMAP):
+        onward.is_elsewhere = entry.is_elsewhere or basename(path_of(url)) != basename(path_of(entry.url))
     onward.render, onward.idempotent, onward.answer_to = entry.render, entry.idempotent, entry.answer_to
     if entry.method not in SAFE_METHODS:
         onward.answer_to = entry.answer_to or entry.id
@@ -33,6 +38,11 @@ def redirected(entry: Entry, status: int, url: str) -> Entry:
         is_same = (url, onward.method) == (entry.url, entry.method)
         onward.key = entry.key if is_same else f"{entry.key.partition(_HOP)[0]}{_HOP}{onward.method} {url}"
     return onward
+
+
+def folder_of_source(crawl: CrawlRules, seed: Entry, target: str) -> str | None:
+    """What a seed that redirects adds to a prefix. If its path stays the same, that is left to the target."""
+    return crawl.folder_root(seed, [f"{origin_of(target)}{path_of(target)}/"])
 
 
 def _keeps_headers(source: str, target: str) -> bool:
@@ -87,6 +97,7 @@ class Redirects:
             again.redirects, again.got_cookie = chain, False
             return leases.move_to_back(queued, again)
         elif not visits:
+            self._widen_scope(entry, onward, crawl)
             self._offer(onward, crawl, f"{queued.id.hex()}:{verdict.at}")
         elif not self._return_to(onward, crawl) and again.attempts <= _WAITS_FOR_A_COMMIT:
             again.got_cookie = True
@@ -98,6 +109,7 @@ class Redirects:
         entry = queued.entry
         onward = redirected(entry, 307, over_http(entry.url))
         onward.redirects = (queued.id,)
+        self._widen_scope(entry, onward, crawl)
         self._offer(onward, crawl)
         reason = f"no scheme was given, and https failed, so http is tried ({cause})"
         return leases.end(
@@ -120,12 +132,16 @@ class Redirects:
         self._admission.offer(crawl, [target], "again", to_front=True)
         return True
 
-    def _offer(self, target: Entry, crawl: CrawlRules, call_id: str | None = None) -> None:
-        is_excluded = target.role != Role.SEED and crawl.excludes(target.url)
+    def _widen_scope(self, source: Entry, target: Entry, crawl: CrawlRules) -> None:
         is_named_sitemap = target.role == Role.SITEMAP and not target.nesting
-        if is_named_sitemap or (target.role == Role.SEED and crawl.needs_scope):
-            self._admission.widen_scope(crawl, [crawl.scope_root(target)])
-        elif target.role == Role.LINK and not self._admission.is_inside(crawl, target.url):
+        if is_named_sitemap or (crawl.needs_scope and crawl.sets_scope(target)):
+            folder = folder_of_source(crawl, source, target.url)
+            self._admission.widen_scope(crawl, filter(None, [crawl.scope_root(target), folder]))
+
+    def _offer(self, target: Entry, crawl: CrawlRules, call_id: str | None = None) -> None:
+        is_bound = not crawl.sets_scope(target)
+        is_excluded = is_bound and crawl.excludes(target.url)
+        if is_bound and target.role <= Role.LINK and not self._admission.is_inside(crawl, target.url):
             is_excluded, target.role = is_excluded or not crawl.options.check_links, Role.CHECKED
         if is_excluded:
             refusal = Verdict("refused", "a redirect leads here, out of the crawl's scope", barrier="scope")
@@ -136,7 +152,7 @@ class Redirects:
                 target.previous = msgspec.structs.replace(copy, etag=None, last_modified=None)
             self._admission.offer(crawl, [target], "again", to_front=True, call_id=call_id)
         else:
-            self._admission.offer(crawl, [target], "page", to_front=True)
+            self._admission.offer(crawl, without_blocked(self._state, crawl, [target]), "page", to_front=True)
 
 
 def _target(entry: Entry, crawl: CrawlRules, location: str | None) -> str:

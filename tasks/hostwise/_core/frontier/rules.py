@@ -13,6 +13,7 @@ from hostwise._web.charset import media_type
 from hostwise._web.urls import (
     TRACKING_PARAMS,
     host_of,
+    origin_of,
     registered_domain,
     strip_params,
     strip_session_folder,
@@ -22,8 +23,9 @@ from hostwise._web.urls import (
 )
 
 _STEPS_IN_A_KEEP = 32
-_FILE = re.compile(r"\.[a-z]{2,5}$", re.IGNORECASE)
 _FRONT_PAGE = re.compile(r"(?:index|default|home)(?:\.\w+)?", re.IGNORECASE)
+# A dot alone shows no file: `/v1.2` and `/three.js` are often folders.
+_FILE = re.compile(r".*\.(?:[sx]?html?|php\d?|aspx?|jspx?|cfm|cgi|pl|do|xml|rss|atom|gz|json|txt|md|pdf)(?:;.*)?", re.I)
 
 
 def any_of(patterns: Iterable[str]) -> Callable[[str], bool] | None:
@@ -34,11 +36,19 @@ def any_of(patterns: Iterable[str]) -> Callable[[str], bool] | None:
 
 def _any_in_path(patterns: Iterable[str]) -> Callable[[str], bool] | None:
     searches = list(map(linear_search, patterns))
-    return (lambda url: any(search(target_of(url).partition("?")[0]) for search in searches)) if searches else None
+    return (lambda url: any(search(path_of(url)) for search in searches)) if searches else None
 
 
 def _either(one: Callable[[str], bool] | None, other: Callable[[str], bool] | None) -> Callable[[str], bool] | None:
     return (lambda url: one(url) or other(url)) if one and other else one or other
+def path_of(url: str) -> str:
+    return target_of(url).partition("#")[0].partition("?")[0]
+
+
+def folder_of(url: str) -> str:
+    """The path of the folder that a file is in. Any other name is taken for a folder's."""
+    folder, _, name = path_of(url).rpartition("/")
+    return f"{folder}/" if not name or _FILE.fullmatch(name) or _FRONT_PAGE.fullmatch(name) else f"{folder}/{name}/"
 
 
 class CrawlRules:
@@ -48,7 +58,8 @@ class CrawlRules:
         self.probes_dead = options.recheck or options.check_links
         self.has_budget = bool(options.max_pages or options.max_pages_per_host)
         self.keeps_links = options.keep_links or options.check_links
-        self.needs_scope = options.scope != "any" and bool(options.depth or options.sitemaps or options.check_links)
+        finds_urls = options.depth or options.sitemaps or options.check_links or options.strict_scope
+        self.needs_scope = options.scope != "any" and bool(finds_urls)
         # A file goes whole, so it may span only a small part of the time for which its records are kept.
         self.expiry_step = min((options.keep or math.inf) / _STEPS_IN_A_KEEP, LONGEST_GROWTH)
         self._stripped = (*options.strip_params, *(TRACKING_PARAMS if options.strip_tracking else ()))
@@ -85,30 +96,45 @@ class CrawlRules:
         wanted = self.options.content_types
         return not wanted or any(fnmatchcase(media_type(content_type), pattern.lower()) for pattern in wanted)
 
-    def scope_root(self, seed: Entry) -> str:
-        """The URL that stands for a seed in the scope.
+    def only_checks(self, entry: Entry) -> bool:
+        """Whether all that is wanted of a URL is to know that it works."""
+        if entry.role == Role.REQUISITE and self.options.check_links:
+            return host_of(entry.url) != host_of(entry.parent or entry.url)
+        return entry.role == Role.CHECKED
 
-        A seed stands for its folder. But one that a redirect leads to, such as `platform.test/our-club`, may be one
-        tenant among strangers, and so stands only for what is under it.
+    def sets_scope(self, entry: Entry) -> bool:
+        """Whether it widens the scope, and is not bound by it. A handler's request is a seed with a depth."""
+        return entry.role == Role.SEED and not (entry.depth and self.options.strict_scope)
+
+    def scope_root(self, seed: Entry) -> str:
+        """The URL that stands for a seed in the scope, before it is fetched.
+
+        What a redirect leads to, such as `platform.test/our-club.html`, may be one tenant among strangers.
         """
-        if self.options.scope != "prefix" or not seed.redirects:
+        if self.options.scope != "prefix" or not seed.is_elsewhere:
             return seed.url
-        url = self.clean(without_route(seed.url)).partition("?")[0]
-        folder, _, name = target_of(url).rpartition("/")
-        is_moved_page = len(seed.redirects) == 1 and (seed.parent or "").partition("?")[0].endswith(f"/{name}")
-        is_page_in_folder = bool(folder) and ("." in name or is_moved_page)
-        return url if not name or is_page_in_folder or _FRONT_PAGE.fullmatch(name) else f"{url}/"
+        address = origin_of(seed.url) + path_of(self.clean(seed.url))
+        folder, _, name = path_of(address).rpartition("/")
+        return address if folder or not name or _FRONT_PAGE.fullmatch(name) else f"{address}/"
+
+    def folder_root(self, seed: Entry, leads_to: Iterable[str]) -> str | None:
+        """What else a seed stands for, once its links or its redirect are known.
+
+        `/docs/intro` may be a page, which stands for `/docs/`, or a folder without its slash. It is a folder if it
+        leads to anything below itself, or if it is at the top, where a page's prefix would be the whole host.
+        """
+        if self.options.scope != "prefix" or seed.is_elsewhere:
+            return None
+        folder, _, name = path_of(seed.url).rpartition("/")
+        is_folder = not folder or any(target_of(url).startswith(f"{folder}/{name}/") for url in leads_to)
+        return None if is_folder and not seed.is_sitemap else f"{origin_of(seed.url)}{folder}/"
 
     def scope_key(self, root: str) -> str:
         """What a seed adds to the scope. These keys are stored."""
         host = host_of(root)
         match self.options.scope:
-            case "prefix":
-                return host + target_of(root).partition("?")[0].rpartition("/")[0] + "/"
-            case "subtree":
-                folder, _, name = target_of(root).partition("?")[0].rpartition("/")
-                is_file = not name or _FILE.search(name) or _FRONT_PAGE.fullmatch(name)
-                return f"{host}{folder}/" if is_file else f"{host}{folder}/{name}/"
+            case "prefix" | "subtree":
+                return host + folder_of(root)
             case "domain":
                 return registered_domain(host)
             case _:

@@ -7,7 +7,7 @@ from itertools import islice
 
 from hostwise._core.frontier.admission import Admission
 from hostwise._core.frontier.big_bodies import OFFERED_AT_ONCE, start_of
-from hostwise._core.frontier.rules import CrawlRules
+from hostwise._core.frontier.rules import CrawlRules, folder_of
 from hostwise._http.cpu import giving_way
 from hostwise._model.records import Entry, Role
 from hostwise._web.limits import MAX_ROBOTS_BYTES, MAX_SITEMAP_NESTING
@@ -20,12 +20,25 @@ def offer_sitemaps_of(admission: Admission, crawl: CrawlRules, seed: Entry, robo
     """`robots` is None if robots.txt is not obeyed, and so has not been read. It is then queued like a sitemap."""
     origin = origin_of(seed.url)
     urls = _named_in(robots, origin) if robots else [f"{origin}/robots.txt"]
-    admission.offer(crawl, [Entry(url, Role.SITEMAP, 0, seed.url, seed.priority, nesting=1) for url in urls], "page")
+    admission.offer(crawl, found_from(seed, urls), "page")
 
 
-def offer_listed(admission: Admission, crawl: CrawlRules, sitemap: Entry, body: Iterable[bytes]) -> str | None:
+def found_from(seed: Entry, urls: Iterable[str]) -> list[Entry]:
+    return [Entry(url, Role.SITEMAP, 0, seed.url, seed.priority, nesting=1) for url in urls]
+
+
+def guesses_for(seed: Entry) -> list[str]:
+    """A site in a folder, such as `/en/` or `/project/latest/`, has no robots.txt of its own to name its sitemap."""
+    names = folder_of(seed.url).split("/")[1:-1]
+    depths = sorted({1, 2, len(names)}.intersection(range(1, len(names) + 1)))
+    return [f"{origin_of(seed.url)}/{'/'.join(names[:depth])}/sitemap.xml" for depth in depths]
+
+
+def offer_listed(
+    admission: Admission, crawl: CrawlRules, sitemap: Entry, body: Iterable[bytes], content_type: str | None
+) -> str | None:
     """Offer while reading, since a sitemap can list a million URLs. Return a remark if some were left out."""
-    listed, remark, outside = giving_way(_read(sitemap.url, giving_way(body))), None, 0
+    listed, remark, outside = giving_way(_read(sitemap.url, giving_way(body), content_type)), None, 0
     while True:
         batch: list[SitemapEntry] = []
         try:
@@ -69,9 +82,9 @@ def _lastmod(sitemap: Entry, item: SitemapEntry) -> float | None:
     return at if at and at < time.time() + 86400 else None
 
 
-def _read(url: str, body: Iterable[bytes]) -> Iterator[SitemapEntry]:
+def _read(url: str, body: Iterable[bytes], content_type: str | None) -> Iterator[SitemapEntry]:
     if target_of(url) != "/robots.txt":
-        return read_sitemap(url, body)
+        return read_sitemap(url, body, content_type)
     robots = Robots.parse(start_of(body, MAX_ROBOTS_BYTES), "*")
     return (SitemapEntry(named, True) for named in _named_in(robots, origin_of(url)))
 

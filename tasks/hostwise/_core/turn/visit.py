@@ -8,6 +8,7 @@ from functools import partial
 import msgspec
 
 from _hostwise_redis.connecting import REDIS_ERRORS
+from hostwise._core.frontier import link_checks
 from hostwise._core.frontier.admission import Admission
 from hostwise._core.frontier.discovery import Discovery
 from hostwise._core.frontier.redirects import Redirects
@@ -28,7 +29,7 @@ from hostwise._core.turn.requester import Requester
 from hostwise._core.turn.site import SiteCheck
 from hostwise._core.turn.stage_failures import MAY_HAVE_ARRIVED, StageFailures
 from hostwise._http.exchange import Exchange
-from hostwise._http.failures import AddressRefused, FetchError, HeldOpen
+from hostwise._http.failures import AddressRefused, DeadlineExceeded, FetchError, HeldOpen, TimedOut
 from hostwise._model.decision import Decision, Kind
 from hostwise._model.records import Entry, Role, Verdict
 from hostwise._settings.model import DNS_FAILURE, Settings
@@ -43,7 +44,7 @@ log = logging.getLogger("hostwise")
 
 _FINAL = frozenset({Kind.PAGE, Kind.NOT_MODIFIED, Kind.REDIRECT, Kind.ERROR, Kind.DEAD, Kind.DENIED})
 _LINKING_TYPES = (*HTML_TYPES, "text/css", "")  # a page without a type is sniffed
-_LONGEST_WAIT_OF_A_LINK_CHECK = 30.0
+_STREAM_TYPES = ("audio/", "video/", "text/event-stream", "multipart/x-mixed-replace", "application/ogg")
 
 
 @dataclass(slots=True)
@@ -80,7 +81,7 @@ class Visitor:
         self._site, self._lease, self._identities, self._requester = site, lease, identities, requester
         self._marks = TurnMarks(state, settings, identities)
         self._blocker, self._discovery, self._failures = blocker, discovery, failures
-        self._redirects, self._rules_of, self._has_unreachable_links = redirects, rules_of, False
+        self._redirects, self._rules_of, self._was_link_check = redirects, rules_of, False
         self._configured_headers = {name.lower() for name in host.http.headers}
 
     def visit(self, queued: Queued) -> Fetched | Disposition:
@@ -98,13 +99,14 @@ class Visitor:
             return self._failures.apply_policy("fetch", queued, error, verdict)
 
     def _visit(self, queued: Queued, crawl: CrawlRules) -> Fetched | Disposition:
+        self._was_link_check = crawl.only_checks(queued.entry)
         if queued.may_have_arrived:
             reason = f"its worker stopped before the answer was stored; {MAY_HAVE_ARRIVED}"
             self._failures.note(queued, reason)
             return leases.end(queued, Verdict("gave_up", reason, None, queued.entry.attempts + 1, self._state.now()))
         if isinstance(visit := self._marks.look_up(queued, crawl), Verdict):
             return leases.end(queued, visit)
-        if change := self._barred(queued) or self._held_by_site(queued, crawl, visit):
+        if change := self._barred(queued, crawl) or self._held_by_site(queued, crawl, visit):
             return change
         try:
             identity = self._identities.of(queued.entry, crawl)
@@ -123,15 +125,18 @@ class Visitor:
 
     def is_clearing_out(self) -> bool:
         """URLs that end without a request, as those of an origin just given up do, need not wait out a block."""
-        return self._blocker.signal is not None and (self._site.has_given_up or self._has_unreachable_links)
+        if self._blocker.signal is None:
+            return False
+        return self._site.has_given_up or (self._was_link_check and self._long_block() is not None)
 
     def _request(self, queued: Queued, crawl: CrawlRules, visit: Visit, identity: Identity) -> Fetched | Disposition:
         entry, queued.was_requested = queued.entry, True
+        may_skip_body = crawl.options.content_types or entry.role == Role.CHECKED
         answer, decision = self._requester.page(
             outgoing_for(entry, identity, self._configured_headers),
             crawl.id,
             max_body=self._max_body(entry),
-            wants_body=partial(self._wants_body, entry, crawl) if crawl.options.content_types else None,
+            wants_body=partial(self._wants_body, entry, crawl) if may_skip_body else None,
             note_sending=partial(self._lease.note_sending, queued) if entry.is_sent_once else None,
             gives_way=queued.gives_way,
         )
@@ -166,9 +171,9 @@ class Visitor:
             mark = self._marks.alive(entry, crawl)
         return Fetched(queued, crawl, answer, decision, has_new_cookie, mark)
 
-    def _barred(self, queued: Queued) -> Disposition | None:
-        if queued.entry.role == Role.CHECKED and (outage := self._outage()):
-            return self._unreachable(queued, Verdict("gave_up"), outage)
+    def _barred(self, queued: Queued, crawl: CrawlRules) -> Disposition | None:
+        if crawl.only_checks(queued.entry) and (cause := self._long_block()):
+            return self._unchecked(queued, Verdict("gave_up"), cause)
         verdict = self._admission.static_quarantine(queued.entry.url)
         return leases.end(queued, verdict) if verdict else None
 
@@ -181,7 +186,7 @@ class Visitor:
         if isinstance(robots, Site):
             if robots.had_no_answer and self._may_try_http(entry, crawl):
                 return self._redirects.try_http(queued, crawl, robots.reason)
-            return self._obstructed(queued, visit, robots)
+            return self._obstructed(queued, crawl, visit, robots)
         if crawl.options.sitemaps and entry.role == Role.SEED:
             self._discovery.find_sitemaps(entry, robots if rules.obey else None, crawl)
         if not robots.allows(target_of(entry.url)):
@@ -191,15 +196,15 @@ class Visitor:
             reason = f"robots.txt asks for a Crawl-delay of {asked}, above robots.max_crawl_delay ({limit})"
             return leases.end(queued, Verdict("disallowed", reason))
         if isinstance(judged := self._site.judge(queued, crawl, robots), Site):
-            return self._obstructed(queued, visit, judged)
+            return self._obstructed(queued, crawl, visit, judged)
         return leases.end(queued, judged) if judged else None
 
-    def _obstructed(self, queued: Queued, visit: Visit, site: Site) -> Disposition:
+    def _obstructed(self, queued: Queued, crawl: CrawlRules, visit: Visit, site: Site) -> Disposition:
         now = self._state.now()
         if site.state == "suspended":
-            is_down = site.failures > 0 and site.until - now > _LONGEST_WAIT_OF_A_LINK_CHECK
-            if is_down and queued.entry.role == Role.CHECKED:
-                return self._unreachable(queued, Verdict("gave_up"), site.reason)
+            is_down = site.failures > 0 and site.until - now > link_checks.LONGEST_WAIT
+            if is_down and crawl.only_checks(queued.entry):
+                return self._unchecked(queued, Verdict("gave_up"), site.reason)
             return leases.defer(queued, queued.entry, max(0.0, site.until - now))
         if site.state == "dead" and DNS_FAILURE in self._settings.dead.statuses:
             verdict = Verdict("dead", site.reason, DNS_FAILURE)
@@ -230,18 +235,20 @@ class Visitor:
             case Kind.OWN_FAULT:
                 return self._failures.apply_policy("fetch", queued, error, ending)
             case Kind.LOOKUP_FAILED:
-                return self._obstructed(queued, visit, self._site.name_failed(error, crawl))
+                return self._obstructed(queued, crawl, visit, self._site.name_failed(error, crawl))
             case Kind.THROTTLED | Kind.UNAVAILABLE if queued.may_have_arrived:
                 return self._failures.apply_policy("fetch", queued, error, ending)
             case Kind.THROTTLED | Kind.UNAVAILABLE:
-                return self._sent_back(queued, visit, ending)
+                return self._sent_back(queued, crawl, visit, ending)
             case Kind.LOGGED_OUT if can_log_in:
-                return self._sent_back(queued, visit, ending)
+                return self._sent_back(queued, crawl, visit, ending)
             case Kind.LOGGED_OUT:
                 error = FetchError("logged out, and there is no login for it", status=error.status)
             case Kind.SERVER_ERROR | Kind.RETRY_LATER:
                 ending.outcome = "http_error"
         self._blocker.failed(queued.id, str(error))
+        if isinstance(error, TimedOut | DeadlineExceeded) and crawl.only_checks(entry):  # it has had its wait
+            return self._unchecked(queued, ending, reason)
         rules = self._settings.quarantine
         is_fatal = kind in (Kind.SERVER_ERROR, Kind.OVERDUE) and entry.role != Role.SUBREQUEST
         if is_fatal and not queued.may_have_arrived and self._marks.strike(visit, reason):
@@ -249,26 +256,26 @@ class Visitor:
             return leases.end(queued, ending)
         return self._failures.apply_policy("fetch", queued, error, ending, self._marks.exhausted(visit))
 
-    def _sent_back(self, queued: Queued, visit: Visit, ending: Verdict) -> Disposition:
+    def _sent_back(self, queued: Queued, crawl: CrawlRules, visit: Visit, ending: Verdict) -> Disposition:
         """The host was at fault and not the URL, which goes to the back of its queue."""
         entry = queued.entry
-        if entry.role == Role.CHECKED and (outage := self._outage()):
-            return self._unreachable(queued, ending, outage)
+        if crawl.only_checks(entry) and (cause := self._long_block()):
+            return self._unchecked(queued, ending, cause)
         if entry.throttles < self._host.backoff.url_retries or self._blocker.given_up:
             counts = {"attempts": entry.attempts + 1, "throttles": entry.throttles + 1}
             return leases.move_to_back(queued, msgspec.structs.replace(entry, last_failure=ending.reason, **counts))
         ending.reason = f"{ending.reason}, {entry.throttles + 1} times (backoff.url_retries)"
         return leases.end(queued, ending, self._marks.exhausted(visit))
 
-    def _unreachable(self, queued: Queued, ending: Verdict, cause: str) -> Disposition:
-        self._has_unreachable_links, ending.reason = True, f"unreachable: {cause}"
+    def _unchecked(self, queued: Queued, ending: Verdict, cause: str) -> Disposition:
+        """A host that limits our rate is up, and its link may well work."""
+        is_limited = self._blocker.signal is not None and self._blocker.signal.is_rate_limit
+        ending.reason = f"{'not checked' if is_limited else 'unreachable'}: {cause}"
         return leases.end(queued, ending)
 
-    def _outage(self) -> str | None:
-        """Why the host is down for longer than a link check should wait. A rate limit is no outage."""
-        signal = self._blocker.signal
-        is_long = signal and (signal.retry_after or self._host.curve.base) > _LONGEST_WAIT_OF_A_LINK_CHECK
-        return signal.cause if signal and is_long and not signal.is_rate_limit else None
+    def _long_block(self) -> str | None:
+        """The cause, if this turn has blocked its host for longer than a link check waits."""
+        return link_checks.long_block(self._state.gates.read(self._lease.host)) if self._blocker.signal else None
 
     def _may_try_http(self, entry: Entry, crawl: CrawlRules) -> bool:
         """Without its secrets, the request would not be the one that was meant."""
@@ -278,11 +285,15 @@ class Visitor:
         return max(self._host.http.max_body, MAX_SITEMAP_BYTES) if entry.is_sitemap else self._host.http.max_body
 
     def _wants_body(self, entry: Entry, crawl: CrawlRules, status: int, headers: dict[str, str]) -> bool:
-        """An unwanted type is not downloaded, unless its links lead on to wanted ones."""
-        if entry.role > Role.LINK or entry.is_sitemap or not self._requester.may_be_page(status, headers):
+        """An unwanted type is not downloaded, unless it may lead on to wanted ones. Nor is a checked stream."""
+        if entry.is_sitemap or not self._requester.may_be_page(status, headers):
             return True
-        content_type = headers.get("content-type")
-        leads_on = media_type(content_type) in _LINKING_TYPES and self._discovery.reads_body(entry, crawl)
+        kind = media_type(content_type := headers.get("content-type"))
+        if entry.role > Role.LINK:
+            is_stream = kind.startswith(_STREAM_TYPES) and not headers.get("content-length")
+            return not (is_stream and entry.role == Role.CHECKED)
+        may_refresh = entry.role == Role.SEED and kind in HTML_TYPES  # as "your download starts shortly" does
+        leads_on = may_refresh or (kind in _LINKING_TYPES and self._discovery.reads_body(entry, crawl))
         return leads_on or crawl.accepts_type(content_type)
 
 
