@@ -110,6 +110,7 @@ class Crawler:
             include_paths: As `include`, for the path alone. These expressions take linear time, so they may come from
                 strangers, and cannot look around or refer back.
             exclude_paths: The same, as `exclude`.
+            strict_scope: Hold handlers' requests to `scope`, `include` and `exclude`. Others end `refused`.
             max_pages: The crawl's page budget.
             max_pages_per_host: Each host's page budget.
             max_query_variants: The most query strings to follow for one path.

@@ -135,6 +135,9 @@ class Options:
     scope: Annotated[str | None, _follow("--scope", "host (default), domain, prefix, subtree or any.", "KIND")] = None
     include: Annotated[list[str] | None, _follow("--include", "Follow only links that match.", "REGEX")] = None
     exclude: Annotated[list[str] | None, _follow("--exclude", "Skip links that match.", "REGEX")] = None
+    strict_scope: Annotated[
+        bool | None, _follow("--strict-scope/--no-strict-scope", "Hold handlers' requests to the scope and patterns.")
+    ] = None
     max_pages: Annotated[int | None, _follow("--max-pages", "The crawl's page budget.", "N")] = None
     max_pages_per_host: Annotated[int | None, _follow("--max-pages-per-host", "Each host's budget.", "N")] = None
     max_query_variants: Annotated[int | None, _follow("--max-query-variants", "Of a path. Default: 1000.", "N")] = None

@@ -7,11 +7,22 @@ from hostwise._http.attempt import CallbackFailed
 from hostwise._http.codings import COMPRESSION_SLACK
 from hostwise._http.cpu import giving_way
 from hostwise._http.exchange import Exchange
-from hostwise._http.failures import BrokenOff, BrokenResponse, FetchError, TimedOut, too_large
+from hostwise._http.failures import (
+    BrokenOff,
+    BrokenResponse,
+    DeadlineExceeded,
+    FetchError,
+    TimedOut,
+    TooLarge,
+    too_large,
+)
 from hostwise._http.incoming import Incoming
 from hostwise._http.limits import MAX_RESTARTS, MAX_RESUMES
 from hostwise._http.sender import Sender
 from hostwise._http.spool import MOST_IN_MEMORY
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_BAD_BODY = (BrokenResponse, TooLarge, TimedOut, DeadlineExceeded)
 
 
 class Download:
@@ -29,7 +40,10 @@ class Download:
             exchange = self._sender.new_exchange(incoming, self._max_body)
             try:
                 instead = self._receive(exchange, incoming)
-            except BaseException:
+            except BaseException as error:
+                if isinstance(error, _BAD_BODY) and exchange.status in _REDIRECTS and "location" in exchange.headers:
+                    exchange.truncated = True  # a browser goes on without reading it
+                    return exchange
                 exchange.close()
                 raise
             if instead is None:

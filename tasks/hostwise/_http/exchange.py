@@ -1,6 +1,7 @@
 """One request and its final response."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -13,6 +14,7 @@ from hostwise._http.responses import BodyFile, fill, raw_response
 from hostwise._http.spool import Spool
 
 _LARGEST_CONTENT_KEPT = 1 << 20
+_SLICE = 4096
 
 
 @dataclass(slots=True)
@@ -63,6 +65,16 @@ class Exchange:
         except CorruptBody as error:
             if not self.truncated:
                 raise BrokenResponse(str(error)) from None
+
+    def start(self, size: int) -> bytes:
+        """The first bytes of the decoded body, for which little more is unpacked. A fault is left to `chunks`."""
+        slices = (chunk[at : at + _SLICE] for chunk in self.raw_body.chunks() for at in range(0, len(chunk), _SLICE))
+        start = b""
+        with suppress(BodyOverLimit, CorruptBody):
+            for piece in decoded(slices, self.coding(), self.max_body):
+                if len(start := start + piece) >= size:
+                    break
+        return start[:size]
 
     def content(self) -> bytes:
         """The whole decoded body. A large one is decoded anew for each call, so that it goes with its reader."""

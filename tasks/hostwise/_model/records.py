@@ -141,6 +141,7 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     sent: int = Sent.AS_CRAWL
     given_id: bytes | None = None  # for an entry that lacks what its id was made from
     losses: int = 0  # times in a row that it was queued again because a stage found its copy lost
+    is_elsewhere: bool = False  # a seed to which a redirect has led from a page of another name
     patience: float | None = None  # seconds. A page's script asked for it, and an answer may never be meant to come
     watched_as: Ref | None = None  # the watched request whose redirects have led here, and to which it belongs
     parent_at: float | None = None  # when the version of its parent was fetched that gave it its meta
@@ -189,6 +190,16 @@ FRESH_HISTORY = {
 }
 
 
+class LinkCounts(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """How many of a page's links to other pages belong to its crawl, and why the others do not."""
+
+    inside: int = 0
+    out_of_scope: int = 0
+    excluded: int = 0
+    not_included: int = 0
+    nofollow: bool = False  # the page says so, and it was obeyed
+
+
 class Verdict(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """How a URL ended."""
 
@@ -210,6 +221,7 @@ class Verdict(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     fingerprint: bytes | None = None  # of the part of the page that the crawl's `fingerprint` picks
     is_unprocessed: bool = False  # it was tried, but never written, or the server said that it did not act on it
     noted_at: float | None = None  # with no `at`: from when its crawl's `keep` counts
+    link_counts: LinkCounts | None = None  # None: its links were not read, or not to be followed
     preferences: Preferences | None = None  # what its site said about its use
     lacks_part: bool = False  # as in `Copy`
 

@@ -189,7 +189,8 @@ class RenderStage:
 
     def _follow(self, crawl: CrawlRules, page: Entry, links: Links) -> None:
         host = self._gateway.per_host(host_of(page.url))
-        discovery = Discovery(self._state, self._admission, host.token, host.http.max_redirects)
+        obeys = self._settings.robots.obey
+        discovery = Discovery(self._state, self._admission, host.token, host.http.max_redirects, obeys_nofollow=obeys)
         discovery.gather(page, crawl, links)
         discovery.admit_found()
 

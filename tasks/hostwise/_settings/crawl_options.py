@@ -18,6 +18,7 @@ class CrawlOptions(Section):
     exclude: Regexes = ()
     include_paths: LinearRegexes = ()
     exclude_paths: LinearRegexes = ()
+    strict_scope: bool = False  # handlers' requests are bound by the scope and the patterns, as links are
     max_pages: PositiveCount | None = None
     max_pages_per_host: PositiveCount | None = None
     max_query_variants: PositiveCount = 1000
@@ -55,6 +56,7 @@ class GivenOptions(TypedDict, total=False):
     exclude: str | Sequence[str]
     include_paths: str | Sequence[str]
     exclude_paths: str | Sequence[str]
+    strict_scope: bool
     max_pages: int | None
     max_pages_per_host: int | None
     max_query_variants: int

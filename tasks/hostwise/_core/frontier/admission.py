@@ -28,6 +28,9 @@ _REFUSALS = {
     Ruling.CLOSED: Verdict("expired", "the crawl is past its time limit, or cancelled"),
 }
 _DUPLICATE = (Ruling.DUPLICATE, Ruling.PROMOTABLE)
+_OUT_OF_SCOPE = Verdict(
+    "refused", "a handler asked for it, but the scope or the patterns leave it out (--strict-scope)", barrier="scope"
+)
 _STATIC_QUARANTINE = Verdict("quarantined", "matches quarantine.patterns")
 
 
@@ -145,6 +148,8 @@ class Admission:
         refused: list[tuple[Entry, Verdict]] = []
         if offered_by == "page" or (self._matches_quarantine and offered_by != "again"):
             entries = self._without_barred(entries, offered_by, refused)
+        if rules.options.strict_scope and offered_by == "caller":
+            entries = self._without_outsiders(rules, entries, refused)
         if rules.has_budget and offered_by != "again":
             # A redirect's target takes the place of its source, and only pages count.
             pages = [entry for entry in entries if entry.role <= Role.LINK and not entry.redirects]
@@ -205,6 +210,15 @@ class Admission:
             else:
                 passed.append(entry)
         return passed
+
+    def _without_outsiders(
+        self, rules: CrawlRules, entries: Sequence[Entry], refused: list[tuple[Entry, Verdict]]
+    ) -> list[Entry]:
+        bound = [entry for entry in entries if entry.role == Role.SEED and not rules.sets_scope(entry)]
+        judged = zip(bound, self.within_scope(rules, [entry.url for entry in bound]), strict=True)
+        outside = {e.id: e for e, is_in_scope in judged if not (is_in_scope and rules.matches_patterns(e.url))}
+        refused += [(entry, _OUT_OF_SCOPE) for entry in outside.values()]
+        return [entry for entry in entries if entry.id not in outside]
 
     def _over_limits(
         self, rules: CrawlRules, pages: Sequence[Entry], would_decline: Sequence[tuple[Entry, Ruling]]

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 
 from gevent.lock import Semaphore
 
@@ -23,6 +22,6 @@ def start_of(chunks: Iterable[bytes], size: int) -> bytes:
     return start
 
 
-def reading_slot(size: int) -> AbstractContextManager[object]:
+def reading_slot(size: int) -> Semaphore:
     """Big bodies wait in line, which bounds memory. Each fourfold size has its own line, so none waits for a giant."""
     return _by_size[size.bit_length() // 2]

@@ -77,7 +77,8 @@ class _Intake:
 
     def _offer(self, entries: list[Entry], call_id: str) -> None:
         rules, self._unconfirmed = self._rules, (entries, call_id)
-        self._admission.widen_scope(rules, (e.url for e in entries if rules.needs_scope or e.role == Role.SITEMAP))
+        roots = (e.url for e in entries if (rules.needs_scope and rules.sets_scope(e)) or e.role == Role.SITEMAP)
+        self._admission.widen_scope(rules, roots)
         if self._sender == "caller":
             self._admission.name_origins(rules, entries)
         admitted = self._admission.offer(rules, entries, self._sender, call_id=call_id)

@@ -56,6 +56,9 @@ class Runs:
         if "refused" in counts.outcomes:
             fitting = oversized.now_fitting(self._state.results.stream(self._id), self._settings)
             requeue.requeue(self._state, self._id, fitting)
+        if not self._settings.robots.obey:
+            held_back = widening.held_back_by_nofollow(self._state.results.stream(self._id))
+            requeue.requeue(self._state, self._id, held_back)
         if counts.closes_at:
             self._state.frontier.reschedule_crawl(self._id)
         self.catch_up(self.spec())

@@ -17,7 +17,7 @@ from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._web.charset import HTML_TYPES, media_type
 from hostwise._web.urls import origin_of
 
-_SCOPES = ("prefix", "host", "domain", "any")
+_SCOPES = ("subtree", "prefix", "host", "domain", "any")
 _UNKNOWN = LinkCounts(1, 1, 1, 1)  # a page that was last answered with a 304 may have links of any kind
 
 

@@ -95,7 +95,9 @@ class TurnFactory:
         put_away = partial(self._clients.put_away, name, client)
         requester = Requester(client, classifier, pacing, blocker, usage, partial(self._note_response, name), put_away)
         host_secrets = HostSecrets(state.sessions, self._per_host)
-        discovery = Discovery(state, self._admission, host.token, host.http.max_redirects)
+        discovery = Discovery(
+            state, self._admission, host.token, host.http.max_redirects, obeys_nofollow=settings.robots.obey
+        )
         redirects = Redirects(state, self._admission, host.http.max_redirects)
         recorder = Recorder(
             self._store, retry, discovery, redirects, failures, state.slices, usage, verifies=host.http.verify
