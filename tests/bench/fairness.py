@@ -21,7 +21,7 @@ def beside(fleet, web, hosts, pages):
     """The idle hosts' robots.txt is known. A new host's would cost a ticket the delay, which is a second."""
     bulk, other, small = fleet.crawl(), fleet.crawl(), fleet.crawl()
     urls = web.urls("idle", TICKETS, pages=2)
-    fleet.run(urls[: TICKETS])
+    fleet.run(urls[:TICKETS])
     bulk.enqueue(web.urls("bulk", hosts, pages))
     eventually(lambda: bulk.status().done > 3000, timeout=120)
     began, done_before, waits = time.monotonic(), bulk.status().done, []

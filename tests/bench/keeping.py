@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from tests.support.web import Reply, sites
-from tests.upkeep.conftest import files_of, fleet_on
+from tests.upkeep.conftest import files_of, fleet_with
 
 HOSTS, PERIODS, SAMPLES = 10, 10, 20
 
@@ -45,11 +45,10 @@ def main():
     parser.add_argument("workload", choices=["watch", "submit"])
     parser.add_argument("--keep", type=float, default=10, metavar="SECONDS")
     parser.add_argument("--urls", type=int, default=500, help="watched, or submitted in each period")
-    parser.add_argument("--store", choices=["folder", "shared folder", "S3"], default="shared folder")
     given, numbers = parser.parse_args(), itertools.count()
     with contextlib.ExitStack() as stack:
         site, folder = stack.enter_context(sites()), Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        fleet = stack.enter_context(fleet_on(given.store, folder))
+        fleet = stack.enter_context(fleet_with(folder, {"shared": True}))
         webs, crawl = [site({"*": answer}) for _ in range(HOSTS)], fleet.crawl(keep=given.keep)
 
         def submit_some():

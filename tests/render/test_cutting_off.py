@@ -80,7 +80,8 @@ def check_cut_off(fleet, site, code, limit):
 
 
 def test_waiting_for_our_own_pace_is_not_the_pages_time(strict, site):
-    web = site({"/": app("for (let n = 0; n < 5; n++) await fetch('/' + n); show('done')")}, address=PACED)
+    script = "for (let n = 0; n < 5; n++) await fetch('/' + n); show('done')"
+    web = site({"/": app(script), "*": lambda hit: Reply(body=hit.path)}, address=PACED)
     crawl = crawled(strict, [web.url()])
     assert seen(crawl)[web.url()]["app"] == "done"
     assert web.paths() == ["/", "/0", "/1", "/2", "/3", "/4"]  # though it was put back, after render.max_wait

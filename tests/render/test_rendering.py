@@ -155,3 +155,23 @@ def test_a_lost_script_is_fetched_again_and_everything_expires_in_the_end(fleet,
     assert len(web.hits("/app.js")) == 2
     fleet.crawler.crawl(crawl.name, keep="1s")
     eventually(lambda: not any(path.is_file() for path in fleet.out.glob("[!.]*/**/*") if crawl.id in str(path)))
+
+
+def test_a_price_that_a_script_moves_is_a_change_and_visits_leave_nothing_behind(fleet, site):
+    prices = [10]
+    code = "fetch('/api?_=' + Date.now() + '&n=' + crypto.randomUUID()).then(r => r.json()).then(show)"
+    shell = app(code + "; document.title = Math.random()")
+    web = site({"/": shell, "*": lambda hit: data(prices[-1])})
+    crawl, sizes = fleet.crawl(render="always", fingerprint="#app"), []
+    crawl.watch([web.url()], every="1h")
+    for price in (10, 12, 12, 15):
+        crawl.wait(timeout=60)
+        prices.append(price)
+        crawl.refresh()
+        sizes.append(crawl.wait(timeout=60).done)
+    new, *changes = crawl.changes()
+    assert [crawl.diff(change).splitlines()[3:] for change in changes] == [["-10", "+12"], ["-12", "+15"]]
+    assert (new.kind, crawl.page(new.result).css("#app")[0].text()) == ("new", "10")
+    [item] = crawl.items()
+    assert (item["app"], item["_fetched_at"]) == ("15", crawl.result(web.url()).fetched_at)
+    assert sizes[1:] == sizes[:-1]

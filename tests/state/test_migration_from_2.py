@@ -26,6 +26,8 @@ from tests.support.web import sites
 STORED = Path(__file__).parent / "format-2-mid-crawl"
 SEEN = json.loads((STORED / "seen.json").read_text())
 SEEN["crawls"]["jobs"]["status"]["handling"] -= 2  # two pages had a job for each of two versions
+# A page that is gone is no longer among a crawl's pages.
+SEEN["crawls"]["watched"]["pages"].remove(["http://watched.test/goes", "watched.test/goes v1"])
 # The sorted sets in which format 2 says when a lease, a claim or a retry is due.
 TIMERS = ("leases", "later:*", "due", "claims", "jobs:*", "job_heads:*", "outbox")
 

@@ -165,24 +165,25 @@ class Crawling(RuleBasedStateMachine):
 
     def revisit(self, url, priority=None):
         row = self.rows[url]
-        copy = None if row.outcome == "dead" else row.copy
-        self.waiting[url] = Waiting(row.priority if priority is None else priority, copy, row.confirmed)
+        self.waiting[url] = Waiting(row.priority if priority is None else priority, row.copy, row.confirmed)
 
     def end(self, url, outcome, version=None):
         waiting = self.waiting.pop(url)
         self.urgent.discard(url)
-        if self.logs_changes and (kind := self.kind_of_change(url, outcome)):
+        if self.logs_changes and (kind := self.kind_of_change(url, outcome, waiting.copy)):
             self.changes[version], self.last_change[url] = (url, kind), kind
-        copy = version if outcome == "fetched" else waiting.copy
+        copy = version if outcome == "fetched" else None if outcome == "dead" else waiting.copy
         confirmed = version if outcome in WITH_PAGE else waiting.confirmed
         self.rows[url] = Row(outcome, version, copy, waiting.priority, version, confirmed)
         if outcome == "fetched":
             self.jobs.append((url, version))
+        elif outcome == "dead":
+            self.items.pop(url, None)
         self.tickets += [(ticket, url, (outcome, version)) for ticket in self.awaited.pop(url, ())]
 
-    def kind_of_change(self, url, outcome):
+    def kind_of_change(self, url, outcome, copy):
         last = self.last_change.get(url)
-        was_there = last != "gone" if last else url in self.rows and self.rows[url].outcome in WITH_PAGE
+        was_there = last != "gone" if last else copy or (url in self.rows and self.rows[url].outcome in WITH_PAGE)
         if outcome == "fetched":
             return "changed" if was_there else "new"
         return "gone" if outcome == "dead" and last != "gone" and (was_there or url in self.watched) else None

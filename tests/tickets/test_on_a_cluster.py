@@ -23,6 +23,6 @@ def test_tickets_callbacks_and_watching_work_on_a_cluster(tmp_path, site):
         eventually(lambda: broker.client.llen("celery") == 6)
 
         crawl.watch(urls, every="200ms")
-        eventually(lambda: [change.kind for change in crawl.changes()] == ["changed"] * 6)
+        eventually(lambda: sorted(change.kind for change in crawl.changes()) == ["changed"] * 6 + ["new"] * 6)
         assert crawl.unwatch(urls) == 6
         assert "trying again" not in fleet.log.read_text()

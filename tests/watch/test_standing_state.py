@@ -105,7 +105,7 @@ def test_urls_that_were_fetched_together_are_visited_apart(crawl):
 
 def test_an_old_lastmod_lengthens_the_first_wait_and_a_failure_teaches_nothing():
     watch, fetched = Watch(60.0, 86400.0), Verdict("fetched", at=1e9)
-    plain, old = (plan.after_result(watch, Entry(URLS[0], lastmod=at), fetched) for at in (None, 1e9 - 600_000))
+    plain, old = (plan.after_result(watch, Entry(URLS[0], lastmod=at), fetched, 0) for at in (None, 1e9 - 600_000))
     assert [plan.next_visit(one, fetched) - 1e9 for one in (plain, old)] == [60, 6000]
-    assert plan.after_result(old, Entry(URLS[0]), fetched) == old
-    assert plan.after_result(old, Entry(URLS[0]), Verdict("gave_up", at=2e9)) == old
+    assert plan.after_result(old, Entry(URLS[0]), fetched, 0) == old
+    assert plan.after_result(old, Entry(URLS[0]), Verdict("gave_up", at=2e9), 0) == old

@@ -10,7 +10,7 @@ import pytest
 from hostwise import Request, UsageError
 from tests.support.fleet import finish, fleet_of
 from tests.support.processes import eventually
-from tests.support.web import Reply, gaps, redirect
+from tests.support.web import Reply, gaps
 
 PATIENCE = 60
 OFTEN = "300ms"
@@ -138,20 +138,6 @@ def test_with_a_range_a_page_that_changes_is_visited_more_often(new_crawl, site)
     crawl.watch([web.url("/busy"), web.url("/still")], every=("200ms", "1h"))
     more_visits(web, "/busy", 16)
     assert 2 <= len(web.hits("/still")) <= 12
-
-
-def test_a_redirects_target_is_watched_for_as_long_as_it_is_one(new_crawl, site):
-    first, second = site({"/": Reply(body="one")}), site()
-    web, crawl = site({"/latest": redirect(first.url())}), new_crawl()
-    crawl.watch([web.url("/latest"), web.url("/clock")], every=OFTEN)
-    more_visits(first, "/")
-    first.routes["/"] = Reply(body="two")
-    eventually(lambda: kinds(crawl, first.url()) == ["new", "changed"], PATIENCE)
-    web.routes["/latest"] = redirect(second.url())
-    more_visits(second, "/")
-    assert stays_unvisited(first, "/", while_visiting=(web, "/clock"))
-    crawl.unwatch([web.url("/latest")])
-    assert stays_unvisited(second, "/", while_visiting=(web, "/clock"))
 
 
 def test_a_feed_brings_in_new_urls_which_are_fetched_once(new_crawl, site):

@@ -429,12 +429,19 @@ class Crawl:
         return moved
 
     def _items(
-        self, handler: str | None, host: str | None, losses: Losses | None = None, request: Keyed | None = None, gone: bool = False
+        self,
+        handler: str | None,
+        host: str | None,
+        losses: Losses | None = None,
+        request: Keyed | None = None,
+        gone: bool = False,
     ) -> Iterator[dict[str, Any]]:
         from hostwise._handlers.items import ItemStore
 
         with nullcontext(losses) if losses else Losses("files of items") as noted:
-            yield from ItemStore(self.state).read(self.id, noted, handler=handler, host=host, request=request, gone=gone)
+            yield from ItemStore(self.state).read(
+                self.id, noted, handler=handler, host=host, request=request, gone=gone
+            )
 
     def _poll(self) -> Status:
         self.deployment.check()

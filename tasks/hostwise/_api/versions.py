@@ -63,7 +63,9 @@ def earlier_result(state: State, crawl_id: str, version: Version, current: Store
         except DataLost:
             continue
         # A watched URL may have led to the same bytes under another URL.
-        is_its = record.fields["WARC-Target-URI"] == entry.url.partition("#")[0] or (entry.is_watched and parse_name(place[0]))
+        is_its = record.fields["WARC-Target-URI"] == entry.url.partition("#")[0] or (
+            entry.is_watched and parse_name(place[0])
+        )
         if not is_its or record.fields["WARC-Payload-Digest"] != version.digest:
             continue
         if record.fields["WARC-Type"] == "response":

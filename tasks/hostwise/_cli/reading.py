@@ -97,7 +97,9 @@ def export(
     """Write results or items as a table, or the pages as files or a web archive."""
     target = to or sys.stdout.buffer
     with common.crawl() as crawl:
-        count = crawl.export(target, format=format, outcome=outcome, host=host, linked_from=linked_from, items=items, gone=gone)
+        count = crawl.export(
+            target, format=format, outcome=outcome, host=host, linked_from=linked_from, items=items, gone=gone
+        )
     if to:
         noun = "item" if items else "file" if format in ("files", "markdown") else "result"
         tell(f"Wrote {counted(count, noun)} to {to}.")

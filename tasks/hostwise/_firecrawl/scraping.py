@@ -1,5 +1,6 @@
 """One page, while the client waits."""
 
+import math
 import time
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,41 +17,42 @@ _MOST_REFRESHES = 3
 
 
 async def scrape(backend: Backend, call: ScrapeCall) -> dict[str, Any]:
-    source_url, deadline = call.url, time.time() + call.timeout / 1000
-    document = await _document(backend, call, deadline)
-    for _ in range(_MOST_REFRESHES):
-        if target := document.leads_to:
-            is_same_origin = urlsplit(target)[:2] == urlsplit(call.url)[:2]
-            call = call.model_copy(update={"url": target, "headers": call.headers if is_same_origin else {}})
-            document = await _document(backend, call, deadline)
-    document.metadata["sourceURL"] = source_url
-    return {"data": document.to_json()}
-
-
-async def _document(backend: Backend, call: ScrapeCall, deadline: float) -> Document:
+    deadline = time.time() + call.timeout / 1000
     is_public = call.store_in_cache and not (call.headers or call.needs_browser)
     document = await _from_public_pages(backend, call, deadline) if is_public else None
     if document is None:
         document = await _as_a_job(backend, call, await backend.in_thread(backend.render_options, call), deadline)
     if document.lacks_browser and not (call.needs_browser or document.leads_to):
-        return await _rendered_if_possible(backend, call, document, deadline)
-    return document
+        document = await _rendered_if_possible(backend, call, document, deadline)
+    document.metadata["sourceURL"] = call.url
+    return {"data": document.to_json()}
 
 
 async def _from_public_pages(backend: Backend, call: ScrapeCall, deadline: float) -> Document | None:
     """None if a redirect sets a cookie, without which its target may be another page."""
     asked_at, crawl = time.time(), await backend.in_thread(backend.jobs.public_pages)
-    result = await result_of(backend, crawl, Request(call.url), call.max_age / 1000, deadline)
-    is_well_formed = bool(result.id)
-    if is_well_formed and await backend.in_thread(_redirect_sets_cookie, crawl, call.url):
-        return None
-    check_answered(result)
-    document = await backend.documents.of(crawl, result, call, call.url)
-    if call.max_age and result.fetched_at and result.fetched_at.timestamp() < asked_at:
+    for _ in range(1 + _MOST_REFRESHES):
+        max_age = call.max_age and call.max_age / 1000 + time.time() - asked_at
+        result = await result_of(backend, crawl, Request(call.url), max_age, deadline)
+        is_well_formed = bool(result.id)
+        if is_well_formed and await backend.in_thread(_redirect_sets_cookie, crawl, call.url):
+            return None
+        check_answered(result)
+        document = await backend.documents.of(crawl, result, call, call.url)
+        if not document.leads_to:
+            break
+        call = _sent_on(call, document.leads_to)
+    if result.fetched_at and result.fetched_at.timestamp() < asked_at:
         document.metadata |= {"cacheState": "hit", "cachedAt": result.fetched_at}
     else:
         document.metadata |= {"cacheState": "miss"}
     return document
+
+
+def _sent_on(call: ScrapeCall, target: str) -> ScrapeCall:
+    """The crawl has followed the refresh already, so its answer is taken, and not asked for again."""
+    headers = call.headers if urlsplit(target)[:2] == urlsplit(call.url)[:2] else {}
+    return call.model_copy(update={"url": target, "headers": headers, "max_age": call.max_age or 1})
 
 
 def _redirect_sets_cookie(crawl: Crawl, url: str) -> bool:
@@ -60,12 +62,16 @@ def _redirect_sets_cookie(crawl: Crawl, url: str) -> bool:
 async def _as_a_job(backend: Backend, call: ScrapeCall, options: dict[str, Any], deadline: float) -> Document:
     crawl = (await backend.in_thread(backend.jobs.create, Record("scrape"), options)).crawl
     try:
-        request = Request(call.url, headers=call.headers)
-        result = await result_of(backend, crawl, request, call.max_age / 1000, deadline)
+        for _ in range(1 + _MOST_REFRESHES):
+            result = await result_of(backend, crawl, Request(call.url, headers=call.headers), math.inf, deadline)
+            check_answered(result)
+            document = await backend.documents.of(crawl, result, call, call.url)
+            if not document.leads_to:
+                break
+            call = _sent_on(call, document.leads_to)
     finally:
         await backend.in_thread(crawl.cancel)  # nobody will ask for the rest
-    check_answered(result)
-    return await backend.documents.of(crawl, result, call, call.url)
+    return document
 
 
 async def _rendered_if_possible(backend: Backend, call: ScrapeCall, plain: Document, deadline: float) -> Document:

@@ -96,16 +96,20 @@ class ItemStore:
         database, host = self._state.database, host_of(request.url) if request else host
         for name in [handler] if handler else self._state.fleet.known_stages():
             for partition in [database.partition_of(host)] if host else range(database.partitions):
-                values = self._state.frontier.values(crawl_id, partition, [request.id]) if request else None
-                rows = values and [row for row in map(row_in, values) if row is not None]
+                rows = None
+                if request:
+                    values = self._state.frontier.values(crawl_id, partition, [request.id])
+                    rows = [row for row in map(row_in, values) if row is not None]
                 yield name, partition, self._jobs.outputs(crawl_id, name, partition, rows)
 
     def _read_named(self, crawl_id: str, handler: str, partition: int, stems: dict[int, str]) -> dict[int, PageItems]:
-        named = {}
+        named: dict[int, PageItems] = {}
         for stem in _by_stem(stems):
             pages = self.read_file(crawl_id, handler, stem)
             rows = map(row_in, self._state.frontier.values(crawl_id, partition, [page.id for page in pages]))
-            named |= {row: page for page, row in zip(pages, rows, strict=True) if row is not None and stems.get(row) == stem}
+            named |= {
+                row: page for page, row in zip(pages, rows, strict=True) if row is not None and stems.get(row) == stem
+            }
         return named
 
 

@@ -163,11 +163,17 @@ class Jobs:
         """Those whose page has gone since the stage stored something for it."""
         return {row for row, stem in self._outputs(crawl_id, stage, partition, rows) if stem == GONE}
 
-    def _outputs(self, crawl_id: str, stage: str, partition: int, rows: Iterable[int] | None) -> Iterator[tuple[int, str]]:
+    def _outputs(
+        self, crawl_id: str, stage: str, partition: int, rows: Iterable[int] | None
+    ) -> Iterator[tuple[int, str]]:
         key, redis = f"{self._prefixes[partition]}outputs:{crawl_id}:{stage}", self._database.redis
         wanted = None if rows is None else set(rows)
         fields = list({row // ROWS_IN_A_FIELD for row in wanted or ()})
-        stored = redis.hscan_iter(key, count=100) if wanted is None else zip(fields, fields and redis.hmget(key, fields), strict=True)
+        stored = (
+            redis.hscan_iter(key, count=100)
+            if wanted is None
+            else zip(fields, redis.hmget(key, fields) if fields else (), strict=True)
+        )
         for field, packed in stored:
             for stem, slots in _decode_outputs(packed).items() if packed else ():
                 found = (int(field) * ROWS_IN_A_FIELD + ord(slot) for slot in slots)

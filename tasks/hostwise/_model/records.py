@@ -104,7 +104,7 @@ class Copy(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
 
 
 class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
-    """A request in a crawl. Fields run from the commonest to the rarest, since trailing defaults are not stored."""
+    """A request in a crawl."""
 
     url: str
     role: int = Role.SEED

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 _REPEATS_OF_A_POLL = 3
-_REACTION = 0.05  # seconds. A request that comes later than this after all else was sent by a timer
+_REACTION = 0.1  # seconds. A request that comes later than this after all else was sent by a timer
 _LONG = 1.0  # seconds
 _WORD, _DIGIT = re.compile(r"[\w-]+"), re.compile(r"\d")
 _NUMBER_IN_QUERY = re.compile(r"(?<=[?&=])(?:(?P<clock>\d{10}(?:\d{3}|\.\d+)?)|0\.\d{12,})(?=&|\Z)")

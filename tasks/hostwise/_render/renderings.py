@@ -84,7 +84,9 @@ class Renderings:
         def read(kind: Callable[[Rendering], _Read]) -> _Read:
             return follow(lambda: self.latest(crawl_id, page) or rendering, kind, rendering)
 
-        return Rendered(partial(read, self._document), partial(read, self._screenshot), rendering.digest, rendering.fetched_at)
+        return Rendered(
+            partial(read, self._document), partial(read, self._screenshot), rendering.digest, rendering.fetched_at
+        )
 
     def sight_of(self, crawl_id: str, page: Keyed, rendering: Rendering) -> Sight:
         shown = self.open(crawl_id, page, rendering) if rendering.document else None

@@ -11,9 +11,9 @@ from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._core.frontier.admission import Admission
 from hostwise._core.frontier.discovery import Discovery
 from hostwise._core.frontier.retiring import forget
-from hostwise._core.state.rows import row_in
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.state.frontier import CrawlDeleted
+from hostwise._core.state.rows import row_in
 from hostwise._core.state.state import State
 from hostwise._handlers.jobs import Batch, Jobs
 from hostwise._handlers.runner import Postponed, Work
@@ -82,10 +82,13 @@ class RenderStage:
         if last and last.document and last.fetched_at == verdict.at:
             return False  # it has been given a label since, or a crash came between the record and the jobs
         rendering, is_sent_on = self._decide(crawl, work, copy, last), self._is_sent_on
-        now, before = renderings.sight_of(crawl.id, entry, rendering), last and renderings.sight_of(crawl.id, entry, last)
+        now = renderings.sight_of(crawl.id, entry, rendering)
+        before = renderings.sight_of(crawl.id, entry, last) if last else None
         for feature in () if is_sent_on and entry.is_watched else self._state.slices:
             now = feature.on_render(crawl, entry, verdict, now, before)
-        renderings.save(crawl.id, entry, msgspec.structs.replace(rendering, fingerprint=now.fingerprint, lacks_part=now.lacks_part))
+        renderings.save(
+            crawl.id, entry, msgspec.structs.replace(rendering, fingerprint=now.fingerprint, lacks_part=now.lacks_part)
+        )
         if rendering.document and self._state.crawls.by_id(crawl.id) is None:
             renderings.drop(crawl.id, entry)
             raise CrawlDeleted
@@ -102,7 +105,9 @@ class RenderStage:
     def _was_gone(self, crawl: CrawlRules, entry: Entry) -> bool:
         partition, jobs = self._state.database.partition_of(host_of(entry.url)), Jobs(self._state)
         rows = [row_in(self._state.frontier.values(crawl.id, partition, [entry.id])[0]) or 0]
-        return any(jobs.gone_rows(crawl.id, name, partition, rows) for name in crawl.handlers_among(self._settings.handlers))
+        return any(
+            jobs.gone_rows(crawl.id, name, partition, rows) for name in crawl.handlers_among(self._settings.handlers)
+        )
 
     def _decide(self, crawl: CrawlRules, work: Work, copy: Copy, last: Rendering | None) -> Rendering:
         entry, options, self._is_sent_on = work.entry, crawl.options, False

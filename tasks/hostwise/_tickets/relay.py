@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._core.state.bells import HAS_NEWS, Bell
+from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.state import State
 from hostwise._settings.model import Settings
-from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._tickets.outbox import MOST_TAKEN, CrawlNews, Ended, Outbox, decode_news
 from hostwise._tickets.tracker import TicketTracker
 

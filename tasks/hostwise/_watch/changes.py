@@ -10,9 +10,9 @@ from itertools import repeat
 from hostwise._core.state.state import State
 from hostwise._errors import UsageError
 from hostwise._model.records import Keyed
-from hostwise._web.urls import host_of
 from hostwise._model.reports import Result, moment, to_result
 from hostwise._watch.change_log import ChangeKind, changes_after
+from hostwise._web.urls import host_of
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,7 +42,7 @@ def read_changes(state: State, crawl_id: str, after: str | None, request: Keyed 
     if request:
         own = state.database.partition_of(host_of(request.url))
         last = [number if partition == own else 0 for partition, number in enumerate(last)]
-    return _merged(state, crawl_id, numbers, last, request and request.id)
+    return _merged(state, crawl_id, numbers, last, request.id if request else None)
 
 
 def newest_cursor(state: State, crawl_id: str) -> str:

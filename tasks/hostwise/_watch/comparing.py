@@ -25,7 +25,9 @@ class Comparer:
     def __init__(self, state: State, settings: Settings) -> None:
         self._pages, self._scrub = StoredPages(state, settings), Scrubber(settings)
 
-    def compare_answer(self, fingerprint: str, crawl: CrawlRules, entry: Entry, answer: "Exchange", verdict: Verdict) -> None:
+    def compare_answer(
+        self, fingerprint: str, crawl: CrawlRules, entry: Entry, answer: "Exchange", verdict: Verdict
+    ) -> None:
         """If the last copy had the same fingerprint, the page is `not_modified`, and that copy stands."""
         wait_for_cpu()
         page = Page(
@@ -41,12 +43,16 @@ class Comparer:
             crawl=crawl.spec.name,
         )
         copy = entry.previous
-        found = fingerprints.find(fingerprint, page, copy and copy.fingerprint, bool(copy and copy.lacks_part), self._scrub)
+        found = fingerprints.find(
+            fingerprint, page, copy.fingerprint if copy else None, bool(copy and copy.lacks_part), self._scrub
+        )
         verdict.fingerprint, verdict.reason = found.fingerprint, verdict.reason or found.remark
         if not (copy and found.fingerprint):
             return
         stored = partial(self._pages.open, crawl, entry, verdict_of(copy))
-        if copy.fingerprint != found.fingerprint and not fingerprints.is_that_of(found.fingerprint, fingerprint, stored):
+        if copy.fingerprint != found.fingerprint and not fingerprints.is_that_of(
+            found.fingerprint, fingerprint, stored
+        ):
             return
         verdict.outcome, entry.previous = "not_modified", replace(copy, fingerprint=found.fingerprint)
         if found.lacks_part:  # a 304 must not confirm it
@@ -59,5 +65,7 @@ class Comparer:
         self, fingerprint: str, crawl: CrawlRules, entry: Entry, verdict: Verdict, now: Sight, last: Sight | None
     ) -> Sight:
         page = self._pages.open_as(crawl, entry, verdict, now.rendered)
-        found = fingerprints.find(fingerprint, page, last and last.fingerprint, bool(last and last.lacks_part), self._scrub)
+        found = fingerprints.find(
+            fingerprint, page, last and last.fingerprint, bool(last and last.lacks_part), self._scrub
+        )
         return now._replace(fingerprint=found.fingerprint, lacks_part=found.lacks_part)

@@ -6,9 +6,8 @@ from typing import Any
 
 import msgspec
 
-from hostwise._errors import UsageError
-
 from hostwise._core.page import Page
+from hostwise._errors import UsageError
 from hostwise._model.reports import Result
 from hostwise._watch.changes import Change
 from hostwise._watch.fingerprints import compared_text
@@ -28,7 +27,9 @@ def diff(given: Change | Mapping[str, Any], fingerprint: str | None, page_of: Ca
         texts = [compared_text(None, page) if page else None for page in pages]
     old, new = ([f"{line}\n" for line in (text or "").splitlines()] for text in texts)
     names = [result.redirect_to or result.url if result else "/dev/null" for result in sides]
-    times = [result.fetched_at.isoformat(timespec="seconds") if result and result.fetched_at else "" for result in sides]
+    times = [
+        result.fetched_at.isoformat(timespec="seconds") if result and result.fetched_at else "" for result in sides
+    ]
     if len(old) + len(new) <= 2 * _MOST_LINES_MATCHED:
         return "".join(difflib.unified_diff(old, new, names[0], names[1], times[0], times[1]))
     head = f"--- {names[0]}\t{times[0]}\n+++ {names[1]}\t{times[1]}\n@@ -1,{len(old)} +1,{len(new)} @@\n"

@@ -46,8 +46,10 @@ class Observer:
         may_have_landed = entry.is_watched and last_outcome_in(change.queued.stored) not in (None, *WITH_PAGE)
         if not (entry.watched_as or may_have_landed) or not (is_page or verdict.is_gone):
             return change
-        before = entry.previous and verdict_of(entry.previous)
-        was = before and compared(entry, replace(before, fingerprint=entry.previous and entry.previous.fingerprint))
+        before, was = None, None
+        if entry.previous:
+            before = verdict_of(entry.previous)
+            was = compared(entry, replace(before, fingerprint=entry.previous.fingerprint))
         self._observe(crawl, entry, verdict, compared(entry, verdict) if is_page else "gone", was, before)
         return change._replace(is_news=False)
 
@@ -77,7 +79,9 @@ class Observer:
             raise DataLost(f"{name} is not in {blobs.location}")
 
         try:
-            return Rendered(partial(self._read, name, self._state.roots.read(size_in)), lambda: None, None, at.timestamp())
+            return Rendered(
+                partial(self._read, name, self._state.roots.read(size_in)), lambda: None, None, at.timestamp()
+            )
         except DataLost:
             return None
 
@@ -120,16 +124,23 @@ class Observer:
             before=first_half(replace(shown, previous=None)) + encode(before) if before else b"",
             landing=landing,
         )
+        partition_of = state.database.partition_of
         finding, *left = state.database.run(call)
-        # One that has become a hop on the way has a result that says so.
-        if former := [ref for ref in map(decode_landing, left) if ref.id not in entry.redirects]:
-            retire(state, crawl, former, _NOT_LED_TO, is_change=False)
+        for former in map(decode_landing, left):
+            is_this_row = former.id == entry.id and partition_of(host_of(former.url)) == partition_of(
+                host_of(entry.url)
+            )
+            if not is_this_row and (stored := state.results.find(crawl.id, former)) and stored_copy(*stored):
+                retire(state, crawl, [former], _NOT_LED_TO, is_change=False)
         return bytes(finding)
 
     def _keep(self, crawl_id: str, entry: Entry, sight: Sight) -> dict[str, int]:
         if not sight.rendered:
             return {}
-        name, data = _name(crawl_id, (entry.watched_as or entry).id, moment(sight.at)), gzip.compress(sight.rendered.html(), 3)
+        name, data = (
+            _name(crawl_id, (entry.watched_as or entry).id, moment(sight.at)),
+            gzip.compress(sight.rendered.html(), 3),
+        )
         self._state.files.write(name, data)
         return {name: len(data)}
 

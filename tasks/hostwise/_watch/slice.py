@@ -10,14 +10,14 @@ from hostwise._core.chores import Chore
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.slices import FetchWorker, Rendered, Sight, Slice
 from hostwise._core.state.keys import Key
+from hostwise._core.state.leases import Disposition
 from hostwise._core.state.status import why_not_fetching
 from hostwise._model.records import Entry, Ref, Verdict, url_id
 from hostwise._model.reports import clock_time, moment
-from hostwise._core.state.leases import Disposition
-from hostwise._watch.observing import FOLDER, Observer
-from hostwise._watch.surveys import Surveys
 from hostwise._watch.change_log import drop_changes
+from hostwise._watch.observing import FOLDER, Observer
 from hostwise._watch.store import Watches
+from hostwise._watch.surveys import Surveys
 from hostwise._watch.visits import next_visit, queue_due, queue_modified
 
 if TYPE_CHECKING:
@@ -61,7 +61,9 @@ class Watching(Slice):
 
     def before_commit(self, crawl: CrawlRules, change: Disposition) -> Disposition:
         entry = change.queued.entry
-        return Observer(self.state).before_commit(crawl, change) if entry.is_watched or crawl.may_render(entry) else change
+        return (
+            Observer(self.state).before_commit(crawl, change) if entry.is_watched or crawl.may_render(entry) else change
+        )
 
     def on_render(self, crawl: CrawlRules, entry: Entry, verdict: Verdict, now: Sight, last: Sight | None) -> Sight:
         if fingerprint := crawl.options.fingerprint:

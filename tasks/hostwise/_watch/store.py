@@ -1,7 +1,7 @@
 """Watched URLs, and when each is looked at next."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -40,14 +40,18 @@ class Watch(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
 
 class Due(NamedTuple):
     id: bytes
-    watch: Watch
+    stored: bytes
     last_change: int
     landing: bytes | None
+
+    @property
+    def watch(self) -> Watch:
+        return _unpacked(self.stored)
 
 
 class Edit(NamedTuple):
     id: bytes
-    old: Watch | None
+    stored: bytes | None  # as it was read: packing it again could add fields that are newer than it
     new: Watch | None
     due: float | None = None
 
@@ -60,20 +64,18 @@ class Watches:
         self._database, self._redis = database, database.redis
 
     def read(self, crawl_id: str, requests: Sequence[Keyed]) -> list[Watch | None]:
-        pipeline = self._redis.pipeline(transaction=False)
-        for request in requests:
-            pipeline.hget(f"{self._database.prefix_of(host_of(request.url))}watches:{crawl_id}", request.id)
-        return [_unpacked(stored) if stored else None for stored in pipeline.execute()]
+        return [_unpacked(stored) if stored else None for stored in self._stored(crawl_id, requests)]
 
     def update(self, crawl_id: str, requests: Sequence[Keyed], change: Callable[[Watch | None], Watch | None]) -> int:
         """Replace each request's watch, or its lack of one, and have it looked at soon. Return how many changed."""
         left, changed = {request.id: request for request in requests}, 0
         while left:
             edits: dict[int, list[Edit]] = {}
-            for request, old in zip(left.values(), self.read(crawl_id, list(left.values())), strict=True):
+            for request, stored in zip(left.values(), self._stored(crawl_id, left.values()), strict=True):
+                old = _unpacked(stored) if stored else None
                 if (new := change(old)) != old:
                     partition = self._database.partition_of(host_of(request.url))
-                    edits.setdefault(partition, []).append(Edit(request.id, old, new, due=0.0))
+                    edits.setdefault(partition, []).append(Edit(request.id, stored, new, due=0.0))
             missed = [id for partition, own in edits.items() for id in self.save(crawl_id, partition, own)]
             changed += sum(map(len, edits.values())) - len(missed)
             left = {id: left[id] for id in missed}
@@ -96,14 +98,14 @@ class Watches:
             _TAKE(prefixes[p], only_crawl=crawl_id, limit=_MOST_TAKEN, patience=_RETRY_AFTER_MS) for p in partitions
         ]
         return [
-            (partition, reply[0].decode(), [Due(id, _unpacked(watch), *rest) for id, watch, *rest in reply[1]])
+            (partition, reply[0].decode(), [Due(*one) for one in reply[1]])
             for partition, reply in zip(partitions, self._database.run_many(calls), strict=True)
             if reply
         ]
 
     def save(self, crawl_id: str, partition: int, edits: Sequence[Edit]) -> list[bytes]:
         """Return the ids of those whose old watch was not the stored one, which stays."""
-        rows = [(id, _packed(old), _packed(new), due and milliseconds(due)) for id, old, new, due in edits]
+        rows = [(id, stored, _packed(new), due and milliseconds(due)) for id, stored, new, due in edits]
         return list(self._database.run(_SAVE(self._database.prefixes[partition], crawl=crawl_id, edits=rows)))
 
     def crawls_due(self) -> int:
@@ -116,6 +118,12 @@ class Watches:
     def is_in_use(self) -> bool:
         """Spares the workers of a deployment that watches nothing a look at each partition."""
         return bool(self._redis.exists(f"{self._database.meta}watching"))
+
+    def _stored(self, crawl_id: str, requests: Iterable[Keyed]) -> list[bytes | None]:
+        pipeline = self._redis.pipeline(transaction=False)
+        for request in requests:
+            pipeline.hget(f"{self._database.prefix_of(host_of(request.url))}watches:{crawl_id}", request.id)
+        return list(pipeline.execute())
 
 
 def _packed(watch: Watch | None) -> bytes | None:

@@ -1,4 +1,4 @@
-"""Has a crawl's links surveyed once a whole refresh is over, by one process, and before the crawl counts as finished."""
+"""Has one process survey a crawl's links after a whole refresh, before the crawl counts as finished."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -78,5 +78,3 @@ class Surveys:
     def _keep_alive(self, crawl_id: str) -> None:
         if self._state.database.redis.zscore(self._key, crawl_id):
             self._put_off(crawl_id, _PATIENCE)
-
-

@@ -1,22 +1,18 @@
 """After a whole refresh, finds the pages that nothing links to any more. They are gone, although they still answer.
 
-It follows the links in the stored pages from the seeds, so pages that link only to each other go too. It sends no request.
+It follows the links in the stored pages from the seeds, so pages that link only to each other go too.
+It sends no request.
 """
 
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 
-from _hostwise_redis.scripts import milliseconds
-from hostwise._core.frontier.retiring import retire
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.page import Page
-from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.rows import Stored
-from hostwise._core.state.scripts import script
 from hostwise._core.state.state import State
 from hostwise._core.stored_pages import StoredPages
 from hostwise._errors import DataLost

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 import msgspec
 
 from hostwise._core.frontier import requeue
+from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.slices import pending_jobs
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.state import State
 from hostwise._errors import StorageError
 from hostwise._model.records import Entry, Keyed, Verdict
 from hostwise._watch import plan
-from hostwise._core.frontier.rules import CrawlRules
 from hostwise._watch.observing import Observer, decode_landing
-from hostwise._web.urls import host_of
 from hostwise._watch.store import Due, Edit, Watch, Watches
+from hostwise._web.urls import host_of
 
 log = logging.getLogger("hostwise")
 
@@ -44,7 +44,12 @@ def next_visit(state: State, crawl_id: str, request: Keyed) -> float | None:
         last := state.results.find(crawl_id, request)
     ):
         now = state.now()
-        return max(now, plan.next_visit(plan.after_result(watch, *last, Watches(state.database).last_change(crawl_id, request)), last[1]))
+        return max(
+            now,
+            plan.next_visit(
+                plan.after_result(watch, *last, Watches(state.database).last_change(crawl_id, request)), last[1]
+            ),
+        )
     return None
 
 
@@ -68,21 +73,22 @@ def _queue(state: State, crawl_id: str, partition: int, due: list[Due]) -> int:
         state.now(),
     )
     edits, visits = [], []
-    for id, old, last_change, landing in due:
+    for one in due:
+        id, stored, last_change, landing = one
         if id not in results:
             state.crawls.check_exists(crawl_id)
             continue  # it waits again, and its result has expired
         entry, verdict = results[id]
-        if (watch := _if_still_wanted(state, crawl_id, old, verdict)) is None:
-            edits.append(Edit(id, old, None))
+        if (watch := _if_still_wanted(state, crawl_id, one.watch, verdict)) is None:
+            edits.append(Edit(id, stored, None))
         elif (time := plan.next_visit(watch := plan.after_result(watch, entry, verdict, last_change), verdict)) > now:
-            edits.append(Edit(id, old, watch, time))
+            edits.append(Edit(id, stored, watch, time))
         elif id in held or (landing and _is_landing_held(state, crawl_id, decode_landing(landing))):
-            edits.append(Edit(id, old, watch, now + min(watch.shortest, _LONGEST_HOLD)))
+            edits.append(Edit(id, stored, watch, now + min(watch.shortest, _LONGEST_HOLD)))
         else:
             if verdict.target and not landing and (spec := state.crawls.by_id(crawl_id)):
                 Observer(state).adopt_landing(CrawlRules(spec), entry, verdict)
-            edits.append(Edit(id, old, watch.respread()))
+            edits.append(Edit(id, stored, watch.respread()))
             visits.append(_visit(entry, verdict))
     overtaken = Watches(state.database).save(crawl_id, partition, edits) if edits else []
     return requeue.requeue(state, crawl_id, (visit for visit in visits if not overtaken or visit.id not in overtaken))

@@ -113,7 +113,9 @@ def read_sitemap(url: str, body: Iterable[bytes], content_type: str | None = Non
         except BadUrl:
             continue
         usable += 1
-        yield SitemapEntry(listed + route_in(reference), is_sitemap or (".xml" in listed and _is_named_as_sitemap(listed)), lastmod)
+        yield SitemapEntry(
+            listed + route_in(reference), is_sitemap or (".xml" in listed and _is_named_as_sitemap(listed)), lastmod
+        )
     if not usable:
         raise BadSitemap(f"none of its {count:,} entries is an http or https URL" if count else "it lists no URLs")
 

@@ -14,7 +14,7 @@ from hostwise._core.frontier.page_links import (
     PageLinks,
     batches,
 )
-from hostwise._core.frontier.redirects import pass_on_headers, redirected
+from hostwise._core.frontier.redirects import offer_anew, pass_on_headers, redirected
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.state import State
@@ -45,6 +45,7 @@ class Discovery:
         # A site's pages share most of their links. Offering each once a turn spares Redis the rest.
         self._offered: dict[tuple[str, int], set[str]] = {}
         self._searched: set[tuple[str, str]] = set()
+        self._sent_on: Entry | None = None  # by the watched page in hand
 
     def reads_body(self, entry: Entry, crawl: CrawlRules) -> bool:
         options = crawl.options
@@ -71,6 +72,7 @@ class Discovery:
             self._widen_scope(entry, crawl, [])
         elif entry.role == Role.SITEMAP and not entry.nesting:
             self._widen_scope(entry, crawl, [])
+        self._sent_on = None
         if "refresh" in exchange.headers:
             self._follow_refresh(entry, crawl, header_redirect(entry.url, exchange.headers))
         try:
@@ -81,6 +83,8 @@ class Discovery:
         except Exception:
             self.forget_offered()  # the page will be read again, and its links must count as new then
             raise
+        if onward := self._sent_on:  # a person sees its target, which must then be visited each time
+            verdict.outcome, verdict.redirect_to, verdict.redirect_id = "redirected", onward.url, onward.special_id
 
     def gather(self, page: Entry, crawl: CrawlRules, links: Links, wrap: LoopWrapper = iter) -> PageLinks:
         """Keep the new links that belong to the crawl for `admit_found`. Every page's links pass through here."""
@@ -191,7 +195,11 @@ class Discovery:
             onward = redirected(page, 303, url)
             pass_on_headers(self._state, crawl, page, onward)
             onward.redirects = (*page.redirects, page.id)
-            self._found.setdefault(crawl, []).append(onward)
+            if onward.watched_as:
+                offer_anew(self._state, self._admission, crawl, onward)
+                self._sent_on = onward
+            else:
+                self._found.setdefault(crawl, []).append(onward)
 
     def _is_page_after_all(self, entry: Entry, exchange: Exchange, crawl: CrawlRules) -> bool:
         """A missing image or sitemap often redirects to a page. Links to that page will be duplicates now."""

@@ -12,7 +12,7 @@ from hostwise._core.state.leases import Disposition, Queued
 from hostwise._core.state.state import State
 from hostwise._http.exchange import Exchange
 from hostwise._model.credentials import has_credentials
-from hostwise._model.records import SAFE_METHODS, Entry, Role, Sent, Verdict, stored_copy
+from hostwise._model.records import SAFE_METHODS, Entry, Ref, Role, Sent, Verdict, hop_id, stored_copy
 from hostwise._web.urls import BadUrl, host_of, origin_of, over_http, resolve_location, route_after_redirect
 
 _MOST_RETURNS_TO_A_URL = 2
@@ -24,7 +24,10 @@ def redirected(entry: Entry, status: int, url: str) -> Entry:
     """The request that follows a redirect to `url` (RFC 9110 §15.4). Pure."""
     onward = Entry(url, entry.role, entry.depth, entry.url, entry.priority, entry.meta, nesting=entry.nesting)
     onward.label, onward.recheck, onward.is_also_sitemap = entry.label, entry.recheck, entry.is_also_sitemap
-    onward.is_watched = entry.is_watched
+    onward.parent_at = entry.parent_at
+    if entry.is_watched:  # what it leads to is part of it, and has the same row whatever its URL is this time
+        onward.is_watched, onward.watched_as = True, entry.watched_as or Ref(entry.url, entry.id)
+        onward.given_id = hop_id(onward.watched_as.id, len(entry.redirects))
     if entry.role in (Role.SEED, Role.SITEMAP):
         onward.is_elsewhere = entry.is_elsewhere or basename(path_of(url)) != basename(path_of(entry.url))
     onward.render, onward.idempotent, onward.answer_to = entry.render, entry.idempotent, entry.answer_to
@@ -60,6 +63,23 @@ def pass_on_headers(state: State, crawl: CrawlRules, entry: Entry, onward: Entry
         onward.headers, onward.headers_digest = headers, entry.headers_digest
     elif onward.sent == Sent.ON_ITS_OWN:
         onward.answer_to = onward.answer_to or entry.id
+
+
+def offer_anew(
+    state: State,
+    admission: Admission,
+    crawl: CrawlRules,
+    target: Entry,
+    call_id: str | None = None,
+    *,
+    is_awaited: bool = False,
+) -> None:
+    """For a target that belongs to its request, and so is fetched each time that the request is sent."""
+    if target.watched_as and (last := state.results.find(crawl.id, target)) and (copy := stored_copy(*last)):
+        is_same_request = last[0].url == target.url and not target.answer_to
+        target.previous = copy if is_same_request else msgspec.structs.replace(copy, etag=None, last_modified=None)
+        target.previous_links, target.is_unhandled = last[1].links, last[0].meta != target.meta
+    admission.offer(crawl, [target], "again", to_front=True, is_awaited=is_awaited, call_id=call_id)
 
 
 class Redirects:
@@ -98,7 +118,7 @@ class Redirects:
             return leases.move_to_back(queued, again)
         elif not visits:
             self._widen_scope(entry, onward, crawl)
-            self._offer(onward, crawl, f"{queued.id.hex()}:{verdict.at}")
+            self._offer(queued, onward, crawl, f"{queued.id.hex()}:{verdict.at}")
         elif not self._return_to(onward, crawl) and again.attempts <= _WAITS_FOR_A_COMMIT:
             again.got_cookie = True
             return leases.defer(queued, again, 1.0)
@@ -110,7 +130,7 @@ class Redirects:
         onward = redirected(entry, 307, over_http(entry.url))
         onward.redirects = (queued.id,)
         self._widen_scope(entry, onward, crawl)
-        self._offer(onward, crawl)
+        self._offer(queued, onward, crawl)
         reason = f"no scheme was given, and https failed, so http is tried ({cause})"
         return leases.end(
             queued,
@@ -138,7 +158,7 @@ class Redirects:
             folder = folder_of_source(crawl, source, target.url)
             self._admission.widen_scope(crawl, filter(None, [crawl.scope_root(target), folder]))
 
-    def _offer(self, target: Entry, crawl: CrawlRules, call_id: str | None = None) -> None:
+    def _offer(self, source: Queued, target: Entry, crawl: CrawlRules, call_id: str | None = None) -> None:
         is_bound = not crawl.sets_scope(target)
         is_excluded = is_bound and crawl.excludes(target.url)
         if is_bound and target.role <= Role.LINK and not self._admission.is_inside(crawl, target.url):
@@ -146,13 +166,11 @@ class Redirects:
         if is_excluded:
             refusal = Verdict("refused", "a redirect leads here, out of the crawl's scope", barrier="scope")
             self._state.frontier.set_aside(crawl.id, [(target, refusal)])
-        elif target.answer_to:  # each time that its request is sent, it has another answer
-            last = self._state.results.find(crawl.id, target) if target.is_watched else None
-            if copy := last and stored_copy(*last):
-                target.previous = msgspec.structs.replace(copy, etag=None, last_modified=None)
-            self._admission.offer(crawl, [target], "again", to_front=True, call_id=call_id)
+        elif target.answer_to or target.watched_as:
+            offer_anew(self._state, self._admission, crawl, target, call_id, is_awaited=source.is_awaited)
         else:
-            self._admission.offer(crawl, without_blocked(self._state, crawl, [target]), "page", to_front=True)
+            targets = without_blocked(self._state, crawl, [target])
+            self._admission.offer(crawl, targets, "page", to_front=True, is_awaited=source.is_awaited)
 
 
 def _target(entry: Entry, crawl: CrawlRules, location: str | None) -> str:

@@ -41,6 +41,8 @@ def _any_in_path(patterns: Iterable[str]) -> Callable[[str], bool] | None:
 
 def _either(one: Callable[[str], bool] | None, other: Callable[[str], bool] | None) -> Callable[[str], bool] | None:
     return (lambda url: one(url) or other(url)) if one and other else one or other
+
+
 def path_of(url: str) -> str:
     return target_of(url).partition("#")[0].partition("?")[0]
 

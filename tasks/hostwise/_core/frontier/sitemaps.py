@@ -54,7 +54,7 @@ def offer_listed(
             nested, remark = [], f"sitemap: indexes are nested more than {MAX_SITEMAP_NESTING} deep"
         pages = {crawl.clean(item.url): item for item in batch if not item.is_sitemap}
         urls = [url for url in pages if crawl.matches_patterns(url)]
-        parent, priority, nesting = sitemap.url, sitemap.priority, sitemap.nesting + 1
+        parent, priority, nesting = (sitemap.watched_as or sitemap).url, sitemap.priority, sitemap.nesting + 1
         entries = [
             Entry(
                 item.url,

@@ -139,8 +139,8 @@ class _Partition:
             for (row, id), value in zip(page, values, strict=True):
                 for stem in [stems[id], "gone"] if last_outcome_in(value) in GONE else [stems[id]]:
                     fields[row // 128][stem] += chr(row % 128)
-        for page in _pages(fields.items()):
-            self._redis.hset(new, mapping={field: msgspec.msgpack.encode(slots) for field, slots in page})
+        for some in _pages(fields.items()):
+            self._redis.hset(new, mapping={field: msgspec.msgpack.encode(slots) for field, slots in some})
         self._redis.unlink(old)
 
     def _superseded_id(self, position: int) -> bytes | None:

@@ -53,5 +53,5 @@ def _read_rows(state: State, crawl_id: str) -> set[str]:
 
 def _files_of_changes(state: State, crawl_id: str) -> set[str]:
     logs = (state.database.redis.zscan_iter(f"{prefix}changes:{crawl_id}") for prefix in state.database.prefixes)
-    rows = (decode_result(item.split(b" ", 3)[3]) for items in logs for item, _ in items)
+    rows = (decode_result(item.split(b" ", 4)[4]) for items in logs for item, _ in items)
     return {location[0] for row in rows for location in locations_of(*row)}

@@ -1,6 +1,6 @@
 -- A host's place in the schedule.
 -- host:<host>  hash: lease, commit (the last one made), generation, eta, resends, in_line_until, notes, solo, suspect,
---              flow and place (in `runnable`), tickets_in_a_row
+--              flow, place and lined_up_at (in `runnable`), tickets_in_a_row
 -- A host with work that can run is in exactly one of
 --   due       by the time when it may be fetched, while that is still to come
 --   runnable  by its place in the line for slots
@@ -45,7 +45,7 @@ local function line_up(host, lane)
     place = kind.front + now
   end
   if call('ZADD', RUNNABLE, 'LT', 'CH', place, host) == 1 then
-    call('HSET', P .. 'host:' .. host, 'flow', flow)
+    call('HSET', P .. 'host:' .. host, 'flow', flow, 'lined_up_at', now)
     if place > 0 then call('ZADD', FLOWS, place, flow) end
   end
 end
