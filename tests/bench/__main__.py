@@ -15,14 +15,13 @@ import time
 import traceback
 from pathlib import Path
 
-from tests.bench import blocked, bodies, capacity, handler, pace_nginx, report, speed, throttled
+from tests.bench import blocked, bodies, capacity, pace_nginx, report, speed, throttled
 from tests.bench.crawlers import hostwise_command
 from tests.bench.plan import Plan, note, scratch
 from tests.bench.web import InvalidRun
 
 WORKLOADS = {
     **{name: functools.partial(speed.side_by_side, name) for name in speed.SIDE_BY_SIDE},
-    "handler": handler.handler,
     "bodies": bodies.many_bodies,
     "huge": bodies.one_huge_body,
     "enqueue": capacity.enqueue,
@@ -35,8 +34,8 @@ WORKLOADS = {
     "throttled": throttled.throttled,
     "limit_req": pace_nginx.limit_req,
 }
-SPEED = ("manual", "manual-tls", "plain", "links", "wide", "handler", "startup")
-_WITH_SCRAPY = (*speed.SIDE_BY_SIDE, "handler", "throttled")
+SPEED = (*speed.HEADLINES, "startup")
+_WITH_SCRAPY = (*speed.SIDE_BY_SIDE, "throttled")
 
 
 def main(arguments=None):
@@ -66,7 +65,7 @@ def main(arguments=None):
 
     if plan.chart and "throttled" not in names:
         parser.error("--chart draws the workload throttled")
-    runs_scrapy = plan.throttles_scrapy or ("Scrapy" in plan.crawlers and {*speed.SIDE_BY_SIDE, "handler"} & set(names))
+    runs_scrapy = plan.throttles_scrapy or ("Scrapy" in plan.crawlers and set(speed.SIDE_BY_SIDE) & set(names))
     for package, is_needed in (("scrapy", runs_scrapy), ("uvloop", runs_scrapy), ("matplotlib", plan.chart)):
         if is_needed and not importlib.util.find_spec(package):
             parser.error(f"{package} is not installed: run `pip install -e '.[bench]'`")

@@ -1,5 +1,6 @@
 """One crawl of a served web, by hostwise, Scrapy or wget: the command, its cost, and the proof that it did the work."""
 
+import gzip
 import json
 import shutil
 import sys
@@ -20,10 +21,10 @@ class Job:
     web: Web
     delay: float = 0
     follows_links: bool = False
+    reads_titles: bool = False
     is_scrapy_tuned: bool = True
     hostwise_flags: tuple[str, ...] = ()
     scrapy_settings: dict = field(default_factory=dict)
-    spider: str | None = None  # the dotted path of a class, in place of those in scrapy_spider.py
     python: str = sys.executable  # whose hostwise it is
 
 
@@ -40,6 +41,8 @@ def hostwise_command(job, server, folder):
     command += ["--allow-private", "--set", f"politeness.delay={job.delay}"]
     if job.follows_links:
         command += ["--depth", str(job.web.pages)]  # no page is this deep, so all are parsed
+    if job.reads_titles:
+        command += ["--set", "handlers.titles=tests.bench.handler_code:titles"]
     if job.web.tls:
         command += ["--set", f"http.ca_bundle={server.ca_file}"]
     return [*command, *job.hostwise_flags]
@@ -48,14 +51,16 @@ def hostwise_command(job, server, folder):
 def run_hostwise(job, server, folder):
     cost = measure(hostwise_command(job, server, folder), folder)
     check_output(server, folder / "out")
+    if job.reads_titles:
+        _check_items(folder / "out", job.web.size)
     return cost
 
 
 def run_scrapy(job, server, folder):
     settings = scrapy_settings.BEST if job.is_scrapy_tuned else scrapy_settings.STOCK
     settings = settings | {"DOWNLOAD_DELAY": job.delay} | job.scrapy_settings
-    spider = ("links" if job.follows_links else "list") + ("" if job.is_scrapy_tuned else "-stock")
-    arguments = [_write_seeds(job, server, folder), job.spider or spider, json.dumps(settings)]
+    spider = "titles" if job.reads_titles else "links" if job.follows_links else "list"
+    arguments = [_write_seeds(job, server, folder), spider + "-stock" * (not job.is_scrapy_tuned), json.dumps(settings)]
     environment = {"SSL_CERT_FILE": str(server.ca_file)} if job.web.tls else {}
     cost = measure([sys.executable, "-m", "tests.bench.scrapy_spider", *arguments], folder, environment=environment)
     output, served = (folder / "output.txt").read_text(), server.seen().pages
@@ -88,7 +93,13 @@ def check_output(server, out):
     served = server.seen().pages
     require(len(fetched) == served, f"results.jsonl has {len(fetched)} fetched pages, but {served} were served")
     stored = _stored_pages(server, out.glob("warc/*.warc.gz"))
-    require(stored == fetched, f"the WARC files have {len(stored)} of {len(fetched)} pages")
+    require(stored == fetched, f"the WARC files lack {len(fetched - stored)} pages: {sorted(fetched - stored)[:3]}")
+
+
+def _check_items(out, wanted):
+    lines = (line for file in out.glob("items/**/*.gz") for line in gzip.decompress(file.read_bytes()).splitlines())
+    titled = {page["url"] for page in map(json.loads, lines) if page["items"][0]["title"]}
+    require(len(titled) == wanted, f"{len(titled)} of {wanted} pages have an item")
 
 
 def _stored_pages(server, warc_files):

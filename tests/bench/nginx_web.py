@@ -6,8 +6,11 @@ import os
 import shutil
 import socket
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urljoin, urlsplit
+
+from selectolax.lexbor import LexborHTMLParser
 
 from tests.bench.pages import ROBOTS
 from tests.bench.web import Seen, Server, Web, address_of, require
@@ -39,6 +42,7 @@ _SERVER = """server {{
 
 class _NginxWeb(Web):
     is_gzipped_on_the_fly = False
+    broken_links = ()
 
     @contextlib.contextmanager
     def serving(self, folder, lifetime=None):
@@ -60,7 +64,7 @@ class _NginxWeb(Web):
             yield Server(self, folder, port, lambda: self._seen(prefix / "access.log"))
 
     def _seen(self, log):
-        lines = [line.split() for line in log.read_text().splitlines()]
+        lines = [line for line in map(str.split, log.read_text().splitlines()) if line[4] not in self.broken_links]
         pages = [line for line in lines if line[3] == "200" and line[4] != "/robots.txt"]
         robots = [line for line in lines if line[4] == "/robots.txt"]
         require(not self.is_gzipped_on_the_fly or all(line[5] != "-" for line in pages), "a page was not gzipped")
@@ -92,6 +96,22 @@ class ManualWeb(_NginxWeb):
         return (MANUAL / self.path(host, number)[1:]).read_bytes()
 
 
+@dataclass(frozen=True)
+class WholeManualWeb(ManualWeb):
+    """Each host has all of the manual that links lead to, from its first page."""
+
+    pages: int = field(default_factory=lambda: len(_linked_paths()[0]))
+    # hostwise follows <link rel=search> too, and both must get the same pages.
+    location = ManualWeb.location + " location /_static/ { return 404; }"
+
+    @property
+    def broken_links(self):
+        return _linked_paths()[1] | {"/_static/opensearch.xml"}
+
+    def path(self, host, number):
+        return _linked_paths()[0][number]
+
+
 @dataclass(frozen=True, kw_only=True)
 class FileWeb(_NginxWeb):
     """Every host serves the file. If its name ends in .gz, that is its content coding."""
@@ -113,6 +133,22 @@ def _manual_paths():
     paths = sorted(f"/{path.relative_to(MANUAL)}" for path in MANUAL.rglob("*.html"))
     require(paths, "python3-doc is not installed: `./bootstrap test` installs it")
     return [path for path in paths if not path.startswith("/search")]  # which robots.txt disallows
+
+
+@functools.cache
+def _linked_paths():
+    """Those that exist, and those that do not."""
+    require(MANUAL.exists(), "python3-doc is not installed: `./bootstrap test` installs it")
+    existing, known = ["/index.html"], {"/index.html"}
+    for path in existing:
+        hrefs = {link.attrs["href"] for link in LexborHTMLParser((MANUAL / path[1:]).read_bytes()).css("a[href]")}
+        links = {urlsplit(urljoin(path, href)) for href in {href.partition("#")[0].strip() for href in hrefs}}
+        new = {
+            link.path for link in links if not (link.scheme or link.netloc or link.path.startswith("/search"))
+        } - known
+        known |= new
+        existing += sorted(path for path in new if (MANUAL / path[1:]).is_file())
+    return existing, known - set(existing)
 
 
 def _certificates(hosts, ca_file, folder):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import scrapy
 from scrapy.crawler import AsyncCrawlerProcess
-from scrapy.utils.misc import load_object
 
 
 def request(url):
@@ -28,28 +27,45 @@ class ListSpider(scrapy.Spider):
 
 
 class LinkSpider(ListSpider):
-    """Follows links with the libraries that hostwise uses, and drops known ones before they become requests.
+    """Follows a host's own links with the fastest libraries, and drops known ones before they become requests.
 
-    frostwork was as fast as selectolax. lxml's XPath and urllib's `urljoin` made the crawl cost about 1.4 times as
-    much.
+    lxml's XPath and urllib's `urljoin` made the crawl cost about 1.4 times as much.
     """
 
     name = "links"
 
     def __init__(self, **arguments):
+        import frostwork
         from ada_url import join_url
-        from selectolax.lexbor import LexborHTMLParser
 
         super().__init__(**arguments)
-        self._known, self._join, self._read_html = set(self.seeds), join_url, LexborHTMLParser
+        self._known, self._join = set(self.seeds), join_url
+        self._links = frostwork.Page().field_all("hrefs", "a::attr(href)")
 
     def parse(self, response):
         super().parse(response)
         base = response.url
-        found = {self._join(base, anchor.attrs["href"]) for anchor in self._read_html(response.body).css("a[href]")}
-        found -= self._known
+        hrefs = {href.partition("#")[0] for href in self._links.extract(response.body, "utf-8").value("hrefs")}
+        found = {self._join(base, href) for href in hrefs} - self._known
         self._known |= found
-        return [request(url) for url in found]
+        origin = base[: base.index("/", len("https://")) + 1]
+        return [request(url) for url in found if url.startswith(origin)]
+
+
+class TitleSpider(ListSpider):
+    """Reads the title with the parser of `page.extract`. Its items go nowhere."""
+
+    name = "titles"
+
+    def __init__(self, **arguments):
+        import frostwork
+
+        super().__init__(**arguments)
+        self._fields = frostwork.Page().field("title", "title::text")
+
+    def parse(self, response):
+        super().parse(response)
+        return [self._fields.extract(response.body, "utf-8").to_dict()]
 
 
 class StockListSpider(ListSpider):
@@ -78,8 +94,10 @@ class StockLinkSpider(StockListSpider):
 
 def main(url_file, spider_name, settings):
     process = AsyncCrawlerProcess(json.loads(settings))
-    spiders = {spider.name: spider for spider in (ListSpider, LinkSpider, StockListSpider, StockLinkSpider)}
-    crawler = process.create_crawler(spiders.get(spider_name) or load_object(spider_name))
+    spiders = {
+        spider.name: spider for spider in (ListSpider, LinkSpider, TitleSpider, StockListSpider, StockLinkSpider)
+    }
+    crawler = process.create_crawler(spiders[spider_name])
     process.crawl(crawler, seeds=Path(url_file).read_text().split())
     # hostwise's workers tune the collector, so Scrapy gets the same help.
     gc.freeze()

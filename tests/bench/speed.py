@@ -4,19 +4,34 @@ import dataclasses
 
 from tests.bench import scrapy_settings
 from tests.bench.crawlers import Job
-from tests.bench.nginx_web import ManualWeb
+from tests.bench.nginx_web import ManualWeb, WholeManualWeb
 from tests.bench.report import Figure
 from tests.bench.web import Web
 
-SIDE_BY_SIDE = ("manual", "manual-tls", "plain", "https", "links", "wide", "plain-stock", "links-stock")
+HEADLINES = ("site", "polite", "polite-handler", "handler", "wide", "manual", "manual-tls", "plain", "links")
+SIDE_BY_SIDE = (*HEADLINES, "https", "plain-stock", "links-stock")
 ONE_URL = Job(Web(1, 1))
 _OTHER = "the other hostwise"
-_LEAST_RATIOS = {("manual", "wget"): 1.5, ("wide", "Scrapy"): 1.25, ("plain", _OTHER): 0.85}
+_WITH_WGET = ("manual", "manual-tls")
+_LEAST_RATIOS = {
+    ("site", "Scrapy"): 1.2,
+    ("polite", "Scrapy"): 1.5,
+    ("polite-handler", "Scrapy"): 1.0,
+    ("handler", "Scrapy"): 1.2,
+    ("wide", "Scrapy"): 1.25,
+    ("manual", "wget"): 1.5,
+    ("plain", _OTHER): 0.85,
+}
 
 
 def jobs(plan):
     hosts = plan.scaled(200)
+    polite = Job(ManualWeb(hosts, 30, tls=True), delay=1, scrapy_settings=scrapy_settings.GZIP | scrapy_settings.WIDE)
     return {
+        "site": Job(WholeManualWeb(plan.scaled(10)), follows_links=True, scrapy_settings=scrapy_settings.GZIP),
+        "polite": polite,
+        "polite-handler": dataclasses.replace(polite, reads_titles=True),
+        "handler": Job(ManualWeb(plan.scaled(100), 100), reads_titles=True, scrapy_settings=scrapy_settings.GZIP),
         "manual": Job(ManualWeb(plan.scaled(100), 100), scrapy_settings=scrapy_settings.GZIP),
         "manual-tls": Job(ManualWeb(plan.scaled(1000), 3, tls=True), scrapy_settings=scrapy_settings.GZIP),
         "plain": Job(Web(hosts, 100)),
@@ -38,7 +53,7 @@ def warm_up(plan, *, with_scrapy):
         plan.crawl("hostwise", dataclasses.replace(ONE_URL, python=str(plan.against)))
 
 
-def runs_of(job, plan, *, with_wget):
+def _runs_of(job, plan, *, with_wget):
     """A label, a crawler and its job."""
     runs = [(crawler, crawler, job) for crawler in plan.crawlers if crawler != "wget" or with_wget]
     if plan.against:
@@ -48,7 +63,7 @@ def runs_of(job, plan, *, with_wget):
 
 def side_by_side(name, plan):
     job, costs = jobs(plan)[name], {}
-    for label, crawler, its_job in runs_of(job, plan, with_wget=isinstance(job.web, ManualWeb)):
+    for label, crawler, its_job in _runs_of(job, plan, with_wget=name in _WITH_WGET):
         cost = costs[label] = plan.crawl(crawler, its_job)[0]
         yield Figure(f"{label}: pages per CPU-second", job.web.size / cost.cpu)
         yield Figure(f"{label}: wall time", cost.wall, "{:.1f} s")
