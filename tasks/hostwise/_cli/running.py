@@ -135,7 +135,7 @@ class _Follower:
                 if self._is_embedded or time.monotonic() > answered_at + _OUTAGE_PATIENCE:
                     raise
             # A short crawl should end promptly, and a long one should not pay for being watched.
-            time.sleep(min(0.05 + (time.monotonic() - started) / 20, 0.25))
+            time.sleep(min(0.05 + (time.monotonic() - started) / 20, 0.5))
 
     def _lacks_a_handler(self, status: Status) -> str | None:
         if not status.handling or status.waiting or time.monotonic() <= self._last_change[0] + 1:

@@ -14,7 +14,7 @@ from hostwise._settings.model import Settings
 
 SWEEP_EVERY = 0.25
 # More pages than this between sweeps are left for the sweep: a message for each would cost more than they do.
-_MOST_PROMPTED = 16
+MOST_PROMPTED = 16
 
 
 def send_prompt(app: Any, settings: Settings, stage: str, partition: int) -> None:
@@ -35,7 +35,7 @@ class Prompter:
         now = time.monotonic()
         self._recent_pages = 1 + self._recent_pages * math.exp((self._counted_at - now) / SWEEP_EVERY)
         self._counted_at = now
-        if self._recent_pages <= _MOST_PROMPTED:
+        if self._recent_pages <= MOST_PROMPTED:
             self._pages.update((stage, partition) for stage in stages)
             self._has_pages.set()
 

@@ -1,8 +1,10 @@
 """A handler worker's service: the parent sweeps for jobs and sends prompts, and its child processes run them."""
 
 import logging
+import math
 import mmap
 import os
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,11 +19,13 @@ from hostwise._core.membership import ANNOUNCE_EVERY, Membership
 from hostwise._core.state.state import State
 from hostwise._handlers.jobs import Jobs
 from hostwise._handlers.progress import ProgressTable
-from hostwise._handlers.prompts import SWEEP_EVERY, send_prompt
+from hostwise._handlers.prompts import MOST_PROMPTED, SWEEP_EVERY, send_prompt
 from hostwise._handlers.runner import JobRunner, Stage
 from hostwise._settings.model import Settings
 
 log = logging.getLogger("hostwise")
+
+_GATHER_FOR, _MOST_GATHERED = 2.0, 1024
 
 
 class HandlerService:
@@ -36,6 +40,7 @@ class HandlerService:
         self._is_stopping = mmap.mmap(-1, 1)  # shared with the children
         self._progress = ProgressTable()
         self._parent = os.getpid()
+        self._prompted_at: dict[str, float] = {}
         self._chores = Chores(
             [Chore(self._sweep, SWEEP_EVERY), Chore(self._announce, ANNOUNCE_EVERY)], self._call_later
         )
@@ -102,12 +107,20 @@ class HandlerService:
         for name in () if self._is_stopping[0] else self._runners:
             for queue in set(self._settings.queues_of(name)).intersection(self._queues):
                 found = self._jobs.sweep(name, partitions := self._partitions_of(name, queue)).values()
-                due = sum(demand.due for demand in found)
-                demands[queue] = due + sum(demand.running for demand in found)
-                for _ in range(min(due, room) if consumer and consumer.consuming_from(queue) else 0):
+                due, running = sum(demand.due for demand in found), sum(demand.running for demand in found)
+                demands[queue] = due + running
+                if not (consumer and consumer.consuming_from(queue)) or self._is_gathering(queue, due, running):
+                    continue
+                for _ in range(min(due, room)):
                     send_prompt(self._worker.app, self._settings, name, partitions[0])
+                    self._prompted_at[queue] = time.monotonic()
         self.wanted_slots = self._membership.share_of(demands)
         self._membership.note_sweep()
+
+    def _is_gathering(self, queue: str, due: int, running: int) -> bool:
+        """A stage that keeps up with a stream of pages lets them gather, since a batch costs as much as many pages."""
+        is_recent = time.monotonic() < self._prompted_at.get(queue, -math.inf) + _GATHER_FOR
+        return is_recent and not running and MOST_PROMPTED < due < _MOST_GATHERED
 
 
 def _stage(name: str, state: State) -> Stage[Any]:

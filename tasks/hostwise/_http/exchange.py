@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
-
-from requests import PreparedRequest, Response
+from typing import TYPE_CHECKING
 
 from hostwise._http.codings import BodyOverLimit, CorruptBody, content_coding, decoded
 from hostwise._http.failures import BrokenResponse, too_large
-from hostwise._http.head import Head
-from hostwise._http.responses import BodyFile, fill, raw_response
 from hostwise._http.spool import Spool
+
+if TYPE_CHECKING:
+    from requests import PreparedRequest, Response
 
 _LARGEST_CONTENT_KEPT = 1 << 20
 _SLICE = 4096
@@ -45,7 +45,7 @@ class Exchange:
     latency: float  # from then to the end of the response's head
     truncated: bool
     max_body: int
-    request: PreparedRequest  # with its secrets
+    request: "PreparedRequest"  # with its secrets
     _content: bytes | None = None
     may_be_cut: bool = False  # only the end of TLS ended the body, and no close_notify was seen (RFC 9112 §9.8)
 
@@ -83,8 +83,13 @@ class Exchange:
             self._content = content
         return content
 
-    def response(self) -> Response:
+    def response(self) -> "Response":
         """The response as users' code expects it. Its body is decoded when it is read."""
+        from requests import Response  # it would take a tenth of every command's start-up
+
+        from hostwise._http.head import Head
+        from hostwise._http.responses import BodyFile, fill, raw_response
+
         pieces = filter(None, self.chunks() if self._content is None else [self._content])
         file, response = BodyFile(Head(self.response_head), lambda: next(pieces, b"")), Response()
         fill(response, self.request, file, raw_response(file, is_decoded=True))

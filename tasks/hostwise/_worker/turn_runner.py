@@ -20,6 +20,7 @@ from hostwise_backoff._inner import RuleSet
 
 log = logging.getLogger("hostwise")
 
+_CROWD = 32  # turns
 _RESEND_HELD_AFTER = 60.0
 _MOST_LET_OUT = 32  # at a time, since they go through the broker, where others would wait behind them
 # Flower shows a task's result up to 1,024 characters, and each host's part must be in it.
@@ -55,6 +56,10 @@ class TurnRunner:
             on_due=sweeper.sweep_soon,
             on_answer=self._room.answered,
         )
+
+    @property
+    def is_crowded(self) -> bool:
+        return self._slots.running >= _CROWD
 
     def run(self, wakeup: Wakeup) -> str:
         """Take the host's turn, and return what was done, in words."""

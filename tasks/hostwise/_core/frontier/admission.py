@@ -84,8 +84,8 @@ class Admission:
 
     def name_origins(self, rules: CrawlRules, entries: Iterable[Entry]) -> None:
         """For what a caller has handed over. A handler's requests come from pages, and so have a parent."""
-        origins = {origin_of(e.url) for e in entries if e.parent is None and rules.options.trusted}
-        self._state.sessions.name_origins(rules.id, origins)
+        if rules.options.trusted:
+            self._state.sessions.name_origins(rules.id, {origin_of(e.url) for e in entries if e.parent is None})
 
     def static_quarantine(self, url: str) -> Verdict | None:
         return _STATIC_QUARANTINE if self._matches_quarantine and self._matches_quarantine(url) else None

@@ -2,8 +2,10 @@
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 
 from _hostwise_redis.connecting import REDIS_ERRORS
 from _hostwise_redis.scripts import new_call_id
@@ -13,9 +15,11 @@ from hostwise._core.state.frontier import BATCH, OfferedBy
 from hostwise._errors import HostwiseError
 from hostwise._model.receipt import Receipt, Rejection, reject
 from hostwise._model.records import Entry, Role
+from hostwise._web.urls import host_of
 
 # URLs from a slow source should not wait for a batch to fill.
 _LONGEST_HOLD = 0.25
+_MOST_HELD = 12 * BATCH
 _MOST_BODY_BYTES = 4 * 2**20  # in one batch, which Redis takes in without a pause
 
 
@@ -46,7 +50,7 @@ class _Intake:
         item.url = self._rules.clean(item.url, item.render)
         self._batch.append(item)
         self._body_bytes += len(item.body or b"")
-        if len(self._batch) >= BATCH or self._body_bytes >= _MOST_BODY_BYTES:
+        if len(self._batch) >= _MOST_HELD or self._body_bytes >= _MOST_BODY_BYTES:
             self._flush()
 
     @contextmanager
@@ -81,10 +85,19 @@ class _Intake:
         self._admission.widen_scope(rules, roots)
         if self._sender == "caller":
             self._admission.name_origins(rules, entries)
-        admitted = self._admission.offer(rules, entries, self._sender, call_id=call_id)
+        # Each host in a batch costs Redis as much as several URLs. But a budget goes to the URLs that come first.
+        in_order = entries if rules.has_budget or len(entries) <= BATCH else _by_host(entries)
+        admitted = self._admission.offer(rules, in_order, self._sender, call_id=call_id)
         del self._batch[: len(entries)]
         self._flushed_at, self._body_bytes, self._unconfirmed = time.monotonic(), 0, None
         self.receipt.accepted += admitted.accepted
         self.receipt.duplicates += admitted.duplicates
         for entry, verdict in admitted.refused:
             reject(self.receipt, entry.url, verdict.outcome, verdict.reason)
+
+
+def _by_host(entries: list[Entry]) -> list[Entry]:
+    own = defaultdict[str, list[Entry]](list)
+    for entry in entries:
+        own[host_of(entry.url)].append(entry)
+    return list(chain.from_iterable(own.values()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal, TypeVar
 
 from hostwise._core.frontier.admission import Admission
@@ -35,10 +36,12 @@ class LinkSorter:
     def __init__(self, admission: Admission) -> None:
         self._admission = admission
         self._known: dict[CrawlRules, dict[str, _Standing]] = {}
+        self._hosts_outside: dict[CrawlRules, set[str]] = {}
 
     def forget(self) -> None:
         """For when the scope may have grown."""
         self._known.clear()
+        self._hosts_outside.clear()
 
     def sort(self, page: Entry, crawl: CrawlRules, links: Links, wrap: LoopWrapper) -> PageLinks:
         pages = crawl.clean_all(wrap(links.pages)) if page.role <= Role.LINK else []
@@ -62,13 +65,23 @@ class LinkSorter:
         return PageLinks(pages, inside, crawl.clean_all(wrap(links.requisites)), counts)
 
     def _judge(self, page: Entry, crawl: CrawlRules, urls: list[str]) -> Iterator[tuple[str, _Standing]]:
-        for url, is_in_scope in zip(urls, self._admission.within_scope(crawl, urls, host_of(page.url)), strict=True):
+        outside = self._outside_scope(page, crawl, urls)
+        for url in urls:
             if crawl.excludes(url):
                 yield url, "excluded"
-            elif not is_in_scope:
+            elif url in outside:
                 yield url, "out_of_scope"
             else:
                 yield url, "inside" if crawl.matches_patterns(url) else "not_included"
+
+    def _outside_scope(self, page: Entry, crawl: CrawlRules, urls: list[str]) -> set[str]:
+        """A site links to a few other hosts again and again, and each question costs a trip to Redis."""
+        hosts = self._hosts_outside.setdefault(crawl, set())
+        asked = [url for url in urls if host_of(url) not in hosts]
+        inside = set(compress(asked, self._admission.within_scope(crawl, asked, host_of(page.url))))
+        if not crawl.is_scoped_by_path and len(hosts) < MOST_REMEMBERED:
+            hosts.update(host_of(url) for url in asked if url not in inside)
+        return set(urls) - inside
 
 
 def batches(items: list[_Item]) -> Iterator[list[_Item]]:

@@ -67,6 +67,7 @@ class Ruling(Enum):
 
 
 _RULINGS = {ord(ruling.value): ruling for ruling in Ruling}
+_ACCEPTED = ord(Ruling.ACCEPTED.value)
 
 
 class CrawlDeleted(HostwiseError):
@@ -136,8 +137,8 @@ class Frontier:
             raise CrawlDeleted
         declined: list[tuple[Entry, Ruling]] = []
         for (offered, _), (letters, _, _) in zip(by_partition.values(), replies, strict=True):
-            rulings = zip(offered, map(_RULINGS.__getitem__, letters), strict=True)
-            declined += [pair for pair in rulings if pair[1] is not Ruling.ACCEPTED]
+            rulings = zip(offered, letters, strict=True)
+            declined += [(entry, _RULINGS[letter]) for entry, letter in rulings if letter != _ACCEPTED]
         self._news_bell.ring(list(compress(by_partition, (has_news for _, _, has_news in replies))))
         self._state.memory.note_growth(0 if is_dry_run else len(entries) - len(declined))
         return declined, set(compress(by_partition, (needs_wakeup for _, needs_wakeup, _ in replies)))

@@ -37,9 +37,6 @@ class Committer:
         self._usage, self._admission, self._watchers = usage, admission, state.slices_before_commit
         self._traffic, self._rules_of, self._done = traffic, rules_of, Counter[str]()
 
-    def peek(self, wanted: int) -> list[Queued]:
-        return self._retry(partial(self._lease.peek, wanted))
-
     def commit(self, visited: Sequence[Fetched | Disposition], *, spare: float, then_peek: int) -> list[Queued]:
         """`spare` is how long the turn would be idle anyway."""
         changes = [change for change in visited if not isinstance(change, Fetched)]

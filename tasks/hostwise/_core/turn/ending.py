@@ -11,7 +11,7 @@ from hostwise_backoff._inner import RuleSet
 
 # A sleeping greenlet is cheaper than a message, up to about here.
 LONGEST_SLEEP = 3.0
-_LONGEST_DOZE = 1.0  # between looks at the worker's signals
+_LONGEST_DOZE = 1.5  # between looks at the worker's signals
 
 NOT_DUE, SLICE_OVER, SLOT_WANTED = "not due yet", "time slice over", "its slot is wanted"
 
@@ -21,6 +21,8 @@ class WorkerSignals(Protocol):
 
     @property
     def is_stopping(self) -> bool: ...
+    @property
+    def is_crowded(self) -> bool: ...
     @property
     def rules(self) -> RuleSet: ...
 

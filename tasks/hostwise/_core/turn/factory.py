@@ -147,7 +147,7 @@ class TurnFactory:
         committer = Committer(state, lease, recorder, retry, usage, self._traffic, self._admission, self._rules_of)
         mishaps = Mishaps(name, ending, pacing, retry, self._trouble, self._scrub)
         join = partial(join_group, state, settings, self._resolver, lease, host, pacing, ending)
-        return Turn(lease, pacing, ending, blocker, visitor, committer, mishaps, retry, join)
+        return Turn(lease, self._worker, pacing, ending, blocker, visitor, committer, mishaps, retry, join)
 
     def publish(self) -> None:
         """Share what is gathered in memory to spare Redis a write for each page."""

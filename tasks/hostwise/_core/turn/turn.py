@@ -12,7 +12,7 @@ from _hostwise_redis.scripts import Call
 from hostwise._core.state.leases import MOST_UNCOMMITTED, Disposition, GroupLease, Lease, LeaseLost, Queued, is_any_lost
 from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.committer import Committer
-from hostwise._core.turn.ending import Ending, GiveWay
+from hostwise._core.turn.ending import Ending, GiveWay, WorkerSignals
 from hostwise._core.turn.groups import leave_group
 from hostwise._core.turn.mishaps import Mishaps
 from hostwise._core.turn.pacing import Pacing
@@ -20,9 +20,11 @@ from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._core.turn.visit import Fetched, Visitor
 from hostwise._model.decision import Kind
 
-# With a gap this long, each page is committed on its own: there is time, and its links are wanted.
+# With a gap this long, each page is committed on its own, so that it shows at once.
 _SLOW_GAP = 0.25
 _OLDEST_UNCOMMITTED = 1.0
+# A commit costs as much CPU as a fetch, so on a busy worker even a slow host's pages share one.
+_OLDEST_IN_A_CROWD = 5.0
 _MOST_BYTES_HELD = 256 * 1024  # by one turn, so that a worker's memory follows from its slots
 _LONGEST_SPARE = 1.0
 # URLs that need no request, such as disallowed ones, go through in bulk.
@@ -34,6 +36,7 @@ class Turn:
     def __init__(
         self,
         lease: Lease,
+        worker: WorkerSignals,
         pacing: Pacing,
         ending: Ending,
         blocker: Blocker,
@@ -47,7 +50,7 @@ class Turn:
         self.mishaps, self._guarded = mishaps, mishaps.guard
         self.ending, self.began_at = ending, time.monotonic()
         self.crawl_id = lease.first_urls[0].crawl_id if lease.first_urls else None  # for which it got its slot
-        self._lease, self._pacing, self._blocker = lease, pacing, blocker
+        self._lease, self._worker, self._pacing, self._blocker = lease, worker, pacing, blocker
         self._visitor, self._committer, self._retry = visitor, committer, retry
         self._join_group, self._gather_for = join_group, committer.gather_for
         self.group: GroupLease | None = None
@@ -121,7 +124,7 @@ class Turn:
             if self._is_urgent(queued, visited):
                 self._commit_by = 0.0
             elif self._commit_by == _NEVER:
-                self._commit_by = time.monotonic() + max(_OLDEST_UNCOMMITTED, self._gather_for)
+                self._commit_by = time.monotonic() + self._hold_for()
 
     def _is_urgent(self, queued: Queued, visited: Fetched | Disposition) -> bool:
         if queued.is_awaited or not queued.was_requested:
@@ -130,7 +133,13 @@ class Turn:
             return True  # a crash must repeat as few POSTs as it can
         if not isinstance(visited, Fetched):
             return self._pacing.gap >= _SLOW_GAP
-        return visited.decision.kind is Kind.REDIRECT or (self._pacing.gap >= _SLOW_GAP and not self._gather_for)
+        return visited.decision.kind is Kind.REDIRECT
+
+    def _hold_for(self) -> float:
+        """How long a page may wait for others to share its commit."""
+        if self._pacing.gap < _SLOW_GAP:
+            return max(_OLDEST_UNCOMMITTED, self._gather_for)
+        return max(_OLDEST_IN_A_CROWD if self._worker.is_crowded else 0.0, self._gather_for)
 
     def _is_over(self) -> bool:
         self._pacing.follow_rules()
@@ -139,11 +148,8 @@ class Turn:
     def _next(self) -> Queued | None:
         while not self._is_over() or self._visitor.is_clearing_out():
             has_room = self._uncommitted + len(self._in_flight) < self._most_uncommitted
-            if has_room and time.monotonic() < self._commit_by:
-                if self._gather_for and self._visited and not self._batch:
-                    self._look_ahead()
-                if self._batch:
-                    return self._batch.popleft()
+            if self._batch and has_room and time.monotonic() < self._commit_by:
+                return self._batch.popleft()
             self._visit_ended.clear()
             self._commit(refill=True)
             if self._batch or self._visited:
@@ -153,14 +159,6 @@ class Turn:
                 break
             self._visit_ended.wait()
         return None
-
-    def _look_ahead(self) -> None:
-        """Take the next URL and leave the pages in hand uncommitted, unless someone now waits for one of them."""
-        with self._committing:
-            wanted = len(self._visited) + len(self._in_flight) + 1
-            ahead = self._committer.peek(wanted)
-            is_awaited = any(queued.is_awaited and queued.id in self._visited for queued in ahead)
-            self._refill([] if is_awaited else ahead)
 
     def _commit(self, *, refill: bool) -> None:
         with self._committing:
@@ -189,7 +187,7 @@ class Turn:
     def _batch_size(self, *, is_bulk: bool) -> int:
         if is_bulk:
             return _BULK
-        return len(self._in_flight) + 1 if self._pacing.gap >= _SLOW_GAP else self._most_uncommitted
+        return self._most_uncommitted if self._hold_for() else len(self._in_flight) + 1
 
     def _release(self) -> None:
         self._is_releasing, pacing, notes = True, self._pacing, self._blocker.notes()
