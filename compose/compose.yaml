@@ -1,4 +1,4 @@
-# A fleet on one machine. docs/deployment.md explains it.
+# A fleet on one machine. docs/how-to/run-a-fleet.md explains it.
 name: hostwise
 
 x-hostwise: &hostwise

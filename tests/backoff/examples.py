@@ -1,9 +1,9 @@
-"""The examples of docs/your-celery-app.md, as one program."""
+"""The examples of docs/how-to/share-the-pace.md, as one program."""
 
 import re
 from pathlib import Path
 
-_PAGE = Path(__file__).parents[2] / "docs" / "your-celery-app.md"
+_PAGE = Path(__file__).parents[2] / "docs/how-to/share-the-pace.md"
 
 
 def examples(*, with_celery):

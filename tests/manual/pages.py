@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from tests.support.fleet import ROOT
 
-PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
+PAGES = ["README.md", "CHANGELOG.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import pytest
 
 import hostwise
 from hostwise._settings.sources import merge
-from tests.manual.pages import PAGES, ROOT, blocks
+from tests.manual.pages import ROOT, blocks
 from tests.manual.terminal import Terminal
 from tests.monitor.serving import flower_in
 from tests.support.dns import RESOLVER, set_zone
@@ -20,12 +20,10 @@ from tests.support.fleet import QUICK, finish, fleet_of, read_results, write_set
 from tests.support.processes import eventually
 from tests.support.web import Reply, Site, page
 
-# Tests of their own run these pages.
-RUN_ELSEWHERE = {"README.md", "docs/tutorial.md", "docs/your-celery-app.md"}
-
+DATA, CUSTOMERS, REQUESTS = "docs/how-to/get-data.md", "docs/how-to/many-customers.md", "docs/reference/requests.md"
 ROUTES = {
     "/": Reply(body='<a class="product" href="/lamp">Lamp</a> <a href="/gone">Gone</a>'),
-    "/lamp": Reply(body="<h1>Lamp</h1>"),
+    "/lamp": Reply(body="<title>A lamp</title><h1>Lamp</h1>"),
     "/gone": Reply(404),
     "/search": Reply(body="[]"),
     "/sold": Reply(body="No such product"),
@@ -43,33 +41,35 @@ class Examples:
         return re.sub(r"https://((\w+\.)?example\.org)", rf"http://\1:{self.web.port}", text)
 
     def run(self, name, **names):
-        """The page's Python blocks in order, with the names that the pages take for granted."""
+        """The page's Python blocks that are no files, in order, with the names that the pages take for granted."""
         urls = [self.local("https://example.org/lamp")]
         names = {"crawler": self.fleet.crawler, "urls": urls, "saved_cursor": None, "__name__": "example", **names}
         names = {"crawl": self.fleet.crawl(), "Request": hostwise.Request, **names}
-        found = blocks(name, "python")
+        found = [block for block in blocks(name, "python") if not block.file]
         assert found, f"{name} has no example to run"
         for block in found:
             exec(compile(self.local(block.text), str(block), "exec"), names)
         return names
+
+    def save_files(self, name, folder):
+        for block in (block for block in blocks(name, "python") if block.file):
+            (folder / block.file).parent.mkdir(exist_ok=True)
+            (folder / block.file).write_text(self.local(block.text))
 
 
 @pytest.fixture(scope="module")
 def examples(tmp_path_factory):
     """A fleet that is started as the README says, with the handlers and hooks of the other pages."""
     folder, settings = tmp_path_factory.mktemp("manual"), {"dns": RESOLVER, "handlers": {"shop": "products:shop"}}
-    configured = ("docs/handlers.md", "docs/requests.md")
+    configured = (DATA, REQUESTS)
     for block in (block for name in configured for block in blocks(name, "toml")):
         settings = merge(settings, tomllib.loads(block.text))
     with contextlib.ExitStack() as stack:
         web = stack.enter_context(contextlib.closing(Site(ROUTES)))
         set_zone(folder, {"*": web.address})
         examples = Examples(stack.enter_context(fleet_of(folder, workers=0, **settings)), web)
-        for block in (
-            block for name in ("README.md", "docs/items.md", *configured) for block in blocks(name, "python")
-        ):
-            if block.file:
-                (folder / block.file).write_text(examples.local(block.text))
+        for name in ("README.md", *configured):
+            examples.save_files(name, folder)
         examples.terminal = Terminal(stack, folder, API_PASSWORD="sesame", PYTHONUNBUFFERED="1")
         examples.terminal.start(f"{readme_command('hostwise worker').removesuffix('&')} > workers.log 2>&1")
         yield examples
@@ -104,15 +104,20 @@ def test_the_readmes_first_command(examples, here):
     assert list(here.glob("out/warc/*.warc.gz"))
 
 
-def test_the_readmes_callback(examples):
-    examples.terminal.run(examples.local(readme_command("python -c")))
-    printed = examples.local(f"https://example.org/ has {len(ROUTES['/'].body)} bytes")
-    eventually(lambda: printed in examples.fleet.log.read_text(), timeout=90)
+@pytest.mark.parametrize(("path", "printed"), [("", f"has {len(ROUTES['/'].body)} bytes"), ("gone", "is dead: ")])
+def test_the_readmes_callbacks(examples, path, printed):
+    examples.terminal.run(examples.local(readme_command("python -c").replace(".org/", f".org/{path}")))
+    line = examples.local(f"https://example.org/{path} {printed}")
+    eventually(lambda: line in examples.fleet.log.read_text(), timeout=90)
 
 
-def test_the_recipes(examples, here):
+def test_crawling_a_site_and_a_list(examples, here):
     (here / "urls.csv").write_text(examples.local("title,url\nLamp,https://example.org/lamp\n"))
-    assert examples.run("docs/recipes.md")["changed"] == []
+    examples.run(name := "docs/how-to/crawl-a-site.md")
+    with contextlib.ExitStack() as stack:
+        for block in blocks(name, "sh"):
+            Terminal(stack, here).run(examples.local(block.text.strip().replace("\n", " && ")))
+    assert (here / "site.wacz").exists()
     assert [row["meta"] for row in read_results(here / "download").values()] == [{"title": "Lamp"}]
     assert [path.read_text() for path in here.glob("pages/*/*")] == [ROUTES["/lamp"].body]
     [broken] = csv.DictReader((here / "broken.csv").read_text().splitlines())
@@ -123,11 +128,63 @@ def test_the_recipes(examples, here):
 def test_the_handlers_and_their_items(examples, here, capsys):
     crawl, front = examples.fleet.crawl(), examples.local("https://shop.example.org/")
     crawl.enqueue([front])
-    assert finish(crawl)[f"{front}about"].meta == {"found_by": "index"}
-    assert f"{front}lamp 200 13" in (examples.fleet.folder / "index.txt").read_text()
-    examples.run("docs/items.md", crawl=crawl)
+    finish(crawl)
+    assert f"{front}lamp 200 {len(ROUTES['/lamp'].body)}" in (examples.fleet.folder / "index.txt").read_text()
+    examples.run(DATA, crawl=crawl)
     assert capsys.readouterr().out.startswith(f"Lamp {front}lamp ")
     assert [item["category"] for item in crawl.items()] == [front]
+
+
+def test_the_search_index(examples):
+    index = examples.run("docs/how-to/search-index.md")["index"]
+    assert "# Lamp" in index[examples.local("https://example.org/lamp")]
+
+
+def test_the_users_tests(examples, tmp_path):
+    for name in (DATA, "docs/how-to/test-your-code.md"):
+        for block in (block for block in blocks(name, "python") if block.file):
+            (tmp_path / block.file).write_text(block.text)
+    with contextlib.ExitStack() as stack:
+        assert "2 passed" in Terminal(stack, tmp_path).run("python -m pytest -q test_shop.py")
+
+
+# What the page on Django takes for granted.
+DJANGO_PROJECT = {
+    "proj/settings.py": """
+SECRET_KEY, INSTALLED_APPS, CELERY_BROKER_URL = "x", ["bookmarks"], "redis://localhost:6379/0"
+DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db.sqlite3"}}
+""",
+    "bookmarks/models.py": """
+from django.db import models
+
+class Bookmark(models.Model):
+    owner_id, url, title, problem = models.IntegerField(), models.TextField(), models.TextField(), models.TextField()
+""",
+    "program.py": """
+import time, django, proj.celery
+django.setup()
+from bookmarks.tasks import Bookmark, fetch
+django.core.management.call_command("migrate", run_syncdb=True, verbosity=0)
+for owner, url in enumerate(["https://example.org/lamp", "https://example.org/gone"]):
+    fetch(Bookmark.objects.create(owner_id=owner, url=url))
+while Bookmark.objects.filter(title="", problem="").exists():
+    time.sleep(0.1)
+print(list(Bookmark.objects.values_list("title", "problem")))
+""",
+}
+
+
+def test_the_django_project(examples, new_fleet):
+    ours = Examples(fleet := new_fleet(workers=0, dns=RESOLVER), examples.web)
+    ours.save_files(CUSTOMERS, fleet.folder)
+    for name, text in {**DJANGO_PROJECT, "proj/__init__.py": "", "bookmarks/__init__.py": ""}.items():
+        (fleet.folder / name).write_text(ours.local(text))
+    set_zone(fleet.folder, {"*": examples.web.address})
+    fleet.start_worker("-A", "proj", "--celery", "-P solo --without-mingle --without-gossip")
+    with contextlib.ExitStack() as stack:
+        assert "[('A lamp', ''), ('', 'HTTP 404')]" in Terminal(stack, fleet.folder).run(
+            "timeout 120 python program.py"
+        )
 
 
 def test_the_classifier_and_the_login(examples):
@@ -136,19 +193,21 @@ def test_the_classifier_and_the_login(examples):
     assert [(results[url].outcome, results[url].status) for url in urls] == [("dead", 200), ("fetched", 200)]
 
 
-def test_keeping_and_erasing(examples, capsys):
-    names = examples.run("docs/retention.md")
+def test_keeping_and_erasing(examples, capsys, monkeypatch, tmp_path):
+    examples.save_files(CUSTOMERS, tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    names = examples.run(CUSTOMERS)
     assert min(map(int, capsys.readouterr().out.split())) > 0
     assert list(examples.fleet.out.rglob(f"*{names['crawl'].id}*")) == []
 
 
 def test_the_post(examples, here):
-    examples.run("docs/requests.md")
+    examples.run(REQUESTS)
     assert {"q": "lamps"} in [json.loads(hit.body) for hit in examples.web.hits("/search") if hit.method == "POST"]
 
 
 def test_the_peers(examples, new_fleet, here, monkeypatch):
-    receiving, sending = (tomllib.loads(block.text) for block in blocks("docs/peers.md", "toml"))
+    receiving, sending = (tomllib.loads(block.text) for block in blocks("docs/reference/http-api.md", "toml"))
     receiver, gone = examples.fleet, examples.local("https://example.org/gone")
     receiver.run([gone], handlers=[])
     write_settings(here, merge(tomllib.loads(receiver.config.read_text()), receiving))
@@ -158,16 +217,16 @@ def test_the_peers(examples, new_fleet, here, monkeypatch):
         monkeypatch.chdir(sender.fleet.folder)
 
         (sender.fleet.folder / "urls.csv").write_text(sender.local("url\nhttps://example.org/sold\n"))
-        [command] = blocks("docs/peers.md", "sh")
+        command = blocks("docs/reference/http-api.md", "sh")[-1]
         assert json.loads(Terminal(stack, sender.fleet.folder).run(sender.local(command.text)))["accepted"] == 2
 
-        names = sender.run("docs/peers.md", urls=[new := sender.local("https://example.org/new"), gone])
+        names = sender.run("docs/reference/http-api.md", urls=[new := sender.local("https://example.org/new"), gone])
         names["crawler"].close()
         assert (names["receipt"].accepted, names["receipt"].error_urls) == (1, [gone])
     assert finish(receiver.crawler.crawl("docs"))[new].meta == {"source": "feed"}
 
 
-# What docs/tickets.md takes for granted. Each task's end is noted in a file.
+# What docs/reference/tickets.md takes for granted. Each task's end is noted in a file.
 USERS_APP = """
 import json
 from types import SimpleNamespace
@@ -201,7 +260,7 @@ def test_the_tickets(examples, new_fleet):
     """The page's app and tasks go into a module, which the workers import too. The rest is a program."""
     ours = Examples(fleet := new_fleet(workers=0, dns=RESOLVER), examples.web)
     module, program = [USERS_APP], ["from proj import *", "crawl = crawler.crawl('reports')"]
-    for statement in ast.parse("".join(block.text for block in blocks("docs/tickets.md", "python"))).body:
+    for statement in ast.parse("".join(block.text for block in blocks("docs/reference/tickets.md", "python"))).body:
         text = ast.unparse(statement)
         (module if isinstance(statement, ast.FunctionDef) or ".install(" in text else program).append(text)
     (fleet.folder / "proj.py").write_text(ours.local("\n".join(module)))
@@ -223,11 +282,13 @@ def test_the_tickets(examples, new_fleet):
     assert arguments["parse"][0]["url"].endswith("/sold")
 
 
-RUN_ABOVE = {"docs/recipes.md", "docs/items.md", "docs/requests.md", "docs/peers.md", "docs/tickets.md"}
+def test_the_price_watch(examples):
+    crawl = examples.run("docs/how-to/watch-prices.md")["crawl"]
+    eventually(lambda: [change.kind for change in crawl.changes()] == ["new"])
+    assert examples.run("docs/how-to/watch-prices.md")["saved_cursor"]
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in PAGES if blocks(name, "python") if name not in RUN_ELSEWHERE | RUN_ABOVE]
-)
-def test_a_pages_examples_run(examples, here, name):
-    examples.run(name)
+def test_the_contributors_example(new_fleet, site):
+    names = {}
+    exec(blocks("docs/contributing.md", "python")[0].text, names)
+    names["test_links_are_followed"](new_fleet, site)

@@ -12,7 +12,7 @@ from hostwise._settings.crawl_options import CrawlOptions
 from hostwise._settings.model import HostOverride, Settings
 from tests.manual.pages import ROOT, table_rows
 
-ROWS = [(row[0].strip("`"), row[1]) for row in table_rows("docs/settings.md")]
+ROWS = [(row[0].strip("`"), row[1]) for row in table_rows("docs/reference/settings.md")]
 # Defaults that the page can only describe.
 DESCRIBED = {"redis", "broker", "http.user_agent", "http.ca_bundle", "robots.token", "storage.endpoint"}
 DESCRIBED |= {"render.chromium", "stage.<stage>.concurrency", "stage.<stage>.partitions"}
@@ -38,10 +38,10 @@ def keys_of(model, prefix=""):
 KEYS = dict(keys_of(Settings))
 
 
-@pytest.mark.parametrize("page", ["reference", "keys"])
-def test_the_generated_pages_are_current(page):
-    text = runpy.run_path(ROOT / "docs/reference.py")[page]()
-    assert (ROOT / f"docs/{page}.md").read_text() == text, "run `python docs/reference.py`"
+@pytest.mark.parametrize(("page", "function"), [("reference/python", "reference"), ("keys", "keys")])
+def test_the_generated_pages_are_current(page, function):
+    text = runpy.run_path(ROOT / "docs/generate.py")[function]()
+    assert (ROOT / f"docs/{page}.md").read_text() == text, "run `python docs/generate.py`"
 
 
 def test_each_setting_has_one_row():
@@ -69,5 +69,5 @@ def test_each_stages_own_policy_is_the_one_shown(stage, name):
 
 
 def test_each_crawl_option_has_a_row():
-    named = " ".join(row[0] for row in table_rows("docs/crawls.md")).replace("-", "_")
+    named = " ".join(" ".join(row) for row in table_rows("docs/reference/crawls.md")).replace("-", "_")
     assert [option for option in CrawlOptions.model_fields if not re.search(rf"[`_]{option}\b", named)] == []

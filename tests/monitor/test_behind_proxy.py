@@ -12,7 +12,7 @@ from tests.support.programs import require_program
 PROXIED = ["--set", "flower.url_prefix=/crawler", "--set", "flower.auth=admin:a password"]
 
 
-# As in docs/monitoring.md.
+# As in docs/how-to/monitor.md.
 DOCUMENTED = "proxy_set_header Host $http_host; proxy_set_header X-Forwarded-Proto $scheme;"
 DOCUMENTED += "proxy_read_timeout 90s; client_max_body_size 4m;"
 

@@ -1,4 +1,4 @@
-"""Writes reference.md from the docstrings, and keys.md from the declarations of keys: `python docs/reference.py`."""
+"""Writes reference/python.md from the docstrings, and keys.md from the declarations of keys."""
 
 import ast
 import inspect
@@ -10,36 +10,41 @@ from pathlib import Path
 from typing import Any
 
 import hostwise
+import hostwise.testing
 import hostwise_backoff
 from hostwise._api.doctor import Finding
 from hostwise._core.slices import registered
 from hostwise._core.state.keys import KEYS
-from hostwise._model.reports import Explanation, Failure, Host, Incident, MarkedUrl, WarcRecord
+from hostwise._model.reports import Explanation, Failure, Host, Incident, MarkedUrl, Pause, WarcRecord
 from hostwise_backoff._inner import HostRule
 
 INTRODUCTION = """# Python reference
 
-<!-- Made from the docstrings by reference.py. Edit those, and run it. -->
+<!-- Made from the docstrings by docs/generate.py. Edit those, and run it. -->
 
 A duration is seconds, a `timedelta`, or text such as `"5m"`. Values that you get back are for reading, and may gain
-fields. You construct only a `Request`, a `Decision` and, in tests, a `Page`."""
+fields. You construct only a `Request`, a `Decision` and, in tests, a `Page`, a `Result` or a `Change`."""
 
 ABOUT_KEYS = """# Redis keys
 
-<!-- Made from `_core/state/keys.py` and each `slice.py` by reference.py. Edit those, and run it. -->
+<!-- Made from `_core/state/keys.py` and each `slice.py` by docs/generate.py. Edit those, and run it. -->
 
 A key starts with `hw1:{<partition>}:`, or with `hw1:{meta}:` where the table says `meta:`. `<crawl>` is a crawl's id,
 and `<id>` a request's. [Stored formats](storage.md) explains the rest."""
 
 FIRST = ["install", "Crawler", "Crawl", "Request", "Result", "Ticket", "Page", "Decision"]
 CONSTRUCTED = {"Crawler", "FastAdapter", "PoliteAdapter", "Request", "SharedHosts", "wait_for_host"}
-RETURNED = [Explanation, Failure, Finding, Host, HostRule, Incident, MarkedUrl, WarcRecord]
+CONSTRUCTED |= {"Harness", "Site"}
+RETURNED = [Explanation, Failure, Finding, Host, HostRule, Incident, MarkedUrl, Pause, WarcRecord]
 
 
 def reference() -> str:
     sections = {
         "hostwise": [getattr(hostwise, name) for name in dict.fromkeys(FIRST + hostwise.__all__)],
         "hostwise_backoff": [getattr(hostwise_backoff, name) for name in hostwise_backoff.__all__],
+        "hostwise.testing": [
+            getattr(hostwise.testing, name) for name in hostwise.testing.__all__ if not name.isupper()
+        ],
         "Other returned values": RETURNED,
     }
     parts = [INTRODUCTION, "\n".join(f"- **{title}:** {contents(values)}" for title, values in sections.items())]
@@ -128,5 +133,5 @@ def prose(text: str) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    Path(__file__).with_suffix(".md").write_text(reference())
+    (Path(__file__).parent / "reference/python.md").write_text(reference())
     Path(__file__).with_name("keys.md").write_text(keys())
