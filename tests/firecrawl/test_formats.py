@@ -71,6 +71,8 @@ def test_other_files_stay_as_they_are():
         (ScrapeCall, {"formats": [{"type": "screenshot", "quality": 5}]}, "formats.quality is not supported"),
         (ScrapeCall, {"actions": [{"type": "executeJavascript"}]}, "'executeJavascript' is not supported"),
         (ScrapeCall, {"actions": [{"type": "scroll"}, {"type": "wait", "selector": "p"}]}, "selector is not supported"),
+        (ScrapeCall, {"actions": [{"type": "click", "selector": one} for one in "ab"]}, "more than one selector"),
+        (ScrapeCall, {"actions": [{"type": "click"}]}, "a click needs a selector"),
         (ScrapeCall, {"headers": {"host": "a-secret"}}, "setting host is not supported"),
         (ScrapeCall, {"headers": {"X-Key": ["a-secret"]}}, "headers.X-Key: "),
         (ScrapeCall, {"includeTags": ["p["]}, "not a CSS selector"),

@@ -292,3 +292,10 @@ def test_a_browser_is_used_when_it_is_asked_for_or_the_page_is_empty_without(cli
     assert base64.b64decode(document.screenshot.removeprefix("data:image/png;base64,")).startswith(b"\x89PNG")
     assert "byscript" in client.scrape(web.url()).markdown
     assert "byscript" in client.crawl(web.url(), poll_interval=0.2).data[0].markdown
+
+
+def test_a_button_is_clicked_as_often_as_the_actions_say(client, site):
+    require_program("chromium")
+    web = site({"/": Reply(body="<p id=rows>row</p><button onclick='rows.append(` more`)'></button>")})
+    actions = [{"type": "click", "selector": "button"}] * 2
+    assert client.scrape(web.url(), actions=actions, timeout=120_000).markdown.strip() == "row more more"

@@ -270,3 +270,12 @@ def test_many_results_are_browsed_and_downloaded_with_none_left_out(fleet, flowe
     with pytest.raises(requests.exceptions.ChunkedEncodingError):
         flower.get(route)
     crawl.delete()
+
+
+def test_a_watched_urls_page_links_to_its_landing(fleet, flower, site):
+    web = site({"/": Reply(302, b"", {"Location": "/there"}), "/there": Reply(body="landed")})
+    (crawl := fleet.crawl()).watch([web.url()], every="1h")
+    crawl.wait(60)
+    links = flower.page("url", url=web.url(), crawl=crawl.name).css("a")
+    [link] = [link for link in links if link.text() == web.url("/there")]
+    assert "landed" in flower.get("/" + link.attributes["href"]).text

@@ -11,7 +11,9 @@ from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.state import leases
 from hostwise._core.state.repair import Repair
 from hostwise._model.records import Verdict
+from hostwise._watch.visits import queue_due
 from tests.support.fleet import fleet_of
+from tests.support.processes import eventually
 
 HOST, MANY = "one.test", 3000
 PATHS = [f"/{number}" for number in range(MANY)]
@@ -183,3 +185,15 @@ def test_a_budget_beyond_what_redis_remembers_of_it_stays_exact(bench):
     for _ in range(2):  # as after a crash
         budget.settle(bench.state, CrawlRules(crawl.runs.spec()), gone)
     assert crawl.enqueue(map(url, paths[21_000:])).accepted == 3
+
+
+def test_watched_urls_are_visited_again_after_their_queue_file_is_lost(bench):
+    (crawl := bench.fleet.crawl()).watch(map(url, PATHS[:2100]), every="100ms")
+    fetch_all(bench)
+    crawl.refresh()
+    bench.state.memory.make_room()
+    eventually(lambda: not (queue_due(bench.state) or bench.redis.exists(f"{bench.prefix}visits:{crawl.id}")))
+    for file in files_of(bench, crawl):
+        file.unlink()
+    assert len(fetch_all(bench)) < 100
+    eventually(lambda: not queue_due(bench.state) and crawl.status().waiting == 2100, timeout=20)

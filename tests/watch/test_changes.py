@@ -8,7 +8,7 @@ from base64 import b64decode
 import pytest
 from celery import Celery
 
-from hostwise import UsageError
+from hostwise import Request, UsageError
 from tests.support.fleet import finish, fleet_of
 from tests.support.processes import eventually
 from tests.support.web import Reply, page, redirect
@@ -212,3 +212,51 @@ def test_a_newer_list_page_gives_its_detail_pages_new_meta(fleet, site, whole):
         crawl.wait(PATIENCE)
         assert [item["price"] for item in crawl.items() if item["text"]] == [str(price)] * 2
     assert handled(fleet, crawl).count(web.url("/lamp")) == 3
+
+
+def test_a_redirect_that_fails_does_not_unlink_its_target(fleet, site):
+    web = site({"/": text("home", "/docs"), "/docs": [redirect("/docs/"), Reply(400)], "/docs/": text("docs", "/a")})
+    (crawl := fleet.crawl(depth=5)).enqueue([web.url()])
+    finish(crawl)
+    assert visit(crawl) == []
+
+
+def test_a_ticket_leaves_a_watch_its_meta_and_label(fleet, site):
+    web = site({"/": [text("10"), text("12"), text("15")]})
+    crawl = watched(fleet, Request(web.url(), label="lamp", meta={"sku": 7}))
+    assert crawl.submit(web.url(), max_age=0, meta={"user": 1}).get(PATIENCE).meta == {"user": 1}
+    visit(crawl)
+    assert [(change.result.label, change.result.meta) for change in crawl.changes()] == [("lamp", {"sku": 7})] * 3
+
+
+def test_a_retry_fetches_a_hop_only_while_the_watched_url_leads_there(fleet, site):
+    web = site({"/": redirect("/old"), "/old": [Reply(400), Reply(400), text("old")]})
+    crawl = watched(fleet, web.url())
+    assert crawl.retry(outcome="http_error") == 1
+    crawl.wait(PATIENCE)
+    web.routes["/"] = text("own")
+    visit(crawl)
+    crawl.retry(outcome="http_error")
+    crawl.wait(PATIENCE)
+    assert (texts(crawl), [change.kind for change in crawl.changes()]) == (["own"], ["new"])
+
+
+@pytest.mark.parametrize("first", [text("own"), redirect("/in")])
+def test_a_refresh_is_a_visit_of_a_known_url_that_has_just_been_watched(fleet, site, first):
+    web = site({"/": [first, redirect("/out")], "/in": text("in"), "/out": text("out")})
+    (crawl := fleet.crawl()).enqueue([web.url()])
+    finish(crawl)
+    crawl.watch([web.url()], every="1h")
+    crawl.refresh(urls=[web.url()])
+    crawl.wait(PATIENCE)
+    *_, last = crawl.changes()
+    assert (last.kind, last.result.url, texts(crawl)) == ("changed", web.url(), ["out"])
+
+
+@pytest.mark.parametrize("is_signed", [False, True])
+def test_new_meta_is_handed_on_and_may_come_from_wherever_the_list_leads(fleet, site, is_signed):
+    lists = [Reply(body=f"<a class=product href=/lamp>{price}</a>") for price in (10, 99)]
+    web = site({"/lamp": Reply(body="<p>lamp</p><a class=more href=/specs></a>"), "/specs": text("specs")})
+    web.routes |= {"/": [redirect("/l?sig=1"), redirect("/l?sig=2")], "*": lists} if is_signed else {"/": lists}
+    visit(crawl := watched(fleet, web.url()))
+    assert [item["price"] for item in crawl.items() if item["text"]] == ["99", "99"]

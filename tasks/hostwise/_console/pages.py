@@ -156,8 +156,11 @@ def url(
     chosen = next((change for change in history if version == wording.version(change.at)), None)
     change, shown = chosen or next(iter(history), None), chosen.result if chosen else result
     halts = [halt for halt in target.state.failures.halts(target.id) if halt.id == stored.id]
+    row = target.state.results.find(target.id, stored)
     return view | {
         "is_in_crawl": True,
+        # The target of a watched URL or of a POST has an id of its own, and its URL alone would not find it.
+        "target_id": public_id(onward) if row and row[1].redirect_id and (onward := row[1].target) else None,
         "is_plain": public_id(stored) == public_id(Entry(why.url)),
         "watch": Watches(service.state.database).read(target.id, [stored])[0],
         "failures": [*halts, *target.state.failures.of_request(target.id, stored)],

@@ -94,6 +94,7 @@ class Page:
     enqueued: list[Request] = field(default_factory=list, init=False, compare=False)
     _take_in: Callable[[Iterable[Entry | Rejection]], Receipt] | None = field(default=None, compare=False)
     _rendered: Rendered | None = field(default=None, compare=False)
+    _entry: Entry | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         return f"Page(url={self.url!r}, status={self.status}, label={self.label!r}, crawl={self.crawl!r})"
@@ -244,9 +245,11 @@ def entries_from(
     page: Page, wanted: Iterable[str | Request], *, priority: int = 0, meta: Mapping[str, Any] | None = None
 ) -> Iterator[Entry | Rejection]:
     absolute = (_absolute(page.url, one) for one in wanted)
-    for entry in to_entries(absolute, priority=priority, meta=meta, depth=page.depth + 1, parent=page.url):
+    own = page._entry or Entry(page.url)  # noqa: SLF001
+    parent = (own.watched_as or own).url  # the same wherever a watched URL leads this time
+    for entry in to_entries(absolute, priority=priority, meta=meta, depth=page.depth + 1, parent=parent):
         if isinstance(entry, Entry) and page.fetched_at and (entry.meta or entry.label):
-            entry.parent_at = page.fetched_at.timestamp()
+            entry.parent_at = max(page.fetched_at.timestamp(), own.parent_at or 0)  # new meta is a new version too
         yield entry
 
 

@@ -95,6 +95,10 @@ class Slice:
     def before_admitting(self, crawl: CrawlRules, entries: Sequence[Entry]) -> None:
         """For what pages lead to."""
 
+    def to_requeue(self, crawl_id: str, entries: list[Entry]) -> list[Entry]:
+        """What is queued in the place of these finished requests."""
+        return entries
+
     def on_duplicates(self, crawl: CrawlRules, duplicates: Sequence[Entry]) -> None:
         """The crawl knows them already."""
 

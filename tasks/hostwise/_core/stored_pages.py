@@ -69,6 +69,7 @@ class StoredPages:
             fetched_at=datetime.fromtimestamp((rendering and rendering.fetched_at) or at, UTC),
             _take_in=partial(take_in, self.admission, crawl, offered_by="caller"),
             _rendered=rendering,
+            _entry=entry,
         )
 
     def stream(self, crawl: CrawlRules, host: str | None = None) -> Iterator[Page]:

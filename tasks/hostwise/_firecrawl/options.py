@@ -89,7 +89,7 @@ class Parser(Options):
 
 
 class Action(Options):
-    type: Literal["wait", "scroll"]
+    type: Literal["wait", "scroll", "click"]
     milliseconds: _Wait = 0
     selector: _Selector | None = None
     direction: Literal["down"] = "down"
@@ -132,9 +132,14 @@ class ScrapeOptions(Call):
     @field_validator("actions")
     @classmethod
     def _select_only_first(cls, actions: list[Action]) -> list[Action]:
-        """A render waits for one element, and then scrolls the whole page."""
-        if any(action.selector and (place or action.type == "scroll") for place, action in enumerate(actions)):
-            raise ValueError("a selector is not supported, except in a wait that comes first")
+        """A render waits for one element, clicks one kind of button, and then scrolls the whole page."""
+        others = [(place, action) for place, action in enumerate(actions) if action.type != "click"]
+        if any(action.selector and (place or action.type == "scroll") for place, action in others):
+            raise ValueError("a selector is not supported, except in a click, or in a wait that comes first")
+        if None in (buttons := {action.selector for action in actions if action.type == "click"}):
+            raise ValueError("a click needs a selector")
+        if len(buttons) > 1:
+            raise ValueError("clicking more than one selector is not supported")
         return actions
 
     def to_record(self) -> dict[str, Any]:
@@ -149,10 +154,12 @@ class ScrapeOptions(Call):
         return bool(self.wait_for or self.actions) or self.wants("screenshot")
 
     def render_options(self) -> dict[str, Any]:
+        clicked = [action.selector for action in self.actions if action.type == "click"]
         return {
+            **({"click": clicked[0], "clicks": len(clicked)} if clicked else {}),
             "render": "always",
             "wait": (self.wait_for + sum(action.milliseconds for action in self.actions)) / 1000,
-            "wait_for": self.actions[0].selector if self.actions else None,
+            "wait_for": next((action.selector for action in self.actions if action.type == "wait"), None),
             "scroll": sum(action.type == "scroll" for action in self.actions),
             "screenshot": self.wants("screenshot"),
             "requisites": self.wants("screenshot"),  # or the picture would have no images

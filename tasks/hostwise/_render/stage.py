@@ -10,7 +10,7 @@ import msgspec
 from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._core.frontier.admission import Admission
 from hostwise._core.frontier.discovery import Discovery
-from hostwise._core.frontier.retiring import forget
+from hostwise._core.frontier.retiring import forget, redirect
 from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.rows import row_in
@@ -49,7 +49,7 @@ class RenderStage:
         self._gateway, self._admission = Gateway(state, settings), Admission(state, settings)
         self._browser, self._lessons = Browser(settings.render), Lessons(state.database)
         self._renderings = Renderings(state)
-        self._is_sent_on = False  # the page in hand, by one of its scripts
+        self._sent_on: Entry | None = None  # where a script of the page in hand leads, if that is watched
 
     def prepare(self, works: Sequence[Work]) -> None:
         """Reading pages ahead would gain nothing beside a browser."""
@@ -81,10 +81,10 @@ class RenderStage:
         last = renderings.latest(crawl.id, entry)
         if last and last.document and last.fetched_at == verdict.at:
             return False  # it has been given a label since, or a crash came between the record and the jobs
-        rendering, is_sent_on = self._decide(crawl, work, copy, last), self._is_sent_on
+        rendering, sent_on = self._decide(crawl, work, copy, last), self._sent_on
         now = renderings.sight_of(crawl.id, entry, rendering)
         before = renderings.sight_of(crawl.id, entry, last) if last else None
-        for feature in () if is_sent_on and entry.is_watched else self._state.slices:
+        for feature in () if sent_on else self._state.slices:
             now = feature.on_render(crawl, entry, verdict, now, before)
         renderings.save(
             crawl.id, entry, msgspec.structs.replace(rendering, fingerprint=now.fingerprint, lacks_part=now.lacks_part)
@@ -94,7 +94,9 @@ class RenderStage:
             raise CrawlDeleted
         # A URL with a part that is new each time would otherwise leave a row at each visit.
         forget(self._state, crawl.id, set(last.requests if last else ()).difference(rendering.requests))
-        if now.lacks_part:
+        if sent_on:
+            redirect(self._state, crawl.id, entry, sent_on)
+        if now.lacks_part or sent_on:
             return True
         if not before or now.is_change or entry.is_unhandled or self._was_gone(crawl, entry):
             return False
@@ -110,7 +112,7 @@ class RenderStage:
         )
 
     def _decide(self, crawl: CrawlRules, work: Work, copy: Copy, last: Rendering | None) -> Rendering:
-        entry, options, self._is_sent_on = work.entry, crawl.options, False
+        entry, options, self._sent_on = work.entry, crawl.options, None
 
         def plain(reason: str) -> Rendering:
             return Rendering(work.verdict.at or 0, copy.digest, self._state.now(), reason)
@@ -170,7 +172,6 @@ class RenderStage:
         routes = self._routes(crawl, entry, _normal(snapshot.url) or entry.url, snapshot.html, links)
         links = replace(links, pages=[*links.pages, *routes])
         self._follow(crawl, entry, links)
-        self._is_sent_on = bool(links.redirect)
         if links.redirect:
             remarks.append(f"It sends the browser on to {links.redirect:.200}.")
         if sample:
@@ -198,6 +199,7 @@ class RenderStage:
         discovery = Discovery(self._state, self._admission, host.token, host.http.max_redirects, obeys_nofollow=obeys)
         discovery.gather(page, crawl, links)
         discovery.admit_found()
+        self._sent_on = discovery.sent_on
 
     def _follow_routes_of_plain(self, crawl: CrawlRules, page: Entry, response: BrowserResponse) -> None:
         """A page that needs no browser may link to an app that does."""

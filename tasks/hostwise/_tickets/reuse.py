@@ -63,7 +63,10 @@ class Reuse:
 
 def anew(wanted: Entry, stored: Stored) -> Entry:
     """The request that takes the place of a result which will not do."""
-    wanted.is_watched = stored[0].is_watched
+    known = stored[0]
+    if known.is_watched:  # it is one more visit of that watch. The ticket has its own meta and label
+        wanted.is_watched, wanted.meta, wanted.label = True, known.meta, known.label
+        wanted.render = wanted.render or known.render
     if (wanted.method in SAFE_METHODS or wanted.is_watched) and _is_same_sender(wanted, stored[0]):
         return requeue.revalidating(wanted, stored)
     return requeue.afresh(wanted, recheck=True, previous=None)

@@ -22,6 +22,7 @@ from hostwise._core.state.state import State
 from hostwise._errors import DataLost
 from hostwise._model.records import Entry, Ref, Verdict, compared, encode, stored_copy, url_id, verdict_of
 from hostwise._model.reports import moment
+from hostwise._watch.store import Watches
 from hostwise._web.urls import host_of
 
 _OBSERVE = script("observe")
@@ -41,6 +42,8 @@ class Observer:
         if verdict is None:
             return change
         is_page = verdict.outcome in WITH_PAGE
+        if entry.is_watched and verdict.outcome == "redirected":
+            self._adopt_own_page(crawl, entry)
         if (is_page and crawl.may_render(entry)) or (entry.is_watched and verdict.outcome == "redirected"):
             return change._replace(is_news=False)  # it is not over yet
         may_have_landed = entry.is_watched and last_outcome_in(change.queued.stored) not in (None, *WITH_PAGE)
@@ -101,6 +104,13 @@ class Observer:
         if last[0] is not entry and last[1].outcome in WITH_PAGE:
             landed, news = replace(last[0], watched_as=Ref(entry.url, entry.id)), compared(*last)
             self._observe(crawl, landed, last[1], news, None, None)
+
+    def _adopt_own_page(self, crawl: CrawlRules, entry: Entry) -> None:
+        """For a page from before its URL was watched. Its row is about to forget it, and its landing never knew it."""
+        copy = None if entry.watched_as else entry.previous
+        if copy and not Watches(self._state.database).last_change(crawl.id, entry):
+            last = replace(verdict_of(copy), fingerprint=copy.fingerprint)
+            self._observe(crawl, replace(entry, previous=None), last, compared(entry, last), None, None)
 
     def _observe(
         self, crawl: CrawlRules, entry: Entry, verdict: Verdict, news: str, was: str | None, before: Verdict | None

@@ -18,7 +18,7 @@ from hostwise._watch.change_log import drop_changes
 from hostwise._watch.observing import FOLDER, Observer
 from hostwise._watch.store import Watches
 from hostwise._watch.surveys import Surveys
-from hostwise._watch.visits import next_visit, queue_due, queue_modified
+from hostwise._watch.visits import as_visits, next_visit, queue_due, queue_modified
 
 if TYPE_CHECKING:
     from hostwise._http.exchange import Exchange
@@ -50,6 +50,9 @@ class Watching(Slice):
 
     def refreshing(self, crawl: CrawlRules) -> AbstractContextManager[None]:
         return self._surveys.planned(crawl)
+
+    def to_requeue(self, crawl_id: str, entries: list[Entry]) -> list[Entry]:
+        return as_visits(self.state, crawl_id, entries)
 
     def on_duplicates(self, crawl: CrawlRules, duplicates: Sequence[Entry]) -> None:
         queue_modified(self.state, crawl.id, duplicates)

@@ -85,6 +85,8 @@ class Survey:
             is_way_in = entry.role == Role.SEED and not entry.depth
             if (is_way_in and entry.recheck) or (entry.redirects and not (verdict.is_gone or verdict.barrier)):
                 self._unsure_hosts.add(host_of(entry.url))
+            elif not (verdict.is_gone or verdict.barrier):  # a redirect that fails has not lost its target
+                self._with_hidden_links.add(entry.url)
             return []
         options = self._crawl.options
         if options.click or (options.fingerprint and entry.is_watched):

@@ -65,6 +65,28 @@ def queue_modified(state: State, crawl_id: str, listed: Sequence[Entry]) -> None
     requeue.requeue(state, crawl_id, visits)
 
 
+def as_visits(state: State, crawl_id: str, entries: list[Entry]) -> list[Entry]:
+    """A refresh or a retry of a watched URL is a visit, and a hop that it no longer leads to is not fetched."""
+    watches = Watches(state.database)
+    if not watches.is_in_use():
+        return entries
+    unmarked = [entry for entry in entries if not entry.is_watched]
+    for entry, watch in zip(unmarked, watches.read(crawl_id, unmarked), strict=True):
+        if watch and (last := state.results.find(crawl_id, entry)):
+            if last[1].target and (spec := state.crawls.by_id(crawl_id)):
+                Observer(state).adopt_landing(CrawlRules(spec), *last)
+            _mark_as_watched(entry)
+    return [entry for entry in entries if not entry.watched_as or _is_led_to(state, crawl_id, entry)]
+
+
+def _is_led_to(state: State, crawl_id: str, hop: Entry) -> bool:
+    place, passed = hop.watched_as, set()
+    while place and place not in passed and place != (hop.url, hop.id):
+        passed.add(place)
+        place = last[1].target if (last := state.results.find(crawl_id, place)) else None
+    return place == (hop.url, hop.id)
+
+
 def _queue(state: State, crawl_id: str, partition: int, due: list[Due]) -> int:
     ids = [one.id for one in due]
     results, held, now = (
@@ -89,7 +111,7 @@ def _queue(state: State, crawl_id: str, partition: int, due: list[Due]) -> int:
             if verdict.target and not landing and (spec := state.crawls.by_id(crawl_id)):
                 Observer(state).adopt_landing(CrawlRules(spec), entry, verdict)
             edits.append(Edit(id, stored, watch.respread()))
-            visits.append(_visit(entry, verdict))
+            visits.append(_mark_as_watched(requeue.revalidating(entry, (entry, verdict))))
     overtaken = Watches(state.database).save(crawl_id, partition, edits) if edits else []
     return requeue.requeue(state, crawl_id, (visit for visit in visits if not overtaken or visit.id not in overtaken))
 
@@ -118,8 +140,7 @@ def _if_still_wanted(state: State, crawl_id: str, watch: Watch, verdict: Verdict
     return msgspec.structs.replace(watch, shortest=own.shortest, longest=own.longest)
 
 
-def _visit(entry: Entry, verdict: Verdict) -> Entry:
-    visit = requeue.revalidating(entry, (entry, verdict))
+def _mark_as_watched(visit: Entry) -> Entry:
     if visit.previous and not visit.is_watched:
         # It may be a feed or an index that has never been read as a watched one, and a 304 has no body to read.
         visit.previous = msgspec.structs.replace(visit.previous, etag=None, last_modified=None)

@@ -45,7 +45,7 @@ class Discovery:
         # A site's pages share most of their links. Offering each once a turn spares Redis the rest.
         self._offered: dict[tuple[str, int], set[str]] = {}
         self._searched: set[tuple[str, str]] = set()
-        self._sent_on: Entry | None = None  # by the watched page in hand
+        self.sent_on: Entry | None = None  # by the watched page in hand
 
     def reads_body(self, entry: Entry, crawl: CrawlRules) -> bool:
         options = crawl.options
@@ -72,7 +72,7 @@ class Discovery:
             self._widen_scope(entry, crawl, [])
         elif entry.role == Role.SITEMAP and not entry.nesting:
             self._widen_scope(entry, crawl, [])
-        self._sent_on = None
+        self.sent_on = None
         if "refresh" in exchange.headers:
             self._follow_refresh(entry, crawl, header_redirect(entry.url, exchange.headers))
         try:
@@ -83,7 +83,7 @@ class Discovery:
         except Exception:
             self.forget_offered()  # the page will be read again, and its links must count as new then
             raise
-        if onward := self._sent_on:  # a person sees its target, which must then be visited each time
+        if onward := self.sent_on:  # a person sees its target, which must then be visited each time
             verdict.outcome, verdict.redirect_to, verdict.redirect_id = "redirected", onward.url, onward.special_id
 
     def gather(self, page: Entry, crawl: CrawlRules, links: Links, wrap: LoopWrapper = iter) -> PageLinks:
@@ -197,7 +197,7 @@ class Discovery:
             onward.redirects = (*page.redirects, page.id)
             if onward.watched_as:
                 offer_anew(self._state, self._admission, crawl, onward)
-                self._sent_on = onward
+                self.sent_on = onward
             else:
                 self._found.setdefault(crawl, []).append(onward)
 

@@ -26,6 +26,10 @@ def requeue(
     """Return how many were queued. That is exact, even if a reply is lost, only with `is_counted`."""
     queued, remaining = 0, iter(entries)
     while batch := list(islice(remaining, BATCH)):
+        for feature in state.slices:
+            batch = feature.to_requeue(crawl_id, batch)
+        if not batch:
+            continue
         declined, due = state.frontier.admit(
             crawl_id, batch, "again", call_id=new_call_id() if is_counted else None, refresh_began=refresh_began
         )

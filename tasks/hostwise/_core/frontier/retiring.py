@@ -9,7 +9,17 @@ from hostwise._core.frontier.rules import CrawlRules
 from hostwise._core.state.rows import Stored, first_half
 from hostwise._core.state.scripts import script
 from hostwise._core.state.state import State
-from hostwise._model.records import OUTCOME_CODES, Entry, Keyed, Verdict, decode_result, encode, stored_copy, verdict_of
+from hostwise._model.records import (
+    OUTCOME_CODES,
+    Entry,
+    Keyed,
+    Outcome,
+    Verdict,
+    decode_result,
+    encode,
+    stored_copy,
+    verdict_of,
+)
 from hostwise._web.urls import host_of
 
 _RETIRE = script("retire")
@@ -28,6 +38,16 @@ def retire(state: State, crawl: CrawlRules, requests: Iterable[Keyed], reason: s
         budget.release(state, crawl.id, retired)
 
 
+def redirect(state: State, crawl_id: str, page: Entry, target: Entry) -> None:
+    """For a watched page whose script has sent the browser on. It counts as a redirect, as a <meta> refresh does."""
+
+    def rows(entry: Entry, verdict: Verdict) -> tuple[bytes, bytes]:
+        ending = replace(verdict, outcome="redirected", redirect_to=target.url, redirect_id=target.special_id)
+        return first_half(replace(entry, previous=None, previous_links=())) + encode(ending), b""
+
+    _end(state, crawl_id, [page], rows, "left", "redirected")
+
+
 def forget(state: State, crawl_id: str, requests: Iterable[Keyed]) -> None:
     """For those that are no pages."""
     _end(state, crawl_id, requests, lambda *_: (b"", b""), "")
@@ -39,12 +59,13 @@ def _end(
     requests: Iterable[Keyed],
     rows_for: Callable[[Entry, Verdict], tuple[bytes, bytes]],
     news: str,
+    outcome: Outcome = "refused",
 ) -> list[Stored]:
-    ended, code = [], OUTCOME_CODES["refused"]
+    ended, ending = [], {"code": OUTCOME_CODES[outcome], "stays": outcome != "refused", "news": news}
     for request in requests:
         partition = state.database.partition_of(host_of(request.url))
         for id, seen in state.results.rows_by_id(crawl_id, partition, [request.id]):
             (row, before), prefix = rows_for(*(stored := decode_result(seen))), state.database.prefixes[partition]
-            call = _RETIRE(prefix, crawl=crawl_id, id=id, seen=seen, row=row, code=code, news=news, before=before)
+            call = _RETIRE(prefix, crawl=crawl_id, id=id, seen=seen, row=row, before=before, **ending)
             ended += [stored] if state.database.run(call) else []
     return ended

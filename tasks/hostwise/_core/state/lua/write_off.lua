@@ -18,6 +18,7 @@ for number = first, following - 1 do
       else
         call('HSET', bucket_key(crawl, number), id, former)
         count(crawl, 'n:' .. code_in(former), 1)
+        run_hooks(on_write_off, crawl, id)
       end
     end
   end

@@ -57,6 +57,8 @@ end)
 
 table.insert(on_controls, index_visits)
 
+table.insert(on_write_off, plan_next_visit)
+
 table.insert(needs, function(crawl, id)
   return call('HEXISTS', P .. 'watches:' .. crawl, id) == 1 and 'request' or nil
 end)

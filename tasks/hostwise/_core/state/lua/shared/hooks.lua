@@ -7,7 +7,8 @@
 --   on_controls(crawl)         when they have changed
 --   needs(crawl, id)           says what of an old result may not expire yet: 'page', 'request', or nil
 --   on_expiry(crawl, id)       when a request's page has expired
-local on_result, on_idle, on_controls, needs, on_expiry = {}, {}, {}, {}, {}
+--   on_write_off(crawl, id)    when a request's place in its queue is lost, and its last result stands
+local on_result, on_idle, on_controls, needs, on_expiry, on_write_off = {}, {}, {}, {}, {}, {}
 
 -- A hook that leaves work for a chore sets this, and the script's caller rings for one.
 local has_news = false
