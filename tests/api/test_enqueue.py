@@ -36,14 +36,14 @@ def test_input_is_streamed_and_kept_when_its_source_fails(fleet):
     crawl, seen_waiting = fleet.crawl(), []
 
     def source():
-        yield from (f"http://h{n % 7}.test/{n}" for n in range(10_500))
+        yield from (f"http://h{n % 7}.test/{n}" for n in range(30_500))
         seen_waiting.append(crawl.status().waiting)
         raise OSError("the feed broke")
 
     with pytest.raises(OSError, match="the feed broke"):
         crawl.enqueue(source())
-    assert seen_waiting[0] >= 8000
-    assert crawl.status().waiting == 10_500
+    assert seen_waiting[0] >= 20_000
+    assert crawl.status().waiting == 30_500
 
 
 def test_urls_do_not_wait_for_a_silent_source(fleet):

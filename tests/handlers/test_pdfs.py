@@ -36,7 +36,7 @@ def test_one_that_cannot_be_read_gives_no_text_and_a_reason(body, problem):
     ("limit", "value", "repeats", "problem"),
     [
         ("MOST_MEMORY", 128 * 2**20, 200_000, "more than 128 MiB to read"),
-        ("MOST_CPU_SECONDS", 1, 200_000, "more than 1s"),
+        ("MOST_CPU_SECONDS", 1, 800_000, "more than 1s"),
         ("MOST_TEXT", 100, 1, "MiB of text"),
     ],
 )

@@ -77,7 +77,7 @@ def test_a_wait_within_the_horizon_is_an_eta_and_a_longer_one_stays_in_redis(sch
 def test_a_commit_counts_as_a_check_of_the_gate_only_while_it_is_open(schedule):
     schedule.add(HOST, pages=2)
     lease = schedule.acquire(*schedule.sweep())
-    assert [queued.entry.url for queued in lease.first_urls] == [f"http://{HOST}/0"]
+    assert [queued.entry.url for queued in lease.first_urls] == [f"http://{HOST}/0", f"http://{HOST}/1"]
     opened_at, crawl_id = lease.seen_open
     assert crawl_id == schedule.crawl.id
     assert 0 < opened_at <= time.monotonic()

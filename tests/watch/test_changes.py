@@ -260,3 +260,18 @@ def test_new_meta_is_handed_on_and_may_come_from_wherever_the_list_leads(fleet, 
     web.routes |= {"/": [redirect("/l?sig=1"), redirect("/l?sig=2")], "*": lists} if is_signed else {"/": lists}
     visit(crawl := watched(fleet, web.url()))
     assert [item["price"] for item in crawl.items() if item["text"]] == ["99", "99"]
+
+
+def test_a_page_that_now_redirects_to_a_failure_is_gone_until_that_mends(fleet, site):
+    web = site({"/": [text("own"), redirect("/wall")], "/wall": [Reply(403), Reply(403), text("open")]})
+    crawl = watched(fleet, web.url())
+    seen = [([change.kind for change in visit(crawl)], texts(crawl)) for _ in range(3)]
+    assert seen == [(["gone"], []), ([], []), (["new"], ["open"])]
+
+
+def test_a_link_that_was_enqueued_too_stays_when_nothing_links_to_it(fleet, site):
+    web = site({"/": [text("home", "/a"), text("home")]})
+    (crawl := fleet.crawl(depth=5)).enqueue([web.url()])
+    finish(crawl)
+    assert crawl.enqueue([web.url("/a")]).duplicates == 1
+    assert [change.kind for change in visit(crawl)] == ["changed"]

@@ -48,6 +48,7 @@ class Observer:
             return change._replace(is_news=False)  # it is not over yet
         may_have_landed = entry.is_watched and last_outcome_in(change.queued.stored) not in (None, *WITH_PAGE)
         if not (entry.watched_as or may_have_landed) or not (is_page or verdict.is_gone):
+            self._note_cut_off(crawl, entry, verdict)
             return change
         before, was = None, None
         if entry.previous:
@@ -104,6 +105,12 @@ class Observer:
         if last[0] is not entry and last[1].outcome in WITH_PAGE:
             landed, news = replace(last[0], watched_as=Ref(entry.url, entry.id)), compared(*last)
             self._observe(crawl, landed, last[1], news, None, None)
+
+    def _note_cut_off(self, crawl: CrawlRules, entry: Entry, verdict: Verdict) -> None:
+        """A URL that has given up its own page for a redirect has none now, even if the target only fails."""
+        watches, root = Watches(self._state.database), entry.watched_as
+        if root and watches.last_change(crawl.id, root) and not watches.has_landing(crawl.id, root):
+            self._observe(crawl, entry, verdict, "gone", None, None)
 
     def _adopt_own_page(self, crawl: CrawlRules, entry: Entry) -> None:
         """For a page from before its URL was watched. Its row is about to forget it, and its landing never knew it."""

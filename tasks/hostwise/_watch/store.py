@@ -91,6 +91,11 @@ class Watches:
         stored = self._redis.hget(f"{self._database.prefix_of(host_of(request.url))}last_change:{crawl_id}", request.id)
         return int(stored.split(b":")[1]) if stored else 0
 
+    def has_landing(self, crawl_id: str, request: Keyed) -> bool:
+        return bool(
+            self._redis.hexists(f"{self._database.prefix_of(host_of(request.url))}landings:{crawl_id}", request.id)
+        )
+
     def take_due(self, partitions: Sequence[int], crawl_id: str | None) -> list[tuple[int, str, list[Due]]]:
         """From each partition, some of one crawl's. They come again unless they are queued or put off."""
         prefixes = self._database.prefixes

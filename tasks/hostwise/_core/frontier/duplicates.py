@@ -1,4 +1,4 @@
-"""The duplicates that say more than the request which the crawl has: that it is a sitemap, or what its label is."""
+"""The duplicates that say more than the request which the crawl has: that it is a sitemap or a seed, or its label."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,7 @@ from hostwise._web.urls import host_of, target_of
 
 def reconsider(state: State, crawl: CrawlRules, duplicates: Sequence[Entry]) -> int:
     """Return how many are now to be fetched as they would not have been."""
+    _make_seeds(state, crawl, duplicates)
     left = list({entry.id: entry for entry in reversed(duplicates) if entry.is_sitemap or _is_labelled(entry)}.values())
     widened: set[bytes] = set()
 
@@ -47,6 +48,21 @@ def reconsider(state: State, crawl: CrawlRules, duplicates: Sequence[Entry]) -> 
         if requeue(state, crawl.id, again):
             widened.update(entry.id for entry in again)
     return len(widened)
+
+
+def _make_seeds(state: State, crawl: CrawlRules, duplicates: Sequence[Entry]) -> None:
+    """A link that the user then asks for stays in the crawl, even when nothing links to it any more."""
+    given = [entry for entry in duplicates if entry.parent is None and entry.role == Role.SEED and crawl.finds_urls]
+
+    def as_seed(_: Entry, known: Entry) -> Entry | None:
+        return replace(known, role=Role.SEED) if known.role == Role.LINK else None
+
+    finished = state.results.find_each(crawl.id, state.frontier.edit(crawl.id, given, as_seed))
+    for link in (known for known, _ in finished.values() if known.role == Role.LINK):
+        partition = state.database.partition_of(host_of(link.url))
+        for _, row in state.results.rows_by_id(crawl.id, partition, [link.id]):
+            known, verdict = decode_result(row)
+            state.frontier.revise(crawl.id, replace(known, role=Role.SEED), verdict, seen=row, stages=())
 
 
 def _is_labelled(entry: Entry) -> bool:

@@ -61,7 +61,8 @@ class CrawlRules:
         self.has_budget = bool(options.max_pages or options.max_pages_per_host)
         self.keeps_links = options.keep_links or options.check_links
         finds_urls = options.depth or options.sitemaps or options.check_links or options.strict_scope
-        self.needs_scope = options.scope != "any" and bool(finds_urls)
+        self.finds_urls = bool(finds_urls)
+        self.needs_scope = options.scope != "any" and self.finds_urls
         # A file goes whole, so it may span only a small part of the time for which its records are kept.
         self.expiry_step = min((options.keep or math.inf) / _STEPS_IN_A_KEEP, LONGEST_GROWTH)
         self._stripped = (*options.strip_params, *(TRACKING_PARAMS if options.strip_tracking else ()))
