@@ -15,7 +15,7 @@ from hostwise_backoff._scripts import script
 from hostwise_backoff._signals import Signal
 
 INCIDENTS_KEPT_PER_PARTITION = 10_000
-# Most hosts never push back. Keeping their tallies for days would cost more memory than their queues.
+# Most hosts never push back. Keeping their paces for days would cost more memory than their queues.
 _PLAIN_PACE_LIFETIME = 600.0
 
 _READ = script("read_gate")

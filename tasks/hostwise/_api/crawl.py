@@ -25,7 +25,7 @@ from hostwise._api.arguments import (
 )
 from hostwise._api.hosts import HostService
 from hostwise._api.lookup import Lookup
-from hostwise._api.retrying import Retrial
+from hostwise._api.retrying import RetrySelection
 from hostwise._archive.losses import Losses
 from hostwise._core.frontier.authorizing import checked_credentials, checked_origin
 from hostwise._core.frontier.entries import to_entries
@@ -345,9 +345,9 @@ class Crawl:
         that may have had an effect. What is still in quarantine keeps its result, with a warning: `Crawler.release` it
         first. For a `disallowed` URL, robots.txt is read again. A cancelled crawl queues nothing, until `resume`.
         """
-        queued = self.runs.requeue(retrial := Retrial.of(self, outcome=outcome, host=host, urls=urls))
-        if retrial.quarantined:
-            warnings.warn(retrial.about_quarantine(), stacklevel=2)
+        queued = self.runs.requeue(selection := RetrySelection.of(self, outcome=outcome, host=host, urls=urls))
+        if selection.quarantined:
+            warnings.warn(selection.about_quarantine(), stacklevel=2)
         return queued
 
     def refresh(

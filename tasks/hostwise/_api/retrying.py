@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from hostwise._api.crawl import Crawl
 
 
-class Retrial:
+class RetrySelection:
     """The entries for `Runs.requeue`. Those in quarantine would only lose their results, so they are left out."""
 
     def __init__(self, crawl: "Crawl", results: Iterable[Stored]) -> None:

@@ -16,7 +16,7 @@ from hostwise._api.arguments import (
 from hostwise._api.crawl import Crawl
 from hostwise._api.hosts import HostService
 from hostwise._api.marks import MarkService
-from hostwise._api.retrying import Retrial
+from hostwise._api.retrying import RetrySelection
 from hostwise._api.stages import check_handlers
 from hostwise._api.workers_settings import WorkersSettings
 from hostwise._core.state.crawls import Spec
@@ -124,7 +124,7 @@ class Service:
         """A mark belongs to no crawl, so its request is queued in each one where it ended that way."""
         wanted = outcomes_of(outcomes)
         ended = [crawl for crawl in self.crawls_with(named) if (r := crawl.result(named)) and r.outcome in wanted]
-        return [crawl for crawl in ended if crawl.runs.requeue(Retrial.of(crawl, urls=[named]))]
+        return [crawl for crawl in ended if crawl.runs.requeue(RetrySelection.of(crawl, urls=[named]))]
 
     def existing(self, name: str | None) -> Crawl:
         """The named crawl; without a name, the default one or the only one."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from hostwise._api.retrying import Retrial
+from hostwise._api.retrying import RetrySelection
 from hostwise._core.frontier import requeue
 from hostwise._core.state.leases import end_without_lease
 from hostwise._core.state.rows import is_waiting
@@ -61,7 +61,7 @@ def replay(crawl: "Crawl", stage: str | None) -> int:
         Jobs(state).add(crawl_id, failure.stage, [failure])
     stored = state.results.find_each(crawl_id, (failure for failure in failures if failure.stage in TURN_STAGES))
     safe = [one for one in stored.values() if not requeue.may_have_had_effect(*one)]
-    return len(of_jobs) + (crawl.runs.requeue(Retrial(crawl, safe)) if safe else 0)
+    return len(of_jobs) + (crawl.runs.requeue(RetrySelection(crawl, safe)) if safe else 0)
 
 
 def _skip(state: State, crawl_id: str, halt: StageFailure) -> None:

@@ -126,6 +126,6 @@ def size(value: float) -> str:
     )
 
 
-def usage_line(status: Status) -> str:
+def tally_line(status: Status) -> str:
     fetched, stored = size(status.bytes_fetched), size(status.bytes_stored)
     return f"{counted(status.requests, 'request')}, {fetched} fetched, {stored} stored"

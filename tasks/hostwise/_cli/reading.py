@@ -15,8 +15,8 @@ from hostwise._api.wording import (
     options_line,
     outlook,
     state_sentence,
+    tally_line,
     trouble_line,
-    usage_line,
 )
 from hostwise._cli.flags import ONE_REQUEST, AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
 from hostwise._cli.output import (
@@ -56,7 +56,7 @@ def status(common: Common, as_json: AsJson = False) -> None:
         handling = f", {one.handling:,} for handlers" if one.handling else ""
         watched = f", {one.watched:,} watched" if one.watched else ""
         lines += [f"{state_sentence(one)}: {one.done:,} done, {one.waiting:,} waiting{handling}{watched}."]
-        lines += [f"  {line}" for line in (outlook(one), outcomes_line(one), usage_line(one), *halt_lines(one)) if line]
+        lines += [f"  {line}" for line in (outlook(one), outcomes_line(one), tally_line(one), *halt_lines(one)) if line]
         lines += [f"  {counted(one.failures, 'failure')} can be replayed"] if one.failures else []
     lines += [f"  {options_line(options)}"] if options else []
     if not common.name and len(specs) > len(shown):

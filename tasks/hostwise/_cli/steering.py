@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from hostwise._api.hosts import BLOCK_REASON
 from hostwise._api.marks import QUARANTINE_REASON
-from hostwise._api.retrying import Retrial
+from hostwise._api.retrying import RetrySelection
 from hostwise._api.wording import counted, host_rule, pauses_sentence, rules_sentence
 from hostwise._cli.flags import ONE_REQUEST, AsJson, Common, HostFilter, OutcomeFilter, Stage, command, named
 from hostwise._cli.output import pause_line, report, report_all, request_cell
@@ -133,11 +133,11 @@ def retry(
 ) -> None:
     """Queue finished URLs again, by outcome, host or URL."""
     with common.crawl() as crawl:
-        count = crawl.runs.requeue(retrial := Retrial.of(crawl, urls=named(urls), outcome=outcome, host=host))
+        count = crawl.runs.requeue(selection := RetrySelection.of(crawl, urls=named(urls), outcome=outcome, host=host))
     lines = [f"Queued {counted(count, 'URL')} again, for a worker or the next `crawl`."]
-    if retrial.quarantined:
-        lines.append(f"{retrial.about_quarantine()}: see `hostwise quarantine remove`.")
-    report(as_json, retrial.fields(count), *lines)
+    if selection.quarantined:
+        lines.append(f"{selection.about_quarantine()}: see `hostwise quarantine remove`.")
+    report(as_json, selection.fields(count), *lines)
 
 
 @command(commands, "unwatch https://example.org/prices")

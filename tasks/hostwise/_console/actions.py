@@ -7,7 +7,7 @@ from hostwise._api import stages
 from hostwise._api.crawl import Crawl
 from hostwise._api.hosts import BLOCK_REASON
 from hostwise._api.marks import QUARANTINE_REASON
-from hostwise._api.retrying import Retrial
+from hostwise._api.retrying import RetrySelection
 from hostwise._api.service import DEFAULT_CRAWL, Service
 from hostwise._api.wording import changes_line, counted, pauses_sentence, receipt_line, rules_sentence, state_sentence
 from hostwise._console.typed_urls import urls_in
@@ -147,15 +147,17 @@ def retry(
         return Notice(f"Nothing was queued, because crawl {crawl} is cancelled. Resume it first.", True)
     if release:
         service.marks.release_results(target.id)
-    queued = target.runs.requeue(retrial := Retrial.of(target, urls=ids, outcome=outcome or None, host=host or None))
+    queued = target.runs.requeue(
+        selection := RetrySelection.of(target, urls=ids, outcome=outcome or None, host=host or None)
+    )
     warnings = _obstacles(service, [target]) if queued else []
-    if retrial.quarantined:
+    if selection.quarantined:
         advice = "quarantine.patterns still holds" if release else "release comes first"
-        warnings.append(f"{retrial.about_quarantine()}: {advice}.")
+        warnings.append(f"{selection.about_quarantine()}: {advice}.")
     elif not queued:
         warnings.append("What the scope, a budget or a trap kept out must be selected, and so must a POST.")
     done = f"Queued {_called(service, ids, queued)}" if queued else "Nothing was queued"
-    link = ("Show the quarantined", href("crawl", name=crawl, outcome="quarantined")) if retrial.quarantined else None
+    link = ("Show the quarantined", href("crawl", name=crawl, outcome="quarantined")) if selection.quarantined else None
     return Notice(" ".join([f"{done} in crawl {crawl}.", *warnings]), bool(warnings), link)
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from hostwise._api.arguments import DEFAULT_MAX_AGE, max_age_of
 from hostwise._api.hosts import BLOCK_REASON
 from hostwise._api.marks import QUARANTINE_REASON
-from hostwise._api.retrying import Retrial
+from hostwise._api.retrying import RetrySelection
 from hostwise._api.service import DEFAULT_CRAWL, Service
 from hostwise._console.arguments import Limit, Offset, WaitSeconds
 from hostwise._console.download import Download
@@ -176,8 +176,8 @@ def retry(
     host: str | None = None,
     urls: Sequence[Item] = (),
 ) -> object:
-    retrial = Retrial.of(crawl := service.existing(name), urls=urls, outcome=outcome, host=host)
-    return retrial.fields(crawl.runs.requeue(retrial))
+    selection = RetrySelection.of(crawl := service.existing(name), urls=urls, outcome=outcome, host=host)
+    return selection.fields(crawl.runs.requeue(selection))
 
 
 @_route("POST", "/crawls/NAME/replay")

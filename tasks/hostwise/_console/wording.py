@@ -17,7 +17,7 @@ from hostwise._api.wording import (
     rate,
     size,
     states,
-    usage_line,
+    tally_line,
 )
 from hostwise._model.reports import Host, Incident, MarkedUrl, Result
 from hostwise._model.reports import clock_time as time
@@ -37,9 +37,9 @@ __all__ = [
     "rate",
     "size",
     "states",
+    "tally_line",
     "text",
     "time",
-    "usage_line",
 ]
 
 _SOURCE_OF_ITEM = ("_url", "_fetched_at", "_handler")

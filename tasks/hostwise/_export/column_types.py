@@ -17,13 +17,13 @@ class _LongInt:
     """Stands for an integer that 64 bits hold and a float does not."""
 
 
-class Survey:
+class SeenTypes:
     """What has been seen in one column, or at one place within its lists and objects."""
 
     def __init__(self, depth: int = 0) -> None:
         self._depth, self._types = depth, set[type]()
-        self._elements: Survey | None = None
-        self._fields: dict[str, Survey] = {}
+        self._elements: SeenTypes | None = None
+        self._fields: dict[str, SeenTypes] = {}
 
     def add(self, value: object) -> None:
         if value is None or object in self._types:
@@ -32,13 +32,13 @@ class Survey:
         if kind in (list, dict) and (self._depth >= _DEEPEST or len(self._fields) > _MOST_FIELDS):
             self._types.add(object)
         elif isinstance(value, list | tuple):
-            self._elements = self._elements or Survey(self._depth + 1)
+            self._elements = self._elements or SeenTypes(self._depth + 1)
             for element in value:
                 self._elements.add(element)
         elif isinstance(value, dict):
             for name, inner in value.items():
                 if name not in self._fields:
-                    self._fields[name] = Survey(self._depth + 1)
+                    self._fields[name] = SeenTypes(self._depth + 1)
                 self._fields[name].add(inner)
 
     def common_type(self) -> Any:

@@ -16,7 +16,7 @@ import msgspec
 
 from hostwise._archive.blobs import storage_errors
 from hostwise._errors import UsageError
-from hostwise._export.column_types import Survey
+from hostwise._export.column_types import SeenTypes
 from hostwise._export.parquet import parquet_writer
 from hostwise._export.targets import Target, stream_to
 
@@ -53,7 +53,7 @@ def export_rows(rows: Iterable[object], to: Target, format: str, columns: Column
         elif columns is not None:
             write_table(map(_plain, counted()), columns, stream)
         else:
-            with _surveyed(map(_plain, counted())) as (again, found):
+            with _with_columns(map(_plain, counted())) as (again, found):
                 write_table(again, found, stream)
     return written
 
@@ -111,17 +111,17 @@ def _plain(row: object) -> dict[str, Any]:
 
 
 @contextmanager
-def _surveyed(rows: Iterable[dict[str, Any]]) -> Iterator[tuple[Iterator[dict[str, Any]], Columns]]:
+def _with_columns(rows: Iterable[dict[str, Any]]) -> Iterator[tuple[Iterator[dict[str, Any]], Columns]]:
     """A table names its columns first, so the rows wait in a temporary file until the last has been seen."""
-    surveys = defaultdict[str, Survey](Survey)
+    seen = defaultdict[str, SeenTypes](SeenTypes)
     count = 0
     with tempfile.TemporaryFile() as file:
         with storage_errors(f"write a temporary file in {tempfile.gettempdir()}"):
             for row in rows:
                 for name, value in row.items():
-                    surveys[name].add(value)
+                    seen[name].add(value)
                 pickle.dump(row, file)
                 count += 1
             file.seek(0)
-        columns = {name: survey.common_type() for name, survey in surveys.items()}
+        columns = {name: types.common_type() for name, types in seen.items()}
         yield (pickle.load(file) for _ in range(count)), columns

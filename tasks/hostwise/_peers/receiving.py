@@ -8,7 +8,7 @@ from hostwise._core.state.state import State
 from hostwise._model.receipt import Receipt, Rejection
 from hostwise._model.records import SAFE_METHODS, Entry, Sent
 from hostwise._model.reports import receipt_fields
-from hostwise._peers.tally import count, some_of
+from hostwise._peers.counting import count, some_of
 from hostwise._peers.wire import request_from_wire, url_from_wire
 
 log = logging.getLogger("hostwise")

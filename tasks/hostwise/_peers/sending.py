@@ -12,7 +12,7 @@ from hostwise._core.state.state import State
 from hostwise._errors import HostwiseError
 from hostwise._model.receipt import Receipt, Rejection, reject
 from hostwise._model.records import Entry
-from hostwise._peers.tally import count, some_of
+from hostwise._peers.counting import count, some_of
 from hostwise._peers.transport import Peer, find_peer, post
 from hostwise._peers.wire import is_plain, to_wire
 from hostwise._settings.model import Settings

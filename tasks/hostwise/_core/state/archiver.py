@@ -65,7 +65,7 @@ class Archiver:
 
     def drop_expired(self, crawl_id: str, partition: int, empty_in_log: Sequence[int]) -> None:
         """Take the rows that have expired out of the files, and out of the log once they are a good part of it."""
-        stored, revised = self._survey(crawl_id, partition)
+        stored, revised = self._read_segments(crawl_id, partition)
         for record, segment in stored.items():
             if (rows := revised.get(segment.first)) and b"" in rows:
                 self._write(crawl_id, partition, segment.first, segment.end, record, has_file=bool(segment.file))
@@ -75,7 +75,7 @@ class Archiver:
                 self._write(crawl_id, partition, start, min(start + _MOST_PER_FILE, end), None, has_file=False)
 
     def _archive(self, crawl_id: str, partition: int, revised_share: float) -> int:
-        stored, revised = self._survey(crawl_id, partition)
+        stored, revised = self._read_segments(crawl_id, partition)
         # By its first row: the segment that a new file replaces, and where the new one ends.
         plan: dict[int, tuple[bytes | None, int]] = {
             segment.first: (record, segment.end)
@@ -90,7 +90,7 @@ class Archiver:
         plan |= {start: (None, min(start + _MOST_PER_FILE, rows)) for start in range(first, rows, _MOST_PER_FILE)}
         return sum(self._write(crawl_id, partition, start, end, replaced) for start, (replaced, end) in plan.items())
 
-    def _survey(self, crawl_id: str, partition: int) -> tuple[dict[bytes, Segment], dict[int, list[bytes]]]:
+    def _read_segments(self, crawl_id: str, partition: int) -> tuple[dict[bytes, Segment], dict[int, list[bytes]]]:
         """The segments by their records, and by each one's first row how its revised rows begin."""
         stored = {record: decode_segment(record) for record in self._state.results.segments(crawl_id, partition)}
         starts, revised = [segment.first for segment in stored.values()], defaultdict[int, list[bytes]](list)

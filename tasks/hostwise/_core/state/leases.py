@@ -193,7 +193,7 @@ def end_without_lease(database: Database, crawl_id: str, stored: bytes, verdict:
             token=None,
             commit_id="",
             wanted=0,
-            usage="",
+            tally="",
             changes=[change.arguments()],
         )
     )
@@ -244,14 +244,14 @@ class Lease:
         """The next URLs, which stay queued."""
         return self.commit([], then_peek=wanted)
 
-    def commit(self, changes: Sequence[Disposition], *, then_peek: int = 0, usage: str = "") -> list[Queued]:
+    def commit(self, changes: Sequence[Disposition], *, then_peek: int = 0, tally: str = "") -> list[Queued]:
         """Record the changes and return the next URLs. After an error, it is safe to try the same changes again."""
-        if not (changes or then_peek or usage):
+        if not (changes or then_peek or tally):
             return []
-        if (changes, usage) != self._unconfirmed:
-            self._commits, self._unconfirmed = self._commits + 1, (changes, usage)
+        if (changes, tally) != self._unconfirmed:
+            self._commits, self._unconfirmed = self._commits + 1, (changes, tally)
         arguments, commit_id = map(Disposition.arguments, changes), f"{self.token}:{self._commits}"
-        reply = self._run(_COMMIT, commit_id=commit_id, wanted=then_peek, usage=usage, changes=arguments)
+        reply = self._run(_COMMIT, commit_id=commit_id, wanted=then_peek, tally=tally, changes=arguments)
         if reply == _LEASE_LOST:
             raise LeaseLost
         peeked, has_news, edited, deleted = reply

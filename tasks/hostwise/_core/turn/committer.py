@@ -13,7 +13,7 @@ from hostwise._core.state.deleting import Deletions
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.leases import Disposition, Lease, LeaseLost, Queued
 from hostwise._core.state.state import State
-from hostwise._core.state.usage import Usage
+from hostwise._core.state.tally import Tally
 from hostwise._core.turn.recording import Recorder
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._core.turn.traffic import Traffic
@@ -27,14 +27,14 @@ class Committer:
         lease: Lease,
         recorder: Recorder,
         retry: RedisRetry,
-        usage: Usage,
+        tally: Tally,
         traffic: Traffic,
         admission: Admission,
         rules_of: Callable[[str, int], CrawlRules],
     ) -> None:
         self.gather_for = recorder.gather_for
         self._state, self._lease, self._recorder, self._retry = state, lease, recorder, retry
-        self._usage, self._admission, self._watchers = usage, admission, state.slices_before_commit
+        self._tally, self._admission, self._slices = tally, admission, state.slices_before_commit
         self._traffic, self._rules_of, self._done = traffic, rules_of, Counter[str]()
 
     def commit(self, visited: Sequence[Fetched | Disposition], *, spare: float, then_peek: int) -> list[Queued]:
@@ -46,7 +46,7 @@ class Committer:
         for crawl in {one.crawl for one in fetched if one.crawl.has_budget}:
             self._retry(partial(self._settle_budget, crawl, changes))
         try:
-            ahead = self._retry(partial(self._lease.commit, changes, then_peek=then_peek, usage=self._usage.take()))
+            ahead = self._retry(partial(self._lease.commit, changes, then_peek=then_peek, tally=self._tally.take()))
         except LeaseLost:
             self._lease.deleted_crawls.update(one.crawl.id for one in fetched)  # for all that we know
             raise
@@ -78,6 +78,6 @@ class Committer:
         if outcome == "fetched" or outcome == "not_modified":
             stages = stages_for(self._state, crawl, queued.entry, outcome)
             change = change._replace(stages=stages) if stages else change
-        for feature in self._watchers:
+        for feature in self._slices:
             change = feature.before_commit(crawl, change)
         return change

@@ -12,7 +12,7 @@ from hostwise._core.policy import StagePolicy
 from hostwise._core.slices import overriding, signer
 from hostwise._core.state.leases import Lease
 from hostwise._core.state.state import State
-from hostwise._core.state.usage import Usage
+from hostwise._core.state.tally import Tally
 from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.classify import Classifier
 from hostwise._core.turn.clients import Clients
@@ -85,22 +85,22 @@ class TurnFactory:
         """`rules` are those from before the lease was taken."""
         state, settings, retry, name = self._state, self._settings, self._retry, lease.host
         host = self._per_host(name)
-        usage = Usage()
-        other_hosts = OtherHosts(state, self._per_host, self._clients, usage)
+        tally = Tally()
+        other_hosts = OtherHosts(state, self._per_host, self._clients, tally)
         ending = Ending(self._worker, settings.turn.slice)
         pacing = Pacing(state, retry, lease, host, rules, self._worker, ending)
         blocker = Blocker(state, retry, lease, host, ending)
         failures = StageFailures(state, retry, self._policies, self._scrub, ending)
         client, classifier = self._clients.take(name, host.options), Classifier(host, settings.dead.statuses)
         put_away = partial(self._clients.put_away, name, client)
-        requester = Requester(client, classifier, pacing, blocker, usage, partial(self._note_response, name), put_away)
+        requester = Requester(client, classifier, pacing, blocker, tally, partial(self._note_response, name), put_away)
         host_secrets = HostSecrets(state.sessions, self._per_host)
         discovery = Discovery(
             state, self._admission, host.token, host.http.max_redirects, obeys_nofollow=settings.robots.obey
         )
         redirects = Redirects(state, self._admission, host.http.max_redirects)
         recorder = Recorder(
-            self._store, retry, discovery, redirects, failures, state.slices, usage, verifies=host.http.verify
+            self._store, retry, discovery, redirects, failures, state.slices, tally, verifies=host.http.verify
         )
         site = SiteCheck(
             lease,
@@ -144,7 +144,7 @@ class TurnFactory:
             failures=failures,
             rules_of=self._rules_of,
         )
-        committer = Committer(state, lease, recorder, retry, usage, self._traffic, self._admission, self._rules_of)
+        committer = Committer(state, lease, recorder, retry, tally, self._traffic, self._admission, self._rules_of)
         mishaps = Mishaps(name, ending, pacing, retry, self._trouble, self._scrub)
         join = partial(join_group, state, settings, self._resolver, lease, host, pacing, ending)
         return Turn(lease, self._worker, pacing, ending, blocker, visitor, committer, mishaps, retry, join)

@@ -12,42 +12,42 @@ from hostwise._model.records import Entry, Mark, Verdict
 from hostwise._settings.model import Settings
 
 
-class Visit(NamedTuple):
-    """One try of a request, as far as marks go."""
+class MarkContext(NamedTuple):
+    """What is needed to mark a request once its answer has come."""
 
     entry: Entry
     owner: str | None  # its crawl's id, or None if the request is public
-    earlier: Mark | None  # its dead mark
+    earlier: Mark | None  # the dead mark that it has already
 
 
 class TurnMarks:
     def __init__(self, state: State, settings: Settings, identities: Identities) -> None:
         self._state, self._settings, self._identities = state, settings, identities
 
-    def look_up(self, queued: Queued, crawl: CrawlRules) -> Visit | Verdict:
+    def look_up(self, queued: Queued, crawl: CrawlRules) -> MarkContext | Verdict:
         """Return a verdict if a mark keeps the request from being sent."""
         entry, is_public = queued.entry, self._identities.is_public(queued.entry, crawl)
         owner = None if is_public else crawl.id
         if not queued.has_mark:
-            return Visit(entry, owner, None)
+            return MarkContext(entry, owner, earlier=None)
         marks, probes = self._state.marks.read([entry], crawl.id)[0], crawl.probes_dead or entry.recheck
         refusal = marking.refusal(marks, self._state.now(), is_public=is_public, probes_dead=probes, is_for_peer=False)
-        return refusal or Visit(entry, owner, marks.dead)
+        return refusal or MarkContext(entry, owner, marks.dead)
 
     def alive(self, entry: Entry, crawl: CrawlRules) -> bytes:
         """That a page is there for one who is logged in says nothing about the others."""
         return b"" if self._identities.is_authorized(entry.url, crawl) else leases.ALIVE
 
-    def dead(self, visit: Visit, verdict: Verdict, at: float) -> bytes:
-        if visit.owner:
+    def dead(self, context: MarkContext, verdict: Verdict, at: float) -> bytes:
+        if context.owner:
             return b""
         return leases.dead(
-            marking.dead_mark(visit.entry, verdict, at, visit.earlier, self._settings.dead.recheck_after)
+            marking.dead_mark(context.entry, verdict, at, context.earlier, self._settings.dead.recheck_after)
         )
 
-    def exhausted(self, visit: Visit) -> bytes:
-        return b"" if visit.owner else leases.exhausted(self._settings.dead.retry_after)
+    def exhausted(self, context: MarkContext) -> bytes:
+        return b"" if context.owner else leases.exhausted(self._settings.dead.retry_after)
 
-    def strike(self, visit: Visit, reason: str) -> bool:
+    def strike(self, context: MarkContext, reason: str) -> bool:
         """Count a fatal failure. Return whether it put the request in quarantine."""
-        return self._state.marks.strike(visit.entry, reason, self._settings.quarantine, visit.owner)
+        return self._state.marks.strike(context.entry, reason, self._settings.quarantine, context.owner)

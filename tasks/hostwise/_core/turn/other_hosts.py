@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from hostwise._core.state.state import State
-from hostwise._core.state.usage import Usage
+from hostwise._core.state.tally import Tally
 from hostwise._core.turn.classify import Classifier
 from hostwise._core.turn.clients import Clients
 from hostwise._core.turn.ending import LONGEST_SLEEP
@@ -25,9 +25,9 @@ class OtherHostNotDue(Exception):
 
 
 class OtherHosts:
-    def __init__(self, state: State, per_host: Callable[[str], HostSettings], clients: Clients, usage: Usage) -> None:
+    def __init__(self, state: State, per_host: Callable[[str], HostSettings], clients: Clients, tally: Tally) -> None:
         self._gates, self._now, self._per_host, self._clients = state.gates, state.now, per_host, clients
-        self._rules, self._usage = state.rules, usage
+        self._rules, self._tally = state.rules, tally
 
     def send(self, outgoing: Outgoing, crawl_id: str, *, max_body: int, truncate: bool = False) -> Reply:
         """Books its start with that host, and goes by that host's settings."""
@@ -46,7 +46,7 @@ class OtherHosts:
             time.sleep(booking.wait)
             if blocked_for := gates.read(name).blocked_for:
                 raise OtherHostNotDue(name, blocked_for)
-            self._usage.add_request(crawl_id)
+            self._tally.add_request(crawl_id)
 
         if gate.blocked_for:
             raise OtherHostNotDue(name, gate.blocked_for)
@@ -55,7 +55,7 @@ class OtherHosts:
             try:
                 exchange = client.fetch(outgoing, max_body=max_body, before_send=before_send, truncate=truncate)
                 exchange.started_at = self._now() - exchange.latency
-                self._usage.add_fetched(crawl_id, exchange.raw_body.size)
+                self._tally.add_fetched(crawl_id, exchange.raw_body.size)
                 reply: Reply = exchange, classifier.of_head(exchange.status, exchange.headers, self._now())
             except FetchError as error:
                 reply = error, classifier.of_failure(error, self._now())

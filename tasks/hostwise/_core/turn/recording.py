@@ -19,7 +19,7 @@ from hostwise._core.slices import Slice
 from hostwise._core.state import leases
 from hostwise._core.state.frontier import CrawlDeleted
 from hostwise._core.state.leases import Disposition
-from hostwise._core.state.usage import Usage
+from hostwise._core.state.tally import Tally
 from hostwise._core.turn.redis_retry import RedisRetry
 from hostwise._core.turn.stage_failures import StageFailures
 from hostwise._core.turn.store import WarcStore
@@ -54,14 +54,14 @@ class Recorder:
         redirects: Redirects,
         failures: StageFailures,
         slices: Sequence[Slice],
-        usage: Usage,
+        tally: Tally,
         *,
         verifies: bool,
     ) -> None:
         self._store, self._retry, self._discovery, self._redirects = store, retry, discovery, redirects
         self._failures, self._slices, self._verifies = failures, slices, verifies
         self.gather_for, self._outages = store.gather_for, retry.outages
-        self._usage = usage
+        self._tally = tally
         self._evidence: list[_Evidence] = []
 
     def keep_as_evidence(self, exchange: Exchange, crawl: CrawlRules) -> None:
@@ -96,7 +96,7 @@ class Recorder:
         # What cannot be fetched again must outlive a power cut, before anyone is told that it is there.
         is_irreplaceable = not all(may_repeat(fetched.queued.entry) for fetched in batch)
         try:
-            locations = self._store.write(captures, spare, self._usage, durably=is_irreplaceable)
+            locations = self._store.write(captures, spare, self._tally, durably=is_irreplaceable)
         except Exception as error:
             if own_cause(error):
                 raise
@@ -143,10 +143,10 @@ class Recorder:
             return self._redirects.follow(queued, crawl, exchange, verdict, has_new_cookie=fetched.has_new_cookie)
         return None
 
-    def _failed(self, stage: str, fetched: Fetched, error: Exception, ending: Verdict) -> Disposition:
-        ending.attempts = fetched.queued.entry.attempts + 1
+    def _failed(self, stage: str, fetched: Fetched, error: Exception, verdict: Verdict) -> Disposition:
+        verdict.attempts = fetched.queued.entry.attempts + 1
         mark = fetched.mark if fetched.decision.kind is Kind.PAGE else b""
-        return self._failures.apply_policy(stage, fetched.queued, error, ending, mark)
+        return self._failures.apply_policy(stage, fetched.queued, error, verdict, mark)
 
 
 def _verdict(fetched: Fetched) -> Verdict:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from hostwise._core.state.usage import Usage
+from hostwise._core.state.tally import Tally
 from hostwise._core.turn.blocking import Blocker
 from hostwise._core.turn.classify import Classifier
 from hostwise._core.turn.ending import GiveWay, HandBack
@@ -43,12 +43,12 @@ class Requester:
         classifier: Classifier,
         pacing: Pacing,
         blocker: Blocker,
-        usage: Usage,
+        tally: Tally,
         on_response: Callable[[Exchange], None],
         put_client_away: Callable[[float | None], None],
     ) -> None:
         self._client, self._classifier, self._pacing, self._blocker = client, classifier, pacing, blocker
-        self._usage, self._on_response, self._put_client_away = usage, on_response, put_client_away
+        self._tally, self._on_response, self._put_client_away = tally, on_response, put_client_away
 
     def page(
         self,
@@ -112,7 +112,7 @@ class Requester:
             else:
                 with self._pacing.uninterrupted():  # a download that is resumed would otherwise start again
                     self._pacing.start(crawl_id)
-            self._usage.add_request(crawl_id)
+            self._tally.add_request(crawl_id)
 
         self._pacing.approach()
         try:
@@ -122,7 +122,7 @@ class Requester:
         except FetchError as error:
             return started, error
         exchange.started_at = started
-        self._usage.add_fetched(crawl_id, exchange.raw_body.size)
+        self._tally.add_fetched(crawl_id, exchange.raw_body.size)
         return started, exchange
 
     def _start(self, crawl_id: str, note_sending: NoteSending | None, gives_way: bool) -> float:

@@ -9,7 +9,7 @@ from hostwise._archive.names import Owner
 from hostwise._archive.records import Capture, WarcLocation
 from hostwise._archive.writer import WarcWriter
 from hostwise._core.frontier.rules import CrawlRules
-from hostwise._core.state.usage import Usage
+from hostwise._core.state.tally import Tally
 from hostwise._errors import StorageError
 from hostwise._trouble import own_cause
 
@@ -24,13 +24,13 @@ class WarcStore:
     def owner_of(self, crawl: CrawlRules) -> Owner:
         return Owner(crawl.id, self._store, crawl.expiry_step)
 
-    def write(self, captures: Sequence[Capture], spare: float, usage: Usage, *, durably: bool) -> list[WarcLocation]:
+    def write(self, captures: Sequence[Capture], spare: float, tally: Tally, *, durably: bool) -> list[WarcLocation]:
         """Return once other processes can read the records. A failed flush fails the next write, and only that."""
         try:
             return self._write(captures, spare, durably)
         finally:
             for crawl_id in {capture.owner.crawl_id for capture in captures}:
-                usage.add_stored(crawl_id, self._store, self._writer.take_written(crawl_id))
+                tally.add_stored(crawl_id, self._store, self._writer.take_written(crawl_id))
 
     def _write(self, captures: Sequence[Capture], spare: float, durably: bool) -> list[WarcLocation]:
         try:

@@ -23,7 +23,7 @@ from hostwise._core.turn.classify import is_no_answer, says_unprocessed
 from hostwise._core.turn.ending import GiveWay, HandBack
 from hostwise._core.turn.identity import Identities, Identity
 from hostwise._core.turn.login import LoginFailed
-from hostwise._core.turn.marks import TurnMarks, Visit
+from hostwise._core.turn.marks import MarkContext, TurnMarks
 from hostwise._core.turn.outgoing import outgoing_for
 from hostwise._core.turn.requester import Requester
 from hostwise._core.turn.site import SiteCheck
@@ -104,9 +104,9 @@ class Visitor:
             reason = f"its worker stopped before the answer was stored; {MAY_HAVE_ARRIVED}"
             self._failures.note(queued, reason)
             return leases.end(queued, Verdict("gave_up", reason, None, queued.entry.attempts + 1, self._state.now()))
-        if isinstance(visit := self._marks.look_up(queued, crawl), Verdict):
-            return leases.end(queued, visit)
-        if change := self._barred(queued, crawl) or self._held_by_site(queued, crawl, visit):
+        if isinstance(context := self._marks.look_up(queued, crawl), Verdict):
+            return leases.end(queued, context)
+        if change := self._barred(queued, crawl) or self._held_by_site(queued, crawl, context):
             return change
         try:
             identity = self._identities.of(queued.entry, crawl)
@@ -115,10 +115,10 @@ class Visitor:
                 return leases.end(queued, Verdict("gave_up", str(failure), attempts=queued.entry.attempts))
             return leases.defer(queued, msgspec.structs.replace(queued.entry, last_failure=str(failure)), failure.wait)
         if identity.cookie:  # it may have come since the look-up
-            visit = visit._replace(owner=crawl.id)
+            context = context._replace(owner=crawl.id)
         if (copy := queued.entry.previous) and (queued.entry.losses or self._state.warcs.is_lost(copy.body)):
             queued.lost_copy, queued.entry.previous = copy, None
-        return self._request(queued, crawl, visit, identity)
+        return self._request(queued, crawl, context, identity)
 
     def close(self) -> None:
         self._requester.close()
@@ -129,7 +129,9 @@ class Visitor:
             return False
         return self._site.has_given_up or (self._was_link_check and self._long_block() is not None)
 
-    def _request(self, queued: Queued, crawl: CrawlRules, visit: Visit, identity: Identity) -> Fetched | Disposition:
+    def _request(
+        self, queued: Queued, crawl: CrawlRules, context: MarkContext, identity: Identity
+    ) -> Fetched | Disposition:
         entry, queued.was_requested = queued.entry, True
         may_skip_body = crawl.options.content_types or entry.role == Role.CHECKED
         answer, decision = self._requester.page(
@@ -151,7 +153,7 @@ class Visitor:
         if isinstance(answer, FetchError):
             if is_no_answer(answer) and not queued.may_have_arrived and self._may_try_http(entry, crawl):
                 return self._redirects.try_http(queued, crawl, decision.reason)
-            return self._failed(queued, crawl, visit, answer, decision)
+            return self._failed(queued, crawl, context, answer, decision)
 
         if decision.kind in _FINAL and decision.kind is not Kind.DENIED:
             self._blocker.succeeded()
@@ -164,9 +166,9 @@ class Visitor:
         else:
             answer.close()
             error = FetchError(decision.reason, status=answer.status, headers=answer.headers)
-            return self._failed(queued, crawl, visit, error, decision, can_log_in=identity.login is not None)
+            return self._failed(queued, crawl, context, error, decision, can_log_in=identity.login is not None)
         if decision.kind is Kind.DEAD:
-            mark = self._marks.dead(visit, Verdict("dead", decision.reason, answer.status), answer.started_at)
+            mark = self._marks.dead(context, Verdict("dead", decision.reason, answer.status), answer.started_at)
         else:
             mark = self._marks.alive(entry, crawl)
         return Fetched(queued, crawl, answer, decision, has_new_cookie, mark)
@@ -177,7 +179,7 @@ class Visitor:
         verdict = self._admission.static_quarantine(queued.entry.url)
         return leases.end(queued, verdict) if verdict else None
 
-    def _held_by_site(self, queued: Queued, crawl: CrawlRules, visit: Visit) -> Disposition | None:
+    def _held_by_site(self, queued: Queued, crawl: CrawlRules, context: MarkContext) -> Disposition | None:
         entry, rules = queued.entry, self._settings.robots
         try:
             robots = self._site.consult(origin_of(entry.url), crawl)
@@ -186,7 +188,7 @@ class Visitor:
         if isinstance(robots, Site):
             if robots.had_no_answer and self._may_try_http(entry, crawl):
                 return self._redirects.try_http(queued, crawl, robots.reason)
-            return self._obstructed(queued, crawl, visit, robots)
+            return self._obstructed(queued, crawl, context, robots)
         if crawl.options.sitemaps and entry.role == Role.SEED:
             self._discovery.find_sitemaps(entry, robots if rules.obey else None, crawl)
         if not robots.allows(target_of(entry.url)):
@@ -196,10 +198,10 @@ class Visitor:
             reason = f"robots.txt asks for a Crawl-delay of {asked}, above robots.max_crawl_delay ({limit})"
             return leases.end(queued, Verdict("disallowed", reason))
         if isinstance(judged := self._site.judge(queued, crawl, robots), Site):
-            return self._obstructed(queued, crawl, visit, judged)
+            return self._obstructed(queued, crawl, context, judged)
         return leases.end(queued, judged) if judged else None
 
-    def _obstructed(self, queued: Queued, crawl: CrawlRules, visit: Visit, site: Site) -> Disposition:
+    def _obstructed(self, queued: Queued, crawl: CrawlRules, context: MarkContext, site: Site) -> Disposition:
         now = self._state.now()
         if site.state == "suspended":
             is_down = site.failures > 0 and site.until - now > link_checks.LONGEST_WAIT
@@ -208,70 +210,70 @@ class Visitor:
             return leases.defer(queued, queued.entry, max(0.0, site.until - now))
         if site.state == "dead" and DNS_FAILURE in self._settings.dead.statuses:
             verdict = Verdict("dead", site.reason, DNS_FAILURE)
-            return leases.end(queued, verdict, self._marks.dead(visit, verdict, site.at))
+            return leases.end(queued, verdict, self._marks.dead(context, verdict, site.at))
         return leases.end(queued, Verdict("gave_up", site.reason))
 
     def _failed(
         self,
         queued: Queued,
         crawl: CrawlRules,
-        visit: Visit,
+        context: MarkContext,
         error: FetchError,
         decision: Decision,
         can_log_in: bool = False,
     ) -> Disposition:
         entry, kind, reason = queued.entry, decision.kind, decision.reason
-        ending = Verdict("gave_up", reason, error.status, entry.attempts + 1, self._state.now())
-        ending.is_unprocessed = entry.is_sent_once and not queued.may_have_arrived
+        verdict = Verdict("gave_up", reason, error.status, entry.attempts + 1, self._state.now())
+        verdict.is_unprocessed = entry.is_sent_once and not queued.may_have_arrived
         match kind:
             case _ if isinstance(error, HeldOpen):
-                return leases.end(queued, ending)
+                return leases.end(queued, verdict)
             case Kind.ADDRESS_REFUSED:
-                ending.outcome, ending.barrier = "refused", "address"
-                return leases.end(queued, ending)
+                verdict.outcome, verdict.barrier = "refused", "address"
+                return leases.end(queued, verdict)
             case Kind.TOO_LARGE:
-                ending.outcome, ending.barrier, ending.size_limit = "refused", "size", self._max_body(entry)
-                return leases.end(queued, ending)
+                verdict.outcome, verdict.barrier, verdict.size_limit = "refused", "size", self._max_body(entry)
+                return leases.end(queued, verdict)
             case Kind.OWN_FAULT:
-                return self._failures.apply_policy("fetch", queued, error, ending)
+                return self._failures.apply_policy("fetch", queued, error, verdict)
             case Kind.LOOKUP_FAILED:
-                return self._obstructed(queued, crawl, visit, self._site.name_failed(error, crawl))
+                return self._obstructed(queued, crawl, context, self._site.name_failed(error, crawl))
             case Kind.THROTTLED | Kind.UNAVAILABLE if queued.may_have_arrived:
-                return self._failures.apply_policy("fetch", queued, error, ending)
+                return self._failures.apply_policy("fetch", queued, error, verdict)
             case Kind.THROTTLED | Kind.UNAVAILABLE:
-                return self._sent_back(queued, crawl, visit, ending)
+                return self._sent_back(queued, crawl, context, verdict)
             case Kind.LOGGED_OUT if can_log_in:
-                return self._sent_back(queued, crawl, visit, ending)
+                return self._sent_back(queued, crawl, context, verdict)
             case Kind.LOGGED_OUT:
                 error = FetchError("logged out, and there is no login for it", status=error.status)
             case Kind.SERVER_ERROR | Kind.RETRY_LATER:
-                ending.outcome = "http_error"
+                verdict.outcome = "http_error"
         self._blocker.failed(queued.id, str(error))
         if isinstance(error, TimedOut | DeadlineExceeded) and crawl.only_checks(entry):  # it has had its wait
-            return self._unchecked(queued, ending, reason)
+            return self._unchecked(queued, verdict, reason)
         rules = self._settings.quarantine
         is_fatal = kind in (Kind.SERVER_ERROR, Kind.OVERDUE) and entry.role != Role.SUBREQUEST
-        if is_fatal and not queued.may_have_arrived and self._marks.strike(visit, reason):
-            ending.outcome, ending.reason = "quarantined", f"{rules.failures} fatal failures, the last with: {reason}"
-            return leases.end(queued, ending)
-        return self._failures.apply_policy("fetch", queued, error, ending, self._marks.exhausted(visit))
+        if is_fatal and not queued.may_have_arrived and self._marks.strike(context, reason):
+            verdict.outcome, verdict.reason = "quarantined", f"{rules.failures} fatal failures, the last with: {reason}"
+            return leases.end(queued, verdict)
+        return self._failures.apply_policy("fetch", queued, error, verdict, self._marks.exhausted(context))
 
-    def _sent_back(self, queued: Queued, crawl: CrawlRules, visit: Visit, ending: Verdict) -> Disposition:
+    def _sent_back(self, queued: Queued, crawl: CrawlRules, context: MarkContext, verdict: Verdict) -> Disposition:
         """The host was at fault and not the URL, which goes to the back of its queue."""
         entry = queued.entry
         if crawl.only_checks(entry) and (cause := self._long_block()):
-            return self._unchecked(queued, ending, cause)
+            return self._unchecked(queued, verdict, cause)
         if entry.throttles < self._host.backoff.url_retries or self._blocker.given_up:
             counts = {"attempts": entry.attempts + 1, "throttles": entry.throttles + 1}
-            return leases.move_to_back(queued, msgspec.structs.replace(entry, last_failure=ending.reason, **counts))
-        ending.reason = f"{ending.reason}, {entry.throttles + 1} times (backoff.url_retries)"
-        return leases.end(queued, ending, self._marks.exhausted(visit))
+            return leases.move_to_back(queued, msgspec.structs.replace(entry, last_failure=verdict.reason, **counts))
+        verdict.reason = f"{verdict.reason}, {entry.throttles + 1} times (backoff.url_retries)"
+        return leases.end(queued, verdict, self._marks.exhausted(context))
 
-    def _unchecked(self, queued: Queued, ending: Verdict, cause: str) -> Disposition:
+    def _unchecked(self, queued: Queued, verdict: Verdict, cause: str) -> Disposition:
         """A host that limits our rate is up, and its link may well work."""
         is_limited = self._blocker.signal is not None and self._blocker.signal.is_rate_limit
-        ending.reason = f"{'not checked' if is_limited else 'unreachable'}: {cause}"
-        return leases.end(queued, ending)
+        verdict.reason = f"{'not checked' if is_limited else 'unreachable'}: {cause}"
+        return leases.end(queued, verdict)
 
     def _long_block(self) -> str | None:
         """The cause, if this turn has blocked its host for longer than a link check waits."""

@@ -4,9 +4,9 @@
 --   later  `record` is the first half of its next row, and `wait` the time before it is due
 --   back   the same, for a URL that goes to the back of its queue
 -- Returns 'lease lost', or {what `peek` returns, 1 if there is news, the numbers of the changes whose
--- URLs were edited meanwhile, the crawls in `usage` that are deleted}.
--- `usage` has a crawl, a counter and an amount, again and again.
--- args: host, token:optional, commit_id, wanted:number, usage
+-- URLs were edited meanwhile, the crawls in `tally` that are deleted}.
+-- `tally` has a crawl, a counter and an amount, again and again.
+-- args: host, token:optional, commit_id, wanted:number, tally
 -- rest: changes(lane, id, seen, action, record, code, wait, mark, stages, news, before)
 -- include: reserve
 -- include: peek
@@ -87,7 +87,7 @@ for i, change in ipairs(changes) do
   end
 end
 local deleted = {}
-for crawl, counter, amount in string.gmatch(usage, '(%S+) (%S+) (%S+) ') do
+for crawl, counter, amount in string.gmatch(tally, '(%S+) (%S+) (%S+) ') do
   if crawl_state(crawl) == 'deleted' then
     deleted[#deleted + 1] = crawl
   elseif not is_repeat then
@@ -100,7 +100,7 @@ if #changes > 0 and is_solo and not is_repeat then
 end
 if not token then
   schedule(host)
-elseif #changes > 0 or usage ~= '' then
+elseif #changes > 0 or tally ~= '' then
   call('HSET', key, 'commit', commit_id)
 end
 return {wanted > 0 and peek(host, wanted, is_solo) or {}, has_news, edited, deleted}

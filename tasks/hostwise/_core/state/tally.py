@@ -1,9 +1,9 @@
-"""What a turn has used for each crawl. It is counted in the turn's next commit."""
+"""Counts a turn's requests and bytes for each crawl, until its next commit adds them to the crawl's counters."""
 
 from collections import Counter
 
 
-class Usage:
+class Tally:
     def __init__(self) -> None:
         self._amounts = Counter[tuple[str, str]]()
 
@@ -17,6 +17,6 @@ class Usage:
         self._amounts[crawl_id, f"stored:{store}"] += size
 
     def take(self) -> str:
-        """As commit.lua reads it."""
+        """Return the counts as commit.lua reads them, and start again from zero."""
         amounts, self._amounts = self._amounts, Counter()
         return "".join(f"{crawl_id} {counter} {amount} " for (crawl_id, counter), amount in amounts.items())
