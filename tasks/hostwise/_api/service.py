@@ -84,11 +84,8 @@ class Service:
 
     def open(self, name: str, checked: Mapping[str, Any], *, renew: bool, create: bool = True) -> Crawl:
         check_handlers(self.deployment, checked.get("handlers") or ())
-        if (
-            name != (twin := " ".join(name.split()))
-            and self.state.crawls.find(twin)
-            and not self.state.crawls.find(name)
-        ):
+        twin = " ".join(name.split())
+        if name != twin and self.state.crawls.find(twin) and not self.state.crawls.find(name):
             raise UsageError(f"the name {name!r} differs from that of crawl {twin!r} only in its spaces")
         try:
             crawl = self.crawl_of(spec := self.state.crawls.open(name, checked, renew=renew, create=create))

@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 
 
 def check_stage(deployment: Deployment, name: str | None) -> None:
-    if name is not None and name not in (
-        known := [*TURN_STAGES, deployment.settings.render_stage, *_handlers(deployment)]
-    ):
+    if name is None:
+        return
+    known = [*TURN_STAGES, deployment.settings.render_stage, *_handlers(deployment)]
+    if name not in known:
         raise UsageError(f"no stage is called {name!r:.80}; there are: {', '.join(known)}")
 
 

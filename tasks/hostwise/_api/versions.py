@@ -14,6 +14,7 @@ from hostwise._core.state.state import State
 from hostwise._errors import DataLost, Expired, HostwiseError, UsageError
 from hostwise._model.records import Location, Outcome, Verdict, stored_copy
 from hostwise._model.reports import Result, WarcRecord, clock_time, moment
+from hostwise._web.urls import without_route
 
 
 class Version(msgspec.Struct, frozen=True):
@@ -63,9 +64,8 @@ def earlier_result(state: State, crawl_id: str, version: Version, current: Store
         except DataLost:
             continue
         # A watched URL may have led to the same bytes under another URL.
-        is_its = record.fields["WARC-Target-URI"] == entry.url.partition("#")[0] or (
-            entry.is_watched and parse_name(place[0])
-        )
+        has_its_url = record.fields["WARC-Target-URI"] == without_route(entry.url)
+        is_its = has_its_url or (entry.is_watched and parse_name(place[0]))
         if not is_its or record.fields["WARC-Payload-Digest"] != version.digest:
             continue
         if record.fields["WARC-Type"] == "response":

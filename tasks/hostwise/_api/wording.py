@@ -121,9 +121,8 @@ def outlook(status: Status) -> str:
 
 def size(value: float) -> str:
     power = next((power for power in (4, 3, 2, 1) if value >= 1024**power), 0)
-    return f"{value / 1024**power:,.{1 if power else 0}f} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}".replace(
-        ".0 ", " "
-    )
+    number = f"{value / 1024**power:,.{1 if power else 0}f}".removesuffix(".0")
+    return f"{number} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
 def tally_line(status: Status) -> str:

@@ -135,6 +135,7 @@ def url(
     target = service.existing(crawl) if crawl else having[0] if having else None
     result, why = (target.result(url), target.why(url)) if target else (None, None)
     marks, is_id = service.marks.of(url, target.id if target else None), bool(from_public_id(url))
+    held_until = marks.quarantined_until
     view = {
         "named": url,
         "url": why.url if why else service.marks.url_of(url) if is_id else request.url,
@@ -145,9 +146,7 @@ def url(
         "result": result,
         "others": requests_to(service, request.url) if not is_id and (others or not result) else None,
         "dead": marks.dead and to_marked_url(marks.dead),
-        "held": marks.quarantine
-        and marks.quarantined_until
-        and to_marked_url(marks.quarantine, marks.quarantined_until),
+        "held": marks.quarantine and held_until and to_marked_url(marks.quarantine, held_until),
         "now": moment(service.state.now()),
     }
     if target is None or why is None or why.state == "unknown":

@@ -73,9 +73,8 @@ async def _serve(deployment: Deployment, on_ready: Callable[[], None]) -> None:
     flower.add_transform(_BrowserRules)
     listener = listen(settings)
     listener.setblocking(False)
-    HTTPServer(flower, max_body_size=access.LARGEST_REQUEST, body_timeout=60, idle_connection_timeout=120).add_socket(
-        listener
-    )
+    server = HTTPServer(flower, max_body_size=access.LARGEST_REQUEST, body_timeout=60, idle_connection_timeout=120)
+    server.add_socket(listener)
     flower.begin()
     sampling = asyncio.create_task(backend.throughput.follow(deployment.state, backend.threads))
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -200,18 +200,15 @@ class Jobs:
         return max(0.0, min(times) - self._state.now()) if times else None
 
     def pending(self, crawl_id: str, partition: int, ids: Sequence[bytes]) -> Iterator[PendingJob]:
-        for id, stage, due, stored, is_held in self._database.run(
-            _FIND(self._prefixes[partition], crawl=crawl_id, ids=ids)
-        ):
+        call = _FIND(self._prefixes[partition], crawl=crawl_id, ids=ids)
+        for id, stage, due, stored, is_held in self._database.run(call):
             failures = attempts.failures if (attempts := _attempts(stored)) else 0
             yield PendingJob(id, stage.decode(), due and float(due) / 1000, failures, bool(is_held))
 
     def handlers_with_work(self, crawl_id: str, other_than: Collection[str]) -> list[str]:
         self.sweep_all()  # frees stale claims
-        names, exists = (
-            sorted(set(self._state.fleet.known_stages()).difference(other_than)),
-            self._database.redis.exists,
-        )
+        names = sorted(set(self._state.fleet.known_stages()).difference(other_than))
+        exists = self._database.redis.exists
         return [name for name in names if any(exists(f"{prefix}jobs:{crawl_id}:{name}") for prefix in self._prefixes)]
 
     def waiting(self, crawl_id: str, stage: str, partition: int) -> list[bytes]:

@@ -23,11 +23,8 @@ def apply_hook(
     except InvalidUrl:
         new_origin, target = split_url(requote_uri(str(request.url)))
     # robots.txt, the pace and the block that were consulted are this origin's.
-    if (new_origin.scheme, new_origin.host.lower(), new_origin.port) != (
-        origin.scheme,
-        origin.host,
-        origin.port,
-    ):
+    new_place = (new_origin.scheme, new_origin.host.lower(), new_origin.port)
+    if new_place != (origin.scheme, origin.host, origin.port):
         raise UsersCodeFailed("http.before_request may not change a request's scheme, host or port")
     request.url = origin.url(target)
     if isinstance(request.body, str):

@@ -80,10 +80,8 @@ class UsagePreferences(Slice):
         for entry, verdict in self.state.results.stream(crawl.id):
             if entry.role in (Role.SITEMAP, Role.SUBREQUEST) or not requeue.may_repeat(entry):
                 continue
-            is_ruled_out, copy = (
-                _objection(crawl.options.purpose, preferences_of(entry, verdict)),
-                stored_copy(entry, verdict),
-            )
+            is_ruled_out = _objection(crawl.options.purpose, preferences_of(entry, verdict))
+            copy = stored_copy(entry, verdict)
             if copy and is_stricter:
                 kept = None if is_ruled_out else replace(copy, etag=None, last_modified=None)
                 yield requeue.afresh(entry, previous=kept)

@@ -68,11 +68,8 @@ class Renderings:
         rendering = self.latest(crawl_id, entry) if copy else None
         if not (copy and rendering and rendering.source == copy.digest):
             return None
-        return (
-            rendering
-            if (verdict.at or math.inf) + _ROUNDING >= (rendering.same_since or rendering.fetched_at)
-            else None
-        )
+        shown_since = rendering.same_since or rendering.fetched_at
+        return rendering if (verdict.at or math.inf) + _ROUNDING >= shown_since else None
 
     def latest(self, crawl_id: str, page: Keyed) -> Rendering | None:
         stored = self._redis.hget(f"{self._prefix(page)}renderings:{crawl_id}", page.id)

@@ -81,7 +81,8 @@ class RenderStage:
         last = renderings.latest(crawl.id, entry)
         if last and last.document and last.fetched_at == verdict.at:
             return False  # it has been given a label since, or a crash came between the record and the jobs
-        rendering, sent_on = self._decide(crawl, work, copy, last), self._sent_on
+        rendering = self._decide(crawl, work, copy, last)
+        sent_on = self._sent_on
         now = renderings.sight_of(crawl.id, entry, rendering)
         before = renderings.sight_of(crawl.id, entry, last) if last else None
         for feature in () if sent_on else self._state.slices:
@@ -228,10 +229,8 @@ class RenderStage:
 
 def _links_of(snapshot: Snapshot, url: str, response: BrowserResponse, crawl: CrawlRules, token: str) -> Links:
     """A script that sends the browser elsewhere counts as a <meta> refresh does."""
-    headers, html = (
-        response.headers | {"content-type": "text/html; charset=utf-8"},
-        snapshot.html.encode(errors="replace"),
-    )
+    headers = response.headers | {"content-type": "text/html; charset=utf-8"}
+    html = snapshot.html.encode(errors="replace")
     base = _normal(snapshot.url) or without_route(url)
     links = extract_links(base, html, headers, token=token, requisites=crawl.options.requisites)
     links = replace(links, pages=[*links.pages, *filter(None, map(_normal, snapshot.clicked_links))])

@@ -41,7 +41,6 @@ def number_before(database: Database, crawl_id: str, partition: int, last: int, 
 def drop_changes(database: Database, crawl_id: str, partition: int, last: int, before: float) -> None:
     """Those that were found before that time."""
     logged = changes_after(database, crawl_id, partition, 0, last)
-    if expired := max(
-        (c.number for c in takewhile(lambda c: (c.verdict.at or c.at_ms / 1000) < before, logged)), default=0
-    ):
+    old = takewhile(lambda change: (change.verdict.at or change.at_ms / 1000) < before, logged)
+    if expired := max((change.number for change in old), default=0):
         database.redis.zremrangebyscore(f"{database.prefixes[partition]}changes:{crawl_id}", 0, expired)

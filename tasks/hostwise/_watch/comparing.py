@@ -50,9 +50,8 @@ class Comparer:
         if not (copy and found.fingerprint):
             return
         stored = partial(self._pages.open, crawl, entry, verdict_of(copy))
-        if copy.fingerprint != found.fingerprint and not fingerprints.is_that_of(
-            found.fingerprint, fingerprint, stored
-        ):
+        is_same = copy.fingerprint == found.fingerprint
+        if not (is_same or fingerprints.is_that_of(found.fingerprint, fingerprint, stored)):
             return
         verdict.outcome, entry.previous = "not_modified", replace(copy, fingerprint=found.fingerprint)
         if found.lacks_part:  # a 304 must not confirm it

@@ -23,6 +23,7 @@ log = logging.getLogger("hostwise")
 
 _FUNCTION = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 _MISSING = b"missing"  # the fingerprint of a page that has lost the part
+_WITH_LINKS = "a[href], area[href], link[href], img[src], iframe[src], video[src], audio[src], source[src]"
 _LINKS, _VALUES = ("href", "src"), ("content", "value", "datetime")
 
 
@@ -119,9 +120,7 @@ def _lines_of(node: LexborNode, url: str) -> list[str]:
     """What a person sees there, and where its links and pictures lead. An element that shows nothing gives its data."""
     values = (node.attributes.get(name) for name in _VALUES)
     lines = visible_lines(node) or [" ".join(" ".join([*filter(None, values), node.text()]).split())]
-    for element in node.css(
-        "a[href], area[href], link[href], img[src], iframe[src], video[src], audio[src], source[src]"
-    ):
+    for element in node.css(_WITH_LINKS):
         for reference in filter(None, map(element.attributes.get, _LINKS)):
             with suppress(BadUrl):
                 reference = resolve(url, reference)

@@ -154,10 +154,8 @@ class Observer:
     def _keep(self, crawl_id: str, entry: Entry, sight: Sight) -> dict[str, int]:
         if not sight.rendered:
             return {}
-        name, data = (
-            _name(crawl_id, (entry.watched_as or entry).id, moment(sight.at)),
-            gzip.compress(sight.rendered.html(), 3),
-        )
+        name = _name(crawl_id, (entry.watched_as or entry).id, moment(sight.at))
+        data = gzip.compress(sight.rendered.html(), 3)
         self._state.files.write(name, data)
         return {name: len(data)}
 

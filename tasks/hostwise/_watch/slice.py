@@ -64,9 +64,9 @@ class Watching(Slice):
 
     def before_commit(self, crawl: CrawlRules, change: Disposition) -> Disposition:
         entry = change.queued.entry
-        return (
-            Observer(self.state).before_commit(crawl, change) if entry.is_watched or crawl.may_render(entry) else change
-        )
+        if entry.is_watched or crawl.may_render(entry):
+            return Observer(self.state).before_commit(crawl, change)
+        return change
 
     def on_render(self, crawl: CrawlRules, entry: Entry, verdict: Verdict, now: Sight, last: Sight | None) -> Sight:
         if fingerprint := crawl.options.fingerprint:

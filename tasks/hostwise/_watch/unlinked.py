@@ -23,7 +23,7 @@ from hostwise._settings.model import Settings
 from hostwise._watch.store import Watches
 from hostwise._web.links import extract_links, has_links
 from hostwise._web.sitemaps import BadSitemap, is_xml_sitemap, read_sitemap
-from hostwise._web.urls import host_of
+from hostwise._web.urls import host_of, without_route
 
 log = logging.getLogger("hostwise")
 
@@ -108,7 +108,7 @@ class Survey:
             if _FEED.search(body, 0, 4096):  # which drops its older entries as a matter of course
                 self._with_hidden_links.add(entry.url)
             return [listed.url for listed in giving_way(read_sitemap(entry.url, [body], content_type))]
-        read = partial(extract_links, entry.url.partition("#")[0], token="", requisites=False, wrap=giving_way)
+        read = partial(extract_links, without_route(entry.url), token="", requisites=False, wrap=giving_way)
         found = [read(body, headers)]
         if page.rendered:
             found.append(read(page.text.encode(), {"content-type": "text/html; charset=utf-8"}))

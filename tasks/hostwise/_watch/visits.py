@@ -40,17 +40,12 @@ def queue_due(state: State, crawl_id: str | None = None) -> int:
 
 def next_visit(state: State, crawl_id: str, request: Keyed) -> float | None:
     """When a watched request that has a result will be queued again."""
-    if (watch := Watches(state.database).read(crawl_id, [request])[0]) and (
-        last := state.results.find(crawl_id, request)
-    ):
-        now = state.now()
-        return max(
-            now,
-            plan.next_visit(
-                plan.after_result(watch, *last, Watches(state.database).last_change(crawl_id, request)), last[1]
-            ),
-        )
-    return None
+    watches = Watches(state.database)
+    watch = watches.read(crawl_id, [request])[0]
+    if watch is None or (last := state.results.find(crawl_id, request)) is None:
+        return None
+    watch = plan.after_result(watch, *last, watches.last_change(crawl_id, request))
+    return max(state.now(), plan.next_visit(watch, last[1]))
 
 
 def queue_modified(state: State, crawl_id: str, listed: Sequence[Entry]) -> None:
@@ -89,11 +84,9 @@ def _is_led_to(state: State, crawl_id: str, hop: Entry) -> bool:
 
 def _queue(state: State, crawl_id: str, partition: int, due: list[Due]) -> int:
     ids = [one.id for one in due]
-    results, held, now = (
-        state.results.by_id(crawl_id, partition, ids),
-        _held_by_stages(state, crawl_id, partition, ids),
-        state.now(),
-    )
+    results = state.results.by_id(crawl_id, partition, ids)
+    held = _held_by_stages(state, crawl_id, partition, ids)
+    now = state.now()
     edits, visits = [], []
     for one in due:
         id, stored, last_change, landing = one
@@ -120,10 +113,8 @@ def _held_by_stages(state: State, crawl_id: str, partition: int, ids: list[bytes
     """The pages whose last version waits for a stage that is running. A visit would take that version from it."""
     if not (jobs := [job for job in (pending_jobs(state, crawl_id, partition, ids) if ids else ()) if not job.is_held]):
         return set()
-    running, lately = (
-        {stage for worker in state.fleet.roll_call()[0] for stage in worker.stages},
-        state.now() - _TIME_TO_START,
-    )
+    running = {stage for worker in state.fleet.roll_call()[0] for stage in worker.stages}
+    lately = state.now() - _TIME_TO_START
     return {job.id for job in jobs if job.stage in running or job.due is None or job.due > lately}
 
 

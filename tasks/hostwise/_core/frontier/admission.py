@@ -133,7 +133,8 @@ class Admission:
         admitted: Admitted,
         ignores_marks: bool = False,
     ) -> None:
-        frontier, (offered_by, to_front, is_awaited) = self._state.frontier, manner
+        frontier = self._state.frontier
+        offered_by, to_front, is_awaited = manner
         most_variants = rules.options.max_query_variants if offered_by == "page" and not to_front else 0
         admit = partial(
             frontier.admit,

@@ -29,11 +29,9 @@ def checked_origin(text: object) -> str:
 
 def checked_credentials(headers: object, cookies: object, login: object, secrets: object) -> Credentials | None:
     """None if nothing is given."""
-    own_headers, own_cookies, own_secrets = (
-        checked_headers(headers),
-        _texts("cookies", cookies),
-        _texts("secrets", secrets),
-    )
+    own_headers = checked_headers(headers)
+    own_cookies = _texts("cookies", cookies)
+    own_secrets = _texts("secrets", secrets)
     # As cookies, those of a pasted header can be renewed by the site.
     pasted = (pair.strip().partition("=") for pair in own_headers.pop("Cookie", "").split(";") if pair.strip())
     own_cookies = {name: value for name, _, value in pasted} | own_cookies

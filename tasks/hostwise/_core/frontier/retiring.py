@@ -65,7 +65,8 @@ def _end(
     for request in requests:
         partition = state.database.partition_of(host_of(request.url))
         for id, seen in state.results.rows_by_id(crawl_id, partition, [request.id]):
-            (row, before), prefix = rows_for(*(stored := decode_result(seen))), state.database.prefixes[partition]
+            stored, prefix = decode_result(seen), state.database.prefixes[partition]
+            row, before = rows_for(*stored)
             call = _RETIRE(prefix, crawl=crawl_id, id=id, seen=seen, row=row, before=before, **ending)
             ended += [stored] if state.database.run(call) else []
     return ended

@@ -41,9 +41,8 @@ class Deletions:
         state.database.run(_BEGIN(state.database.meta, crawl=crawl_id, deletion=msgspec.json.encode(deletion)))
         remaining = self._finish(crawl_id, deletion)
         for other_id, other in self._read().items():
-            if (
-                spec and other.spec and other.spec.name == spec.name
-            ):  # it was cut short, and the name was then used again
+            # A deletion of an earlier crawl with this name may have been cut short.
+            if spec and other.spec and other.spec.name == spec.name:
                 remaining += self._finish(other_id, other)
         return remaining
 
@@ -57,9 +56,8 @@ class Deletions:
                 self._finish(crawl_id, deletion, is_last=not deletion.spec)
         if self._state.roots.is_shared:
             return
-        for erased, at in self._redis.zrangebyscore(
-            self._erased, f"({self._erased_here_until}", "+inf", withscores=True
-        ):
+        since = f"({self._erased_here_until}"
+        for erased, at in self._redis.zrangebyscore(self._erased, since, "+inf", withscores=True):
             self._erase_files(erased.decode(), erases=True, is_own_only=True)
             self._erased_here_until = at
 

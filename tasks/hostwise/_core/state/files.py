@@ -94,9 +94,9 @@ class Files:
                 blobs.erase(f"{folder}/{crawl_id}/")
 
         self._roots.delete(crawl_id, erase_from, is_own_only=is_own_only)
-        if not is_own_only and (
-            own := dict(self._database.redis.zscan_iter(self._discarded, f"* {crawl_id} */{crawl_id}/*"))
-        ):
+        if is_own_only:
+            return
+        if own := dict(self._database.redis.zscan_iter(self._discarded, f"* {crawl_id} */{crawl_id}/*")):
             self._database.redis.zrem(self._discarded, *own)
 
 
@@ -112,5 +112,6 @@ def follow(locate: Callable[[], _Place], read: Callable[[_Place], _Read], place:
         try:
             return read(place)
         except DataLost:
-            if place == (place := locate()):
+            tried, place = place, locate()
+            if place == tried:
                 raise

@@ -174,9 +174,8 @@ class Frontier:
                         )
                     )
                     tried.append(request)
-            left += [
-                request for request, is_done in zip(tried, self._database.run_many(calls), strict=True) if not is_done
-            ]
+            replies = self._database.run_many(calls)
+            left += [request for request, is_done in zip(tried, replies, strict=True) if not is_done]
         return others
 
     def revise(self, crawl_id: str, entry: Entry, verdict: Verdict, *, seen: bytes, stages: Sequence[str]) -> bool:

@@ -16,9 +16,8 @@ class Key(NamedTuple):
     holds: str
     expires: bool = False
     lists_crawls: bool = False  # by their ids, as fields or members
-    names_in: str | None = (
-        None  # the set or sorted set with the values of its last placeholder, or the hash that counts them
-    )
+    # The key that lists the values of its last placeholder: a set, a sorted set, or the hash that counts the buckets.
+    names_in: str | None = None
 
 
 KEYS = (
@@ -40,11 +39,7 @@ KEYS = (
     Key("meta:halts:<crawl>", "hash", "The failure that halted each stage"),
     Key("meta:resumes:<crawl>", "hash", "When each stage was last resumed"),
     Key("meta:deletions", "hash", "The deletions that are under way"),
-    Key(
-        "meta:erased",
-        "sorted set",
-        "Crawls erased lately, for machines with a folder of their own",
-    ),
+    Key("meta:erased", "sorted set", "Crawls erased lately, for machines with a folder of their own"),
     Key("meta:keeping", "sorted set", "The crawls that have a `keep`", lists_crawls=True),
     Key("meta:expiry_due:<store>", "sorted set", "Those, by their next expiry", True, True, names_in="stores"),
     Key("meta:stores", "set", "The stores in which workers expire files"),

@@ -182,10 +182,8 @@ def is_any_lost(renewal_replies: Sequence[object]) -> bool:
 def end_without_lease(database: Database, crawl_id: str, stored: bytes, verdict: Verdict) -> None:
     """For an operator who skips the URL that halted a crawl."""
     entry = entry_in(stored)
-    host, change = (
-        host_of(entry.url),
-        end(Queued(entry.id, entry, stored, lane_in(crawl_id, stored), crawl_id, 0), verdict),
-    )
+    host = host_of(entry.url)
+    change = end(Queued(entry.id, entry, stored, lane_in(crawl_id, stored), crawl_id, 0), verdict)
     database.run(
         _COMMIT(
             database.prefix_of(host),

@@ -96,11 +96,10 @@ class Memory:
             return
         with self._making_room:
             is_tight, storage = self.read().is_tight, self._settings
-            kept, fewest = (
-                (0, _FEW_URLS) if is_tight else (storage.waiting_in_redis // 200, storage.waiting_in_redis // 50)
-            )
-            if (tails := self._long_tails(max(fewest, _FEW_URLS) + kept)) and self.may_use_files():
-                self._spill(tails, kept, max(fewest, _FEW_URLS), is_tight)
+            kept = 0 if is_tight else storage.waiting_in_redis // 200
+            fewest = _FEW_URLS if is_tight else max(storage.waiting_in_redis // 50, _FEW_URLS)
+            if (tails := self._long_tails(fewest + kept)) and self.may_use_files():
+                self._spill(tails, kept, fewest, is_tight)
             rows = storage.results_in_redis // self._database.partitions
             Archiver(self._state).work(min(rows, _FEW_ROWS) if is_tight else rows, self.may_use_files)
 

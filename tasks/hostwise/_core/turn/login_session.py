@@ -49,10 +49,8 @@ class LoginSession(requests.Session):
                 yield f"{cookie.name}={cookie.value or ''}; Path={cookie.path or '/'}{scope}"
 
     def _send_one(self, request: requests.PreparedRequest) -> requests.Response:
-        url, body = (
-            normalize(str(request.url)),
-            request.body.encode() if isinstance(request.body, str) else request.body,
-        )
+        url = normalize(str(request.url))
+        body = request.body.encode() if isinstance(request.body, str) else request.body
         if not isinstance(body, bytes | None):
             raise TypeError("a login cannot stream its body: give text, bytes, a form or JSON")
         is_downgrade = self.origin.startswith("https:") and url.startswith("http:")

@@ -52,11 +52,8 @@ def recount(state: State, crawl_id: str) -> None:
         return
     counts, discarded = state.crawls.counts(crawl_id), state.files.discarded()
     found = state.warcs.sizes(files := state.warcs.listing(crawl_id), state.warcs.shares(crawl_id))
-    if any(
-        found[kind] < size + counts.corrections.get(kind, 0)
-        for kind, size in counts.stored.items()
-        if kind != OTHER_FILES
-    ):
+    written = {kind: size + counts.corrections.get(kind, 0) for kind, size in counts.stored.items()}
+    if any(found[kind] < size for kind, size in written.items() if kind != OTHER_FILES):
         _fetch_lost(state, crawl_id, files)
     found[OTHER_FILES] = sum(file.size for file in other_files(state, crawl_id) if file.name not in discarded)
     kinds = {*found, *counts.stored, *counts.corrections}
