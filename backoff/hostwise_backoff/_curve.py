@@ -85,7 +85,7 @@ def imposed(previous: Block | None, *, now: float, seconds: float, cause: str) -
     """An operator's block is an incident of its own, with no jitter, cap or change of level. A longer block stays."""
     until = now + seconds
     if previous is None:
-        return Block(now, until, 0, cause, 0, None)
+        return Block(now, until, level=0, cause=cause, folded=0, failing_since=None)
     return replace(previous, started=now, until=until, cause=cause, folded=0) if until > previous.until else previous
 
 

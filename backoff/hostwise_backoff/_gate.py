@@ -109,7 +109,7 @@ class Gates:
         def end(previous: Block | None, now: float) -> Block | None:
             if previous is None:
                 return None
-            return Block(previous.started, min(now, previous.until), 0, previous.cause, previous.folded, None)
+            return replace(previous, until=min(now, previous.until), level=0, failing_since=None)
 
         self._update(host, end, curve)
 

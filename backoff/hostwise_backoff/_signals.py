@@ -45,7 +45,7 @@ def throttle_signal(
     if resets:
         # A reset of 0 comes from a server that rounds down.
         return Signal(f"HTTP {status} with a spent quota", float(math.ceil(max(*resets, 1))), is_rate_limit)
-    return Signal(f"HTTP {status}", None, is_rate_limit) if is_listed else None
+    return Signal(f"HTTP {status}", is_rate_limit=is_rate_limit) if is_listed else None
 
 
 def answer_of(status: int) -> Answer:

@@ -296,7 +296,8 @@ class Crawl:
             raise UsageError("gone is for an export of items; results always say what has become of a page")
         if items:
             with Losses("files of items") as losses:  # the export is written before a loss is raised
-                return export_rows(self._items(None, host and normalize_host(host), losses, gone=gone), to, format)
+                rows = self._items(handler=None, host=host and normalize_host(host), losses=losses, gone=gone)
+                return export_rows(rows, to, format)
         exporter = Exporter(
             self.state, self.runs.spec(), outcomes=outcomes_of(outcome), host=host and normalize_host(host)
         )
@@ -421,7 +422,7 @@ class Crawl:
             expiry.expire_now(self.state, crawl)
         moved = Archiver(self.state).archive_all(self.id)
         for feature in self.state.slices:
-            feature.tidy(crawl, None)
+            feature.tidy(crawl, expired_before=None)
         self.state.overflow.discard_unnamed(self.id)
         self.state.memory.make_room()
         self.state.files.delete_discarded(waits=True)

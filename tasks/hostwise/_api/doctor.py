@@ -94,7 +94,7 @@ def _check_embedded(settings: Settings) -> Iterator[Finding]:
             yield from state.findings
             # Embedded workers last only as long as their crawl, so having none is normal.
             if state.workers and not server.is_fresh:
-                yield _check_broker(with_overrides(settings, {"redis": server.url}), None)
+                yield _check_broker(with_overrides(settings, {"redis": server.url}), app=None)
                 yield from _check_workers(with_overrides(settings, {"partitions": state.partitions}), state.workers)
     except HostwiseError as error:
         yield Finding("redis", "problem", str(error), "install or repair the embedded server, or set `redis`")

@@ -35,7 +35,7 @@ class MarkService:
         seconds = self._rules.ttl if duration is None else seconds_of(duration, "duration")
         entries = [request if isinstance(request, Entry) else self._entry(request) for request in requests_of(named)]
         for entry in entries:
-            self._marks.quarantine(entry, reason[:200], seconds, None, binds_all=True)
+            self._marks.quarantine(entry, reason[:200], seconds, crawl_id=None, binds_all=True)
         return len(entries)
 
     def release(self, named: ManyNamed) -> int:

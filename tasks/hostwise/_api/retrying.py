@@ -27,7 +27,8 @@ class RetrySelection:
     def __init__(self, crawl: "Crawl", results: Iterable[Stored]) -> None:
         self.quarantined = 0  # how many were left out so far
         self._crawl, self._state, self._results = crawl, crawl.state, iter(results)
-        self._matches_pattern = any_of(WorkersSettings(crawl.state.fleet, None).read().settings.quarantine.patterns)
+        in_force = WorkersSettings(crawl.state.fleet, own=None).read()
+        self._matches_pattern = any_of(in_force.settings.quarantine.patterns)
 
     @classmethod
     def of(cls, crawl: "Crawl", *, outcome: Outcomes = None, host: str | None = None, urls: ManyNamed = ()) -> Self:

@@ -53,13 +53,13 @@ def explain(state: State, hosts: HostService, crawl: Spec, request: Entry | Ref,
         if result.outcome == "disallowed":
             lines += _about_robots(host_state, origin_of(result.url))
         lines += [*(line for feature in state.slices for line in feature.explain(crawl.id, *stored)), *background]
-        return Explanation(result.url, result.outcome, None, lines)
+        return Explanation(result.url, result.outcome, lines=lines)
     if isinstance(request, Ref):
-        return Explanation(public_id(request), "unknown", None, [f"{public_id(request)} is not in crawl {crawl.name}."])
+        return Explanation(public_id(request), "unknown", lines=[f"{public_id(request)} is not in crawl {crawl.name}."])
     cause = "it was not enqueued" + ("" if request.special_id else ", and no link within depth and scope led to it")
     lines = [f"{_called(request)} is not in crawl {crawl.name}: {cause}."]
     lines += () if request.special_id else unfollowed.about_url(state, crawl, request.url)
-    return Explanation(request.url, "unknown", None, [*lines, *background])
+    return Explanation(request.url, "unknown", lines=[*lines, *background])
 
 
 def _called(request: Entry | Result) -> str:

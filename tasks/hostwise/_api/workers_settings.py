@@ -48,7 +48,7 @@ class WorkersSettings:
         """Those of the fetch worker that reported last."""
         if not self._is_own and (worker := self._fleet.last_known()) and worker.settings != self._published:
             settings = _from_published(worker.settings)
-            self._in_force, self._published = InForce(settings, PerHost(settings), True), worker.settings
+            self._in_force, self._published = InForce(settings, PerHost(settings), is_known=True), worker.settings
         return self._in_force
 
 

@@ -92,12 +92,12 @@ def _fresh_folder(out: Path) -> Iterator[None]:
 def _story(service: Service, web: "DemoWeb") -> Iterator[str]:
     from hostwise._cli.demo_web import FLAKY
 
-    results = list(service.existing(None).results())
+    results = list(service.existing(name=None).results())
 
     def fetched_from(host: str) -> str:
         return counted(sum(r.outcome == "fetched" and f"//{host}:" in r.url for r in results), "page")
 
-    for incident in service.hosts.incidents(None, 100):
+    for incident in service.hosts.incidents(host=None, limit=100):
         pause = describe_duration(round((incident.end - incident.start).total_seconds(), 1))
         yield f"{incident.host} answered {incident.cause}."
         yield f"  It was left alone for {pause} while the others went on, and gave {fetched_from(incident.host)}."

@@ -70,7 +70,7 @@ def watch(service: Service, *, urls: str, every: str, crawl: str = DEFAULT_CRAWL
 @_action
 def unwatch(service: Service, *, crawl: str, ids: Sequence[str]) -> Notice:
     if not (count := service.existing(crawl).unwatch(ids)):
-        return Notice(f"Crawl {crawl} was not watching {_called(service, ids, len(ids))}.", True)
+        return Notice(f"Crawl {crawl} was not watching {_called(service, ids, len(ids))}.", is_warning=True)
     return Notice(f"Crawl {crawl} no longer watches {_called(service, ids, count)}.")
 
 
@@ -144,7 +144,7 @@ def retry(
     """`release` is for all the crawl's quarantined results."""
     target = service.existing(crawl)
     if target.runs.is_cancelled():
-        return Notice(f"Nothing was queued, because crawl {crawl} is cancelled. Resume it first.", True)
+        return Notice(f"Nothing was queued, because crawl {crawl} is cancelled. Resume it first.", is_warning=True)
     if release:
         service.marks.release_results(target.id)
     queued = target.runs.requeue(
@@ -193,7 +193,7 @@ def forget(service: Service, *, url: str) -> Notice:
 
 @_action
 def quarantine(service: Service, *, url: str) -> Notice:
-    service.marks.quarantine([url], None, QUARANTINE_REASON)
+    service.marks.quarantine([url], duration=None, reason=QUARANTINE_REASON)
     return Notice(f"{service.marks.url_of(url)} is in quarantine, for every crawl.")
 
 
@@ -267,7 +267,8 @@ def _going_on(service: Service, crawl: Crawl, done: str = "") -> Notice:
 def _fetching(service: Service, named: str, done: str, crawls: list[Crawl]) -> Notice:
     page = href("url", url=named)
     if not crawls:
-        return Notice(f"{done} No crawl has a failure of it that could be queued.", True, ("Go on to fetch it", page))
+        text = f"{done} No crawl has a failure of it that could be queued."
+        return Notice(text, is_warning=True, link=("Go on to fetch it", page))
     warnings = _obstacles(service, crawls)
     queued = f"Queued in {f'crawl {crawls[0].name}' if len(crawls) == 1 else counted(len(crawls), 'crawl')}."
     return Notice(" ".join([done, queued, *warnings]), bool(warnings), ("Follow it", page))

@@ -50,7 +50,7 @@ def _placed(crawl: Crawl, host: str | None, start: Cursor) -> Iterator[tuple[Cur
     """A host's whole partition is read, so that the others in it count towards the stretch too."""
     partition = crawl.state.database.partition_of(host) if host else None
     start = start if partition is None else max(start, (partition, 0, 0))
-    for block, results in crawl.state.results.blocks(crawl.id, None, start[:2]):
+    for block, results in crawl.state.results.blocks(crawl.id, start=start[:2]):
         if partition not in (None, block[0]):
             return
         for place in range(start[2] if block == start[:2] else 0, len(results)):

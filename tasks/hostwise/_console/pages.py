@@ -247,7 +247,7 @@ def _watched(crawl: Crawl, results: Sequence[Result]) -> set[str]:
 def _items(crawl: Crawl, items: Iterable[dict[str, Any]], number: int) -> Sheet | str:
     """Or else why they cannot be read."""
     try:
-        return _sheet(items, number, FEW_A_PAGE, None)
+        return _sheet(items, number, FEW_A_PAGE, total=None)
     except HostwiseError as error:
         return crawl.deployment.scrub(str(error))
 

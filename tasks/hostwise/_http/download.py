@@ -89,9 +89,9 @@ class Download:
                 return rest  # the file has changed, or the host has something else to say
             part = ranges.part_sent(rest.head.headers) if rest.head.status == 206 else None
             if not (part and part.start == start and total in (None, part.total)):
-                return self._send_again(None, failure)
+                return self._send_again(headers=None, failure=failure)
             if not ranges.is_same_version(exchange.headers, rest.head.headers):
-                return self._send_again(None, failure)
+                return self._send_again(headers=None, failure=failure)
             self._refuse_above_cap(total := part.total)
             exchange.set_cookies += rest.head.set_cookies
             failure = self._spool(exchange, rest) or BrokenOff(f"the body ended after {body.size} of {total} bytes")

@@ -84,9 +84,9 @@ class Sender:
             attempt.address,
             attempt.started_at,
             attempt.latency,
-            False,
-            max_body,
-            self.request,
+            truncated=False,
+            max_body=max_body,
+            request=self.request,
         )
 
     def finish(self) -> None:

@@ -91,7 +91,7 @@ class FirstRows:
     def table(self) -> Table:
         names = self._names()
         if self.header is None and not self.rows:
-            return Table(self.delimiter, names, 0, None)
+            return Table(self.delimiter, names, url_index=0, header=None)
         columns = [[cell for row in self.rows if (cell := row.cell(index))] for index in range(len(names))]
         url_index = choose_column(names, columns, self.column)
         titles = [cell.lower() for cell in self.header.cells] if self.header else []

@@ -37,7 +37,7 @@ def bad_line(number: int, text: str, reason: str) -> BadLine:
     return BadLine(number, urls.redact(_PRIVATE_PART.sub("...", text) if "{" in text else text), reason)
 
 
-def listed(number: int, text: str, meta: dict[str, Any] | None) -> Listed | BadLine:
+def listed(number: int, text: str, meta: dict[str, Any] | None = None) -> Listed | BadLine:
     """`text` is the cell, the value or the line that should be one URL."""
     if not text.isprintable() or " " in text:
         text = text.strip()

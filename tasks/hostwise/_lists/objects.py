@@ -90,7 +90,7 @@ def read_objects(values: Iterable[Value], key: str, name: str) -> Iterator[Liste
         if isinstance(value, BadLine):
             yield value
         elif isinstance(value, str):
-            yield listed(number, value, None)
+            yield listed(number, value)
         elif not isinstance(value, dict):
             yield bad_line(number, json.dumps(value), "this is neither a JSON object nor a string")
         elif not isinstance(url := value.get(own_key := _spelling(key, value)), str):

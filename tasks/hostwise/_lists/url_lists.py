@@ -127,7 +127,7 @@ def _read_plain(lines: Iterator[Line], layout: Plain) -> Items:
         elif "|" in text and not is_whole and _BAR_IN_PATH.match(text):
             yield _before_a_bar(number, text, layout)
         elif is_whole or len(text.split()) == 1:
-            yield listed(number, text, None)
+            yield listed(number, text)
         else:
             yield _among_words(number, text, layout)
 
@@ -136,7 +136,7 @@ def _before_a_bar(number: int, text: str, layout: Plain) -> Listed | BadLine:
     url, _, rest = text.partition("|")
     if layout.word is not None:
         return _among_words(number, f"{url} {rest}", layout)
-    return bad_line(number, text, f"a bar {_MAY_END_THE_URL}") if looks_like_url(url) else listed(number, text, None)
+    return bad_line(number, text, f"a bar {_MAY_END_THE_URL}") if looks_like_url(url) else listed(number, text)
 
 
 def _among_words(number: int, text: str, layout: Plain) -> Listed | BadLine:
@@ -146,7 +146,7 @@ def _among_words(number: int, text: str, layout: Plain) -> Listed | BadLine:
         return listed(number, url, {"text": " ".join(words)})
     if looks_like_url(words[0]) and not any(map(is_full_url, words[1:])) and not _FILE_WITH_SPACES.fullmatch(text):
         return bad_line(number, text, f"a space {_MAY_END_THE_URL}")
-    return listed(number, text, None)
+    return listed(number, text)
 
 
 def _read_table(rows: Iterable[Row], table: Table) -> Items:

@@ -306,7 +306,7 @@ def stored_copy(entry: Entry, verdict: Verdict) -> Copy | None:
         return None
     described, said = (verdict.content_type, verdict.etag, verdict.last_modified), verdict.preferences
     if _has_own_copy(verdict) and verdict.warc and verdict.digest:
-        return Copy(verdict.at or 0, verdict.digest, verdict.warc, *described, verdict.fingerprint, None, said)
+        return Copy(verdict.at or 0, verdict.digest, verdict.warc, *described, verdict.fingerprint, preferences=said)
     if verdict.outcome == "not_modified" and (old := entry.previous):
         digest = old.digest or verdict.digest or ""
         return Copy(old.at, digest, old.body, *described, old.fingerprint, verdict.at, said, verdict.lacks_part)
@@ -320,7 +320,10 @@ def preferences_of(entry: Entry, verdict: Verdict) -> Preferences:
 
 def verdict_of(copy: Copy) -> Verdict:
     """Stands for the last visit that found this copy."""
-    return Verdict("fetched", None, 200, 1, copy.confirmed_at or copy.at, copy.content_type, copy.body, copy.digest)
+    at = copy.confirmed_at or copy.at
+    return Verdict(
+        "fetched", status=200, attempts=1, at=at, content_type=copy.content_type, warc=copy.body, digest=copy.digest
+    )
 
 
 def compared(entry: Entry, verdict: Verdict) -> str:

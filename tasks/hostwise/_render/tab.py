@@ -110,13 +110,13 @@ class Tab:
         is_done = await self._settle(page, None if button else selector)
         if is_done and self._options.wait:
             await asyncio.sleep(min(self._options.wait, self._settings.timeout - self._own_time))
-            is_done = await self._settle(page, None)
+            is_done = await self._settle(page)
         while is_done:
             is_there = await self._is_ready(page, selector)
             if button and await self._click(page, button):
                 is_done = await self._settle_after_action(page)
             elif not is_there and button:
-                is_done = await self._settle(page, None)
+                is_done = await self._settle(page)
             elif scrolls and await page.evaluate(scripts.SCROLL_TO_END):
                 scrolls, is_done = scrolls - 1, await self._settle_after_action(page)
             else:
@@ -134,9 +134,9 @@ class Tab:
     async def _settle_after_action(self, page: Page) -> bool:
         self._polls.acted()
         self._network.note_action()
-        return await self._settle(page, None)
+        return await self._settle(page)
 
-    async def _settle(self, page: Page, selector: str | None) -> bool:
+    async def _settle(self, page: Page, selector: str | None = None) -> bool:
         """False if the time ran out. The page is asked twice, because a busy one makes no requests either."""
         was_ready = False
         while self._own_time < self._settings.timeout:

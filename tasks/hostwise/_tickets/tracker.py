@@ -166,8 +166,16 @@ class TicketTracker:
 
 
 def _waiter(crawl_id: str, entry: Entry, link: Sequence[Callback], link_error: Sequence[Callback]) -> Waiter:
-    own = (entry.meta, entry.label, entry.priority)
-    return Waiter(str(uuid.uuid4()), crawl_id, *own, None, tuple(link), tuple(link_error))
+    return Waiter(
+        str(uuid.uuid4()),
+        crawl_id,
+        entry.meta,
+        entry.label,
+        entry.priority,
+        fresh_since=None,
+        link=tuple(link),
+        link_error=tuple(link_error),
+    )
 
 
 def _answer(waiter: Waiter, entry: Entry, verdict: Verdict) -> Delivery:

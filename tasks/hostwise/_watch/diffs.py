@@ -24,7 +24,7 @@ def diff(given: Change | Mapping[str, Any], fingerprint: str | None, page_of: Ca
     pages = [result and page_of(result) for result in sides]
     texts = [compared_text(fingerprint, page) if page else None for page in pages]
     if fingerprint and not any(texts):  # then the whole body has counted
-        texts = [compared_text(None, page) if page else None for page in pages]
+        texts = [compared_text(fingerprint=None, page=page) if page else None for page in pages]
     old, new = ([f"{line}\n" for line in (text or "").splitlines()] for text in texts)
     names = [result.redirect_to or result.url if result else "/dev/null" for result in sides]
     times = [

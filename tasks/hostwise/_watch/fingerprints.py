@@ -60,10 +60,10 @@ def find(fingerprint: str, page: Page, last: bytes | None, lacked_part: bool, sc
         log.exception("the fingerprint of %s raised", page.url)
         cause = f"its fingerprint raised {scrub.describe(error)}"
     if last is None:
-        return Finding(None, remark=f"{cause}, so any change to the body counts")
+        return Finding(fingerprint=None, remark=f"{cause}, so any change to the body counts")
     if lacked_part or last == _MISSING:
         return Finding(_MISSING, remark=cause)
-    return Finding(last, True, f"{cause}, which is a change if the next visit finds the same")
+    return Finding(last, lacks_part=True, remark=f"{cause}, which is a change if the next visit finds the same")
 
 
 def is_that_of(found: bytes, fingerprint: str, page: Callable[[], Page]) -> bool:

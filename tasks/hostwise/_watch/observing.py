@@ -104,7 +104,7 @@ class Observer:
             last = found
         if last[0] is not entry and last[1].outcome in WITH_PAGE:
             landed, news = replace(last[0], watched_as=Ref(entry.url, entry.id)), compared(*last)
-            self._observe(crawl, landed, last[1], news, None, None)
+            self._observe(crawl, landed, last[1], news, was=None, before=None)
 
     def _note_cut_off(self, crawl: CrawlRules, entry: Entry, verdict: Verdict) -> None:
         """A URL that has given up its own page for a redirect has none now, even if the target only fails."""
@@ -127,7 +127,9 @@ class Observer:
         if entry.watched_as:
             landing = encode(Ref(f"http://{host_of(entry.url)}/", entry.id))
             own_id = None if root.id == url_id(root.url) else root.id
-            shown = Entry(root.url, entry.role, entry.depth, None, entry.priority, entry.meta, label=entry.label)
+            shown = Entry(
+                root.url, entry.role, entry.depth, priority=entry.priority, meta=entry.meta, label=entry.label
+            )
             shown.previous, shown.given_id = entry.previous, own_id
             verdict = replace(verdict, redirect_to=entry.url)
             before = before and replace(before, redirect_to=entry.url)

@@ -95,7 +95,7 @@ def _queue(state: State, crawl_id: str, partition: int, due: list[Due]) -> int:
             continue  # it waits again, and its result has expired
         entry, verdict = results[id]
         if (watch := _if_still_wanted(state, crawl_id, one.watch, verdict)) is None:
-            edits.append(Edit(id, stored, None))
+            edits.append(Edit(id, stored, new=None))
         elif (time := plan.next_visit(watch := plan.after_result(watch, entry, verdict, last_change), verdict)) > now:
             edits.append(Edit(id, stored, watch, time))
         elif id in held or (landing and _is_landing_held(state, crawl_id, decode_landing(landing))):

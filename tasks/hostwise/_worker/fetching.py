@@ -82,7 +82,7 @@ class FetchService:
     def fetch(self, host: str, generation: int, due: float) -> str:
         self._sweeper.note_arrival(partition := self._state.database.partition_of(host), due)
         try:
-            return self._runner.run(Wakeup(partition, host, generation, due, False))
+            return self._runner.run(Wakeup(partition, host, generation, due, is_ahead=False))
         except REDIS_ERRORS as error:
             self._sweeper.note_outage()
             return f"Redis failed: {self._scrub(str(error))}"

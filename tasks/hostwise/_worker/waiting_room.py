@@ -51,12 +51,12 @@ class WaitingRoom:
             if host in self._unanswered:
                 self._unanswered.remove(host)
                 if monotonic() - began > _LONG_SILENCE:
-                    self._remember(host, False)
+                    self._remember(host, has_answered=False)
 
     def answered(self, host: str) -> None:
         if host in self._unanswered:
             self._unanswered.remove(host)
-            self._remember(host, True)
+            self._remember(host, has_answered=True)
 
     def let_out(self, most: int) -> list[Wakeup]:
         """The wake-ups for which there is room now, oldest first."""

@@ -24,7 +24,7 @@ def as_json(value: object) -> Any:
 def run_callbacks(database: Database) -> int:
     """Return how many were due. No worker sends them, because none has the user's app or its broker."""
     outbox, count = Outbox(database), 0
-    for prefix in map(outbox.prefix_of, outbox.survey(None)[0]):
+    for prefix in map(outbox.prefix_of, outbox.survey(own=None)[0]):
         items = outbox.take([prefix])[0]
         outbox.remove(prefix, items)
         for callback in map(decode_callback, items):

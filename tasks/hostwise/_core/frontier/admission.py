@@ -183,7 +183,7 @@ class Admission:
         if due:
             self._on_due(due)
         if unbound:
-            self._offer_batch(rules, unbound, manner, call_id and f"{call_id}:unbound", admitted, True)
+            self._offer_batch(rules, unbound, manner, call_id and f"{call_id}:unbound", admitted, ignores_marks=True)
 
     def _by_marks(
         self, rules: CrawlRules, marked: Sequence[Entry], offered_by: OfferedBy

@@ -26,7 +26,7 @@ def listed_entries(
             if isinstance(row, ListedRequest):
                 return _request_entry(row.fields, priority, meta)
             stored = encode_meta({**(meta or {}), **row.meta}) if row.meta else common
-            return Entry(row.url, Role.SEED, 0, None, priority, stored, scheme_guessed=row.scheme_guessed)
+            return Entry(row.url, Role.SEED, priority=priority, meta=stored, scheme_guessed=row.scheme_guessed)
         except UsageError as error:
             url = row.url if isinstance(row, Listed) else redact(row.fields["url"])
             return Rejection(url, f"line {row.line}: {error}")

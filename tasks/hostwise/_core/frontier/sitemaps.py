@@ -86,7 +86,7 @@ def _read(url: str, body: Iterable[bytes], content_type: str | None) -> Iterator
     if target_of(url) != "/robots.txt":
         return read_sitemap(url, body, content_type)
     robots = Robots.parse(start_of(body, MAX_ROBOTS_BYTES), "*")
-    return (SitemapEntry(named, True) for named in _named_in(robots, origin_of(url)))
+    return (SitemapEntry(named, is_sitemap=True) for named in _named_in(robots, origin_of(url)))
 
 
 def _named_in(robots: Robots, origin: str) -> list[str]:

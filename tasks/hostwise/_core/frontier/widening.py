@@ -46,7 +46,7 @@ def catch_up(state: State, admission: Admission, crawl: CrawlRules, old: CrawlOp
                 seeds[origin_of(entry.url)] = entry
         requeue.requeue(state, crawl.id, map(requeue.afresh, filter(requeue.may_repeat, seeds.values())))
         for seed in filterfalse(requeue.may_repeat, seeds.values()):
-            offer_sitemaps_of(admission, crawl, seed, None)
+            offer_sitemaps_of(admission, crawl, seed, robots=None)
     if _allows_more(new, old):
         refused = (entry for entry, verdict in results() if verdict.barrier == "budget")
         while batch := list(islice(refused, BATCH)):

@@ -72,7 +72,7 @@ class Archiver:
         filed, rows_in_all = self.extent(crawl_id, partition)
         if len(empty_in_log) > (rows_in_all - filed) * _REVISED_SHARE:
             for start in range(filed, end := empty_in_log[-1] + 1, _MOST_PER_FILE):
-                self._write(crawl_id, partition, start, min(start + _MOST_PER_FILE, end), None, has_file=False)
+                self._write(crawl_id, partition, start, min(start + _MOST_PER_FILE, end), replaced=None, has_file=False)
 
     def _archive(self, crawl_id: str, partition: int, revised_share: float) -> int:
         stored, revised = self._read_segments(crawl_id, partition)

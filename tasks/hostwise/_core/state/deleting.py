@@ -87,7 +87,7 @@ class Deletions:
         self._erase_files(crawl_id, erases=erases, is_own_only=False)
         remaining = state.warcs.leave_shared(crawl_id) if erases else []
         if not is_last:
-            second_pass = _Deletion(None, erases, state.now() + _SECOND_PASS_AFTER)
+            second_pass = _Deletion(spec=None, erases=erases, due=state.now() + _SECOND_PASS_AFTER)
             write(state.database, "HSET", self._pending, crawl_id, msgspec.json.encode(second_pass))
         return remaining
 

@@ -254,7 +254,7 @@ class Frontier:
 
     def locate(self, crawl_id: str, entry: Entry) -> Place:
         if not is_waiting(stored := self.stored_value(crawl_id, entry)):
-            return Place(None, None)
+            return Place(not_before=None, ahead=None)
         redis, prefix, host = self._database.redis, self._prefix(entry.url), host_of(entry.url)
         lane, ahead = f"{lane_in(crawl_id, stored)}:{host}", None
         if not redis.exists(f"{prefix}overflow:{crawl_id}"):

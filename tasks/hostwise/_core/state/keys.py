@@ -41,7 +41,14 @@ KEYS = (
     Key("meta:deletions", "hash", "The deletions that are under way"),
     Key("meta:erased", "sorted set", "Crawls erased lately, for machines with a folder of their own"),
     Key("meta:keeping", "sorted set", "The crawls that have a `keep`", lists_crawls=True),
-    Key("meta:expiry_due:<store>", "sorted set", "Those, by their next expiry", True, True, names_in="stores"),
+    Key(
+        "meta:expiry_due:<store>",
+        "sorted set",
+        "Those, by their next expiry",
+        expires=True,
+        lists_crawls=True,
+        names_in="stores",
+    ),
     Key("meta:stores", "set", "The stores in which workers expire files"),
     # Requests and their rows
     Key("urls:<crawl>", "hash", "The seen set: by id, a waiting request's entry, or a finished one's row number"),
@@ -63,7 +70,13 @@ KEYS = (
     # Identities
     Key("headers:<crawl>", "hash", "Requests' own headers, by id"),
     Key("credentials:<crawl>", "hash", "What `authorize` was given, by origin"),
-    Key("jar:<crawl>:<name>", "hash", "Cookies and a login, for a domain or an origin", True, names_in="jars:<crawl>"),
+    Key(
+        "jar:<crawl>:<name>",
+        "hash",
+        "Cookies and a login, for a domain or an origin",
+        expires=True,
+        names_in="jars:<crawl>",
+    ),
     Key("jars:<crawl>", "sorted set", "The names of its jars, by when they expire", expires=True),
     Key("meta:named_origins:<crawl>", "sorted set", "The origins that the user has given, by when"),
     Key("login:<host>", "string", "What came of `http.login`", expires=True),

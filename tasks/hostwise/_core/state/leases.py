@@ -148,11 +148,11 @@ def end(queued: Queued, verdict: Verdict, mark: bytes = b"") -> Disposition:
 
 
 def defer(queued: Queued, entry: Entry, seconds: float) -> Disposition:
-    return Disposition(queued, None, "later", first_half(entry), wait=milliseconds(seconds))
+    return Disposition(queued, verdict=None, action="later", record=first_half(entry), wait=milliseconds(seconds))
 
 
 def move_to_back(queued: Queued, entry: Entry) -> Disposition:
-    return Disposition(queued, None, "back", first_half(entry))
+    return Disposition(queued, verdict=None, action="back", record=first_half(entry))
 
 
 def _after_edit(change: Disposition, stored: bytes) -> Disposition:
@@ -298,7 +298,7 @@ class Lease:
 
     def expire_closed(self) -> None:
         """End the host's URLs in closed crawls. No request may be in flight."""
-        self._drain(None, None)
+        self._drain(code=None, verdict=None)
 
     def wait_in_line(self, seconds: float) -> None:
         """After the release, the host sleeps until its group calls it, or for this long."""
@@ -319,7 +319,7 @@ class Lease:
             self._ring_news()
             self._state.memory.note_growth(_DRAINED_AT_ONCE)
             for block in reply[1:]:
-                self._refill(block, None)
+                self._refill(block, most=None)
 
     def _refill(self, block: Sequence[Any], most: int | None) -> None:
         try:

@@ -126,7 +126,7 @@ class Marks:
         return [self._database.prefix_of(host)] if host else self._database.prefixes
 
     def _record(self, entry: Entry, reason: str, **rest: object) -> bytes:
-        return encode(Mark.on(entry, reason, self._database.clock.now(), None, **rest))
+        return encode(Mark.on(entry, reason, self._database.clock.now(), status=None, **rest))
 
     def _call(self, operation: Script, request: Keyed, **arguments: Argument | None) -> Call:
         return operation(self._database.prefix_of(host_of(request.url)), id=request.id, **arguments)

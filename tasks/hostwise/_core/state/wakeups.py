@@ -115,7 +115,7 @@ class Wakeups:
 
     def leave_uncapped(self, *wakeups: Wakeup) -> None:
         """A wake-up that waits in a slow queue must not use up its partition's allowance."""
-        self.hold(wakeups, None)
+        self.hold(wakeups, seconds=None)
 
     def hold(self, wakeups: Sequence[Wakeup], seconds: float | None) -> None:
         """A live worker keeps these wake-ups, so they are not sent again for `seconds`, nor count against the cap."""

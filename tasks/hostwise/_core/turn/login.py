@@ -137,7 +137,8 @@ class LoginKeeper(ABC):
         if ending.reason:  # it was throttled, say, so what it got may be no login
             raise HandBack
         cookies, serial = tuple(session.set_cookie_lines()), secrets.token_hex(8)
-        self._save(Login(headers, False, previous.retry, origin, serial, cookies, tuple(session.forms)))
+        forms = tuple(session.forms)
+        self._save(Login(headers, retry=previous.retry, origin=origin, serial=serial, cookies=cookies, forms=forms))
         return log.info("logged in to %s", origin)
 
     def _send(self, crawl_id: str, outgoing: Outgoing) -> Reply:

@@ -57,7 +57,7 @@ class LoginSession(requests.Session):
         if is_downgrade and body:
             raise requests.ConnectionError(f"a login over https does not post to {origin_of(url)}", request=request)
         headers = None if is_downgrade else self._headers_for(url, request.headers)
-        answer, _ = self._send_paced(Outgoing(url, str(request.method), body, None, headers))
+        answer, _ = self._send_paced(Outgoing(url, str(request.method), body, own_headers=headers))
         if isinstance(answer, FetchError):
             raise requests.ConnectionError(str(answer), request=request)
         self._note(url.partition("?")[0], request.method)

@@ -153,7 +153,8 @@ def _verdict(fetched: Fetched) -> Verdict:
     entry, exchange, kind = fetched.queued.entry, fetched.exchange, fetched.decision.kind
     headers, previous = exchange.headers, entry.previous
     content_type = headers.get("content-type")
-    verdict = Verdict("fetched", None, exchange.status, entry.attempts + 1, exchange.started_at, _kept(content_type))
+    verdict = Verdict("fetched", status=exchange.status, attempts=entry.attempts + 1, at=exchange.started_at)
+    verdict.content_type = _kept(content_type)
     verdict.digest, verdict.preferences = payload_digest(exchange.raw_body), fetched.queued.preferences
     verdict.etag, verdict.last_modified = _kept(headers.get("etag")), _kept(headers.get("last-modified"))
     if kind is Kind.PAGE:

@@ -103,7 +103,8 @@ class Visitor:
         if queued.may_have_arrived:
             reason = f"its worker stopped before the answer was stored; {MAY_HAVE_ARRIVED}"
             self._failures.note(queued, reason)
-            return leases.end(queued, Verdict("gave_up", reason, None, queued.entry.attempts + 1, self._state.now()))
+            verdict = Verdict("gave_up", reason, attempts=queued.entry.attempts + 1, at=self._state.now())
+            return leases.end(queued, verdict)
         if isinstance(context := self._marks.look_up(queued, crawl), Verdict):
             return leases.end(queued, context)
         if change := self._barred(queued, crawl) or self._held_by_site(queued, crawl, context):

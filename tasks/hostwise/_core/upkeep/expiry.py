@@ -134,7 +134,7 @@ class Expiry:
         if is_undated:
             verdict = replace(verdict, noted_at=self._now)
         if (verdict.at or verdict.noted_at or 0) < self._cutoff:
-            too_old = Verdict("expired", _TOO_OLD, None, 1, verdict.at, noted_at=verdict.noted_at)
+            too_old = Verdict("expired", _TOO_OLD, attempts=1, at=verdict.at, noted_at=verdict.noted_at)
             return _Change("all", _without_copy(entry), too_old)
         copy = entry.previous
         if copy and verdict.outcome != "not_modified" and (copy.confirmed_at or copy.at) < self._cutoff:
