@@ -42,6 +42,8 @@ def test_an_expression_answers_for_search_input_and_training(expression, answers
         ("max-snippet: 20, noai", True),
         ("otherbot: noindex\nnoai", True),
         ("FooBot: noai", True),
+        ("unavailable_after: June 25, 15:00:00 GMT, noai", True),
+        ("360Spider: noindex, noai", False),
         ("otherbot: noindex, noai", False),
         ("noindex, noair, x-noai", False),
     ],

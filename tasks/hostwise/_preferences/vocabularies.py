@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from hostwise._model.preferences import NO, PURPOSES, SILENT, YES, Answers
+from hostwise._web.robots_header import directives_for
 
 # Neither TDMRep nor noai is about search.
 _NO_AI, _AI_ALLOWED = SILENT + NO + NO, SILENT + YES + YES
@@ -20,8 +21,6 @@ _LABELS = {
 _EVERY_PURPOSE = "all"
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 _MEMBER = re.compile(r"([\w.*-]++)(?:\s*+=\s*+(\w*+))?")
-_ADDRESSEE = re.compile(r"\s*+([\w.-]++)(?:/[\w.]*+)?\s*+:")
-_DIRECTIVES_WITH_VALUES = ("max-", "unavailable_after")
 _NOAI = re.compile(r"(?<![\w-])no(?:image)?ai(?![\w-])", re.IGNORECASE)
 
 
@@ -55,12 +54,5 @@ def of_directives(directives: str) -> Answers | None:
 
 
 def of_robots_header(header: str, token: str) -> Answers | None:
-    """Each X-Robots-Tag is on a line of its own, where `somebot:` says whom the directives after it are for."""
-    for line in header.lower().splitlines():
-        is_for_us = True
-        for directive in line.split(","):
-            if (addressee := _ADDRESSEE.match(directive)) and not addressee[1].startswith(_DIRECTIVES_WITH_VALUES):
-                is_for_us = addressee[1] in (token.lower(), "robots")
-            if is_for_us and _NOAI.search(directive):
-                return _NO_AI
-    return None
+    """For X-Robots-Tag."""
+    return of_directives(",".join(directives_for(header, token)))

@@ -24,6 +24,7 @@ from hostwise._web.limits import (
 )
 from hostwise._web.loading import LOADING_RELATIONS, LOADING_TAGS, loaded_by, module_imports
 from hostwise._web.markup import Attributes, LoopWrapper, start_tags
+from hostwise._web.robots_header import directives_for
 from hostwise._web.urls import BadUrl, is_plain_target, origin_of, redact, resolve, resolve_location
 
 _UNKNOWN_TYPES = frozenset({"unknown/unknown", "application/unknown", "*/*"})
@@ -53,8 +54,6 @@ _LONGEST_REDIRECT_DELAY = 10  # seconds; a later refresh is a slide show's, or t
 _REFRESH = re.compile(
     r"\s*+(?=[0-9.])([0-9]{0,9})[0-9.]*+(?=[\s;,])\s*+[;,]?\s*+(?:url\s*+=\s*+)?(.*)", re.IGNORECASE | re.DOTALL
 )
-_DIRECTIVES_WITH_VALUES = frozenset({"max-snippet", "max-image-preview", "max-video-preview", "unavailable_after"})
-_ADDRESSEE = re.compile(r"\s*+([a-z][\w.-]*+)(?:/[\w.]*+)?\s*+:")
 _DIRECTIVE_VALUE = re.compile(r":\s*+[^\s,;]*+")
 _SEPARATORS = re.compile(r"[\s,;]+")
 _TO_THE_WEB = re.compile(r"\s*+(?:https?:|//)", re.IGNORECASE)
@@ -125,7 +124,7 @@ def extract_links(
         overflowed=page.is_cut or page.pages.overflowed or page.requisites.overflowed,
         malformed=(*page.pages.malformed, *page.requisites.malformed),
         redirect=page.redirect,
-        nofollow=page.nofollow or _header_says_nofollow(headers.get("x-robots-tag", ""), page.token),
+        nofollow=page.nofollow or any(map(_says_nofollow, directives_for(headers.get("x-robots-tag", ""), token))),
         sitemaps=tuple(page.sitemaps.urls),
     )
 
@@ -339,18 +338,6 @@ def _says_nofollow(directives: str) -> bool:
     # The `none` of `max-image-preview: none` is a value, not a directive.
     words = _SEPARATORS.split(_DIRECTIVE_VALUE.sub("", directives))
     return "nofollow" in words or "none" in words
-
-
-def _header_says_nofollow(header: str, token: str) -> bool:
-    for line in header.lower().splitlines():
-        for_us = True
-        for directive in line.split(","):
-            if (addressee := _ADDRESSEE.match(directive)) and addressee[1] not in _DIRECTIVES_WITH_VALUES:
-                for_us = addressee[1] in (token, "robots")
-                directive = directive[addressee.end() :]
-            if for_us and _says_nofollow(directive):
-                return True
-    return False
 
 
 def _encode_query(reference: str, encoding: str) -> str:
