@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime
 from types import NoneType, UnionType
 from typing import IO, Any, Union, get_args, get_origin, get_type_hints
@@ -11,6 +11,7 @@ import msgspec
 
 from hostwise._errors import UsageError
 from hostwise._export.column_types import LocalTime
+from hostwise._model.batches import batches_by_size
 
 _GROUP_ROWS = 20_000
 _GROUP_BYTES = 32 * 1024 * 1024
@@ -36,7 +37,7 @@ def _write(rows: Rows, columns: Mapping[str, Any], stream: IO[bytes]) -> None:
     converters = dict(zip(columns, map(_converter, types), strict=True))
     cells = ([convert(row.get(name)) for name, convert in converters.items()] for row in rows)
     with pyarrow.parquet.ParquetWriter(stream, schema, compression="zstd") as writer:
-        for group in _groups(cells):
+        for group in batches_by_size(cells, _size, full_size=_GROUP_BYTES, most_items=_GROUP_ROWS):
             writer.write_table(pyarrow.table(list(zip(*group, strict=True)), schema=schema))
 
 
@@ -86,18 +87,6 @@ def _text(value: object) -> str | None:
     plain = value if isinstance(value, str) else msgspec.to_builtins(value)
     text = plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()  # a lone surrogate
-
-
-def _groups(rows: Iterable[list[Any]]) -> Iterator[list[list[Any]]]:
-    group, size = [], 0
-    for row in rows:
-        group.append(row)
-        size += sum(map(_size, row))
-        if len(group) == _GROUP_ROWS or size > _GROUP_BYTES:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
 
 
 def _size(cell: object) -> int:

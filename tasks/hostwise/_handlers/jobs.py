@@ -30,7 +30,7 @@ _DEATHS_REMEMBERED_FOR = 86400.0
 _decode_outputs = msgspec.msgpack.Decoder(dict[str, str]).decode
 
 
-class Attempts(RetryState, frozen=True, omit_defaults=True):
+class Attempts(RetryState, frozen=True):
     """A job's failures, and the times since the last of them that it was postponed. With none, `stage` is empty."""
 
     postponements: int = 0

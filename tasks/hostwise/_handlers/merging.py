@@ -21,6 +21,7 @@ from hostwise._errors import DataLost
 from hostwise._handlers.items import FOLDER, SUFFIX, ItemStore, PageItems, file_name, size_of
 from hostwise._handlers.jobs import Jobs
 from hostwise._http.cpu import giving_way
+from hostwise._model.batches import batches_by_size
 from hostwise._web.urls import host_of
 
 log = logging.getLogger("hostwise")
@@ -210,22 +211,10 @@ class Merge:
 
 
 def _in_portions(files: Sequence[_File]) -> Iterator[list[_File]]:
-    portion, size = list[_File](), 0
-    for file in files:
-        portion.append(file)
-        if (size := size + size_of(file.stem)) >= _MOST_BYTES_HELD:
-            yield portion
-            portion, size = [], 0
-    if portion:
-        yield portion
+    return batches_by_size(files, lambda file: size_of(file.stem), full_size=_MOST_BYTES_HELD)
 
 
 def _in_files(pages: Sequence[tuple[PageItems, str]]) -> Iterator[list[tuple[PageItems, str]]]:
-    some, size = list[tuple[PageItems, str]](), 0
-    for page in pages:
-        some.append(page)
-        if (size := size + sum(map(len, page[0].items))) >= 16 * _FULL_BYTES or len(some) >= _FULL_PAGES:
-            yield some
-            some, size = [], 0
-    if some:
-        yield some
+    return batches_by_size(
+        pages, lambda page: sum(map(len, page[0].items)), full_size=16 * _FULL_BYTES, most_items=_FULL_PAGES
+    )

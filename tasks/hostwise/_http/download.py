@@ -20,8 +20,8 @@ from hostwise._http.incoming import Incoming
 from hostwise._http.limits import MAX_RESTARTS, MAX_RESUMES
 from hostwise._http.sender import Sender
 from hostwise._http.spool import MOST_IN_MEMORY
+from hostwise._model.records import REDIRECT_STATUSES
 
-_REDIRECTS = (301, 302, 303, 307, 308)
 _BAD_BODY = (BrokenResponse, TooLarge, TimedOut, DeadlineExceeded)
 
 
@@ -41,7 +41,11 @@ class Download:
             try:
                 instead = self._receive(exchange, incoming)
             except BaseException as error:
-                if isinstance(error, _BAD_BODY) and exchange.status in _REDIRECTS and "location" in exchange.headers:
+                if (
+                    isinstance(error, _BAD_BODY)
+                    and exchange.status in REDIRECT_STATUSES
+                    and "location" in exchange.headers
+                ):
                     exchange.truncated = True  # a browser goes on without reading it
                     return exchange
                 exchange.close()

@@ -37,7 +37,9 @@ OUTCOME_CODES: dict[Outcome, str] = {
 }
 GONE: tuple[Outcome, ...] = ("dead", "redirected")
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "TRACE"})  # RFC 9110 §9.2.1
+REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
 HELD_OPEN = "the server held it open, as with a long poll or a stream"  # the reason, once `patience` has run out
+ID_SIZE = 12  # bytes
 MAX_PRIORITY = 1000
 MAX_META_BYTES = 64 * 1024
 
@@ -88,7 +90,7 @@ class RetryState(msgspec.Struct, array_like=True, frozen=True):
     waited: float
 
 
-class Copy(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
+class Copy(msgspec.Struct, array_like=True, frozen=True):
     """The stored version of a page, and the validators that say whether it is still current."""
 
     at: float
@@ -103,7 +105,7 @@ class Copy(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
     lacks_part: bool = False  # the last visit did not find the part that is fingerprinted, and this copy has stood
 
 
-class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+class Entry(msgspec.Struct, array_like=True, gc=False):
     """A request in a crawl."""
 
     url: str
@@ -190,7 +192,7 @@ FRESH_HISTORY = {
 }
 
 
-class LinkCounts(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+class LinkCounts(msgspec.Struct, array_like=True, gc=False):
     """How many of a page's links to other pages belong to its crawl, and why the others do not."""
 
     inside: int = 0
@@ -200,7 +202,7 @@ class LinkCounts(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     nofollow: bool = False  # the page says so, and it was obeyed
 
 
-class Verdict(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+class Verdict(msgspec.Struct, array_like=True, gc=False):
     """How a URL ended."""
 
     outcome: Outcome
@@ -236,7 +238,7 @@ class Verdict(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
         return Ref(self.redirect_to, self.redirect_id or url_id(self.redirect_to)) if self.redirect_to else None
 
 
-class Mark(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
+class Mark(msgspec.Struct, array_like=True, frozen=True):
     """Why a URL is dead, failing or quarantined."""
 
     url: str
@@ -283,7 +285,7 @@ decode_mark = msgspec.msgpack.Decoder(Mark).decode
 
 def url_id(url: str) -> bytes:
     """96 bits: among a billion URLs, the odds of any collision are one in 10^11."""
-    return blake2b(url.encode(), digest_size=12).digest()
+    return blake2b(url.encode(), digest_size=ID_SIZE).digest()
 
 
 def hop_id(watched: bytes, hop: int) -> bytes:
@@ -297,7 +299,7 @@ def digest_of_headers(headers: Mapping[str, str]) -> bytes:
 
 def _digest(packed: bytes) -> bytes:
     """MessagePack arrays start with a byte that no URL does, so these ids and URLs' cannot meet."""
-    return blake2b(packed, digest_size=12).digest()
+    return blake2b(packed, digest_size=ID_SIZE).digest()
 
 
 def stored_copy(entry: Entry, verdict: Verdict) -> Copy | None:

@@ -27,7 +27,7 @@ File = tuple[str, int]  # name, size
 _Read = TypeVar("_Read")
 
 
-class Rendering(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
+class Rendering(msgspec.Struct, array_like=True, frozen=True):
     """Which way a page went. Without a document, it was left as the server sent it."""
 
     fetched_at: float  # of the result that it was made for

@@ -15,6 +15,7 @@ from playwright.async_api import CDPSession, Page
 from playwright.async_api import Error as PlaywrightError
 
 from hostwise._handlers.runner import Postponed
+from hostwise._model.records import REDIRECT_STATUSES
 from hostwise._render import scripts
 from hostwise._render.clicking import click
 from hostwise._render.messages import BrowserRequest, BrowserResponse, HeldOpen, Network, RenderFailed, Snapshot
@@ -32,7 +33,6 @@ _CHECK_HOSTS_EVERY = 0.25
 _PUT_BACK_FOR = 5.0
 _TIME_FOR_A_SNAPSHOT = 10.0
 _WIDTH, _TALLEST_SCREENSHOT = 1280, 16_000
-_REDIRECTS = (301, 302, 303, 307, 308)
 _CLOSED_SHADOW_ROOT = re.compile(rb"""(<template\s[^<>]*shadowrootmode=["']?)closed""", re.IGNORECASE)
 _WHAT_HTML_SHOWS = {
     "blocks": sorted(display.BLOCKS),
@@ -239,7 +239,7 @@ class Tab:
             with contextlib.suppress(HeldOpen):
                 response = await self._fetch(request)
                 is_back = request.url == without_route(self._url)
-                if response and (response.status in _REDIRECTS or (is_back and response.status == 200)):
+                if response and (response.status in REDIRECT_STATUSES or (is_back and response.status == 200)):
                     return await self._reply(event, response)
             self._clicked_links += [target] if request.method == "GET" else []
         return await self._reply(event, None, failure="Aborted")

@@ -22,7 +22,7 @@ _MOST_TAKEN = 500
 _RETRY_AFTER_MS = 30_000
 
 
-class Watch(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
+class Watch(msgspec.Struct, array_like=True, frozen=True):
     """Durations are in seconds."""
 
     shortest: float

@@ -10,7 +10,7 @@ from hostwise._core.state.leases import Disposition
 from hostwise._core.state.rows import Stored, last_outcome_in
 from hostwise._core.state.scripts import script
 from hostwise._core.state.state import State
-from hostwise._model.records import Entry, Keyed, Outcome, Ref, Role
+from hostwise._model.records import ID_SIZE, Entry, Keyed, Outcome, Ref, Role
 from hostwise._web.urls import host_of
 
 _SPEND = script("spend_budget")
@@ -18,7 +18,6 @@ _MOVE = script("move_budget")
 
 _MOST_REFUSED = 10_000  # that are remembered
 _TRIED_FOR_A_PLACE = 20  # the latest may be over another host's budget
-_ID_SIZE = 12
 _WITHOUT_A_PLACE = ("dead", "redirected")
 
 
@@ -61,9 +60,9 @@ def settle(state: State, crawl: CrawlRules, changes: Sequence[Disposition]) -> l
         return []
     redis, key = state.database.redis, f"{state.database.meta}over_budget:{crawl.id}"
     latest = redis.zrevrange(key, 0, freed * _TRIED_FOR_A_PLACE)
-    found = state.results.find_each(crawl.id, [Ref(f"http://{m[_ID_SIZE:].decode()}/", m[:_ID_SIZE]) for m in latest])
+    found = state.results.find_each(crawl.id, [Ref(f"http://{m[ID_SIZE:].decode()}/", m[:ID_SIZE]) for m in latest])
     refused = {id: entry for id, (entry, verdict) in found.items() if verdict.barrier == "budget"}
-    if stale := [member for member in latest if member[:_ID_SIZE] not in refused]:
+    if stale := [member for member in latest if member[:ID_SIZE] not in refused]:
         redis.zrem(key, *stale)
     return list(map(afresh, refused.values()))
 

@@ -11,11 +11,10 @@ from msgspec import Raw
 from hostwise._core.state.rows import WAITING, first_half, half_in, last_outcome_in
 from hostwise._core.state.state import State
 from hostwise._errors import StorageError
-from hostwise._model.records import GONE, decode_entry, decode_result
+from hostwise._model.records import GONE, ID_SIZE, decode_entry, decode_result
 from hostwise._settings.model import Settings
 
 _Item = TypeVar("_Item")
-_ID_SIZE = 12
 _decode_parts = msgspec.msgpack.Decoder(list[Raw]).decode
 
 
@@ -114,7 +113,7 @@ class _Partition:
                 f"{self._key(kind)}:{stage}" for kind in ("jobs", "job_retries", "job_crashes", "job_outputs")
             )
             for page in _pages(redis.zrange(jobs, 0, -1, withscores=True)):
-                old = [job for job, _ in page if len(job) != _ID_SIZE]
+                old = [job for job, _ in page if len(job) != ID_SIZE]
                 names = {job: id for job in old if (id := ids.get(int(job)) or self._superseded_id(int(job)))}
                 if len(names) < len(old) and (candidates := self._maybe_unhandled()):
                     redis.zadd(jobs, dict.fromkeys(candidates, 0), nx=True)

@@ -17,7 +17,7 @@ _WITNESSES_KEPT = 32
 _WITNESS_LIFETIME = 86400
 
 
-class Site(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
+class Site(msgspec.Struct, array_like=True, frozen=True):
     """The state of an origin's robots.txt or of a file like it, or of a host's name."""
 
     state: Literal["known", "redirected", "suspended", "gave_up", "dead"]

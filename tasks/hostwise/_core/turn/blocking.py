@@ -6,7 +6,7 @@ from hostwise._core.state.leases import Lease
 from hostwise._core.state.state import State
 from hostwise._core.turn.ending import Ending
 from hostwise._core.turn.redis_retry import RedisRetry
-from hostwise._model.records import Verdict
+from hostwise._model.records import ID_SIZE, Verdict
 from hostwise._settings.per_host import HostSettings
 from hostwise._settings.units import describe_duration
 from hostwise_backoff._inner import Block, Signal
@@ -14,7 +14,6 @@ from hostwise_backoff._inner import Block, Signal
 log = logging.getLogger("hostwise")
 
 FAILURES_THAT_BLOCK = 5
-_ID_SIZE = 12
 
 
 class Blocker:
@@ -24,7 +23,7 @@ class Blocker:
         self._gates, self._now, self._retry = state.gates, state.now, retry
         self._name, self._host, self._ending = lease.host, host, ending
         self._is_failing = lease.gate.block is not None and lease.gate.block.failing_since is not None
-        self._failed_in_a_row = {lease.notes[i : i + _ID_SIZE] for i in range(0, len(lease.notes), _ID_SIZE)}
+        self._failed_in_a_row = {lease.notes[i : i + ID_SIZE] for i in range(0, len(lease.notes), ID_SIZE)}
 
     def succeeded(self) -> None:
         self._failed_in_a_row.clear()

@@ -7,6 +7,7 @@ from dataclasses import replace
 from hostwise._http import failures
 from hostwise._http.exchange import Exchange
 from hostwise._model.decision import Decision, Kind
+from hostwise._model.records import REDIRECT_STATUSES
 from hostwise._settings.model import Backoff
 from hostwise._settings.per_host import HostSettings
 from hostwise._web.urls import BadUrl, resolve_location
@@ -15,7 +16,6 @@ from hostwise_backoff._inner import throttle_signal
 log = logging.getLogger("hostwise")
 
 _PAGE, _NOT_MODIFIED, _REDIRECT = Decision(Kind.PAGE), Decision(Kind.NOT_MODIFIED), Decision(Kind.REDIRECT)
-_REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
 _SEND_AGAIN_STATUSES = (408, 425)
 _GATEWAY_STATUSES = (502, 504)
 _WALL_STATUS = 999
@@ -71,7 +71,7 @@ def of_head(
         return wall
     if status == 304:
         return _NOT_MODIFIED
-    if status in _REDIRECT_STATUSES:
+    if status in REDIRECT_STATUSES:
         return _REDIRECT
     if status == 402 and (price := headers.get("crawler-price")):
         return Decision.denied(f"pay per crawl: the price is {price} (crawler-price)")
@@ -119,7 +119,7 @@ def says_unprocessed(decision: Decision, status: int | None) -> bool:
 
 def shows_logout(exchange: Exchange, forms: Collection[str]) -> bool:
     """`forms` are the URLs of the login's form, without a query."""
-    if exchange.status not in _REDIRECT_STATUSES or not (location := exchange.headers.get("location")):
+    if exchange.status not in REDIRECT_STATUSES or not (location := exchange.headers.get("location")):
         return exchange.status == 401
     try:
         return resolve_location(exchange.url, location).partition("?")[0] in forms

@@ -30,6 +30,7 @@ from hostwise._core.state.scripts import script
 from hostwise._core.state.state import State
 from hostwise._errors import DataLost
 from hostwise._http.cpu import giving_way
+from hostwise._model.batches import batches_by_size
 from hostwise._model.records import Entry, Location, Verdict, decode_result, encode, locations_of, url_id
 from hostwise._settings.model import SOFTWARE
 from hostwise._web.urls import host_of, www_twin
@@ -265,11 +266,6 @@ def _last_fetch_in(file: Listed) -> float:
 
 
 def _files_worth(captures: Iterable[StoredCapture]) -> Iterator[list[StoredCapture]]:
-    some, size = list[StoredCapture](), 0
-    for capture in captures:
-        some.append(capture)
-        if (size := size + capture.response.location.length) >= _LARGEST_FILE or len(some) >= 4 * _ROWS_AT_ONCE:
-            yield some
-            some, size = [], 0
-    if some:
-        yield some
+    return batches_by_size(
+        captures, lambda one: one.response.location.length, full_size=_LARGEST_FILE, most_items=4 * _ROWS_AT_ONCE
+    )
