@@ -1,33 +1,27 @@
-"""Logs what a person sees at a URL, where its own commit cannot tell: at the end of its redirects, or in a browser.
+"""Logs the changes that a URL's own commit cannot see: those at the end of its redirects, and those in a browser.
 
-What a watched URL redirects to has one row for each hop, wherever that leads at the time. The last is its landing.
+Each hop of a watched URL's redirects has one row, even if it leads to another URL at each visit. The last hop is the
+URL's *landing*.
 """
-
-import gzip
-from datetime import UTC, datetime
-from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
-from hostwise._archive.blobs import Blobs
 from hostwise._core.frontier.requeue import WITH_PAGE
 from hostwise._core.frontier.retiring import retire
 from hostwise._core.frontier.rules import CrawlRules
-from hostwise._core.slices import Rendered, Sight
+from hostwise._core.slices import Sight
 from hostwise._core.state.leases import Disposition
 from hostwise._core.state.rows import first_half, last_outcome_in
 from hostwise._core.state.scripts import script
 from hostwise._core.state.state import State
-from hostwise._errors import DataLost
 from hostwise._model.records import Entry, Ref, Verdict, compared, encode, stored_copy, url_id, verdict_of
-from hostwise._model.reports import moment
+from hostwise._watch.kept_renders import KeptRenders
 from hostwise._watch.store import Watches
 from hostwise._web.urls import host_of
 
 _OBSERVE = script("observe")
 
-FOLDER = "versions"
 _NOT_LED_TO = "the watched URL no longer leads here"
 
 decode_landing = msgspec.msgpack.Decoder(Ref).decode
@@ -35,7 +29,7 @@ decode_landing = msgspec.msgpack.Decoder(Ref).decode
 
 class Observer:
     def __init__(self, state: State) -> None:
-        self._state = state
+        self._state, self._renders = state, KeptRenders(state)
 
     def before_commit(self, crawl: CrawlRules, change: Disposition) -> Disposition:
         entry, verdict = change.queued.entry, change.verdict
@@ -64,35 +58,15 @@ class Observer:
         news, was, copy = _news_of(now), last and _news_of(last), stored_copy(entry, verdict)
         before = replace(verdict_of(copy), at=last.at) if copy and last else None
         if is_kept := news != was or verdict.outcome == "fetched":  # before anyone can read the change
-            name = self._keep(crawl.id, entry, now)
+            file = self._renders.keep(crawl.id, entry, now)
         finding = self._observe(crawl, entry, verdict, news, was, before)
         if finding == b"same" and is_kept and news == was:
-            self._state.files.discard(crawl.id, name)
+            self._state.files.discard(crawl.id, file)
         elif finding != b"same" and not is_kept:
-            self._keep(crawl.id, entry, now)
+            self._renders.keep(crawl.id, entry, now)
         if finding == b"changed from before" and last:
-            self._keep(crawl.id, entry, last)
+            self._renders.keep(crawl.id, entry, last)
         return now._replace(is_change=finding != b"same")
-
-    def kept_render(self, crawl_id: str, id: bytes, at: datetime) -> Rendered | None:
-        name = _name(crawl_id, id, at)
-
-        def size_in(blobs: Blobs) -> int:
-            for file in blobs.listing(name):
-                return file.size
-            raise DataLost(f"{name} is not in {blobs.location}")
-
-        try:
-            return Rendered(
-                partial(self._read, name, self._state.roots.read(size_in)), lambda: None, None, at.timestamp()
-            )
-        except DataLost:
-            return None
-
-    def drop_renders(self, crawl: CrawlRules, before: float) -> None:
-        listed = self._state.roots.own.listing(f"{FOLDER}/{crawl.id}/")
-        old = {file.name: file.size for file in listed if file.modified_at < before}
-        self._state.files.discard(crawl.id, old, within=crawl.expiry_step)
 
     def adopt_landing(self, crawl: CrawlRules, entry: Entry, verdict: Verdict) -> None:
         """For a URL that redirected before it was watched. The page that only it has led to is its first landing."""
@@ -144,30 +118,14 @@ class Observer:
             landing=landing,
         )
         partition_of = state.database.partition_of
+        partition = partition_of(host_of(entry.url))
         finding, *left = state.database.run(call)
         for former in map(decode_landing, left):
-            is_this_row = former.id == entry.id and partition_of(host_of(former.url)) == partition_of(
-                host_of(entry.url)
-            )
+            is_this_row = former.id == entry.id and partition_of(host_of(former.url)) == partition
             if not is_this_row and (stored := state.results.find(crawl.id, former)) and stored_copy(*stored):
                 retire(state, crawl, [former], _NOT_LED_TO, is_change=False)
         return bytes(finding)
 
-    def _keep(self, crawl_id: str, entry: Entry, sight: Sight) -> dict[str, int]:
-        if not sight.rendered:
-            return {}
-        name = _name(crawl_id, (entry.watched_as or entry).id, moment(sight.at))
-        data = gzip.compress(sight.rendered.html(), 3)
-        self._state.files.write(name, data)
-        return {name: len(data)}
-
-    def _read(self, name: str, size: int) -> bytes:
-        return gzip.decompress(self._state.files.read(name, 0, size))
-
 
 def _news_of(sight: Sight) -> str:
     return sight.fingerprint.hex() if sight.fingerprint else sight.digest
-
-
-def _name(crawl_id: str, id: bytes, at: datetime) -> str:
-    return f"{FOLDER}/{crawl_id}/{id.hex()[:2]}/{id.hex()}-{at.astimezone(UTC):%Y%m%d%H%M%S%f}.html.gz"

@@ -15,7 +15,8 @@ from hostwise._core.state.status import why_not_fetching
 from hostwise._model.records import Entry, Ref, Verdict, url_id
 from hostwise._model.reports import clock_time, moment
 from hostwise._watch.change_log import drop_changes
-from hostwise._watch.observing import FOLDER, Observer
+from hostwise._watch.kept_renders import FOLDER, KeptRenders
+from hostwise._watch.observing import Observer
 from hostwise._watch.store import Watches
 from hostwise._watch.surveys import Surveys
 from hostwise._watch.visits import as_visits, next_visit, queue_due, queue_modified
@@ -74,7 +75,7 @@ class Watching(Slice):
         return Observer(self.state).on_render(crawl, entry, verdict, now, last)
 
     def rendered_then(self, crawl_id: str, id: bytes, at: datetime) -> Rendered | None:
-        return Observer(self.state).kept_render(crawl_id, id, at)
+        return KeptRenders(self.state).find(crawl_id, id, at)
 
     def on_news(self, crawl_id: str) -> None:
         from hostwise._watch.alerts import post_changes
@@ -95,7 +96,7 @@ class Watching(Slice):
             if last and expired_before:
                 drop_changes(self.state.database, crawl.id, partition, last, expired_before)
         if expired_before:
-            Observer(self.state).drop_renders(crawl, expired_before)
+            KeptRenders(self.state).drop_older(crawl, expired_before)
 
     def explain(self, crawl_id: str, entry: Entry, verdict: Verdict) -> Iterable[str]:
         if (visit := next_visit(self.state, crawl_id, entry)) is None:
