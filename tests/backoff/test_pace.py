@@ -217,10 +217,16 @@ def test_a_host_that_is_always_slow_or_stays_slow_is_not_eased():
 def test_the_observed_rate_leaves_out_a_block_and_falls_to_nothing_after_the_last_request(floor):
     visitor = Visitor(floor).get(20, latency=0.1)
     visitor.now += 600
-    pace = visitor.get(3, latency=0.1).restart().pacer.snapshot()
+    pace = visitor.get(6, latency=0.1).restart().pacer.snapshot()
     assert pace.observed_rate(visitor.now) == pytest.approx(1 / floor)
     assert pace.observed_latency() == pytest.approx(0.1)
     assert pace.observed_rate(visitor.now + 600) == 0
+
+
+def test_a_few_quick_requests_give_no_observed_rate_and_many_do():
+    visitor = Visitor(0.01)
+    assert visitor.get(2, latency=0.001).pacer.snapshot().observed_rate(visitor.now) == 0
+    assert visitor.get(20, latency=0.001).pacer.snapshot().observed_rate(visitor.now) == pytest.approx(100, rel=0.01)
 
 
 def test_a_pacer_that_does_not_learn_still_observes():
