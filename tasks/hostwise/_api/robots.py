@@ -9,7 +9,7 @@ import msgspec
 from hostwise._core.state.sites import NAME_FIELD, Site
 from hostwise._core.state.state import State
 from hostwise._model.reports import moment
-from hostwise._web.urls import host_of
+from hostwise._web.urls import host_of, origin_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class RobotsCopy:
 def copies_of(state: State, host: str) -> list[RobotsCopy]:
     found, copies = state.hosts.read([host])[0], []
     for origin, site in sorted(found.sites.items()):
-        if origin != NAME_FIELD:
+        if origin == _origin_in(origin):
             body = state.sites.robots_txt(host, origin) if site.has_rules else None
             until = moment(site.until) if site.until > found.gate.now else None
             text = body.decode(errors="replace") if body else None
@@ -35,17 +35,22 @@ def copies_of(state: State, host: str) -> list[RobotsCopy]:
 
 
 def expire_copies(state: State, origins: Collection[str]) -> int:
-    """Have robots.txt read again before the next request. Return how many copies were in use.
+    """Have robots.txt, and files like it, read again before the next request. Return how many robots.txt were in use.
 
     The record stays, so its Crawl-delay holds meanwhile. A suspension runs its course.
     """
     expired = 0
     for host in state.hosts.read(list({host_of(f"{origin}/") for origin in origins})):
-        for origin, site in host.sites.items():
-            if origin in origins and site.state != "suspended" and site.until > host.gate.now:
-                state.sites.save(host.host, origin, msgspec.structs.replace(site, until=site.at))
-                expired += 1
+        for field, site in host.sites.items():
+            if _origin_in(field) in origins and site.state != "suspended" and site.until > host.gate.now:
+                state.sites.save(host.host, field, msgspec.structs.replace(site, until=site.at))
+                expired += field in origins
     return expired
+
+
+def _origin_in(field: str) -> str | None:
+    """The field of a robots.txt is its origin. That of another file, such as tdmrep.json, also has a path."""
+    return None if field == NAME_FIELD else origin_of(f"{field}/")
 
 
 def _verdict(site: Site) -> str:
