@@ -23,7 +23,8 @@ CONNECT_ERRORS = (*REDIS_ERRORS, ValueError, TypeError, OSError)
 
 _TIMEOUT = 10
 _REPLICA_PATIENCE_MS = 1000
-# Shorter than the timeout: when one connection turns out to be silent, none of its age is trusted again.
+# Shorter than the timeout. So by the time that one connection has timed out, all that were idle with it count as too
+# old.
 _LONGEST_IDLE = _TIMEOUT - 1
 _OPTIONS: dict[str, Any] = {"protocol": 2, "socket_timeout": _TIMEOUT, "socket_connect_timeout": 5}
 _COMMAND_NAME = () if redis.VERSION >= (5, 3) else ("",)  # required before, and deprecated since
@@ -122,7 +123,7 @@ def count_replicas(client: Any, key: str) -> int:
 
 
 def await_replicas(client: Any, key: str, count: int) -> None:
-    """WAIT goes by its own connection's last write, so one is made after all the others."""
+    """WAIT covers only its own connection's writes. So this makes one more write, which reaches the replicas last."""
     round_trip(_pool_of(client, key), [("SET", key, 1, "PX", 1000), ("WAIT", count, _REPLICA_PATIENCE_MS)])
 
 

@@ -17,7 +17,7 @@ from hostwise_backoff._signals import Answer, Signal
 _HOLD_START = script("hold_start")
 # The crawler too starts a request within 100 ms of its check.
 BOOKING_HOLDS_FOR = 0.1
-# A place is reckoned from when Redis's answer arrived, so it is a little later than Redis has it.
+# A client counts its place in line from when Redis's answer arrived, so its time is a little later than Redis's.
 _PLACE_SLACK = 1.0
 
 
@@ -51,7 +51,7 @@ class ClientPacing:
         return self._gap(host, self._gates.read(host))
 
     def holds_place(self, host: str, place: float) -> bool:
-        """Whether the host's line still reaches a time that it gave out. A new delay dissolves the line."""
+        """Whether a place in the host's line is still valid. Changing the host's delay empties the line."""
         gate = self._gates.read(host)
         return place <= max(gate.next_start, gate.queue_ends) + _PLACE_SLACK
 
@@ -140,7 +140,10 @@ class ClientPacing:
         return Pacer(gate.pace if self._settings.learn else None, floor=floor, curve=self._settings.curve)
 
     def _gap(self, host: str, gate: Gate) -> float:
-        """What follows the next start. Asked for that moment, when a quota that is spent now is full again."""
+        """The gap after the host's next start.
+
+        It is worked out for that moment, when a spent quota may be full again.
+        """
         return self._pacer(host, gate).gap(max(_opens_at(gate), self._quota_returns_at(gate)))
 
     def _is_shut(self, gate: Gate) -> bool:

@@ -79,7 +79,7 @@ def _trips(hosts: list[str]) -> Iterator[list[str]]:
 
 
 def _is_after_incident(gate: Gate) -> bool:
-    """An operator's own block, on a host that was answering, has taught nothing."""
+    """Whether the host itself caused the block. An operator's block has not changed the pace, so that is kept."""
     if gate.block is None:
         return False
     return gate.block.failing_since is not None or not gate.blocked_for or bool(gate.pace and gate.pace.refusal)

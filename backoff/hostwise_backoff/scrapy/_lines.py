@@ -59,7 +59,8 @@ class Lines:
             if booking.gap:
                 self._redis.submit(host, lambda pacing: pacing.started(booking, ago=time.monotonic() - started))
         finally:
-            # Not at once: without asyncio, all who give up in a row would run on one stack.
+            # Released in a later call. Without asyncio, each waiter that gives up would wake the next on the same
+            # stack, and overflow it.
             call_later(0, line.head.release)
         try:
             yield

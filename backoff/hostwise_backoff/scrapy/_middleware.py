@@ -97,7 +97,8 @@ class PoliteMiddleware:
         host = _host_of(request)
 
         def should_stop(is_held_up: bool) -> bool:
-            # One that comes here again has no scheduler: it is robots.txt, or a pipeline's, which an item waits for.
+            # A request that comes back after it was handed back did not come from the scheduler. It is robots.txt, or a
+            # pipeline's request that an item waits for, so it is still sent if the host allows.
             return room.is_closing() and (is_held_up or request not in self._handed_back)
 
         while True:

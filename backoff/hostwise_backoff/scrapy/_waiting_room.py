@@ -14,7 +14,8 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.pqueues import DownloaderAwarePriorityQueue
 
-# Scrapy's default queue keeps what a waiting host cannot use. Any other gives it out, and it then waits in memory.
+# Scrapy's default queue holds back the requests of a waiting host. Other queues hand them out, and up to this many then
+# wait here in memory.
 _MOST_WAITING = 1000
 
 
@@ -81,7 +82,8 @@ class WaitingRoom:
             return False
         if len(downloader.active) >= limit + _MOST_WAITING:
             return True
-        # Those that are still in the middlewares wait too if their slot does, such as for its robots.txt.
+        # A request that is still in the middlewares, as for its robots.txt, counts as waiting if others of its slot
+        # wait.
         others = downloader.active.difference(self._slot_of, self._sent)
         return bool(len(self._sent) + sum(downloader.get_slot_key(one) not in self._waiting for one in others) >= limit)
 

@@ -39,7 +39,10 @@ def forget(folder: Path, crawl: str) -> None:
 
 
 def erase_results(state: State, crawl_id: str, out: Path) -> None:
-    """If the export is this crawl's. Its first result with a WARC file tells, or else its first."""
+    """Delete results.jsonl if it is this crawl's.
+
+    That is told from its first result with a WARC file, or else from its first result.
+    """
     try:
         with (out / RESULTS_FILE).open("rb") as file:
             rows = list(map(json.loads, islice(file, 1000)))

@@ -97,7 +97,11 @@ class Lookup:
         return read_or_heal(self._state, self._id, stored, read)
 
     def _find(self, named: Named) -> tuple[Entry | Ref, Stored | None, Version | None]:
-        """The request at the end of its redirects and its result, or its own and the earlier version that is meant."""
+        """Return the request at the end of the redirects, and its result.
+
+        If `named` is a result that a newer one has replaced, return its own request, the current result and the version
+        that it means.
+        """
         request = self.as_stored(request_of(named))
         stored = self._state.results.find(self._id, request)
         if version := version_of(named):
@@ -122,7 +126,7 @@ class Lookup:
         return request, stored
 
     def _is_ours(self, version: Version) -> bool:
-        """Another crawl's result only names a request."""
+        """False for a result from another crawl. That only says which request is meant, and not which version."""
         parsed = version.warc and parse_name(version.warc.file)
         return not parsed or parsed.crawl_id == self._id
 

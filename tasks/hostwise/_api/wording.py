@@ -91,7 +91,7 @@ def changes_line(crawl: str, changes: Mapping[str, tuple[object, object]]) -> st
 
 
 def states(status: Status) -> list[str]:
-    """All that hold: `Status.state` has room for one, and calls a cancelled or watching crawl finished."""
+    """Every state that applies. `Status.state` gives only one, and calls a cancelled or watching crawl finished."""
     holding = {"cancelled": status.is_cancelled, "halted": bool(status.halts), "paused": status.is_paused}
     named = [state for state, holds in holding.items() if holds]
     if status.state == "finished" and not (status.is_cancelled or status.watched):

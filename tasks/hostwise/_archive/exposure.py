@@ -1,4 +1,4 @@
-"""Closes an output folder whose files other users can read, however it came to be so."""
+"""Takes away other users' access to an output folder and its files."""
 
 import os
 import re
@@ -15,7 +15,10 @@ _OURS = re.compile(
 
 
 def close_to_others(root: Path) -> None:
-    """A folder is closed after its contents, so an interrupted call loses nothing, and a later one is quick."""
+    """A folder's mode is changed after its contents'.
+
+    So a call that is interrupted can be repeated, and a folder that is closed already needs no walk.
+    """
     with suppress(OSError):
         mode = root.stat().st_mode
         # A folder that is empty, or that anybody may write to, is as its owner wants it.

@@ -198,7 +198,7 @@ class GrowingFiles:
         return file
 
     def _sync(self, files: Iterable[_GrowingFile]) -> None:
-        """A file that finds no free descriptor is in no doubt, and is flushed the next time."""
+        """If no descriptor is free, the file's data is still sound, and it is flushed the next time."""
         dirty, failures = [file for file in files if file.synced < file.size and file.name not in self._lost], []
         sync_folders = functools.cache(self._sync_folders)  # once for all the new files
         for file in dirty:

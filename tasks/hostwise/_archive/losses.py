@@ -11,7 +11,7 @@ log = logging.getLogger("hostwise")
 
 
 class Losses:
-    """A lost record stops no other. The block fails at its end, so that a part is never taken for the whole."""
+    """Skips lost records, and raises at the end of the `with` block, so that nobody takes a part for the whole."""
 
     def __init__(self, what: str = "stored answers") -> None:
         self._what, self._count, self._first = what, 0, ""

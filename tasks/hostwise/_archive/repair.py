@@ -82,7 +82,7 @@ def repair_folder(root: Path) -> None:
 
 
 def _is_held(lock: Path) -> bool:
-    """One that is not is removed."""
+    """Whether a live writer holds the lock. If none does, the lock file is removed."""
     try:
         with lock.open("r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

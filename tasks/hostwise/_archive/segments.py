@@ -93,7 +93,7 @@ class Segments:
         """A confirmed record is durable already."""
 
     def sync(self) -> None:
-        """So is every other."""
+        """There is nothing to flush, since an upload is durable."""
 
     def close(self) -> None:
         with self._lock:

@@ -37,7 +37,7 @@ class StoredCapture:
     def __init__(self, blobs: Readable, at: Placed) -> None:
         self.response = open_response(blobs, (at.file, at.offset, at.length))
         member, warc_head, head, body = _request_before(blobs, at, self.response.fields["WARC-Record-ID"])
-        # A file is never changed, so it may hold a field that only today's rules take for a secret.
+        # Redacted again, since an older file may hold a field that was not yet known to be a secret.
         head, self.request_body = redacted_request(head, body)
         self.request_member = member if self.request_body == body else with_block(warc_head, head + self.request_body)
         self.method = head.partition(b" ")[0].decode("latin-1")

@@ -26,7 +26,7 @@ _FAILED = ("dead", "quarantined", "gave_up", "http_error")
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """One that warns or leads on stays until it is closed."""
+    """A message for the operator. One with a warning or a link stays until it is closed."""
 
     text: str
     is_warning: bool = False
@@ -275,7 +275,7 @@ def _fetching(service: Service, named: str, done: str, crawls: list[Crawl]) -> N
 
 
 def _lasting_name(service: Service, url: str) -> str:
-    """Once its mark is gone, an id leads to a URL only through a crawl."""
+    """A name for the request that still works once its mark is gone. An id does only if some crawl has the request."""
     return url if service.crawls_with(url) else service.marks.url_of(url)
 
 

@@ -30,7 +30,7 @@ class Chores:
         self._cancels: dict[Chore, Callable[[], object]] = {}
 
     def start(self) -> None:
-        """Or start again."""
+        """Start the chores. Any that are scheduled already start afresh."""
         self.cancel()
         for chore in self._chores:
             self._cancels[chore] = self._call_later(0, partial(self._run, chore, None))
@@ -59,5 +59,5 @@ class Chores:
 
 
 def until_next_tick(period: float) -> float:
-    """Each waking costs an idle process CPU, so periodic chores share theirs."""
+    """The seconds to the next multiple of `period`. Chores then wake together, which saves an idle process CPU."""
     return period + _EARLY - (monotonic() - _ORIGIN + _EARLY) % period

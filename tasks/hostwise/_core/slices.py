@@ -76,9 +76,9 @@ class ReadSiteFile(Protocol):
 class Slice:
     """A feature overrides what it needs. Every process makes one, so it imports its heavy parts late."""
 
-    # Keys. Deleting a crawl, the table in docs/storage.md and the tests' check for leaks follow from these.
+    # Keys. Deleting a crawl, docs/keys.md and the tests' check for leaks follow from these.
     keys: ClassVar[Sequence[Key]] = ()
-    folders: ClassVar[Sequence[str]] = ()  # of the output, each with a folder for each crawl
+    folders: ClassVar[Sequence[str]] = ()  # folders of the output, each with a subfolder for each crawl
 
     def __init__(self, state: State, settings: Settings) -> None:
         self.state, self.settings = state, settings
@@ -93,26 +93,26 @@ class Slice:
         """Someone from outside is about to give the crawl work."""
 
     def before_admitting(self, crawl: CrawlRules, entries: Sequence[Entry]) -> None:
-        """For what pages lead to."""
+        """Called with the links and redirect targets that are about to be offered to the crawl."""
 
     def to_requeue(self, crawl_id: str, entries: list[Entry]) -> list[Entry]:
         """What is queued in the place of these finished requests."""
         return entries
 
     def on_duplicates(self, crawl: CrawlRules, duplicates: Sequence[Entry]) -> None:
-        """The crawl knows them already."""
+        """Called with offered requests that the crawl has already."""
 
     def on_new_options(self, crawl: CrawlRules, old: CrawlOptions) -> None:
         """The crawl is being caught up with its options. Its results so far came about under `old`."""
 
     def refreshing(self, crawl: CrawlRules) -> AbstractContextManager[None]:
-        """Around the queueing of a whole refresh."""
+        """A context that is entered while a refresh of the whole crawl is being queued."""
         return nullcontext()
 
     # Requests
 
     def judge_request(self, crawl: CrawlRules, queued: Queued, robots: Robots, read: ReadSiteFile) -> Verdict | None:
-        """robots.txt allows it. With a verdict, it ends without being sent."""
+        """Called for each request that robots.txt allows. Return a verdict to end it without sending it."""
         return None
 
     def signer(self) -> Signer | None:
@@ -128,7 +128,7 @@ class Slice:
         """A turn is about to store a page. Its verdict may still be changed."""
 
     def stages_for(self, crawl: CrawlRules, entry: Entry, outcome: Outcome) -> Sequence[str]:
-        """Those that get a result after its commit. The first slice that names any has it."""
+        """The stages that get a result after its commit. The first slice that names any decides."""
         return ()
 
     def before_commit(self, crawl: CrawlRules, change: Disposition) -> Disposition:
@@ -169,13 +169,13 @@ class Slice:
         """Every worker is known to have stopped."""
 
     def tidy(self, crawl: CrawlRules, expired_before: float | None) -> None:
-        """Drop what is older than that, if a time is given, and the files that are no longer needed."""
+        """Drop what is older than `expired_before`, if that is given, and the files that are no longer needed."""
 
     def erase(self, crawl_id: str) -> None:
-        """Remove what would outlive a crawl that is only deleted."""
+        """For `delete(erase=True)`: remove what a plain deletion leaves behind."""
 
     def files(self, crawl_id: str) -> Iterable[tuple[str, int]]:
-        """The names and sizes of those that it needs."""
+        """The names and sizes of the crawl's files that this feature needs."""
         return ()
 
     # What features know of a request. Reports ask, and so do other features.
@@ -200,7 +200,7 @@ def registered() -> list[type[Slice]]:
 
 
 def overriding(slices: Sequence[Slice], hook: str) -> list[Slice]:
-    """For a hook that is called for each page."""
+    """The slices that override a hook. For hooks that run on every page, where an empty call would cost CPU."""
     return [feature for feature in slices if getattr(type(feature), hook) is not getattr(Slice, hook)]
 
 

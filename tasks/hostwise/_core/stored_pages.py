@@ -38,7 +38,7 @@ class StoredPages:
         copies = filter(None, (stored_copy(*stored) for stored in results))
         small = sorted(at for copy in copies if (at := WarcLocation(*copy.body)).length <= _LARGEST_READ_AHEAD)
         self._read = {}
-        with contextlib.suppress(StorageError):  # `open` meets it again, and knows whose it is
+        with contextlib.suppress(StorageError):  # `open` will raise it, for the page that it concerns
             for span in spans(small, most_gap=_LARGEST_GAP) if len(small) > 1 else ():
                 self._read.update(zip(span, self._state.roots.read(partial(open_span, span)), strict=True))
 

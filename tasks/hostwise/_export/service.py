@@ -125,7 +125,7 @@ class Exporter:
         return True
 
     def _digest(self, entry: Entry, verdict: Verdict) -> str | None:
-        """All the pages of an application have one body, and differ only once they are rendered."""
+        """A rendered page goes by its rendered document, because all the pages of an application have the same body."""
         return (self._rendering(entry, verdict) or verdict).digest
 
     def _rendering(self, entry: Entry, verdict: Verdict) -> Rendered | None:

@@ -50,7 +50,10 @@ async def _from_public_pages(backend: Backend, call: ScrapeCall, deadline: float
 
 
 def _sent_on(call: ScrapeCall, target: str) -> ScrapeCall:
-    """The crawl has followed the refresh already, so its answer is taken, and not asked for again."""
+    """The call for the target of a <meta> refresh.
+
+    The crawl has fetched that already, so its stored answer is taken.
+    """
     headers = call.headers if urlsplit(target)[:2] == urlsplit(call.url)[:2] else {}
     return call.model_copy(update={"url": target, "headers": headers, "max_age": call.max_age or 1})
 

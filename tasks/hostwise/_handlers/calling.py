@@ -73,7 +73,10 @@ class Handler:
         return _drain(called, take) if self.yields else called
 
     def _advice_on(self, returned: object) -> str | None:
-        """Only for what was meant to be kept. A count, a cursor or the result of `delay` is no loss."""
+        """What to tell a handler that returns something which it seems to want stored.
+
+        None for a count, a cursor or the like.
+        """
         if isinstance(returned, GeneratorType | AsyncGeneratorType | CoroutineType):
             advice = "never run: use `yield from` or `await` in place of `return`"
         elif _is_item_or_request(returned) or (isinstance(returned, _COLLECTIONS) and returned):
@@ -117,7 +120,10 @@ def _has_resource(target: Any) -> bool:
 
 
 def _innermost(function: Any) -> Any:
-    """What a decorator, a partial or a callable object runs. That says the kind, and a return value never does."""
+    """The function inside a decorator, a partial or a callable object.
+
+    It tells whether the handler yields or is async.
+    """
     kinds = (inspect.isgeneratorfunction, inspect.isasyncgenfunction, inspect.iscoroutinefunction)
     function = inspect.unwrap(function, stop=lambda wrapper: any(is_kind(wrapper) for is_kind in kinds))
     if isinstance(function, partial):

@@ -31,7 +31,7 @@ _decode_outputs = msgspec.msgpack.Decoder(dict[str, str]).decode
 
 
 class Attempts(RetryState, frozen=True):
-    """A job's failures, and the times since the last of them that it was postponed. With none, `stage` is empty."""
+    """A job's failures, and how often it was postponed since the last one. `stage` is empty if it has never failed."""
 
     postponements: int = 0
 

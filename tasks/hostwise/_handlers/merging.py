@@ -68,7 +68,7 @@ class Merger:
                     Merge(self._state, crawl_id.decode()).run(takes_all_small=is_quiet)
 
     def finish(self) -> None:
-        """Nobody may come after a local crawl's worker."""
+        """Merge once more when the worker stops, since after a local crawl no other worker will."""
         self.work(is_last=True)
         self._state.files.delete_discarded(waits=len(self._state.files.discarded()) >= _MANY_FILES)
 
@@ -83,7 +83,7 @@ class Merge:
     def run(self, *, takes_all_small: bool, stale_before: float | None = None) -> bool:
         """Return False if another merge came between.
 
-        A file is rewritten if any of its items has expired, or has been replaced and is from before `stale_before`.
+        A file is rewritten if it holds expired items, or if it is older than `stale_before` and holds replaced ones.
         """
         state, database = self._state, self._state.database
         if not state.roots.owns(self._id, state.roots.own) or not next(state.roots.own.listing(self._folder), None):
@@ -103,7 +103,8 @@ class Merge:
             others = set(files).difference(stale)
             full = [file for file in others if file.is_full]
             added = self._merge(handler, list(others.difference(full)), stale, takes_all_small)
-            # Looking costs as much as there are pages, so a worker does it only when the full files have doubled.
+            # Finding replaced items means reading the index of all pages. So full files are checked only each time that
+            # their number has doubled.
             if (len(full) + added).bit_length() > len(full).bit_length():
                 self._merge(handler, [], self._stale(handler, full, 0.5), takes_all=False)
         for key, stems in expired.items():
@@ -116,7 +117,10 @@ class Merge:
         return f"{FOLDER}/{self._id}/"
 
     def _settled_files(self) -> dict[str, list[_File]]:
-        """In this order: a file that was there, and whose batch had ended, will never be named later."""
+        """The files of batches that have ended, by handler.
+
+        Files are listed before claims are read, so if Redis does not refer to one of them now, it never will.
+        """
         listed, files = list(self._state.roots.own.listing(self._folder)), defaultdict[str, list[_File]](list)
         being_settled, discarded = self._jobs.tokens_in_use(), self._state.files.discarded()
         for blob in listed:
@@ -135,7 +139,10 @@ class Merge:
         return [file for file in files if file.pages is None or live.get(file.stem, 0) < live_share * file.pages]
 
     def _merge(self, handler: str, small: Sequence[_File], stale: Sequence[_File], takes_all: bool) -> int:
-        """Rewrite the stale files and the batches', with merged ones that fit. Return how many full files that made."""
+        """Rewrite the stale files and the unmerged ones, together with merged files of about their size.
+
+        Return how many full files that made.
+        """
         merged = defaultdict[int, list[_File]](list)
         for file in sorted(small, key=lambda file: -size_of(file.stem)):
             if file.partition is not None:

@@ -45,6 +45,7 @@ class Prompter:
         while self._pages:
             (stage, partition), pages = self._pages.popitem()
             has_workers = self._worker.membership.consumers_of(self._settings.queue_of(stage, partition))
-            # With none due, the stage is halted or was quicker. With older ones, it is busy and will come by itself.
+            # If no job is due, the stage is halted or has taken them already. If more are due than ours, it is busy and
+            # needs no prompt.
             if has_workers and 0 < self._jobs.sweep(stage, [partition])[partition].due <= pages:
                 send_prompt(self._worker.app, self._settings, stage, partition)

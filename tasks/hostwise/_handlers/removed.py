@@ -7,7 +7,10 @@ from hostwise._settings.model import Settings
 
 
 def removed_handlers(state: State, settings: Settings, crawl_id: str) -> list[str]:
-    """The caller's settings are not proof enough: an operator's command may have been given none."""
+    """The handlers that have jobs, and that no worker has.
+
+    The caller's settings alone cannot tell, since a command may be run without any.
+    """
     known = {settings.render_stage, *settings.handlers, *Jobs(state).latest_handlers()}
     for worker in state.fleet.roll_call()[0]:
         known.update(worker.handlers)

@@ -142,7 +142,7 @@ class JobRunner(Generic[Product]):
             ran = self._run_pages(crawl, batch, progress)
             self._store(crawl, batch, ran)
             self._state.failures.clear(crawl.id, [self._name], [e.id for e in ran.endings if e.action == "done"])
-            # Asked, and not told from the error: users' code may have raised that about another crawl.
+            # Ask Redis whether the crawl is deleted. A handler may have raised `CrawlDeleted` about another crawl.
             if ran.failed and self._state.crawls.by_id(batch.crawl_id) is None:
                 raise CrawlDeleted
         except CrawlDeleted:
@@ -152,7 +152,8 @@ class JobRunner(Generic[Product]):
             ran = _Ran([later(job, _WAIT_FOR_STORAGE) for job in batch.jobs])
         self._settle(batch, ran.endings)
         self._done.update(_WORDS[ending.action] for ending in ran.endings)
-        if ran.failed:  # only now, because the pages that got through before a failure are no evidence against it
+        # Only after settling, so that earlier successes do not count as others passing since this page failed.
+        if ran.failed:
             self._settle(batch, [self._after_failure(batch, *failure, began_at) for failure in ran.failed])
 
     def _run_pages(self, crawl: CrawlRules, batch: Batch, progress: Progress) -> _Ran[Product]:
@@ -254,7 +255,7 @@ class JobRunner(Generic[Product]):
                 state.failures.halt(batch.crawl_id, self._failure(work, reason, error), began_at)
                 return later(job, 0, job.attempts and msgspec.structs.replace(job.attempts, postponements=0))
 
-    # Outlasts a restart of Redis: claims that are left lapse only after the stage's timeout.
+    # Retried through a restart of Redis, because a claim that is left behind lapses only after the stage's timeout.
     @retry(
         retry=retry_if_exception_type(REDIS_ERRORS),
         stop=stop_after_delay(_CLAIM_MARGIN),
@@ -274,7 +275,7 @@ class JobRunner(Generic[Product]):
 
 
 class _Watchdog:
-    """A hang becomes a death, with a traceback. It is a C thread, so it needs no GIL."""
+    """Kills a process that hangs, and prints its traceback. It is a C thread, so it needs no GIL."""
 
     # Starting the thread can cost more than a page does, so pages that begin within this time share it.
     _SLACK = 0.05

@@ -118,7 +118,10 @@ class HandlerService:
         self._membership.note_sweep()
 
     def _is_gathering(self, queue: str, due: int, running: int) -> bool:
-        """A stage that keeps up with a stream of pages lets them gather, since a batch costs as much as many pages."""
+        """Whether to wait for more pages before the next prompt.
+
+        A batch has a high fixed cost, so a stage that keeps up with its pages takes them in larger ones.
+        """
         is_recent = time.monotonic() < self._prompted_at.get(queue, -math.inf) + _GATHER_FOR
         return is_recent and not running and MOST_PROMPTED < due < _MOST_GATHERED
 

@@ -99,7 +99,7 @@ class Attempt:
         return took
 
     def before_write(self) -> float:
-        """Wait for the caller's leave to write a request, and return how long that took."""
+        """Wait until the caller allows the request to be written, and return how long that took."""
         waited = 0.0
         if not self.may_write and self._before_send is not None:
             try:

@@ -25,7 +25,10 @@ def signature_for(sign: Signer, origin: Origin, headers: Mapping[Any, Any]) -> M
 
 
 def names_another_host(outgoing: Outgoing) -> bool:
-    """If that were signed, whoever may submit a request could have a signature for any site sent to their own."""
+    """Whether the request's own Host header names another host.
+
+    Such a request is not signed, or anyone who can submit one could collect a signature for any site.
+    """
     hosts = [value for name, value in (outgoing.own_headers or {}).items() if name.lower() == "host"]
     return any(host.lower() != split_url(outgoing.url)[0].authority for host in hosts)
 

@@ -84,7 +84,11 @@ class FirstRows:
         return len(counts) == 1 and 0 not in counts
 
     def doubts(self) -> tuple[bool, int, bool]:
-        """Where several delimiters fit: one that lays URLs bare, whose header is no title, and that cuts evenly."""
+        """A sort key, for when several delimiters fit.
+
+        The best one gives cells that are URLs, has the lowest header, since an upper one may be a title, and cuts the
+        rows evenly.
+        """
         header_line = self.header.number if self.header else 0
         return not self.url_rows, -header_line, self.delimiter != "\t" and not self.is_cut_evenly()
 

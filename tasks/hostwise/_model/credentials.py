@@ -8,7 +8,7 @@ import msgspec
 from hostwise._model.records import RetryState
 
 _CREDENTIAL = re.compile(r"auth|bearer|cookie|credential|jwt|key|passw|secret|session|signature|token", re.IGNORECASE)
-# These go with a session's cookies, and do not take their place.
+# Such headers are sent along with a session's cookies, so they must not make a request go without those.
 _NO_CREDENTIAL = re.compile(r"[cx]srf|verification|idempotency", re.IGNORECASE)
 
 
@@ -41,7 +41,7 @@ class Login(msgspec.Struct, array_like=True, frozen=True):
     forms: tuple[str, ...] = ()  # the URLs of its form, without a query: a redirect there means that it is over
     failure: str | None = None  # why the last try failed
     not_before: float = 0.0  # of the next try
-    is_given_up: bool = False  # until then
+    is_given_up: bool = False  # its retries are used up, so until `not_before` its URLs end at once
 
     def __repr__(self) -> str:
         return "<Login>"

@@ -102,7 +102,7 @@ class Copy(msgspec.Struct, array_like=True, frozen=True):
     fingerprint: bytes | None = None
     confirmed_at: float | None = None  # when a visit last found the page unchanged
     preferences: Preferences | None = None
-    lacks_part: bool = False  # the last visit did not find the part that is fingerprinted, and this copy has stood
+    lacks_part: bool = False  # the last visit did not find the fingerprinted part, so this copy was kept
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
@@ -139,14 +139,14 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     render: bool | None = None  # None: as the crawl says
     headers_digest: bytes | None = None  # joins the id
     idempotent: bool = False  # the caller says that sending it twice does no harm
-    answer_to: bytes | None = None  # the id of the request, such as a POST, whose own answer this redirect's target is
+    answer_to: bytes | None = None  # for a redirect's target: the id of the POST, or the like, that it answers
     sent: int = Sent.AS_CRAWL
     given_id: bytes | None = None  # for an entry that lacks what its id was made from
     losses: int = 0  # times in a row that it was queued again because a stage found its copy lost
-    is_elsewhere: bool = False  # a seed to which a redirect has led from a page of another name
-    patience: float | None = None  # seconds. A page's script asked for it, and an answer may never be meant to come
+    is_elsewhere: bool = False  # a seed's redirect led here, from a page with another name
+    patience: float | None = None  # seconds to wait for the answer to a script's request, which may be a long poll
     watched_as: Ref | None = None  # the watched request whose redirects have led here, and to which it belongs
-    parent_at: float | None = None  # when the version of its parent was fetched that gave it its meta
+    parent_at: float | None = None  # when the page that gave it its meta was fetched
     is_unhandled: bool = False  # its meta is new, so handlers get it even if it has not changed
 
     @property
@@ -222,14 +222,14 @@ class Verdict(msgspec.Struct, array_like=True, gc=False):
     size_limit: int | None = None  # the `http.max_body` that refused it
     fingerprint: bytes | None = None  # of the part of the page that the crawl's `fingerprint` picks
     is_unprocessed: bool = False  # it was tried, but never written, or the server said that it did not act on it
-    noted_at: float | None = None  # with no `at`: from when its crawl's `keep` counts
+    noted_at: float | None = None  # for a verdict without `at`: the time from which the crawl's `keep` counts
     link_counts: LinkCounts | None = None  # None: its links were not read, or not to be followed
     preferences: Preferences | None = None  # what its site said about its use
     lacks_part: bool = False  # as in `Copy`
 
     @property
     def is_gone(self) -> bool:
-        """Whatever page the URL had, it has none now. A failure says no such thing."""
+        """Whether the URL is known to have no page now. A failure does not show that."""
         return self.outcome in GONE or self.barrier == "purpose"
 
     @property
@@ -289,7 +289,7 @@ def url_id(url: str) -> bytes:
 
 
 def hop_id(watched: bytes, hop: int) -> bytes:
-    """Of what a watched request's redirects lead to, wherever that is this time."""
+    """The id of one hop in a watched request's redirects. It does not depend on where that hop leads."""
     return _digest(encode((watched, hop)))
 
 
@@ -321,7 +321,7 @@ def preferences_of(entry: Entry, verdict: Verdict) -> Preferences:
 
 
 def verdict_of(copy: Copy) -> Verdict:
-    """Stands for the last visit that found this copy."""
+    """A verdict that describes the last fetch which found this copy."""
     at = copy.confirmed_at or copy.at
     return Verdict(
         "fetched", status=200, attempts=1, at=at, content_type=copy.content_type, warc=copy.body, digest=copy.digest
@@ -329,7 +329,7 @@ def verdict_of(copy: Copy) -> Verdict:
 
 
 def compared(entry: Entry, verdict: Verdict) -> str:
-    """What tells a result's page from its other versions."""
+    """The text by which versions of a page are compared: its fingerprint, or else its digest."""
     copy = stored_copy(entry, verdict)
     return copy.fingerprint.hex() if copy and copy.fingerprint else verdict.digest or ""
 
@@ -357,5 +357,9 @@ def trimmed(previous: Copy, verdict: Verdict) -> Copy | None:
 
 
 def _has_own_copy(verdict: Verdict) -> bool:
-    """A page that is `not_modified` keeps a fingerprint only if its other bytes were stored."""
+    """Whether this fetch stored a body.
+
+    A `not_modified` page has one, and a fingerprint, only if it was stored in full although its fingerprint had not
+    changed.
+    """
     return verdict.outcome == "fetched" or verdict.fingerprint is not None

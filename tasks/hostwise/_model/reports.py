@@ -44,7 +44,7 @@ def public_id(request: Keyed) -> str:
 
 
 def from_public_id(text: str) -> Ref | None:
-    """Of the URL, only the host is the request's."""
+    """The reference's URL has the request's host, and nothing else of its URL."""
     found = _PUBLIC_ID.fullmatch(text)
     return Ref(f"http://{found[1]}/", bytes.fromhex(found[2])) if found else None
 

@@ -1,4 +1,7 @@
-"""What a response says of itself, in its headers and its meta tags. This runs for every page, so it looks first."""
+"""What a response says about its use, in its headers and its meta tags.
+
+This runs for every page, so it searches for keywords before it parses anything.
+"""
 
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE

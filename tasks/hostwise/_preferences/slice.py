@@ -76,7 +76,10 @@ class UsagePreferences(Slice):
             yield f"Its site says {said}, with {WORDING[place]}."
 
     def _to_judge_again(self, crawl: CrawlRules, *, is_stricter: bool) -> Iterator[Entry]:
-        """For a new purpose, every stored page is fetched in full: not all that its site says has been read."""
+        """The requests to send again after `purpose` has changed.
+
+        If one was added, every stored page is fetched in full, because not all that its site says was read before.
+        """
         for entry, verdict in self.state.results.stream(crawl.id):
             if entry.role in (Role.SITEMAP, Role.SUBREQUEST) or not requeue.may_repeat(entry):
                 continue

@@ -46,7 +46,10 @@ class Lessons:
         self._database, self._redis = database, database.redis
 
     def sample(self, host: str, kind: str, crawl_id: str, id: bytes) -> Sample:
-        """Past a host's first kinds, the rest share one lesson: else a site whose pages all differ is never learned."""
+        """After a host's first `MOST_KINDS` kinds, all others share one lesson.
+
+        Otherwise nothing would be learned of a site whose pages all differ.
+        """
         kinds = f"{self._database.prefix_of(host)}page_kinds:{host}"
         if not self._redis.sismember(kinds, kind):
             if self._redis.scard(kinds) >= MOST_KINDS:

@@ -57,7 +57,10 @@ class Polls:
         known.last_answer, known.took, self._last_event = hash(body), took, now
 
     def would_outlast(self, endpoint: str, time_left: float) -> bool:
-        """Going by its last answer. A long poll that is sent in vain keeps the host's other requests waiting."""
+        """Whether a request would take longer than the time left, going by its last answer.
+
+        Such a long poll is not sent, since it would keep the host's other requests waiting.
+        """
         return self._endpoints[endpoint].took > max(time_left, _LONG) or time_left <= 0
 
     def acted(self) -> None:

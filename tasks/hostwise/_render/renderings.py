@@ -20,7 +20,7 @@ from hostwise._web.urls import host_of
 
 FOLDER = "rendered"
 _ROUNDING = 1e-5  # a `Result` has its time in microseconds
-_LONGEST_UNNAMED = 600.0  # between writing a render's files and saving its record
+_LONGEST_UNNAMED = 600.0  # how long a render's files may exist before its record is saved
 _PROGRESS_LIFETIME = 7 * 86400
 
 File = tuple[str, int]  # name, size
@@ -28,7 +28,7 @@ _Read = TypeVar("_Read")
 
 
 class Rendering(msgspec.Struct, array_like=True, frozen=True):
-    """Which way a page went. Without a document, it was left as the server sent it."""
+    """What the render stage decided for a page. Without a document, it was left as the server sent it."""
 
     fetched_at: float  # of the result that it was made for
     source: str  # the digest of the body that it was made from
@@ -41,14 +41,14 @@ class Rendering(msgspec.Struct, array_like=True, frozen=True):
     same_since: float | None = None  # an earlier result's time, from which on the document has been this one
     fingerprint: bytes | None = None
     lacks_part: bool = False
-    requests: tuple[Ref, ...] = ()  # those that it was the first to send, if it is likely to be rendered again
+    requests: tuple[Ref, ...] = ()  # the sub-requests that it was the first to send, if it may be rendered again
 
     def explained(self) -> list[str]:
         return [f"It was {'' if self.document else 'not '}rendered: {self.reason}.", *self.remarks]
 
 
 class PutBack(msgspec.Struct, array_like=True, frozen=True):
-    """Where a page stood when its render was last put back."""
+    """How far a page had come when its render was postponed."""
 
     requests_sent: int = 0
     waits_for: tuple[str, ...] = ()  # origins

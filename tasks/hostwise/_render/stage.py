@@ -93,7 +93,8 @@ class RenderStage:
         if rendering.document and self._state.crawls.by_id(crawl.id) is None:
             renderings.drop(crawl.id, entry)
             raise CrawlDeleted
-        # A URL with a part that is new each time would otherwise leave a row at each visit.
+        # Forget the last render's sub-requests that this one did not send. A URL with a random part would otherwise
+        # leave one more row at each visit.
         forget(self._state, crawl.id, set(last.requests if last else ()).difference(rendering.requests))
         if sent_on:
             redirect(self._state, crawl.id, entry, sent_on)

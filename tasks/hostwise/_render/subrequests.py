@@ -193,7 +193,7 @@ class Subrequests:
         if not _is_shared(request):
             identity += encode((page.id, self._repeats[identity]))
             entry.patience = self._gateway.patience
-        if entry.sent:  # what one sender was shown must not answer another
+        if entry.sent:  # an answer that was fetched with some credentials must not be reused with others
             identity += encode((entry.sent, page.id if entry.sent == Sent.ON_ITS_OWN else None))
         entry.key = f"subrequest:{blake2b(identity, digest_size=12).hexdigest()}"
         return entry
@@ -219,7 +219,10 @@ class Subrequests:
         return session.jar() if is_used else CookieJar({})
 
     def _is_sent_alike(self, entry: Entry, requisite: Entry) -> bool:
-        """A requisite is fetched with all that the crawl has for its host."""
+        """Whether the requisite's answer will do for this sub-request.
+
+        A requisite is sent with all of the crawl's credentials, and the sub-request may be allowed fewer.
+        """
         if entry.sent in (Sent.AS_CRAWL, Sent.ON_ITS_OWN):
             return entry.sent == Sent.AS_CRAWL
         has_secrets = self._gateway.per_host(host_of(entry.url)).has_secrets

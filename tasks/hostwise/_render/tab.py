@@ -53,7 +53,7 @@ class Tab:
         self._main_frame: str | None = None
         self._leads_to: str | None = None
         self._pending, self._active_at = 0, 0.0
-        self._own_time = 0.0  # as if it had the network to itself: without the wait for our pace and our queues
+        self._own_time = 0.0  # the seconds that it would have taken without our pace and our queues
         self._polls, self._one_poll_at_a_time = Polls(), defaultdict[str, asyncio.Lock](asyncio.Lock)
         self._unanswered: dict[str, str] = {}  # a URL for each endpoint
         self._clicks, self._clicked_links = 0, list[str]()
@@ -126,7 +126,7 @@ class Tab:
     async def _click(self, page: Page, button: str) -> bool:
         if self._clicks >= self._options.clicks or self._clicked_links or self._leads_to:
             return False
-        self._clicks += 1  # first, since the click's own requests go by it
+        self._clicks += 1  # counted first, because `_navigate` must know of the click when its request comes
         has_clicked = await click(page, button)
         self._clicks -= not has_clicked
         return has_clicked
@@ -288,7 +288,10 @@ class Tab:
             await self._session.send("Fetch.failRequest", which | {"errorReason": failure})
 
     async def _set_probe(self) -> None:
-        """The real cookies stay in the jar. Where the browser sends this one, its rules would send them too."""
+        """Set a SameSite cookie as a probe.
+
+        The real cookies stay in the crawl's jar, and go with those requests to which the browser adds the probe.
+        """
         probe: Any = {"name": _PROBE, "value": "1", "httpOnly": True, "sameSite": "Strict"}
         await self._context.add_cookies([probe | {"url": origin_of(self._url)}])
         if not is_ip(host := host_of(self._url)):

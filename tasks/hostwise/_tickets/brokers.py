@@ -47,7 +47,7 @@ def is_same_broker(one: str, other: str) -> bool:
 
 def _is_same_server(*names: str) -> bool:
     (one, _, service), (other, _, other_service) = (_LOOPBACK.sub("localhost", name).partition("#") for name in names)
-    # The scheme says how to speak to a server, and not which it is.
+    # The scheme is left out, because redis:// and rediss:// may name the same server.
     is_same_place = one.partition("://")[2] == other.partition("://")[2]
     return is_same_place and (service == other_service or not (service and other_service))
 

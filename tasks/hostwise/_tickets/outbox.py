@@ -45,7 +45,7 @@ class Callback(msgspec.Struct, array_like=True, frozen=True):
     queue: str | None  # and to which queue, if that can be known in advance
     name: str = ""  # unique, and the source of its tasks' ids
     argument: bytes = b""  # JSON
-    keyprefix: str | None = None  # if this is not known, the callback has no address
+    keyprefix: str | None = None  # None in a callback from an earlier format, which therefore has no address
     app: str = ""
     serializer: str = "json"
     packed: bytes = b""  # the signature in that serializer, if JSON would change it
@@ -81,8 +81,8 @@ class Waiter(msgspec.Struct, array_like=True, frozen=True):
     asked_at: float = 0.0  # a failure from before this time is tried again
     render: bool | None = None
     may_be_rendered: bool = False
-    looks: int = 0  # at a render that had not ended
-    keep: float | None = None  # its crawl's, which a result does not outlive in a ticket either
+    looks: int = 0  # how often its render was found unfinished; it makes each outbox item distinct
+    keep: float | None = None  # the crawl's `keep`, which also limits how long the ticket holds its result
 
 
 class Ended(NamedTuple):

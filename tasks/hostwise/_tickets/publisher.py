@@ -50,7 +50,7 @@ class CallbackPublisher:
         self._bell, self._scrub = Bell(state.database, CALLBACK_IS_DUE), Scrubber(settings)
         self._app, self._producer, self._is_users_app = app, producer, bool(settings.app)
         self._own = App(";".join([broker_of(app, settings.redis), *aliases_of(app)]), keyprefix_of(app), name_of(app))
-        # Another app's callback must meet none of this one's routes, nor its result backend.
+        # Sends other apps' callbacks, to which this app's routes and result backend must not apply.
         self._blank_app = Celery(set_as_current=False, fixups=[])
         self._guesses_from = time.monotonic() + _GUESS_AFTER
         self._problems: dict[Address | None, str] = {}
@@ -97,7 +97,10 @@ class CallbackPublisher:
         return None
 
     def _guess(self, callback: Callback, others: Mapping[App, float]) -> Send:
-        """A callback with no address names its broker and its tasks, but not its app or its key prefix."""
+        """Choose how to send a callback from an earlier format.
+
+        That names its broker and its tasks, but not its app or its key prefix.
+        """
         is_on_our_broker = is_same_broker(callback.broker, self._own.broker)
         has_rival = any(is_same_broker(callback.broker, app.broker) for app in others)
         if not self._is_users_app:

@@ -16,7 +16,7 @@ class Reuse:
         self._state, self._render_stage = state, render_stage
 
     def takes(self, waiter: Waiter, rules: CrawlRules, wanted: Entry, stored: Stored) -> bool:
-        """For a request that has finished."""
+        """Whether a finished request's stored result answers the ticket."""
         entry, verdict = stored
         if wanted.answer_to or requeue.is_barred(verdict):
             return True  # asking for it alone would not get the same answer, or would get round the crawl's rules
@@ -41,7 +41,7 @@ class Reuse:
         return not needs_render or self._has_render(rules, wanted, stored)
 
     def probes_mark(self, waiter: Waiter, entry: Entry, refusal: Verdict) -> bool:
-        """A dead mark that holds is an answer, unless it is older than the ticket's `max_age`."""
+        """Whether to send a request in spite of its dead mark, which is so if that is older than `max_age`."""
         if refusal.outcome != "dead" or waiter.fresh_since is None:
             return False
         mark = self._state.marks.read([entry])[0].dead
@@ -53,7 +53,8 @@ class Reuse:
 
     def _has_render(self, rules: CrawlRules, wanted: Entry, stored: Stored) -> bool:
         (entry, verdict), is_certain = stored, wanted.render or rules.options.render == "always"
-        # The job is looked for first: it ends only after its record, or its failure, is there.
+        # Look for the job first. It ends only after its rendering or its failure is stored, so one of them is always
+        # seen.
         if self.is_being_rendered(rules.id, entry):
             return not is_certain or bool(entry.render) or rules.options.render == "always"
         if is_certain and is_html(verdict.content_type, b""):

@@ -24,7 +24,7 @@ class Tickets(Slice):
     )
 
     def before_work(self, crawl_id: str) -> None:
-        """Afterwards, nothing would show that the crawl had finished."""
+        """Report an end that has not been reported yet, before the new work hides it."""
         Finishes(self.state).report_if_finished(crawl_id)
 
     def on_news(self, crawl_id: str) -> None:
@@ -40,7 +40,7 @@ class Tickets(Slice):
         return [Chore(relay.work, 0.0, relay.deliver), Chore(publisher.work, 0.0, publisher.send_some)]
 
     def demand(self) -> Mapping[str, int]:
-        """Each is over in moments, so it counts as one host whatever its size. News turns into callbacks."""
+        """A partition's news, and all the callbacks, each count as one host, since they are dealt with in moments."""
         database = self.state.database
         pipeline = database.redis.pipeline(transaction=False)
         for prefix in database.prefixes:

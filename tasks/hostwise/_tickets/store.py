@@ -88,7 +88,11 @@ class TicketStore:
         self._database.redis.unlink(f"{self._meta}ticket:{ticket}")
 
     def erase(self, crawl_id: str) -> None:
-        """Someone may still wait for a ticket that the deletion has answered. It stays a moment, and names no URL."""
+        """Delete the crawl's tickets.
+
+        One that the deletion itself has answered stays a moment, without its URL, since someone may still be waiting
+        for it.
+        """
         redis = self._database.redis
         keys = redis.scan_iter(f"{self._meta}ticket:*", count=10_000)
         while some := list(islice(keys, 1000)):

@@ -21,7 +21,7 @@ from hostwise._tickets.store import Delivery, RequestState, TicketStore
 
 # Counted from the request's `not_before`. A ticket that has lapsed still gets its result, and its callbacks run.
 LONGEST_UNANSWERED = 30 * 86400
-# A turn ends one chain's loop, but results that were stored by different chains can form a longer one.
+# A turn notices a loop within one chain of redirects. But stored results from different chains can form a loop too.
 _MOST_REDIRECTS = 50
 _LONGEST_WAIT_FOR_A_LOOK = 30.0
 _LOOP = Verdict("gave_up", "redirect loop")

@@ -54,9 +54,10 @@ class Comparer:
         if not (is_same or fingerprints.is_that_of(found.fingerprint, fingerprint, stored)):
             return
         verdict.outcome, entry.previous = "not_modified", replace(copy, fingerprint=found.fingerprint)
-        if found.lacks_part:  # a 304 must not confirm it
+        if found.lacks_part:  # drop the validators, so that the next visit sees the whole page
             verdict.lacks_part, verdict.etag, verdict.last_modified = True, None, None
-        # A refresh finds what has left a site from the links in the stored pages, so those must be the newest.
+        # Keep the old copy in the place of the new body only if its links are not needed. The survey after a refresh
+        # reads the links in the stored pages, so for other pages the newest body is stored.
         if found.lacks_part or entry.is_watched or entry.depth >= crawl.options.depth:
             verdict.digest, verdict.content_type, verdict.fingerprint = copy.digest, copy.content_type, None
 

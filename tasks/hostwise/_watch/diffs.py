@@ -12,7 +12,7 @@ from hostwise._model.reports import Result
 from hostwise._watch.changes import Change
 from hostwise._watch.fingerprints import compared_text
 
-_MOST_LINES_MATCHED = 20_000  # matching can take time by the square of them
+_MOST_LINES_MATCHED = 20_000  # matching takes up to quadratic time
 
 
 def diff(given: Change | Mapping[str, Any], fingerprint: str | None, page_of: Callable[[Result], Page]) -> str:

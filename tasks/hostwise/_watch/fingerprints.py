@@ -31,7 +31,7 @@ class Finding(NamedTuple):
     """With no fingerprint, the whole body counts."""
 
     fingerprint: bytes | None
-    lacks_part: bool = False  # for the first time, so the last fingerprint stands
+    lacks_part: bool = False  # the part is missing for the first time, so the last fingerprint is kept
     remark: str | None = None
 
 
@@ -67,7 +67,10 @@ def find(fingerprint: str, page: Page, last: bytes | None, lacked_part: bool, sc
 
 
 def is_that_of(found: bytes, fingerprint: str, page: Callable[[], Page]) -> bool:
-    """A stored page's own fingerprint may have been taken in another way, or not at all."""
+    """Whether a stored page gives the fingerprint `found`.
+
+    It is worked out anew, because the stored one may be from another selector, or missing.
+    """
     try:
         return (part := part_of(fingerprint, page())) is not None and _digest(part) == found
     except Exception as error:

@@ -39,7 +39,8 @@ class Observer:
         if entry.is_watched and verdict.outcome == "redirected":
             self._adopt_own_page(crawl, entry)
         if (is_page and crawl.may_render(entry)) or (entry.is_watched and verdict.outcome == "redirected"):
-            return change._replace(is_news=False)  # it is not over yet
+            # The render or the redirect's target will show whether it has changed.
+            return change._replace(is_news=False)
         may_have_landed = entry.is_watched and last_outcome_in(change.queued.stored) not in (None, *WITH_PAGE)
         if not (entry.watched_as or may_have_landed) or not (is_page or verdict.is_gone):
             self._note_cut_off(crawl, entry, verdict)
@@ -52,7 +53,7 @@ class Observer:
         return change._replace(is_news=False)
 
     def on_render(self, crawl: CrawlRules, entry: Entry, verdict: Verdict, now: Sight, last: Sight | None) -> Sight:
-        """A render is replaced by the next, so one that a change names is kept in a file of its own."""
+        """Log a change if the rendered page has one, and keep the documents that the change refers to."""
         if now.lacks_part or not self._state.crawls.counts(crawl.id).logs_changes:
             return now
         news, was, copy = _news_of(now), last and _news_of(last), stored_copy(entry, verdict)
@@ -69,7 +70,7 @@ class Observer:
         return now._replace(is_change=finding != b"same")
 
     def adopt_landing(self, crawl: CrawlRules, entry: Entry, verdict: Verdict) -> None:
-        """For a URL that redirected before it was watched. The page that only it has led to is its first landing."""
+        """For a URL that redirected before it was watched: take the page that it led to as its first landing."""
         state, last = self._state, (entry, verdict)
         for _ in range(20):
             found = last[1].target and state.results.find(crawl.id, last[1].target)

@@ -32,7 +32,10 @@ def next_visit(watch: Watch, verdict: Verdict) -> float:
 
 
 def is_listed(watch: Watch, verdict: Verdict, of_source: Verdict | None) -> bool:
-    """Whether a sitemap that is watched with its index still belongs to that. While the index only fails, it may."""
+    """Whether a sitemap that is watched through its index is still listed there.
+
+    If the index only failed, assume so.
+    """
     if is_barred(verdict) or watch.is_redirect:
         return False
     if of_source is None or of_source.outcome not in _TELLING:

@@ -31,8 +31,8 @@ class Watch(msgspec.Struct, array_like=True, frozen=True):
     seen_at: float = 0.0  # the last visit that `rate` has taken in
     rate: tuple[float, float] | None = None  # a `ChangeRate`
     source: Ref | None = None  # it is watched only because this URL is, and lists it as a sitemap
-    is_redirect: bool = False  # or redirects to it, which no longer keeps it watched
-    last_change: int = 0  # the number of the last that `rate` has taken in
+    is_redirect: bool = False  # set only by earlier formats, for a redirect's target; such a watch is dropped
+    last_change: int = 0  # the number of the last change that `rate` has taken in
 
     def respread(self) -> "Watch":
         return msgspec.structs.replace(self, stretch=1 + random.uniform(-_SPREAD, _SPREAD))

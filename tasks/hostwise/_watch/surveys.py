@@ -26,7 +26,7 @@ class Surveys:
 
     @contextmanager
     def planned(self, crawl: CrawlRules) -> Iterator[None]:
-        """The crawl is not finished before its survey, which does not begin before the refresh is queued."""
+        """Plan a survey. It starts only once the refresh is queued, and the crawl is not finished until it is done."""
         if is_needed := bool(crawl.options.depth or self._state.crawls.has_scope(crawl.id)):
             self._put_off(crawl.id, _PATIENCE)
             self._state.crawls.set_follow_ups(crawl.id, 1)
@@ -68,7 +68,8 @@ class Surveys:
                 crawl, results = CrawlRules(spec), state.crawls.counts(crawl_id).results
                 survey = Survey(state, self._settings, crawl, partial(self._keep_alive, crawl_id))
                 unlinked, counts = survey.run(), state.crawls.counts(crawl_id)
-                # What a visit has brought in meanwhile is not judged, but it may link to what is.
+                # Results that came during the survey may link to the pages that it found unlinked. So those are retired
+                # only if no result came, or if the crawl is watched and so never stands still.
                 if counts.results == results or counts.watched:
                     retire(state, crawl, giving_way(unlinked), _UNLINKED, is_change=True)
 

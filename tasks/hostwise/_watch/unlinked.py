@@ -37,7 +37,8 @@ class Survey:
         self._state, self._crawl, self._on_progress = state, crawl, on_progress
         self._pages, self._reached = StoredPages(state, settings), set[bytes]()
         self._with_hidden_links: set[str] = set()  # pages whose stored copy may not show all that they have led to
-        self._unsure_hosts: set[str] = set()  # where a way in does not answer, which must not empty an index
+        # Hosts on which a seed or a page cannot be read, so that none of their pages counts as gone.
+        self._unsure_hosts: set[str] = set()
 
     def run(self) -> list[Ref]:
         stream, began = partial(self._state.results.stream, self._crawl.id), self._state.now()
@@ -118,7 +119,7 @@ class Survey:
 
 
 def _came_by_a_link(entry: Entry) -> bool:
-    """A handler's request may have no link, and a route's is not among a page's plain links."""
+    """Whether a missing link would show that it is gone. Handlers' requests and routes need no plain link."""
     return entry.role == Role.LINK and "#" not in entry.url and not entry.is_watched
 
 

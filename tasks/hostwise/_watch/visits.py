@@ -110,7 +110,7 @@ def _queue(state: State, crawl_id: str, partition: int, due: list[Due]) -> int:
 
 
 def _held_by_stages(state: State, crawl_id: str, partition: int, ids: list[bytes]) -> set[bytes]:
-    """The pages whose last version waits for a stage that is running. A visit would take that version from it."""
+    """The pages that a running stage has yet to get. Their visit is put off, or the stage would miss that version."""
     if not (jobs := [job for job in (pending_jobs(state, crawl_id, partition, ids) if ids else ()) if not job.is_held]):
         return set()
     running = {stage for worker in state.fleet.roll_call()[0] for stage in worker.stages}

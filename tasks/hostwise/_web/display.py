@@ -1,4 +1,4 @@
-"""Edits a parsed document until its text is what a browser shows: nothing hidden, and nothing that only style says."""
+"""Edits a parsed document until its text is what a browser shows: hidden parts go, and text that CSS adds comes in."""
 
 import re
 

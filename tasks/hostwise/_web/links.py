@@ -320,7 +320,10 @@ class _Page:
 
 
 def _if_scripts_agree(target: str | None, html: bytes) -> str | None:
-    """In <noscript>, a refresh often sends old browsers to a stranger's advice, but a shortener's is for all."""
+    """A refresh in <noscript> counts only if a script leads to the same URL, as on a link shortener's page.
+
+    Otherwise it often leads to a page that says to turn scripts on.
+    """
     found = _SCRIPTS_TARGET.search(html) if target else None
     return target if found and found[1].replace(b"\\/", b"/") == (target or "").encode() else None
 

@@ -1,7 +1,8 @@
-"""Shares a fetch worker's slots. Hosts wait in Redis, in a fair line, and never in the broker or in the pool.
+"""Shares out a fetch worker's slots.
 
-So the worker asks for no more wake-ups than it can start at once, and keeps a few slots, and some CPU, for the hosts at
-the front of that line. When it is full, the crawl that holds the most slots gives some up.
+Hosts wait for a slot in Redis, where the line is fair, and not in the broker or the pool. So a worker asks only for as
+many wake-ups as it can start at once. It keeps a few slots, and some CPU, for the urgent hosts at the front of the
+line. When all its slots are taken, it cuts short some turns of the crawl that holds the most.
 """
 
 import random
@@ -15,9 +16,9 @@ from hostwise._core.state.wakeups import Allowance, InLine
 from hostwise._core.turn.turn import Turn
 
 _KEPT_FOR_URGENT = 0.04
-_MOST_OUT = 96  # wake-ups for each worker, which it reads in a quarter of a second
+_MOST_OUT = 96  # the most wake-ups on their way to one worker. It reads that many in a quarter of a second.
 _FEWEST_OUT = 4  # in a partition
-# Beyond this, more turns would add no pages, and would only slow down the others.
+# If timers are this late with at least this many turns, the CPU is full. More turns would only slow down the others.
 _LONGEST_LAG, _FEWEST_TURNS = 0.03, 64
 _SHORTEST_TURN = 0.25
 _MOST_CUT_AT_ONCE = 0.05
@@ -25,7 +26,10 @@ _MOST_CUT_AT_ONCE = 0.05
 
 class Slots:
     def __init__(self, limit: Callable[[], int], served: Collection[int], *, are_routed: bool) -> None:
-        """With `are_routed`, some hosts have queues of their own. Redis cannot tell which, so none is held back."""
+        """With `are_routed`, some hosts have queues of their own.
+
+        Redis does not know which, so no wake-up is held back.
+        """
         self.running = 0  # counted from before a lease is asked for, so that stopping cannot leave one behind
         self.turns: set[Turn] = set()
         self._limit, self._served, self._are_routed = limit, served, are_routed
@@ -47,7 +51,7 @@ class Slots:
         self._lag += (seconds - self._lag) / 3
 
     def room(self, *, besides: int = 0) -> Room:
-        """`besides` is how many of the running turns are asking."""
+        """Which hosts could have a slot. `besides` slots are counted as free, since they are the caller's own."""
         running, limit = self.running - besides, self._limit()
         if self.are_shut or (running >= limit and not self._are_routed):
             return "none"
@@ -68,7 +72,7 @@ class Slots:
         return partition in self._first_in_line
 
     def next_partition(self) -> int | None:
-        """Where a host is known to wait that could have a slot which has come free."""
+        """A partition in which a host is known to wait for the caller's slot, if there is one."""
         if self._are_routed or not self._first_in_line:
             return None
         urgent = [partition for partition, line in self._first_in_line.items() if line[0].is_urgent]

@@ -139,7 +139,8 @@ class Supervisor:
         _kill_group(child.process)
         child.lifeline.cut()
         name, self._children = child.program.name, [other for other in self._children if other is not child]
-        # A run that keeps its workers' log to itself waits for them, and would wait for ever.
+        # A local run, which logs to a file, waits for its workers. With the last of a kind gone, it would wait for
+        # ever.
         if self._log_file and all(other.program.name != name for other in self._children):
             self._failure = f"{name} was shut down by an operator"
         else:

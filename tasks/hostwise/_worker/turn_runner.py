@@ -82,7 +82,8 @@ class TurnRunner:
 
     def tend_waiting_room(self) -> None:
         self._sweeper.send_soon(self._room.let_out(_MOST_LET_OUT))
-        # Or silent hosts would use up their partitions' allowance of wake-ups, and fill the queues with resends.
+        # Tell Redis that these wake-ups are held here. Otherwise they would use up their partitions' allowance, and be
+        # sent again and again.
         self._state.wakeups.hold(self._room.held_for(SWEEP_EVERY), _RESEND_HELD_AFTER)
 
     def renew_leases(self) -> None:

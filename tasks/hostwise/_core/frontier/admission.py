@@ -78,12 +78,16 @@ class Admission:
                     rules, entries[start : start + BATCH], _Manner(offered_by, to_front, is_awaited), batch_id, admitted
                 )
         except CrawlDeleted:
-            erase_keys(self._state.database, rules.id)  # its scope, origins and budget were written unasked
+            # Its scope, origins and budget are written with no check that it still exists.
+            erase_keys(self._state.database, rules.id)
             raise
         return admitted
 
     def name_origins(self, rules: CrawlRules, entries: Iterable[Entry]) -> None:
-        """For what a caller has handed over. A handler's requests come from pages, and so have a parent."""
+        """Record the origins that the user has given, which may get the settings' secrets.
+
+        Requests from handlers have a parent, and do not count.
+        """
         if rules.options.trusted:
             self._state.sessions.name_origins(rules.id, {origin_of(e.url) for e in entries if e.parent is None})
 
@@ -229,7 +233,8 @@ class Admission:
         new = [entry for entry in pages if entry.id not in declined]
         rulings = budget.spend(self._state, rules, new) if new else []
         over = {entry.id: ruling for entry, ruling in zip(new, rulings, strict=True) if ruling is not Ruling.ACCEPTED}
-        # Once the pages over the budget are left out, a variant could get in that has paid nothing.
+        # These stay refused. With the pages over the budget left out, one could otherwise get in without a place in the
+        # budget.
         over |= {id: ruling for id, ruling in declined.items() if ruling is Ruling.TOO_MANY_VARIANTS}
         return {id: _REFUSALS[ruling] for id, ruling in over.items()}
 

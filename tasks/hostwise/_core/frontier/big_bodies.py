@@ -23,5 +23,8 @@ def start_of(chunks: Iterable[bytes], size: int) -> bytes:
 
 
 def reading_slot(size: int) -> Semaphore:
-    """Big bodies wait in line, which bounds memory. Each fourfold size has its own line, so none waits for a giant."""
+    """Only a few big bodies are read at once, which bounds memory.
+
+    Bodies wait with others of about their size, within a factor of four, so none waits behind a giant.
+    """
     return _by_size[size.bit_length() // 2]

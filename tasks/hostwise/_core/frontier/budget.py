@@ -16,8 +16,8 @@ from hostwise._web.urls import host_of
 _SPEND = script("spend_budget")
 _MOVE = script("move_budget")
 
-_MOST_REFUSED = 10_000  # that are remembered
-_TRIED_FOR_A_PLACE = 20  # the latest may be over another host's budget
+_MOST_REFUSED = 10_000  # how many refused links are remembered, in case a place comes free
+_TRIED_FOR_A_PLACE = 20  # refused links offered for each free place, since some are over their host's budget
 _WITHOUT_A_PLACE = ("dead", "redirected")
 
 
@@ -45,8 +45,8 @@ def release(state: State, crawl_id: str, results: Iterable[Stored]) -> None:
 def settle(state: State, crawl: CrawlRules, changes: Sequence[Disposition]) -> list[Entry]:
     """Bring the budget in line with new results. Return the refused links that may fit now.
 
-    A first visit that finds nothing frees its place too, but brings in no link, or a site of dead links would cost any
-    number of requests.
+    A URL that is dead at its first fetch frees its place too, but no refused link is offered for that place. Otherwise
+    a site full of dead links would cost any number of requests.
     """
     moves: list[tuple[_Holder | None, _Holder | None]] = []
     for queued, verdict in ((c.queued, c.verdict) for c in changes if c.verdict and c.queued.entry.role <= Role.LINK):
@@ -54,7 +54,7 @@ def settle(state: State, crawl: CrawlRules, changes: Sequence[Disposition]) -> l
         if verdict.outcome in _WITHOUT_A_PLACE:
             moves.append((holder, verdict.target and _as_target(state, crawl.id, verdict.target, queued.id)))
         elif verdict.outcome in WITH_PAGE and queued.entry.recheck:
-            moves.append((None, holder))  # it may be back
+            moves.append((None, holder))  # a page that was gone may have come back
     freed = _move(state, crawl.id, moves)
     if freed <= 0 or not any(change.queued.entry.recheck for change in changes):
         return []
@@ -72,7 +72,7 @@ def _is_counted(entry: Entry, outcome: Outcome | None) -> bool:
 
 
 def _as_target(state: State, crawl_id: str, target: Keyed, source: bytes) -> _Holder:
-    """It has a place of its own unless this redirect brought it in."""
+    """A redirect's target has a place in the budget already, unless this redirect is what brought it into the crawl."""
     known = state.frontier.waiting_entry(crawl_id, target) or (state.results.find(crawl_id, target) or [None])[0]
     return _Holder(target, known is not None and known.redirects[-1:] != (source,))
 

@@ -45,7 +45,7 @@ class Discovery:
         # A site's pages share most of their links. Offering each once a turn spares Redis the rest.
         self._offered: dict[tuple[str, int], set[str]] = {}
         self._searched: set[tuple[str, str]] = set()
-        self.sent_on: Entry | None = None  # by the watched page in hand
+        self.sent_on: Entry | None = None  # where the watched page in hand sends a browser on to
 
     def reads_body(self, entry: Entry, crawl: CrawlRules) -> bool:
         options = crawl.options
@@ -83,7 +83,7 @@ class Discovery:
         except Exception:
             self.forget_offered()  # the page will be read again, and its links must count as new then
             raise
-        if onward := self.sent_on:  # a person sees its target, which must then be visited each time
+        if onward := self.sent_on:  # a person sees the target, so each visit must fetch that too
             verdict.outcome, verdict.redirect_to, verdict.redirect_id = "redirected", onward.url, onward.special_id
 
     def gather(self, page: Entry, crawl: CrawlRules, links: Links, wrap: LoopWrapper = iter) -> PageLinks:
@@ -119,7 +119,8 @@ class Discovery:
                 for entries in giving_way(batches(self._found[crawl])):
                     self._admission.offer(crawl, without_blocked(self._state, crawl, entries), "page")
                     if answers := [entry for entry in entries if entry.answer_to]:
-                        self._admission.offer(crawl, answers, "again")  # a POST that is sent again has a new one
+                        # A POST that is sent again needs its answer fetched again.
+                        self._admission.offer(crawl, answers, "again")
             del self._found[crawl]
 
     def forget_offered(self) -> None:
@@ -146,7 +147,7 @@ class Discovery:
             else:
                 self._read_links(entry, crawl, exchange, start, verdict)
             return
-        # Hundreds of pages may be waiting here, so one that waits holds no body.
+        # Hundreds of pages may wait here, so a page that must wait drops its unpacked body, and unpacks it again later.
         whole = start if len(start) <= _UNPACKED_AT_ONCE and not reading_slot(len(start)).locked() else b""
         del start
         with reading_slot(len(whole) or sum(map(len, giving_way(exchange.chunks())))):
@@ -202,7 +203,10 @@ class Discovery:
                 self._found.setdefault(crawl, []).append(onward)
 
     def _is_page_after_all(self, entry: Entry, exchange: Exchange, crawl: CrawlRules) -> bool:
-        """A missing image or sitemap often redirects to a page. Links to that page will be duplicates now."""
+        """Whether a requisite or a sitemap has turned out to be a page, as a missing one often redirects to.
+
+        It must then be read as one, because a later link to it would only be a duplicate.
+        """
         if entry.depth >= crawl.options.depth or (entry.role == Role.SITEMAP and entry.url.endswith(".xml")):
             return False
         start = exchange.start(1024)
@@ -225,7 +229,11 @@ def _is_given(entry: Entry) -> bool:
 
 
 def _may_refresh(exchange: Exchange) -> bool:
-    """Unpacking every page of a list would cost a tenth of its fetch, and a page that only sends us on is small."""
+    """Whether a page that is not read for its links may hold a <meta> refresh.
+
+    Large packed pages are skipped: unpacking costs a tenth of a fetch, and a page that only sends a browser on is
+    small.
+    """
     headers = exchange.headers
     if "content-encoding" in headers and exchange.raw_body.size > _LARGEST_PACKED_REFRESH:
         return False

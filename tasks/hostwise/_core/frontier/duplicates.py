@@ -1,4 +1,4 @@
-"""The duplicates that say more than the request which the crawl has: that it is a sitemap or a seed, or its label."""
+"""Duplicates that add something to the request which the crawl has: that it is a sitemap or a seed, or a label."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,10 @@ from hostwise._web.urls import host_of, target_of
 
 
 def reconsider(state: State, crawl: CrawlRules, duplicates: Sequence[Entry]) -> int:
-    """Return how many are now to be fetched as they would not have been."""
+    """Update the crawl's requests from their duplicates.
+
+    Return how many will be fetched or read anew because of that.
+    """
     _make_seeds(state, crawl, duplicates)
     left = list({entry.id: entry for entry in reversed(duplicates) if entry.is_sitemap or _is_labelled(entry)}.values())
     widened: set[bytes] = set()
@@ -66,7 +69,7 @@ def _make_seeds(state: State, crawl: CrawlRules, duplicates: Sequence[Entry]) ->
 
 
 def _is_labelled(entry: Entry) -> bool:
-    """As handlers' requests and redirects' targets can be."""
+    """Whether it brings a label, meta or `render`, as a handler's request or a redirect's target can."""
     return entry.role == Role.SEED and bool(entry.parent and (entry.label or entry.meta or entry.render))
 
 

@@ -1,4 +1,4 @@
-"""A link check must end. So it does not wait long for a host that is down, or that keeps asking us to stay away."""
+"""Keeps a link check from waiting long for a host that is down, or that keeps asking us to stay away."""
 
 from collections.abc import Sequence
 

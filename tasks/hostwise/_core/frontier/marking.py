@@ -22,10 +22,11 @@ def refusal(marks: UrlMarks, now: float, *, is_public: bool, probes_dead: bool, 
 def dead_mark(entry: Entry, verdict: Verdict, at: float, earlier: Mark | None, first_hold: float) -> Mark:
     """The mark for a `dead` verdict that was learned `at` that time."""
     if earlier and earlier.at >= at:
-        return earlier  # one failed look-up is no confirmation of itself
+        return earlier  # the same failed DNS look-up, which confirms nothing
     hold, since = first_hold, at
     if earlier:
-        # However often a watch confirms it, a short outage must not bury a URL for long.
+        # The hold also depends on how long the URL has been dead. Otherwise frequent visits during a short outage would
+        # mark it dead for months.
         since = earlier.dead_since or earlier.at
         hold = max(first_hold, min(_GROWTH * min(earlier.holds_for, at - since + first_hold), _LONGEST_HOLD))
     return Mark.on(entry, verdict.reason or "", at, verdict.status, holds_for=hold, dead_since=since)

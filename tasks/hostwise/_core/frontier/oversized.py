@@ -15,7 +15,10 @@ from hostwise._web.urls import host_of
 
 
 def catch_up(state: State, settings: Settings) -> None:
-    """Look through every crawl if the limits have changed. While workers differ, one would refuse the URLs again."""
+    """If the limits have changed, queue what now fits.
+
+    This waits until all workers have the same limits, or one with the old limit would refuse the URLs again.
+    """
     own = _limits(comparable(settings))
     in_use = {own, *(_limits(worker.settings) for worker in state.fleet.roll_call()[0] if "fetch" in worker.stages)}
     if (limits := "\n".join(sorted(in_use))) == state.fleet.body_limits():

@@ -25,7 +25,7 @@ def redirected(entry: Entry, status: int, url: str) -> Entry:
     onward = Entry(url, entry.role, entry.depth, entry.url, entry.priority, entry.meta, nesting=entry.nesting)
     onward.label, onward.recheck, onward.is_also_sitemap = entry.label, entry.recheck, entry.is_also_sitemap
     onward.parent_at = entry.parent_at
-    if entry.is_watched:  # what it leads to is part of it, and has the same row whatever its URL is this time
+    if entry.is_watched:  # each hop keeps one row, even if it leads to another URL at the next visit
         onward.is_watched, onward.watched_as = True, entry.watched_as or Ref(entry.url, entry.id)
         onward.given_id = hop_id(onward.watched_as.id, len(entry.redirects))
     if entry.role in (Role.SEED, Role.SITEMAP):
@@ -37,14 +37,17 @@ def redirected(entry: Entry, status: int, url: str) -> Entry:
     if not becomes_get:
         onward.method, onward.body, onward.content_type = entry.method, entry.body, entry.content_type
     if entry.key is not None:
-        # Requests that their keys keep apart must not meet at the target.
+        # Two requests with different keys stay two requests, even if they redirect to the same URL.
         is_same = (url, onward.method) == (entry.url, entry.method)
         onward.key = entry.key if is_same else f"{entry.key.partition(_HOP)[0]}{_HOP}{onward.method} {url}"
     return onward
 
 
 def folder_of_source(crawl: CrawlRules, seed: Entry, target: str) -> str | None:
-    """What a seed that redirects adds to a prefix. If its path stays the same, that is left to the target."""
+    """The folder that a redirecting seed adds to a `prefix` scope.
+
+    None if the path stays the same, since the target's links will then decide.
+    """
     return crawl.folder_root(seed, [f"{origin_of(target)}{path_of(target)}/"])
 
 
@@ -56,7 +59,10 @@ def _keeps_headers(source: str, target: str) -> bool:
 
 
 def pass_on_headers(state: State, crawl: CrawlRules, entry: Entry, onward: Entry) -> None:
-    """A request with credentials of its own stays apart from its crawl's to the end of its redirects."""
+    """Pass a request's headers on to its redirect's target.
+
+    If they hold credentials, no later hop gets the crawl's cookies or credentials.
+    """
     headers = {} if entry.headers is None else state.frontier.headers_of(crawl.id, entry)
     onward.sent = Sent.ON_ITS_OWN if has_credentials(headers) else entry.sent
     if headers and _keeps_headers(entry.url, onward.url):
@@ -74,7 +80,7 @@ def offer_anew(
     *,
     is_awaited: bool = False,
 ) -> None:
-    """For a target that belongs to its request, and so is fetched each time that the request is sent."""
+    """Queue the target of a POST's or a watched URL's redirect. It is fetched each time, even if it has a result."""
     if target.watched_as and (last := state.results.find(crawl.id, target)) and (copy := stored_copy(*last)):
         is_same_request = last[0].url == target.url and not target.answer_to
         target.previous = copy if is_same_request else msgspec.structs.replace(copy, etag=None, last_modified=None)
@@ -138,7 +144,10 @@ class Redirects:
         )
 
     def _may_return(self, crawl: CrawlRules, target: str, visits: int, got_cookie: bool) -> bool:
-        """With a new cookie to show, coming back to a URL is no loop. Another page's chain may have got it for us."""
+        """Coming back to a URL with a new cookie is no loop.
+
+        The cookie may also have come from another page's redirects.
+        """
         if got_cookie:
             return visits <= _MOST_RETURNS_TO_A_URL
         return visits == 1 and bool(self._state.sessions.open(crawl.spec, target).jar())

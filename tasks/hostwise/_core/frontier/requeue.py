@@ -87,7 +87,10 @@ def is_for_bulk_retry(entry: Entry, verdict: Verdict) -> bool:
 
 
 def _is_left_out(entry: Entry, verdict: Verdict) -> bool:
-    """Of a bulk retry or a refresh. What a browser or a watched URL led to is sent again when it next does."""
+    """Whether a bulk retry or a refresh skips it.
+
+    A browser's requests, and the targets of a watched URL's redirects, are sent again by the next render or visit.
+    """
     is_led_to = entry.watched_as is not None and (verdict.outcome in WITH_PAGE or verdict.is_gone)
     return is_barred(verdict) or entry.role == Role.SUBREQUEST or is_led_to
 

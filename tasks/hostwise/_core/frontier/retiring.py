@@ -49,7 +49,7 @@ def redirect(state: State, crawl_id: str, page: Entry, target: Entry) -> None:
 
 
 def forget(state: State, crawl_id: str, requests: Iterable[Keyed]) -> None:
-    """For those that are no pages."""
+    """Remove requests without leaving a result. For those that are not pages, such as a browser's sub-requests."""
     _end(state, crawl_id, requests, lambda *_: (b"", b""), "")
 
 

@@ -63,7 +63,7 @@ class CrawlRules:
         finds_urls = options.depth or options.sitemaps or options.check_links or options.strict_scope
         self.finds_urls = bool(finds_urls)
         self.needs_scope = options.scope != "any" and self.finds_urls
-        # A file goes whole, so it may span only a small part of the time for which its records are kept.
+        # A WARC file can only be deleted whole, so each one covers only a small part of `keep`.
         self.expiry_step = min((options.keep or math.inf) / _STEPS_IN_A_KEEP, LONGEST_GROWTH)
         self._stripped = (*options.strip_params, *(TRACKING_PARAMS if options.strip_tracking else ()))
         self._included = _either(any_of(options.include), _any_in_path(options.include_paths))
@@ -112,7 +112,8 @@ class CrawlRules:
     def scope_root(self, seed: Entry) -> str:
         """The URL that stands for a seed in the scope, before it is fetched.
 
-        What a redirect leads to, such as `platform.test/our-club.html`, may be one tenant among strangers.
+        If a seed redirects to `platform.test/our-club.html`, the rest of that host may belong to strangers. The prefix
+        is then kept narrow.
         """
         if self.options.scope != "prefix" or not seed.is_elsewhere:
             return seed.url
@@ -121,10 +122,10 @@ class CrawlRules:
         return address if folder or not name or _FRONT_PAGE.fullmatch(name) else f"{address}/"
 
     def folder_root(self, seed: Entry, leads_to: Iterable[str]) -> str | None:
-        """What else a seed stands for, once its links or its redirect are known.
+        """The parent folder that a seed adds to a `prefix` scope, if any, once its links or its redirect are known.
 
-        `/docs/intro` may be a page, which stands for `/docs/`, or a folder without its slash. It is a folder if it
-        leads to anything below itself, or if it is at the top, where a page's prefix would be the whole host.
+        `/docs/intro` may be a page, whose prefix is `/docs/`, or a folder without its slash. It counts as a folder if
+        it leads to anything below itself. So does `/intro`, because as a page its prefix would be the whole host.
         """
         if self.options.scope != "prefix" or seed.is_elsewhere:
             return None

@@ -90,7 +90,7 @@ class Runs:
         return self._crawls.counts(self._id).is_cancelled
 
     def may_run(self) -> bool:
-        """For a caller who has asked for work. They are told if they will not get it."""
+        """False, with a warning for the caller, if the crawl is cancelled."""
         if is_cancelled := self.is_cancelled():
             warnings.warn(f"crawl {self.spec().name} is cancelled, so nothing is queued: resume it first", stacklevel=4)
         return not is_cancelled
@@ -135,7 +135,11 @@ class Runs:
             return requeue.requeue(state, self._id, entries, refresh_began=began, is_counted=True)
 
     def catch_up(self, spec: Spec) -> None:
-        """Noted only when it is done, so that an interrupted one is made up for, and one put off by a cancellation."""
+        """Apply changed options to the results so far.
+
+        This is recorded only at the end, so it is done again after an interruption, or once a cancelled crawl is
+        resumed.
+        """
         if spec.options != spec.caught_up_with and not self.is_cancelled():
             old, rules = CrawlOptions.model_validate(spec.caught_up_with), CrawlRules(spec)
             if widening.is_wider(rules.options, old):

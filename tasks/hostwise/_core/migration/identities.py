@@ -32,7 +32,11 @@ def migrate_identities(state: State, settings: Settings) -> None:
 
 
 def _hand_over_jars(database: Database, heir: Spec | None) -> None:
-    """With several crawls, nobody can say whose a cookie is. A login is made anew, for its cookies' sake."""
+    """Give the shared cookies to the only crawl.
+
+    With several crawls they are dropped, since their owner is unknown. Logins are dropped too, so that they run again
+    and set their cookies anew.
+    """
     redis = database.redis
     for key in list(redis.scan_iter(database.pattern("*"), count=1000)):
         prefix, _, name = key.decode(errors="replace").partition("}:")
@@ -47,7 +51,7 @@ def _hand_over_jars(database: Database, heir: Spec | None) -> None:
 
 
 def _date_marks(database: Database, prefix: str, first_hold: float) -> None:
-    """A dead mark holds as if it had been made now. A quarantine binds whom it bound."""
+    """Date each dead mark from now. Each quarantine goes on binding all requests, as it did in those formats."""
     redis, now = database.redis, database.clock.now()
     for key in (f"{prefix}dead", f"{prefix}quarantine_info"):
         stored = ((id, decode_mark(record)) for id, record in redis.hscan_iter(key, count=500))

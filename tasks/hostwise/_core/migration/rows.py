@@ -151,7 +151,7 @@ class _Partition:
             return None
 
     def _maybe_unhandled(self) -> list[bytes]:
-        """The requests whose page may be from an older result than their last. Any other has had a job of its own."""
+        """The requests whose last result brought no new page, so that a handler may still be owed their older one."""
         stored = self._redis.hscan_iter(self._key("urls"), count=1000)
         return [id for id, value in stored if _pointer_in(value)[:2] not in (b"", b"FF")]
 

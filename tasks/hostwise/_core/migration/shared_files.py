@@ -14,7 +14,10 @@ from hostwise._web.urls import host_of
 
 
 def note_shares(state: State) -> None:
-    """A file that no result names may hold older versions of any crawl's pages."""
+    """Record which crawls have records in each file.
+
+    A file that no result refers to counts for all crawls, since it may hold older versions of their pages.
+    """
     crawls, owners, unreadable = [spec.id for spec in state.crawls.all()], defaultdict[str, set[str]](set), set[str]()
     for crawl_id in crawls:
         try:
@@ -38,7 +41,7 @@ def note_shares(state: State) -> None:
 
 
 def _read_rows(state: State, crawl_id: str) -> set[str]:
-    """Return the files that they name. The latest attempts are all that is known of the crawl's requests."""
+    """Return the files that the crawl's rows refer to. Also count its requests, from each row's attempts."""
     files, requests, refused = set[str](), 0, dict[bytes, int]()
     for entry, verdict in state.results.stream(crawl_id):
         files.update(location[0] for location in locations_of(entry, verdict))

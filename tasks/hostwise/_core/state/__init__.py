@@ -1,1 +1,1 @@
-"""The truth, in Redis. What must be atomic is one script in lua/; docs/storage.md describes the keys."""
+"""The shared state in Redis. Each change that must be atomic is one script in lua/, and keys.py lists the keys."""

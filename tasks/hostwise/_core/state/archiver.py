@@ -41,7 +41,7 @@ class Archiver:
         self._state, self._database, self._redis = state, state.database, state.database.redis
 
     def work(self, at_least: int, may_use_files: Callable[[], bool]) -> None:
-        """Wherever Redis has gained this many rows since the last time. Each crawl goes to one process."""
+        """Move rows to files wherever Redis has gained `at_least` new ones. Only one process takes each crawl."""
         pipeline = self._redis.pipeline(transaction=False)
         for prefix in self._database.prefixes:
             pipeline.zrangebyscore(f"{prefix}log_lengths", min(at_least, _SMALL_FILE), "+inf", withscores=True)
@@ -64,7 +64,7 @@ class Archiver:
         return sum(self._archive(crawl_id, partition, 0) for partition in range(self._database.partitions))
 
     def drop_expired(self, crawl_id: str, partition: int, empty_in_log: Sequence[int]) -> None:
-        """Take the rows that have expired out of the files, and out of the log once they are a good part of it."""
+        """Rewrite the files that hold expired rows. Drop those in the log too, once they are a good part of it."""
         stored, revised = self._read_segments(crawl_id, partition)
         for record, segment in stored.items():
             if (rows := revised.get(segment.first)) and b"" in rows:
@@ -76,7 +76,7 @@ class Archiver:
 
     def _archive(self, crawl_id: str, partition: int, revised_share: float) -> int:
         stored, revised = self._read_segments(crawl_id, partition)
-        # By its first row: the segment that a new file replaces, and where the new one ends.
+        # The files to write, by their first row: the segment that each replaces, if any, and the row at which it ends.
         plan: dict[int, tuple[bytes | None, int]] = {
             segment.first: (record, segment.end)
             for record, segment in stored.items()
@@ -91,7 +91,11 @@ class Archiver:
         return sum(self._write(crawl_id, partition, start, end, replaced) for start, (replaced, end) in plan.items())
 
     def _read_segments(self, crawl_id: str, partition: int) -> tuple[dict[bytes, Segment], dict[int, list[bytes]]]:
-        """The segments by their records, and by each one's first row how its revised rows begin."""
+        """Return the segments by their stored records, and their revised rows.
+
+        Those are grouped by the segment's first row, and cut to one byte, which tells them from the empty rows that
+        have expired.
+        """
         stored = {record: decode_segment(record) for record in self._state.results.segments(crawl_id, partition)}
         starts, revised = [segment.first for segment in stored.values()], defaultdict[int, list[bytes]](list)
         key = f"{self._database.prefixes[partition]}revised:{crawl_id}"
@@ -100,18 +104,21 @@ class Archiver:
         return stored, revised
 
     def extent(self, crawl_id: str, partition: int) -> tuple[int, int]:
-        """How many rows come before the log, and how many there are."""
+        """Return how many rows have left Redis's log, and how many there are in all."""
         filed, rows = self._database.run(_COUNT_ROWS(self._database.prefixes[partition], crawl=crawl_id))
         return filed, rows
 
     def _write(
         self, crawl_id: str, partition: int, first: int, end: int, replaced: bytes | None, *, has_file: bool = True
     ) -> int:
-        """Without a file, the rows that have not expired stay in Redis, as revised."""
+        """Return how many rows left Redis.
+
+        Without `has_file`, no file is written: expired rows are dropped, and the others stay in Redis as revised rows.
+        """
         files, old, block = self._state.files, decode_segment(replaced) if replaced else None, results.BLOCK
         rows = [row for _, some in self._state.results.rows(crawl_id, partition, first, end) for row in some]
         if len(rows) < end - first:
-            return 0  # another process has made a gap of them
+            return 0  # they have all expired, and another process has dropped them
         is_empty = not any(rows)
         if has_file and not is_empty:
             blocks = [zlib.compress(encode(rows[start : start + block]), 1) for start in range(0, len(rows), block)]

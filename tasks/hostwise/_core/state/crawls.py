@@ -34,9 +34,9 @@ class Spec(msgspec.Struct, frozen=True):
     renewed_at: float  # what a worker concluded about a failing host before this time is checked again
     revision: int = 1
     options: dict[str, Any] = {}
-    caught_up_with: dict[str, Any] = {}  # the options under which the results so far are complete
+    caught_up_with: dict[str, Any] = {}  # the options that have been applied to the results so far
     authorized_at: float = 0.0  # when its credentials last changed
-    has_given_ids: bool = False  # some of its requests are stored under an id that leaves their headers out
+    has_given_ids: bool = False  # some requests were migrated, and their ids leave their headers out
 
     def crawl_options(self) -> CrawlOptions:
         return CrawlOptions.model_validate(self.options)
@@ -46,11 +46,11 @@ class Spec(msgspec.Struct, frozen=True):
 class Counts:
     waiting: int
     jobs: int
-    follow_ups: int  # work on the crawl as a whole, which is done when nothing else is left
+    follow_ups: int  # tasks on the whole crawl, such as a survey, which run once nothing else is left
     results: int  # so far, those that have been replaced included
     watched: int
     logs_changes: bool
-    refresh_began: float | None  # if one is not over
+    refresh_began: float | None  # None unless a refresh is under way
     outcomes: dict[Outcome, int]
     is_paused: bool
     is_cancelled: bool
@@ -61,7 +61,7 @@ class Counts:
     requests: int
     bytes_fetched: int
     stored: dict[str, int]  # bytes as their writers counted them, by store or under `OTHER_FILES`
-    corrections: dict[str, int]  # what a listing has added to each
+    corrections: dict[str, int]  # what to add to each, as a listing of the files has shown
 
     @property
     def has_work(self) -> bool:
@@ -172,7 +172,10 @@ class Crawls:
         self.set_flags(crawl_id, {"history": math.ceil(history / max(1, sum(pipeline.execute())))})
 
     def check_exists(self, crawl_id: str) -> None:
-        """This is the first key to go, so whatever was read before it is found is whole."""
+        """Raise if the crawl is deleted.
+
+        A deletion removes this key first, so a reader that calls this last knows that it has missed nothing.
+        """
         if not self._redis.exists(f"{self._database.prefixes[0]}crawl:{crawl_id}"):
             raise CrawlDeleted
 

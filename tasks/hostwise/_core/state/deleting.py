@@ -1,7 +1,7 @@
 """Deletes a crawl, with all the keys and folders that the core and the slices declare.
 
-A deletion is noted first, and every later step can be done again, so whoever comes next finishes one that is cut short.
-A worker goes over it a second time, for what others wrote before they had heard of it.
+A deletion is recorded first, and each later step is safe to repeat, so any process can finish one that was cut short.
+A few seconds later a worker deletes again, to catch what others wrote before they learned of the deletion.
 """
 
 import msgspec
@@ -22,7 +22,7 @@ _ERASED_REMEMBERED_FOR = 30 * 86400
 class _Deletion(msgspec.Struct, frozen=True):
     spec: Spec | None  # None: only the second pass is left
     erases: bool
-    due: float  # for a worker
+    due: float  # when a worker takes it over
 
 
 class Deletions:
@@ -32,7 +32,7 @@ class Deletions:
         self._erased_here_until = 0.0
 
     def delete(self, crawl_id: str, *, erase: bool) -> list[str]:
-        """Return the WARC files that it shares with other crawls, and that stay although it is erased."""
+        """Return the WARC files that an erased crawl leaves behind, because other crawls have records in them."""
         state, begun = self._state, self._read().get(crawl_id)
         spec = state.crawls.by_id(crawl_id) or (begun.spec if begun else None)
         if not (spec or erase):
@@ -50,7 +50,10 @@ class Deletions:
         return next((one.spec for one in self._read().values() if one.spec and one.spec.name == name), None)
 
     def work(self) -> None:
-        """A worker's chore."""
+        """Finish the deletions that are due.
+
+        Without shared storage, also clear this machine's folder of erased crawls.
+        """
         for crawl_id, deletion in self._read().items():
             if deletion.due <= self._state.now() and (deletion.spec or self._redis.hdel(self._pending, crawl_id)):
                 self._finish(crawl_id, deletion, is_last=not deletion.spec)

@@ -79,7 +79,7 @@ class Failures:
         return int(self._database.run(call))
 
     def _set_flag(self, crawl_id: str, stage: str, at: int, *, is_halt: bool) -> None:
-        # Links and storing are part of a turn, so their halt stops fetching.
+        # Reading links and storing happen within a turn, so halting either one stops fetching.
         flag = "halted" if stage in TURN_STAGES else f"halted:{stage}"
         self._database.run_many(
             [_SET_HALT_FLAG(p, crawl=crawl_id, flag=flag, is_halt=is_halt, at=at) for p in self._database.prefixes]

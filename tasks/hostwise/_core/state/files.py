@@ -1,7 +1,7 @@
 """A crawl's files that Redis names: results, queues, items and rendered pages.
 
-A file is whole before Redis names it, and never changes. One that is replaced is deleted a little later, when Redis has
-the change on disk. A reader that comes too late asks Redis again.
+A file is written in full before Redis refers to it, and never changes. A file that has been replaced is deleted a
+little later, once Redis has the change on disk. A reader that finds its file gone asks Redis for the new one.
 """
 
 import math
@@ -25,7 +25,7 @@ from hostwise._http.cpu import giving_way
 # Redis flushes its append-only file every second, and may be a second late.
 SETTLE_FOR = 2.0
 _LEFT_TO_ITS_STORE = 3600.0
-OTHER_FILES = "files"  # than WARC files
+OTHER_FILES = "files"  # the counter of stored bytes for all files but WARC files
 
 ADD_TO_COUNTER = script("add_to_counter")
 
@@ -41,7 +41,7 @@ class Files:
         self._is_registered = False
 
     def write(self, name: str, data: bytes) -> None:
-        """Raises `CrawlDeleted`, and leaves nothing, if the crawl is."""
+        """If the crawl has been deleted, the file is removed again and `CrawlDeleted` is raised."""
         if not self._is_registered:
             self._roots.register(self._roots.own)
             self._is_registered = True
@@ -63,7 +63,10 @@ class Files:
         return self._database.run(call) is not None
 
     def discard(self, crawl_id: str, sizes: Mapping[str, int], *, within: float = math.inf) -> None:
-        """For files that Redis no longer names. They are deleted `within` that many seconds, if that is sooner."""
+        """Have files deleted that Redis no longer refers to.
+
+        That happens after `SETTLE_FOR` seconds, or after `within` if that is less.
+        """
         due, store = self._database.clock.now() + min(SETTLE_FOR, within), self._roots.store
         notes = [
             write_call(self._database, "ZADD", self._discarded, "NX", due, f"{store} {crawl_id} {n}") for n in sizes
@@ -75,7 +78,7 @@ class Files:
         return {member.decode().split(" ", 2)[2] for member in self._database.redis.zrange(self._discarded, 0, -1)}
 
     def delete_discarded(self, *, waits: bool = False) -> None:
-        """Those whose time has come, or with `waits` all that there are now."""
+        """Delete the discarded files that are due. With `waits`, first wait until all of them are."""
         redis, now = self._database.redis, self._database.clock.now
         for _, last in redis.zrange(self._discarded, -1, -1, withscores=True) if waits else ():
             time.sleep(min(max(0.0, last - now()) + 0.001, SETTLE_FOR + 0.01))
@@ -106,7 +109,10 @@ def _delete_each(names: Iterable[str], blobs: Blobs) -> None:
 
 
 def follow(locate: Callable[[], _Place], read: Callable[[_Place], _Read], place: _Place | None = None) -> _Read:
-    """Read what Redis points to. A file is lost only if Redis still points to it afterwards."""
+    """Read the file that Redis points to.
+
+    If it is missing, ask Redis again, since it may just have been replaced. It is lost only if the answer is the same.
+    """
     place = locate() if place is None else place
     while True:
         try:

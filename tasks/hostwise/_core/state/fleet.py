@@ -39,12 +39,12 @@ class WorkerRecord(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Measures:
-    demand: dict[str, int]  # by stage: hosts or pages that could use a slot now, and for `fetch` its workers' chores
+    demand: dict[str, int]  # by stage: the hosts, pages and pending chores that could use a slot now
     due_hosts: int  # or being fetched
     blocked_hosts: int
     dead_urls: int
     quarantined_urls: int
-    totals: Counter[str]  # counters that only grow; docs/storage.md lists them
+    totals: Counter[str]  # counters that only grow
 
 
 class Fleet:
@@ -68,7 +68,7 @@ class Fleet:
             self._redis.sadd(f"{self._database.meta}handlers", *stages)
 
     def known_stages(self) -> list[str]:
-        """Those after the commit that any worker has ever had."""
+        """The handlers and the render stage, if any worker has ever had them."""
         return sorted(name.decode() for name in self._redis.smembers(f"{self._database.meta}handlers"))
 
     def body_limits(self) -> str:

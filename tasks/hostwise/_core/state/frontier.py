@@ -271,7 +271,7 @@ class Frontier:
         return msgspec.msgpack.decode(stored, type=dict[str, str]) if stored else {}
 
     def restore_ids(self, crawl_id: str, entries: Iterable[Entry]) -> None:
-        """Give each entry the id that leaves its headers out, if the crawl has it stored under that."""
+        """Give each entry its migrated id, which leaves its headers out, if the crawl has the request under that id."""
         for entry in entries:
             if entry.headers and entry.headers_digest:
                 plain = msgspec.structs.replace(entry, headers_digest=None)
@@ -282,7 +282,7 @@ class Frontier:
         return self._database.prefix_of(host_of(url))
 
     def known(self, crawl_id: str, requests: Sequence[Keyed]) -> list[bytes]:
-        """Their values in the seen set. One that waits has its entry, even if that has overflowed."""
+        """Their values in the seen set. A waiting request's value includes its entry, which may be read from a file."""
         values = zip(requests, self._values_of(crawl_id, requests), strict=True)
         return [self._with_entry(crawl_id, *pair) if pair[1].startswith(OVERFLOWED) else pair[1] for pair in values]
 
@@ -301,7 +301,7 @@ class Frontier:
         return [found[request.id] for request in requests]
 
     def _with_entry(self, crawl_id: str, request: Keyed, stored: bytes) -> bytes:
-        """Where this process cannot read the file, the request that it was given stands in."""
+        """Append an overflowed request's entry to its value. If the file cannot be read here, use `request` instead."""
         try:
             half = self._state.overflow.half_of(crawl_id, host_of(request.url), request.id, stored)
         except StorageError:

@@ -21,7 +21,10 @@ class _Home(msgspec.Struct, frozen=True):
 
 
 def settle_in(database: Database, state_folder: Path) -> None:
-    """Every process calls this before it touches a file. It changes the state in one step, and only once."""
+    """Correct the state's roots if its folder has moved.
+
+    Every process calls this before it touches a file. The change is atomic, and is made only once.
+    """
     keys, out = RootKeys(database), state_folder.parent.resolve()
     here = _Home(str(out / state_folder.name), state_folder.stat().st_ino, socket.gethostname(), database.address)
     reading = database.redis.pipeline().get(keys.home).hgetall(keys.roots).smembers(keys.inherited)
@@ -55,7 +58,10 @@ def settle_in(database: Database, state_folder: Path) -> None:
 
 
 def _home_among(locations: list[str], here: _Home) -> _Home | None:
-    """For a state that has noted no home: a root that holds another embedded state is where it came from."""
+    """Guess the home of a state that has recorded none.
+
+    If one of its roots holds another embedded state, it was copied from there.
+    """
     folders = (
         Path(location).resolve() / Path(here.state_folder).name for location in locations if "://" not in location
     )
@@ -63,7 +69,7 @@ def _home_among(locations: list[str], here: _Home) -> _Home | None:
 
 
 def _last_runs_out(state_folder: Path) -> list[str]:
-    """With its files on S3, a state has no other trace of its folder."""
+    """The output folder of the last `hostwise crawl`. For a state whose files are on S3, nothing else names it."""
     try:
         run = json.loads((state_folder / "last-run.json").read_text())
     except (OSError, ValueError):

@@ -75,7 +75,7 @@ class Hosts:
         return int(max(self._database.run_many(calls))) / 1000
 
     def waiting_ids(self, host: str, most: int) -> list[tuple[str, list[bytes]]]:
-        """The first in the host's queues, with their crawls' ids."""
+        """The ids at the heads of the host's lanes, each list with its crawl's id."""
         reply = self._database.run(_LIST_WAITING(self._database.prefix_of(host), host=host, most=most))
         return [(crawl_id.decode(), ids) for crawl_id, ids in reply]
 

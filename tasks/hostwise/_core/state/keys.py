@@ -147,7 +147,7 @@ def declared_keys() -> list[Key]:
 
 
 def crawl_folders() -> list[str]:
-    """Of the output. Each has a folder for each crawl."""
+    """The folders of the output that hold one subfolder for each crawl."""
     return ["results", "queues", *(folder for feature in registered() for folder in feature.folders)]
 
 

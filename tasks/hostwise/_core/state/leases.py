@@ -56,7 +56,8 @@ _GROUP_RELEASE = script("group_release")
 
 # The most pages of one host that a crash can make us fetch twice.
 MOST_UNCOMMITTED = 8
-# A host in line for its group looks again unasked only in case the line was lost, and the more rarely the longer it is.
+# A host that waits for its group is woken when its turn comes. In case the line is lost, it also wakes by itself after
+# this long, or later if the line is long.
 _SHORTEST_SLEEP_IN_LINE, _SLEEP_PER_HOST_IN_LINE = 600.0, 1.0
 _DRAINED_AT_ONCE = 500
 _LEASE_LOST = b"lease lost"
@@ -74,7 +75,7 @@ class Denial(StrEnum):
     TICKET_WAITS = "ticket waits"
 
 
-# For which hosts a worker has a slot. The urgent ones are at the front of the line.
+# Which hosts a worker has a free slot for. Urgent hosts are those at the very front of the line.
 Room = Literal["all", "urgent", "none"]
 
 
@@ -90,10 +91,10 @@ class Queued:
     revision: int
     has_mark: bool = False
     is_awaited: bool = False  # someone holds a ticket for it
-    may_have_arrived: bool = False  # it is sent once, and has been
-    gives_way: bool = True  # to a ticket that has come since
+    may_have_arrived: bool = False  # it must be sent only once, and an earlier try may have reached the server
+    gives_way: bool = True  # a ticket that arrives meanwhile goes before it
     was_requested: bool = False
-    lost_copy: Copy | None = None  # what its entry named, before the turn found it lost
+    lost_copy: Copy | None = None  # the earlier copy of its page, if the turn found that missing from the files
     preferences: Preferences | None = None  # what its site's files say of its use
 
 
@@ -106,8 +107,8 @@ class Disposition(NamedTuple):
     record: bytes
     wait: int = 0
     mark: bytes = b""
-    stages: Sequence[str] = ()  # that get its result
-    is_news: bool = True  # of its page, as far as the commit can tell
+    stages: Sequence[str] = ()  # the stages that get its result
+    is_news: bool = True  # False: the commit must not log a change, because a slice decides that
 
     @property
     def outcome(self) -> Outcome | None:
@@ -138,7 +139,7 @@ def exhausted(seconds: float) -> bytes:
 
 
 def end(queued: Queued, verdict: Verdict, mark: bytes = b"") -> Disposition:
-    """The row has the entry as it is stored, with no more of an earlier copy than the verdict needs."""
+    """End a URL with a verdict. Its row keeps only as much of the earlier copy as the verdict needs."""
     verdict.preferences = verdict.preferences or queued.preferences
     if previous := queued.entry.previous or queued.lost_copy:
         half = first_half(replace(entry_in(queued.stored), previous=trimmed(previous, verdict)))
@@ -165,7 +166,8 @@ def _after_edit(change: Disposition, stored: bytes) -> Disposition:
         tried = entry_in(change.record)
         entry = replace(entry, **{name: getattr(tried, name) for name in FRESH_HISTORY})
         return change._replace(queued=queued, record=first_half(entry))
-    # The turn has not read it for links as it now should, or has passed the old label on to a redirect's target.
+    # Fetch it again if the edit came too late: its links were not read as they now must be, the copy that a 304
+    # confirmed is gone, or the new label has missed a redirect's target, the browser or the handlers.
     is_unread = entry.is_sitemap > seen.is_sitemap or seen.role == Role.CHECKED != entry.role
     is_relabelled = (entry.label, entry.meta, entry.render) != (seen.label, seen.meta, seen.render)
     is_copy_gone = change.outcome == "not_modified" and (entry.previous is None or entry.losses > seen.losses)
@@ -211,7 +213,7 @@ class Lease:
         self.notes: bytes = notes or b""
         self.suspect: bytes | None = suspect
         self.sites: dict[bytes, bytes] = pairs(sites)
-        # When (monotonic) the last URLs were shown with the lease held and the gate open, and their crawl.
+        # When (monotonic) Redis last confirmed that the lease is held and the gate open, and for which crawl.
         self.seen_open = (float("-inf"), "")
         self.first_urls = self._shown(first_urls)
         self.deleted_crawls: set[str] = set()  # as its commits have found
@@ -282,7 +284,7 @@ class Lease:
         return clock.to_monotonic(now), Denial(wait.decode()) if isinstance(wait, bytes) else wait / 1000
 
     def note_sending(self, queued: Queued, is_sending: bool) -> None:
-        """So that no other turn sends it again, should this one die before its commit."""
+        """Record that the request is being sent, so that no other turn repeats it if this one dies uncommitted."""
         reply = self._run(_NOTE_SENDING, crawl=queued.crawl_id, id=queued.id, is_sending=is_sending)
         if reply != b"noted":
             raise LeaseLost if reply == _LEASE_LOST else CrawlDeleted

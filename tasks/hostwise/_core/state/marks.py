@@ -51,7 +51,10 @@ class Marks:
         ]
 
     def listed_in_quarantine(self, requests: Sequence[Keyed], crawl_id: str) -> set[bytes]:
-        """The ids that the fleet's quarantine or the crawl's lists. A cheap first look, before `read`."""
+        """The ids that are listed in the fleet's quarantine or in the crawl's.
+
+        This is cheaper than `read`, but includes quarantines that have ended.
+        """
         by_key: dict[str, list[bytes]] = {}
         for request in requests:
             key = f"{self._database.prefix_of(host_of(request.url))}quarantine"

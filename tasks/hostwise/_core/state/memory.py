@@ -23,17 +23,17 @@ log = logging.getLogger("hostwise")
 _TIGHT = 0.6  # of maxmemory. From here on, all that can move to files does.
 _RESERVE, _LARGEST_RESERVE = 0.1, 256 * 2**20  # for the pages in flight, and for the commands that make room
 _READING_HOLDS = 0.1
-_FEW_URLS, _FEW_ROWS = 4, 128  # that are worth moving when memory is tight
+_FEW_URLS, _FEW_ROWS = 4, 128  # the fewest that are worth a file when memory is tight
 _TAILS_AT_ONCE = 512
 _WAIT_FOR_WORKERS = 2.0
 
 
 class RedisFull(HostwiseError, OutOfMemoryError):
-    """To a worker it is one of Redis's failures, after which it tries again."""
+    """It is also a Redis error, so a worker treats it as an outage and tries again."""
 
 
 class _Reading(NamedTuple):
-    """Of the server that has the least room."""
+    """Redis's memory, in bytes. In a cluster, that of the fullest server."""
 
     used: int
     limit: int
@@ -68,7 +68,10 @@ class Memory:
         )
 
     def require_room(self) -> None:
-        """For someone who is about to add work. Workers get a moment to move what this process cannot."""
+        """Raise `RedisFull` if there is no room for new work.
+
+        Workers first get a moment to move what this process cannot.
+        """
         gives_up_at = time.monotonic() + _WAIT_FOR_WORKERS
         while cause := self.trouble():
             self.make_room()
@@ -77,7 +80,7 @@ class Memory:
             time.sleep(_READING_HOLDS)
 
     def note_growth(self, urls: int) -> None:
-        """Whoever adds many URLs or rows helps to move them, so that nobody can add faster than they go."""
+        """A process that adds many URLs or rows also moves some to files, so it cannot outrun the workers."""
         self._growth += urls
         if self._growth >= BATCH:
             self._growth = 0
@@ -87,7 +90,11 @@ class Memory:
                 log.debug("moving state to files is left to the workers: %s", error)
 
     def may_use_files(self) -> bool:
-        """Only where every machine can read them, and workers are known to use the same place, or none has run."""
+        """Whether state may move to files.
+
+        Every machine must be able to read them, and this process's root must be one that the state uses already, unless
+        it has none yet.
+        """
         roots = self._state.roots
         return roots.is_shared and roots.is_in_use_or_first()
 
@@ -104,7 +111,7 @@ class Memory:
             Archiver(self._state).work(min(rows, _FEW_ROWS) if is_tight else rows, self.may_use_files)
 
     def _long_tails(self, shortest: int) -> dict[str, dict[int, list[tuple[str, str]]]]:
-        """By crawl and partition, lanes and their hosts."""
+        """The lanes that could overflow by at least `shortest` ids, each with its host, by crawl and partition."""
         pipeline = self._database.redis.pipeline(transaction=False)
         for prefix in self._database.prefixes:
             pipeline.zrevrangebyscore(f"{prefix}tails", "+inf", shortest, 0, _TAILS_AT_ONCE)
@@ -143,7 +150,7 @@ class Memory:
         return max(readings, key=lambda reading: reading.limit and reading.used / reading.limit)
 
     def _probe(self) -> _Reading:
-        """Where an ACL forbids INFO, only a refusal shows the limit."""
+        """If an ACL forbids INFO, try a write: Redis refuses it when it is full."""
         try:
             self._database.redis.set(f"{self._database.meta}synced", 1, px=1000)
         except OutOfMemoryError:

@@ -38,7 +38,7 @@ FOLDER = "queues"
 BLOCK = 256
 _MOST_PER_FILE = 4096
 _MAGIC = b"hostwise queue 1\n"
-_LONGEST_UNNAMED = 600.0  # between writing a file and spill.lua
+_LONGEST_UNNAMED = 600.0  # how long a new file may exist before spill.lua records it in Redis
 
 
 class _Packed(msgspec.Struct, array_like=True):
@@ -113,7 +113,7 @@ class Overflow:
             self._state.files.discard(crawl_id, {file.name: file.size})
 
     def half_of(self, crawl_id: str, host: str, id: bytes, stored: bytes) -> bytes | None:
-        """From an overflowed request's file. None if it has just come back."""
+        """Read an overflowed request's half of a row from its file. None if it has just moved back to Redis."""
         found = self._find(crawl_id, host, id, stored)
         return found.halves[id] if found else None
 
@@ -135,7 +135,7 @@ class Overflow:
             yield from map(msgspec.structs.astuple, self._files_of(prefix, crawl_id).values())
 
     def discard_unnamed(self, crawl_id: str) -> None:
-        """What a process that was killed has left behind."""
+        """Discard the files that Redis does not know, because their writer was killed before it could record them."""
         state = self._state
         listed = state.roots.own.listing(f"{FOLDER}/{crawl_id}/")
         old = {file.name: file.size for file in listed if file.modified_at < state.now() - _LONGEST_UNNAMED}
@@ -178,7 +178,7 @@ class Overflow:
         return blocks
 
     def _write_off(self, crawl_id: str, host: str, number: int, file: _File, loss: DataLost) -> None:
-        """The crawl goes on without them, and takes them as new if they are offered again."""
+        """Give up the requests of a lost file. The crawl goes on, and takes them as new if they are offered again."""
         error = f"{file.name} is lost, and it held {file.urls:,} waiting URLs; enqueue them again ({loss})"
         log.error("crawl %s: %s", crawl_id, error)
         failure = StageFailure("store", f"http://{host}/", error, self._state.now(), url_id(file.name))

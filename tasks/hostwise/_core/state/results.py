@@ -30,7 +30,7 @@ Cursor = tuple[int, int]  # partition, row
 class Segment(msgspec.Struct, frozen=True):
     """A file of rows: a first line, zlib blocks of MessagePack, this index as JSON, and the index's length."""
 
-    file: str  # none, if all its rows are empty or revised
+    file: str  # empty if there is no file, because all its rows have expired or are revised
     first: int
     block: int  # rows in each block but the last
     offsets: list[int]  # where each block starts, and where the last one ends
@@ -104,7 +104,7 @@ class Results:
         return list(self._database.redis.zrange(f"{self._database.prefixes[partition]}segments:{crawl_id}", 0, -1))
 
     def _rows_from(self, first: int, reply: Any) -> list[bytes] | int:
-        """In a gap, where it ends."""
+        """The rows from `first` on. If those have expired and left a gap, the number of the row after the gap."""
         if reply == b"deleted":
             raise CrawlDeleted
         if len(reply) == 1:

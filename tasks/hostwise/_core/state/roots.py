@@ -1,7 +1,8 @@
 """Where the deployment's files are. Results name files relative to a root, so that a folder can be moved.
 
-A state can be copied, and the copy remembers the original's roots. So a root that is only remembered, and is not this
-process's own, is used only as far as it is known to belong to this state. `homes.py` does the same for embedded states.
+A root is a folder or a bucket. If a state is copied, the copy still lists the original's roots, and must not delete
+files there. So before a process uses a root other than its own, it checks that the root belongs to this state.
+`homes.py` does the same for embedded states.
 """
 
 import logging
@@ -87,7 +88,7 @@ class Roots:
         raise (DataLost if is_lost else StorageError)("; ".join(map(str, errors)))
 
     def owns(self, crawl_id: str, blobs: Blobs) -> bool:
-        """False where this state is a copy that shares the root, and the crawl's files in it, with its original."""
+        """False if this state is a copy, and the crawl's files in that root belong to the original."""
         return not self._redis.sismember(self._keys.inherited, f"{crawl_id} {blobs.location}")
 
     def delete(self, crawl_id: str, delete_from: Callable[[Blobs], None], *, is_own_only: bool = False) -> None:
@@ -140,7 +141,7 @@ class Roots:
                 yield blobs
 
     def _others(self) -> Iterator[tuple[Blobs, _Server, _Server]]:
-        """Each with the server that it was registered with, and the present one."""
+        """The state's other roots, each with the Redis server that it was registered with and the present one."""
         endpoints = self._redis.hgetall(self._keys.roots)
         if not endpoints.keys() - {self.own.location.encode()}:
             return

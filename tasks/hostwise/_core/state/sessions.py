@@ -1,4 +1,4 @@
-"""Who each crawl is to an origin: its credentials, its cookies and its login."""
+"""What a crawl shows an origin to say who it is: its credentials, its cookies and its login."""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -19,7 +19,7 @@ _SAVE_JAR = script("save_jar")
 _SAVE_CREDENTIALS = script("save_credentials")
 
 _LIFETIME = 30 * 86400
-# A jar's other fields. No cookie's starts with a semicolon.
+# The fields of a jar that are not cookies. They start with a semicolon, which no cookie's field does.
 _NOTE, _LOGIN = b";", b";login"
 
 
@@ -60,7 +60,10 @@ class Session:
         return bool(changes)
 
     def adopt(self, source: str, serial: str, url: str, set_cookies: Iterable[str]) -> None:
-        """Take in cookies that came from elsewhere, once for each serial: the server may since have renewed them."""
+        """Add cookies that were given, or that a login got.
+
+        This is done once for each `serial`, so that cookies which the server has renewed since are not overwritten.
+        """
         self.jar()
         if self._notes.get(note := b"%sfrom:%s" % (_NOTE, source.encode())) != serial.encode():
             self._notes[note] = self._unsaved[note] = serial.encode()

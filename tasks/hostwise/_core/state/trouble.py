@@ -1,4 +1,7 @@
-"""What has lately kept workers from fetching through no host's fault. It pauses no host, so reports must say it."""
+"""Recent problems of the workers themselves, such as a proxy's refusal.
+
+No host is paused for them, so reports would not otherwise show why nothing is fetched.
+"""
 
 from collections.abc import Callable
 
@@ -9,7 +12,7 @@ _SHOWN_FOR = 20
 
 class Trouble:
     def __init__(self, database: Database, lack_of_memory: Callable[[], str | None]) -> None:
-        self._lack_of_memory = lack_of_memory  # which no worker could write down
+        self._lack_of_memory = lack_of_memory  # asked directly, since a full Redis could not store it
         self._redis, self._key, self._now = database.redis, f"{database.meta}trouble", database.clock.now
 
     def report(self, cause: str) -> None:

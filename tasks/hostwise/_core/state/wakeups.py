@@ -35,7 +35,7 @@ class Wakeup:
 
 
 class Allowance(NamedTuple):
-    """How many wake-ups that are due may be out in a partition. Those for the front of the line may be more."""
+    """How many due wake-ups a partition may have on their way at once. Urgent hosts have a limit of their own."""
 
     overdue: int = 128
     urgent: int = 128

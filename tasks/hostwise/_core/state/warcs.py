@@ -1,4 +1,4 @@
-"""A crawl's WARC files: its own, and those from before each crawl had its own, in which it has a share."""
+"""A crawl's WARC files: its own, and those from earlier formats, which it shares with other crawls."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -58,7 +58,10 @@ class Warcs:
         self._roots.delete(crawl_id, partial(_erase, prefix_of(crawl_id)), is_own_only=is_own_only)
 
     def leave_shared(self, crawl_id: str, names: Iterable[str] | None = None) -> list[str]:
-        """Give up the crawl's share in these files, or in all. Each goes with its last. Return those that stay."""
+        """Give up the crawl's share in these files, or in all.
+
+        A file is deleted when its last crawl leaves it. Return the files that other crawls still need.
+        """
         remaining = []
         for name in sorted(self.shares(crawl_id) if names is None else names):
             if self._database.run(_LEAVE_SHARED(self._database.meta, crawl=crawl_id, file=name)):
@@ -69,7 +72,10 @@ class Warcs:
         return remaining
 
     def is_ours_to_judge(self, kind: str) -> bool:
-        """Whether such a file is lost if this machine cannot find it. It may be in another machine's own folder."""
+        """Whether a file of this store is lost if it is not found here.
+
+        Otherwise it may be in another machine's folder.
+        """
         return self._roots.is_shared or kind in (self._roots.store, SHARED_STORE)
 
     def would_be_here(self, name: str) -> bool:
@@ -81,7 +87,11 @@ class Warcs:
         return False
 
     def is_lost(self, location: Location) -> bool:
-        """For each visit, so it is cheap: an object is whole if it is there, and so is a large record if its end is."""
+        """Whether a stored record is gone.
+
+        This runs before each refetch, so it is cheap: on S3 it only looks for the object, and of a large record it
+        reads only the last byte.
+        """
         name, offset, length = location
         try:
             if not isinstance(self._roots.own, FolderBlobs):

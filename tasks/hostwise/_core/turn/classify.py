@@ -1,4 +1,4 @@
-"""The one place where statuses, headers and errors are given a meaning. Pure, but for the user's classifier."""
+"""Decides what a fetch's status, headers or error mean. Pure, but for the user's classifier."""
 
 import logging
 from collections.abc import Collection, Mapping
@@ -48,7 +48,7 @@ class Classifier:
                 raise TypeError(f"http.classify must return a Decision or None, not {type(decision).__name__}")
         except Exception:
             if built_in.kind is Kind.PAGE:
-                raise  # nobody has vouched for this page
+                raise  # only the user's classifier could have told it from a wall or a login form
             log.exception("http.classify raised on %s, so its status decides", exchange.url)
             return built_in
         return built_in if decision is None else _completed(decision, exchange, now)

@@ -1,4 +1,4 @@
-"""A worker's HTTP clients. One whose host is soon due again waits for that host's next turn, with its connection."""
+"""A worker's HTTP clients. If a host is soon due again, its client is kept, with its connection, for its next turn."""
 
 import resource
 from typing import Any
@@ -12,9 +12,9 @@ from hostwise._http.signing import Signer
 
 # After a longer silence most servers have hung up, and a NAT may have dropped the connection without a word.
 _LONGEST_WAIT = 60.0
-_LATENESS = 5.0  # of a wake-up. Any later, and the turn has probably gone to another worker.
+_LATENESS = 5.0  # how late a wake-up may be. After that, another worker has probably taken the turn.
 _MOST_KEPT = 1000
-_SHARE_OF_DESCRIPTORS = 8  # one in so many
+_SHARE_OF_DESCRIPTORS = 8  # kept clients may use one in this many file descriptors
 
 
 class Clients:
@@ -38,7 +38,8 @@ class Clients:
 
     def put_away(self, host: str, client: HostClient, due_in: float | None) -> None:
         """`due_in` is None if the host has nothing more to fetch, or may not be asked."""
-        # Hosts come round in order, so making room would close each connection just before its turn.
+        # No older client is closed to make room: hosts come round in order, so the oldest is the one that is needed
+        # next.
         has_room = len(self._kept) < self._most_kept and host not in self._kept
         if due_in is not None and due_in <= _LONGEST_WAIT and has_room and client.rest():
             self._kept[host] = client, gevent.spawn_later(due_in + _LATENESS, self._close, host)

@@ -48,7 +48,7 @@ class Committer:
         try:
             ahead = self._retry(partial(self._lease.commit, changes, then_peek=then_peek, tally=self._tally.take()))
         except LeaseLost:
-            self._lease.deleted_crawls.update(one.crawl.id for one in fetched)  # for all that we know
+            self._lease.deleted_crawls.update(one.crawl.id for one in fetched)  # any of them may be deleted
             raise
         finally:
             while self._lease.deleted_crawls:

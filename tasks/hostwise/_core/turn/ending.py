@@ -32,7 +32,7 @@ class HandBack(Exception):
 
 
 class GiveWay(Exception):
-    """A ticket has come, and takes this start. The URL in hand stays queued, untouched."""
+    """A request with a ticket has arrived, and goes first. The URL in hand stays queued, untouched."""
 
 
 class Ending:

@@ -13,7 +13,11 @@ class HostSecrets:
         self._named: set[tuple[str, str]] = set()
 
     def are_withheld(self, url: str, crawl_id: str) -> bool:
-        """A host pattern names its hosts, but only over https. A password for all hosts names none."""
+        """Whether a request must go without the secrets that the settings give its host.
+
+        Secrets under a host pattern always go over https. Over http, or if they are set for all hosts, they go only to
+        origins that the user has given to the crawl.
+        """
         name, is_secure = host_of(url), url.startswith("https:")
         host = self._per_host(name)
         if not host.has_secrets or (is_secure and not host.has_common_credentials):

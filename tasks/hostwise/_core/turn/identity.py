@@ -43,7 +43,8 @@ class Identities:
             return Identity(session=session if self._keeps_cookies(session, crawl) else None)
         own = {} if entry.headers is None else self._state.frontier.headers_of(crawl.id, entry)
         is_anonymous = entry.sent == Sent.ANONYMOUSLY or self._host_secrets.are_withheld(entry.url, crawl.id)
-        # What a page's script sets goes along with the session, as in a browser.
+        # A request with credentials of its own gets none of the crawl's. Headers that a rendered page's script sets do
+        # not count as such, because a browser would send the cookies too.
         if entry.sent >= Sent.ON_ITS_OWN or (own and entry.role != Role.SUBREQUEST and has_credentials(own)):
             return Identity(own or None, is_anonymous=is_anonymous)
 
@@ -83,7 +84,7 @@ class Identities:
         return bool(crawl.spec.authorized_at) and self._session(url, crawl).credentials is not None
 
     def _empty_session(self, entry: Entry, crawl: CrawlRules) -> Session | None:
-        """For most requests, which nothing is added to. Without credentials, a crawl has one jar for the host."""
+        """The fast path: return the host's jar if the request gets no cookies, credentials or login. Otherwise None."""
         if self._has_host_secrets or crawl.spec.authorized_at or entry.headers is not None or entry.sent:
             return None
         if (session := self._plain.get(crawl.id)) is None:

@@ -99,7 +99,7 @@ class LoginKeeper(ABC):
 
     @abstractmethod
     def is_over(self, used: Login, entry: Entry, answer: Exchange) -> bool:
-        """Whether an answer shows that, although no classifier has said so."""
+        """Whether an answer shows that the login has expired, although no classifier has said so."""
 
     @abstractmethod
     def _read(self) -> Login: ...
@@ -193,7 +193,7 @@ class CrawlLogin(LoginKeeper):
         self._session, self._credentials = session, session.credentials
 
     def is_over(self, used: Login, entry: Entry, answer: Exchange) -> bool:
-        # A POST that took effect may well be sent on to the form, as one that logs out is.
+        # A POST may succeed and still redirect to the login form, as one that logs out does. It must not be sent again.
         return shows_logout(answer, forms=() if entry.is_sent_once else used.forms)
 
     def _read(self) -> Login:

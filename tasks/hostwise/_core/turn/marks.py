@@ -35,7 +35,10 @@ class TurnMarks:
         return refusal or MarkContext(entry, owner, marks.dead)
 
     def alive(self, entry: Entry, crawl: CrawlRules) -> bytes:
-        """That a page is there for one who is logged in says nothing about the others."""
+        """The mark that clears a dead mark.
+
+        A page that was fetched with credentials clears none, since it may still be dead for everyone else.
+        """
         return b"" if self._identities.is_authorized(entry.url, crawl) else leases.ALIVE
 
     def dead(self, context: MarkContext, verdict: Verdict, at: float) -> bytes:

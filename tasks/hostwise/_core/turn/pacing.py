@@ -98,7 +98,8 @@ class Pacing:
             while True:
                 self.approach()
                 now = time.monotonic()
-                # Without a gap there is no start to book, so a commit that saw the gate open is a check too.
+                # With no gap between requests, there is no start to book. A commit that saw the gate open then counts
+                # as a check.
                 checked_at, checked_crawl = self._cleared if self.gap else max(self._cleared, self._lease.seen_open)
                 if now - checked_at < _CHECK_HOLDS_FOR and crawl_id == checked_crawl:
                     self._last_start = now

@@ -65,7 +65,7 @@ class Recorder:
         self._evidence: list[_Evidence] = []
 
     def keep_as_evidence(self, exchange: Exchange, crawl: CrawlRules) -> None:
-        """It has no result of its own, and is archived with the next batch, for the crawl that needed it."""
+        """Archive an answer that has no result of its own, such as robots.txt, with the next batch."""
         self._evidence.append(_Evidence(exchange, crawl))
 
     def record(self, batch: list[Fetched], spare: float) -> list[Disposition]:

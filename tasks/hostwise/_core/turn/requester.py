@@ -126,7 +126,7 @@ class Requester:
         return started, exchange
 
     def _start(self, crawl_id: str, note_sending: NoteSending | None, gives_way: bool) -> float:
-        """The note comes first, because nothing may stand between the start and the write."""
+        """Redis is told first that the request is being sent, because the write must follow its paced start at once."""
         if note_sending:
             note_sending(True)
         try:

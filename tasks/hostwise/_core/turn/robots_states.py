@@ -27,7 +27,7 @@ def after_redirect(previous: Site | None, url: str, location: str | None, now: f
 
 
 def missing_for_now(now: float, rules: RobotsSettings) -> Site:
-    """As behind a wall. The pages will show whether that is everywhere, and the file is soon asked for again."""
+    """For a file that a wall hides. Everything is allowed for now, and the file is soon asked for again."""
     return Site("known", now, now + min(rules.defer_delay, rules.cache))
 
 

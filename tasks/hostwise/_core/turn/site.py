@@ -36,7 +36,7 @@ log = logging.getLogger("hostwise")
 
 
 class _Obstructed(Exception):
-    """Carries an obstacle out of a slice that has asked for a file."""
+    """Raised through a slice when the file that it has asked for cannot be had."""
 
     def __init__(self, site: Site) -> None:
         self.site = site
@@ -185,7 +185,8 @@ class SiteCheck:
 
     def _learn(self, field: str, site: Site, parsed: object, body: bytes = b"") -> None:
         if site.state == "known":
-            # Rules that went stale before the page's request may start would be fetched for ever.
+            # The rules must outlast the wait for the page's request, or robots.txt would be fetched again and again
+            # instead.
             gap = max(self._pacing.gap, min(site.crawl_delay, self._rules.max_crawl_delay))
             site = msgspec.structs.replace(site, until=max(site.until, site.at + 3 * gap))
         self._save(field, site, body)

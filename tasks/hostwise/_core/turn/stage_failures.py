@@ -55,7 +55,10 @@ class StageFailures:
         self._retry(lambda: self._state.failures.add(queued.crawl_id, failure))
 
     def _halt(self, crawl_id: str, failure: StageFailure) -> None:
-        """A turn ends at a halt, so a resume since it began has answered this failure already."""
+        """Halt the stage, unless the crawl was resumed after this turn began.
+
+        That resume was meant for this failure too.
+        """
         self._ending.end(f"{failure.stage} halted")
         if self._retry(lambda: self._state.failures.halt(crawl_id, failure, began_at=self._turn_began)):
             log.error("%s halts on %s: %s", failure.stage, failure.url, failure.error)

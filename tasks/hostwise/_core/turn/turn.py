@@ -117,7 +117,7 @@ class Turn:
                 self._in_flight.discard(queued.id)
                 if self._pacing.connections > 1:
                     self._visit_ended.set()
-            # Only a URL that needed no request is free: a crash would not make us ask for it twice.
+            # Only requests count towards the limit, which bounds how many are repeated after a crash.
             self._uncommitted += queued.was_requested
             if isinstance(visited, Fetched):
                 self._bytes_held += visited.exchange.raw_body.size

@@ -115,7 +115,7 @@ class Visitor:
             if failure.wait is None:
                 return leases.end(queued, Verdict("gave_up", str(failure), attempts=queued.entry.attempts))
             return leases.defer(queued, msgspec.structs.replace(queued.entry, last_failure=str(failure)), failure.wait)
-        if identity.cookie:  # it may have come since the look-up
+        if identity.cookie:  # the cookie may be newer than the look-up of the marks
             context = context._replace(owner=crawl.id)
         if (copy := queued.entry.previous) and (queued.entry.losses or self._state.warcs.is_lost(copy.body)):
             queued.lost_copy, queued.entry.previous = copy, None
@@ -250,7 +250,8 @@ class Visitor:
             case Kind.SERVER_ERROR | Kind.RETRY_LATER:
                 verdict.outcome = "http_error"
         self._blocker.failed(queued.id, str(error))
-        if isinstance(error, TimedOut | DeadlineExceeded) and crawl.only_checks(entry):  # it has had its wait
+        # A link check does not wait a second time.
+        if isinstance(error, TimedOut | DeadlineExceeded) and crawl.only_checks(entry):
             return self._unchecked(queued, verdict, reason)
         rules = self._settings.quarantine
         is_fatal = kind in (Kind.SERVER_ERROR, Kind.OVERDUE) and entry.role != Role.SUBREQUEST
@@ -271,7 +272,10 @@ class Visitor:
         return leases.end(queued, verdict, self._marks.exhausted(context))
 
     def _unchecked(self, queued: Queued, verdict: Verdict, cause: str) -> Disposition:
-        """A host that limits our rate is up, and its link may well work."""
+        """End a link check without an answer.
+
+        If the host only limits our rate, the link is not reported as unreachable.
+        """
         is_limited = self._blocker.signal is not None and self._blocker.signal.is_rate_limit
         verdict.reason = f"{'not checked' if is_limited else 'unreachable'}: {cause}"
         return leases.end(queued, verdict)
@@ -281,7 +285,7 @@ class Visitor:
         return link_checks.long_block(self._state.gates.read(self._lease.host)) if self._blocker.signal else None
 
     def _may_try_http(self, entry: Entry, crawl: CrawlRules) -> bool:
-        """Without its secrets, the request would not be the one that was meant."""
+        """Not if the request has secrets: they would be withheld over http, which makes it another request."""
         return entry.scheme_guessed and not (self._host.has_secrets or self._identities.is_authorized(entry.url, crawl))
 
     def _max_body(self, entry: Entry) -> int:

@@ -1,8 +1,9 @@
 """A crawl's `keep`: what was last fetched longer ago goes.
 
-A pass reads every row. It drops the old ones, copies forward the records in old files that younger rows still name, and
-deletes the old files that no row names. Each change is a compare-and-swap, so passes may run beside visits and beside
-each other. A file goes only in a pass that finds no row naming it, so Redis has had time to put the new places on disk.
+A pass reads every row, and drops the old ones. If a younger row still needs a record in an old WARC file, the record is
+copied to a new file. Old files that no row refers to are deleted. Each change is a compare-and-swap, so passes may run
+beside fetches and beside each other. A file whose records were copied is deleted only by the next pass, which gives
+Redis time to put their new locations on disk.
 """
 
 import logging
@@ -44,7 +45,7 @@ _FORGET_ORIGINS = script("forget_origins")
 
 _PATIENCE = 600.0  # after which a pass counts as lost, and another begins
 _LONGEST_REST = 3600.0
-_REST_FOR_A_ROW = 0.0001  # many times what reading it takes, so that passes are a small part of a worker's work
+_REST_FOR_A_ROW = 0.0001  # seconds between passes, for each row, so that they use little of a worker's time
 _ROWS_AT_ONCE = 500
 _MOST_MOVED = 100_000  # at a time, which bounds memory
 _LARGEST_FILE = 32 * 1024 * 1024
@@ -94,7 +95,7 @@ class Expiry:
         self._state, self._database, self._crawl, self._id = state, state.database, crawl, crawl.id
         self._now, self.rows_read = state.now(), 0
         self._cutoff = self._now - crawl.options.keep
-        # Before the rows are read: no row comes to name a file that is old already.
+        # Listed before the rows are read. That is safe, because a new row never refers to a file that is old already.
         listed = state.warcs.listing(crawl.id) if state.roots.owns(crawl.id, state.roots.own) else []
         self._old_files = {file.name: file for file in listed if _last_fetch_in(file) < self._cutoff}
         self._still_named: set[str] = set()
@@ -174,11 +175,15 @@ class Expiry:
         return {entry.id for entry, _ in gone}
 
     def _in_line(self, waiting: Entry, change: _Change) -> Entry:
-        """A request that waits names the copy that its row has."""
+        """Make the same change to the entry of a request that is waiting again, since that refers to the same copy."""
         return _without_copy(waiting) if change.expires else self._with_moved_copy(waiting)
 
     def _copy_forward(self) -> None:
-        """Into files by when their pages were confirmed, so that each of those can go when its pages have expired."""
+        """Copy the records that are still needed to new files.
+
+        They are grouped by when their pages were last confirmed, so that a file's pages all expire at about the same
+        time.
+        """
         moving, self._to_move = self._to_move, []
         by_step: defaultdict[float, dict[WarcLocation, float]] = defaultdict(dict)
         for entry, verdict in moving:
@@ -203,7 +208,7 @@ class Expiry:
         self._moved = {}
 
     def _readable(self, locations: Sequence[WarcLocation]) -> Iterator[StoredCapture]:
-        """A lost record stays where it is said to be, until its page is fetched again."""
+        """Lost records are skipped. Their rows keep the old location until the page is fetched again."""
         for span in spans(locations):
             try:
                 window = read_span(span, self._state.roots.own)
@@ -243,7 +248,7 @@ class Expiry:
             state.files.count(self._id, kind, -size)
 
     def _forget_hosts(self) -> None:
-        """Or a crawl that is given ever new hosts would grow with them."""
+        """Forget the hosts and origins that have no work or result left, or an endless crawl would grow with them."""
         database, busy = self._database, self._hosts
         cursors = dict.fromkeys(database.prefixes, b"0")
         while cursors:

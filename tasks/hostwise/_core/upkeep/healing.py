@@ -1,4 +1,4 @@
-"""A lost copy is no copy: whoever finds one has its page fetched again."""
+"""When a reader finds a page's stored copy missing or damaged, the page is fetched again."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -11,7 +11,7 @@ from hostwise._core.state.state import State
 from hostwise._errors import DataLost, Expired
 from hostwise._model.records import Entry, Verdict, body_location, locations_of
 
-# A store that keeps losing a page is a fault to report, and no reason to ask its host for ever.
+# If storage keeps losing a page, that is reported as a failure. Its host must not be asked for it for ever.
 _MOST_LOSSES = 3
 
 _Read = TypeVar("_Read")
@@ -44,7 +44,7 @@ def is_curable(state: State, stored: Stored) -> bool:
 
 
 def visit_again(state: State, crawl_id: str, results: Iterable[Stored]) -> int:
-    """The turn looks for the copy itself, and sends validators if it is there after all."""
+    """Queue the pages again. The turn checks each copy, and sends validators if it is there after all."""
     return requeue.requeue(state, crawl_id, (requeue.revalidating(stored[0], stored) for stored in results))
 
 

@@ -23,7 +23,7 @@ log = logging.getLogger("hostwise")
 
 
 def check_folder(state: State) -> None:
-    """After a power cut or a careless hand, a crawl's WARC files hold fewer bytes than were written."""
+    """If a crawl's WARC files hold fewer bytes than were written, as after a power cut, fetch the lost pages again."""
     if not (isinstance(own := state.roots.own, FolderBlobs) and (own.root / "warc").is_dir()):
         return
     counted = {spec.id: state.crawls.counts(spec.id) for spec in giving_way(state.crawls.all())}
@@ -65,7 +65,10 @@ def other_files(state: State, crawl_id: str) -> Iterator[Listed]:
 
 
 def missing_files(state: State, crawl_id: str) -> list[str]:
-    """Those that the crawl needs, and that are missing or cut short. One that is replaced meanwhile is not."""
+    """The files that the crawl needs, and that are missing or cut short.
+
+    It looks twice, to skip those just replaced.
+    """
     if not (suspects := _missing(state, crawl_id)):
         return []
     held = {name: f" ({urls:,} waiting URLs)" for name, _, urls in state.overflow.files(crawl_id)}
@@ -76,7 +79,7 @@ def _missing(state: State, crawl_id: str) -> set[str]:
     needed = {name: size for feature in state.slices for name, size in feature.files(crawl_id)}
     needed |= {name: size for name, size, _ in state.overflow.files(crawl_id)}
     for partition in range(state.database.partitions):
-        # A file's index may be shorter than Redis's, which a migration has added to.
+        # Only half the size is required: a migration may have made the index in Redis longer than the one in the file.
         needed |= {
             name: size // 2 for record in state.results.segments(crawl_id, partition) for name, size in file_of(record)
         }
@@ -111,5 +114,5 @@ def _is_short(state: State, location: Location, sizes: Mapping[str, int]) -> boo
 
 
 def _correct(state: State, crawl_id: str, corrections: Mapping[str, int]) -> None:
-    """Set, and not added, so that workers which start together correct it once."""
+    """The corrections are set and not added, so it does no harm if several workers make them at once."""
     state.crawls.set_flags(crawl_id, {f"correction:{kind}": size for kind, size in corrections.items()}, in_first=True)

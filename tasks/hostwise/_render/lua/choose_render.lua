@@ -1,4 +1,4 @@
--- Says whether a page of some kind is rendered under `--render auto`. Returns a value of `Choice` in render_lessons.py.
+-- Says whether a page of some kind is rendered under `--render auto`. Returns a value of `Choice` in lessons.py.
 -- lesson:<host>:<kind>   hash, expires. useless: renders in a row that added nothing; helped: set once one has;
 --                        skipped: pages left plain since the last render; checked: when that was; addition: see learn_render.lua
 -- args: host, kind, crawl, id, probes_needed:number, useless_to_stop:number, check_every:number

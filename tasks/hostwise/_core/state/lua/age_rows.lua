@@ -3,7 +3,7 @@
 --   ''      `row` only names records that have moved
 --   'page'  `row` has lost its earlier copy
 --   'all'   the result goes. If a slice needs the request, `row` takes its place, and says that it has expired.
--- `filings` tells whether a row that only a file has may have changed.
+-- `filings` counts the times that rows were moved to files. If it is unchanged, so is every row that is only in a file.
 -- Returns a letter for each: G if the request is gone, D if it is otherwise done, and - if not.
 -- args: crawl, filings
 -- rest: changes(id, seen, seen_row, expires, row, half, path)

@@ -13,7 +13,7 @@ if (tonumber(blocked_until) or 0) > now then return {now, 'blocked'} end
 if crawl_state(crawl) ~= 'open' then return {now, 'crawl stopped'} end
 local head = gives_way and call('ZRANGE', P .. 'lanes:' .. host, 0, 0)[1]
 if head and is_ticket_lane(head) and is_ticket_lane(first_lane(host) or '/0') then return {now, 'ticket waits'} end
--- A turn spaces its own starts more exactly than its booking does.
+-- If this turn booked the next start itself, it need not wait for it: its own timer is more exact.
 if paced_by ~= token and (tonumber(next_start) or 0) > now then
   -- Other clients book ahead, so the turn must too, or a busy one would starve it.
   local slot = tonumber(turn_slot) or 0

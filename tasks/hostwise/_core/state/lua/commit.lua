@@ -5,7 +5,7 @@
 --   back   the same, for a URL that goes to the back of its queue
 -- Returns 'lease lost', or {what `peek` returns, 1 if there is news, the numbers of the changes whose
 -- URLs were edited meanwhile, the crawls in `tally` that are deleted}.
--- `tally` has a crawl, a counter and an amount, again and again.
+-- `tally` is a list of words, three for each count: a crawl, one of its counters, and the amount to add.
 -- args: host, token:optional, commit_id, wanted:number, tally
 -- rest: changes(lane, id, seen, action, record, code, wait, mark, stages, news, before)
 -- include: reserve

@@ -18,7 +18,7 @@ end
 local ids, restored = {}, {}
 for i, request in ipairs(requests) do ids[#requests + 1 - i] = request.id end
 for i, stored in ipairs(read_seen(crawl, ids)) do
-  -- Any other has been edited since, and has its entry in Redis.
+  -- A request whose value no longer names this file has been edited since, and has its entry in Redis already.
   if overflow_file_in(stored) == file then
     local former, priority = parse(stored)
     restored[#restored + 1], restored[#restored + 2] = ids[i], WAITING .. priority .. former .. requests[#ids + 1 - i].half

@@ -1,5 +1,5 @@
--- Puts blocks of a new file in the place of the runs that read_tails.lua gave, each only if it is unchanged. `blocks` has
--- an offset, a length and a size for each. Returns how many ids have overflowed.
+-- Replaces the runs of ids that read_tails.lua gave with blocks of a new file. A run that has changed since is left alone.
+-- `blocks` has an offset, a length and a size for each. Returns how many ids have overflowed.
 -- overflow:<crawl>  hash: last, the newest file's number; by number, each file's record; and by `blocks <number>`, how
 --                   many of its blocks are still in lanes
 -- args: crawl, record, call_id

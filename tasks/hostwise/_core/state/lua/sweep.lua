@@ -72,7 +72,7 @@ if call('EXISTS', RUNNABLE) == 1 then
   for i = 1, #first_in_line, 2 do first_in_line[i] = call('HGET', P .. 'host:' .. first_in_line[i], 'flow') or '' end
 end
 
--- A wake-up with an ETA would jump the line, so there are none while hosts wait in it.
+-- A host that is woken by an ETA would get a slot before those in line, so no ETA is sent while any host is in line.
 local may_send_ahead = #first_in_line == 0 and most_overdue > 0
 for _, host in ipairs(may_send_ahead and members_of('due', now + 1, now + horizon, most_etas - call('ZCARD', P .. 'woken')) or {}) do
   local eta = next_due(host)

@@ -42,7 +42,8 @@ local function add_job(crawl, stage, id)
   is_indexed_as_due[queue] = true
 end
 
--- Nothing looks into a backlog, so it is not for a page that someone waits for, or whose next visit does.
+-- A job cannot be looked up while it is in the backlog. So pages that a ticket or a later visit may ask about stay out
+-- of it.
 local function may_go_to_backlog(crawl, stage, result)
   return result.former == '' and call('ZCARD', P .. 'jobs:' .. crawl .. ':' .. stage) >= LONG_QUEUE
     and not select(5, controls_of(crawl)) and call('SISMEMBER', P .. 'awaited:' .. crawl, result.id) == 0

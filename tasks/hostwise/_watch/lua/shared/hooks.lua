@@ -18,7 +18,7 @@ end
 
 -- Logs a change if a result's news is one. `was` is the news of the page before, for a URL that has had no change yet.
 -- A URL's latest change stays, and of the others the last `history`.
--- Returns nil if it is none, and otherwise whether the change took `result.before` as the page before it.
+-- Returns nil if nothing has changed. Otherwise it returns whether `result.before` was logged as the earlier page.
 local function note_change(crawl, result, was, history)
   local changes, old, key = P .. 'changes:' .. crawl, P .. 'old_changes:' .. crawl, P .. 'crawl:' .. crawl
   local last = call('HGET', P .. 'last_change:' .. crawl, result.id)

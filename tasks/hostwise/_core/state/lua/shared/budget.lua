@@ -1,12 +1,14 @@
--- A crawl's page budgets, on the deployment's keys, since they span partitions. They are counters. So that a call which
--- comes again changes nothing, the latest ids to take or free a place are remembered, in order.
+-- A crawl's page budgets, on the deployment's keys, since they span partitions. They are only counters, so a
+-- repeated call would count twice. To prevent that, the latest ids to take or free a place are remembered. An id's score
+-- gives its order, and is odd if it has a place.
 -- The including script has `crawl`.
 local MOST_REMEMBERED = 20000
 local counts, by_host, latest = P .. 'budget_counts:' .. crawl, P .. 'host_budget:' .. crawl, P .. 'budget_latest:' .. crawl
 local pages, changes, has_forgotten = unpack(call('HMGET', counts, 'pages', 'changes', 'has_forgotten'))
 pages, changes = tonumber(pages) or 0, tonumber(changes) or 0
 
--- For an id that is no longer remembered, the caller knows from the request's results.
+-- For an id that may have been forgotten, this goes by `is_believed_to`, which the caller has from the request's
+-- result.
 local function has_place(id, is_believed_to)
   local score = call('ZSCORE', latest, id)
   if score then return score % 2 == 1 end

@@ -10,5 +10,5 @@
 --   on_write_off(crawl, id)    when a request's place in its queue is lost, and its last result stands
 local on_result, on_idle, on_controls, needs, on_expiry, on_write_off = {}, {}, {}, {}, {}, {}
 
--- A hook that leaves work for a chore sets this, and the script's caller rings for one.
+-- A hook sets this when it leaves work for a chore. The script's caller then rings the bell that wakes that chore.
 local has_news = false

@@ -28,8 +28,8 @@ end
 
 -- The line for slots is start-time fair queueing. A flow is a crawl's tickets, or the rest of its work. Each host of a
 -- flow stands one step behind the flow's last, and no further forward than the place that is being served. So a crawl
--- with a million hosts takes turns with a crawl of one. A flow that has had nothing in line goes to the very front, with
--- a place below zero, unless others are there already: a flood then takes its turns too.
+-- with a million hosts takes turns with a crawl of one. If a flow has nothing in line, its next host goes to the very front,
+-- with a place below zero. Only a few hosts may stand there, so a flood of new flows has to queue like the rest.
 local RUNNABLE, FLOWS = P .. 'runnable', P .. 'flows'
 local TICKETS = {step = 0.25, front = -2 ^ 44, most_in_front = 4}
 local BULK = {step = 1, front = -2 ^ 43, most_in_front = 2}

@@ -1,4 +1,4 @@
--- The part of a lane that is about to overflow: the last run of ids in its list.
+-- A lane's tail is the last run of ids in its list. It is the part that can overflow to a file.
 -- include: lanes
 
 -- Returns the values of those that may go, and a digest by which a change is noticed. An id that has left the lane may
