@@ -33,6 +33,10 @@ end
 local function forget_seen(crawl, id)
   call('HDEL', P .. 'urls:' .. crawl, id)
   if count_buckets(crawl) > 0 and call('HDEL', bucket_key(crawl, bucket_of(id, count_buckets(crawl))), id) == 1 then
-    call('HINCRBY', P .. 'seen:' .. crawl, 'ids', -1)
+    -- With the last id, every bucket has gone.
+    if call('HINCRBY', P .. 'seen:' .. crawl, 'ids', -1) == 0 then
+      call('DEL', P .. 'seen:' .. crawl)
+      bucket_counts[crawl] = 0
+    end
   end
 end
