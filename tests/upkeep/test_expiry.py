@@ -48,7 +48,7 @@ def test_results_pages_items_and_changes_go(fleet, site, is_compacted):
 
     eventually(lambda: not files_of(fleet, crawl) and not crawl.status().done, 60)
     assert [list(rows) for rows in (crawl.results(), crawl.items(), crawl.changes(), crawl.pages())] == [[]] * 4
-    counters = {"crawl", "meter", "old_changes", "budget_counts", "seen"}
+    counters = {"crawl", "meter", "old_changes", "budget_counts"}
     eventually(lambda: keys_of(fleet, crawl) <= counters and not crawl.status().bytes_stored)
     eventually(lambda: is_nowhere(fleet, b"the page of /perishable"))
     with pytest.raises(HostwiseError, match="has expired"):

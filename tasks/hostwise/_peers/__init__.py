@@ -1,1 +1,1 @@
-"""Hands URLs to another deployment, and takes them from one. docs/peers.md describes the exchange."""
+"""Hands URLs to another deployment, and takes them from one. docs/reference/http-api.md describes the exchange."""

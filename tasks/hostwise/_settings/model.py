@@ -1,4 +1,4 @@
-"""Every setting, with its default. docs/settings.md explains them."""
+"""Every setting, with its default. docs/reference/settings.md explains them."""
 
 from importlib.metadata import version
 from typing import Annotated, Any, Literal, Self

@@ -1,1 +1,1 @@
-"""Standing crawls: URLs that are visited again and again, and the log of their changes. See docs/watching.md."""
+"""Standing crawls: URLs that are visited again and again, and the log of their changes."""
