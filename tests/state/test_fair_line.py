@@ -73,3 +73,14 @@ def test_a_full_worker_is_sent_only_urgent_hosts_and_hands_others_back_to_their_
     taken = [leases.Lease.acquire(bench.state, w.host, w.generation, 60, "urgent") for w in (urgent, plain)]
     assert (taken[0].host, taken[1]) == ("ticket-0.test", "no room")
     assert leases.Lease.take_next_due(bench.state, 0, 60).host == plain.host
+
+
+def test_a_full_worker_hears_of_a_crawl_that_stands_behind_hosts_which_were_handed_back(bench):
+    seed(bench.fleet.crawl(), "large", 50)
+    for wakeup in bench.state.wakeups.sweep([0], patience=600, allowance_of=lambda _: Allowance(12, 12)).wakeups:
+        leases.Lease.acquire(bench.state, wakeup.host, wakeup.generation, 60, "none")
+    seed(small := bench.fleet.crawl(), "small", 20)
+    while bench.state.wakeups.sweep([0], patience=600, allowance_of=lambda _: Allowance(0, 50)).wakeups:
+        pass
+    in_line = bench.state.wakeups.sweep([0], patience=600, allowance_of=lambda _: Allowance(0, 0)).first_in_line[0]
+    assert small.id in {waiting.crawl_id for waiting in in_line}

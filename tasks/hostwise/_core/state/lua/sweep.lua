@@ -3,7 +3,7 @@
 -- that die again meanwhile come back within `most_spread`.
 -- Up to `most_overdue` wake-ups may be out that are due, or `most_urgent` if they are for the front of the line.
 -- Returns {now, hosts that could use a slot now, {host, generation, ETA, ...}, {group, host to call, ...},
--- {flow, place, ...} for the first few that are still in line}.
+-- {flow, place, ...} for the first few hosts that are still in line, and for the last of a few flows}.
 -- args: horizon:number, most_overdue:number, most_urgent:number, most_etas:number, first_resend:number, longest_resend:number
 -- args: patience:number, solo_urls:number, most_spread:number
 -- include: schedule
@@ -70,6 +70,10 @@ if call('EXISTS', RUNNABLE) == 1 then
   end
   first_in_line = call('ZRANGE', RUNNABLE, 0, 2, 'WITHSCORES')
   for i = 1, #first_in_line, 2 do first_in_line[i] = call('HGET', P .. 'host:' .. first_in_line[i], 'flow') or '' end
+  -- A crawl that stands further back may still be owed slots.
+  local served = call('ZSCORE', FLOWS, 'served') or '0'
+  local flows = call('ZRANGE', FLOWS, '(' .. served, '+inf', 'BYSCORE', 'LIMIT', 0, 3, 'WITHSCORES')
+  for _, word in ipairs(#first_in_line > 0 and flows or {}) do first_in_line[#first_in_line + 1] = word end
 end
 
 -- A host that is woken by an ETA would get a slot before those in line, so no ETA is sent while any host is in line.
