@@ -138,7 +138,7 @@ def round_trip(pool: Any, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
 
     If the connection fails, all the commands are sent again, although some may have run.
     """
-    packed, connection = [b"".join(map(hiredis.pack_command, commands))], pool.get_connection()
+    packed, connection = [b"".join(map(hiredis.pack_command, commands))], pool.get_connection(*_COMMAND_NAME)
 
     def next_reply() -> Any:
         try:

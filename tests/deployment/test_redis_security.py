@@ -3,6 +3,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
 
+import kombu
 import pytest
 from celery import Celery
 from hypothesis import given
@@ -128,7 +129,8 @@ def test_an_apps_redis_is_verified_unless_the_app_says_otherwise(secure, host, q
 def test_an_apps_login_may_be_outside_its_url(secure):
     broker = f"rediss://127.0.0.1:{secure.port}/2?ssl_ca_certs={secure.ca}"
     assert crawls_through(broker, broker_password=PASSWORD) == ["mine"]
-    assert crawls_through(broker.replace("/2?", f"/3?credential_provider={__name__}.Vault&")) == ["mine"]
+    if kombu.VERSION >= (5, 6):  # the first with this option
+        assert crawls_through(broker.replace("/2?", f"/3?credential_provider={__name__}.Vault&")) == ["mine"]
     with pytest.raises(UsageError, match=r"ssl_ocsp_context.*redis=URL"):
         crawls_through("redis://127.0.0.1:1", broker_use_ssl={"ssl_ocsp_context": object()})
 

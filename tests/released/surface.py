@@ -38,7 +38,7 @@ def parameters(function):
 
 def names():
     """The classes, functions and members that the reference has. A class may have any others."""
-    reference = runpy.run_path(str(DOCS / "reference.py"))
+    reference = runpy.run_path(str(DOCS / "generate.py"))
     sections = dict(section.split("\n", 1) for section in reference["reference"]().split("\n### ")[1:])
     values = {f"{p.__name__}.{name}": getattr(p, name) for p in (hostwise, hostwise_backoff) for name in p.__all__}
     for name, value in (values | {f"returned {value.__name__}": value for value in reference["RETURNED"]}).items():
