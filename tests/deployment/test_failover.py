@@ -107,6 +107,7 @@ def sweep_against_a_mute_broker(folder):
         def health():
             return [(finding.check, finding.level) for finding in examine_this_machine(settings)]
 
+        fleet.run([site().url()])  # a worker that is still starting would fail in another way
         assert health() == [("workers", "ok")]
         broker.process.send_signal(signal.SIGSTOP)
         try:
