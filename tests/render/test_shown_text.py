@@ -14,7 +14,7 @@ from selectolax.lexbor import LexborHTMLParser
 from hostwise import Page
 from hostwise._web.text import visible_lines
 from tests.render import docsify_site
-from tests.render.pages import crawled
+from tests.render.pages import crawled, why
 from tests.support.programs import require_program
 from tests.support.web import Reply, Site
 
@@ -166,3 +166,16 @@ def test_a_pdf_that_chromium_prints_has_the_pages_text(chromium):
     paragraphs = [" ".join(paragraph.split()) for paragraph in page.markdown.split("\n\n")]
     assert paragraphs == ["# Tides", flowing.strip(), "Café: 10^6 litres", "Overleaf"]
     assert (page.main_text.split(), page.text_problem) == (page.markdown.split()[1:], None)
+
+
+def test_a_frame_that_is_slow_to_load_is_waited_for_but_not_for_ever(fleet, site):
+    def framing(ending):
+        opening = "const frame = frames[0].document; frame.open(); frame.write('<p>early')"
+        return Reply(body=document(f"<iframe></iframe><script>{opening}; {ending}</script>"))
+
+    web = site(
+        {"/slow": framing("setTimeout(() => frame.write('<p>late') || frame.close(), 1500)"), "/open": framing("")}
+    )
+    crawl = crawled(fleet, map(web.url, ["/slow", "/open"]))
+    assert [crawl.page(web.url(path)).markdown.split() for path in ("/slow", "/open")] == [["early", "late"], ["early"]]
+    assert "render.timeout" not in why(crawl, web.url("/open"))

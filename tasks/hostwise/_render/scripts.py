@@ -7,6 +7,7 @@ OPEN_SHADOW_ROOTS = """{
 }"""
 
 IS_PARSED = """() => document.readyState != "loading" """
+IS_LOADED = """() => document.readyState == "complete" """
 
 # A screen at a time, so that whatever loads when it comes into view does. True if the page moved.
 SCROLL_TO_END = """async () => {

@@ -7,7 +7,7 @@ import re
 import time
 from base64 import b64decode, b64encode
 from collections import defaultdict
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from http.client import responses
 from typing import Any
 
@@ -32,6 +32,7 @@ _TICK = 0.05
 _CHECK_HOSTS_EVERY = 0.25
 _PUT_BACK_FOR = 5.0
 _TIME_FOR_A_SNAPSHOT = 10.0
+_TIME_FOR_FRAMES = 3.0
 _WIDTH, _TALLEST_SCREENSHOT = 1280, 16_000
 _CLOSED_SHADOW_ROOT = re.compile(rb"""(<template\s[^<>]*shadowrootmode=["']?)closed""", re.IGNORECASE)
 _WHAT_HTML_SHOWS = {
@@ -146,7 +147,7 @@ class Tab:
                 return True
             if not (is_ready and was_ready) or time.monotonic() - asked_at > self._settings.quiet / 2:
                 self._active_at = time.monotonic()
-            elif not self._is_busy() and time.monotonic() - self._active_at >= self._settings.quiet:
+            elif await self._is_quiet(page):
                 return True
             was_ready = is_ready
             await asyncio.sleep(
@@ -159,16 +160,25 @@ class Tab:
         await asyncio.sleep(_TICK)
         return False
 
+    async def _is_quiet(self, page: Page) -> bool:
+        """A frame that is slow to load makes no requests meanwhile. Some never end, so the wait for them is bounded."""
+        is_loaded = await self._holds(page.evaluate(scripts.IS_LOADED))
+        needed = self._settings.quiet + (0 if is_loaded or self._leads_to else _TIME_FOR_FRAMES)
+        return not self._is_busy() and time.monotonic() - self._active_at >= needed
+
     def _is_busy(self) -> bool:
         return bool(self._pending) or any(lock.locked() for lock in self._one_poll_at_a_time.values())
 
     async def _is_ready(self, page: Page, selector: str | None) -> bool:
         if self._leads_to is not None:
             return True
+        return await self._holds(
+            page.locator(f"css={selector}").count() if selector else page.evaluate(scripts.IS_PARSED)
+        )
+
+    async def _holds(self, question: Awaitable[object]) -> bool:
         try:
-            return bool(
-                await (page.locator(f"css={selector}").count() if selector else page.evaluate(scripts.IS_PARSED))
-            )
+            return bool(await question)
         except PlaywrightError as error:
             if "context was destroyed" in str(error):  # a click is loading the page again
                 return False
