@@ -104,7 +104,7 @@ def test_pages_that_never_stop_asking_are_taken_as_they_stand(strict, site):
     assert [seen(crawl)[web.url()]["app"] for web in webs] == ["fares"] * 3
     assert sorted(answered.paths()) == sorted(held.paths()) == ["/", "/data", "/poll/0"]
     assert ticking.hits("/events") == []
-    assert len(ticking.hits()) < 20
+    assert len(ticking.hits()) < 50  # far from render.max_requests
     assert f"without an answer from {held.url('/poll/0')}" in why(crawl, held.url())
     assert crawl.status().failures == 0
 

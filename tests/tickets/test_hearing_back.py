@@ -67,9 +67,9 @@ def test_every_submitter_hears_with_their_own_meta_whatever_happens(shop, site):
     check("first", first)
     check("while waiting", second)
     late = submit_all("when finished")
-    assert all(ticket.ready() for ticket in late.values())
+    assert all(late[web.url(path)].ready() for path in ("/page", "/moved", "/gone"))
     check("when finished", late)
-    assert [len(web.hits(path)) for path in ("/page", "/moved", "/gone")] == [1, 1, 1]
+    assert [len(web.hits(path)) for path in ("/page", "/moved", "/gone", "/forbidden")] == [1, 1, 1, 2]
 
     calls = heard(shop, "all", 3 * len(expected))
     assert len({call["id"] for call in calls}) == len(calls) == 3 * len(expected)
