@@ -11,6 +11,7 @@ import uuid
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.processes import eventually, is_listening, running
@@ -44,8 +45,19 @@ def _shared_server():
 @contextlib.contextmanager
 def s3_server(folder):
     """A server of the caller's own. It takes seconds to start, so tests use `s3_bucket`."""
+    for tries_left in reversed(range(5)):
+        with _started(Path(folder) / str(tries_left)) as (server, process):
+            # After a race at its start, SeaweedFS 4.18 sends itself messages for ever, with all the CPU that it gets.
+            if tries_left and psutil.Process(process.pid).cpu_percent(1.5) > 15:
+                continue
+            _create_bucket(server)
+            yield server
+            return
+
+
+@contextlib.contextmanager
+def _started(folder):
     weed = require_program("weed")
-    folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     identity = {"name": "tests", "credentials": [{"accessKey": _KEY, "secretKey": _SECRET}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
@@ -81,8 +93,7 @@ def s3_server(folder):
         try:
             eventually(lambda: process.poll() is not None or is_listening(ports["s3"]), timeout=90)
             assert process.poll() is None, log.read_text()[-2000:]
-            _create_bucket(server)
-            yield server
+            yield server, process
         finally:
             process.kill()  # A graceful stop takes many seconds, for data that nobody wants.
             for port in [*ports.values(), *(port + _GRPC_OFFSET for port in ports.values())]:
