@@ -58,20 +58,26 @@ def test_results_pages_items_and_changes_go(fleet, site, is_compacted):
 
 
 def test_a_page_that_visits_confirm_outlives_its_file_and_is_never_fetched_in_full_again(fleet, site):
-    web, crawl = site({"*": validated}), fleet.crawl(keep=KEEP)
-    crawl.watch(urls := web.urls(5), every="300ms")
+    web, crawl = site({"*": validated}), fleet.crawl(keep=10)
+    crawl.watch(urls := web.urls(5), every="500ms")
     eventually(lambda: len(list(crawl.changes())) == 5)
     first_files = {change.result.warc.file for change in crawl.changes()}
+    # A visit that is queued at the very moment of the copying may fetch its page in full, so none is.
+    eventually(lambda: time.time() > web.hits()[0].at + 8)
+    crawl.pause()
 
     def is_gone_and_all_is_readable():
         assert [crawl.body(url).decode() for url in urls] == [f"the page of /{number}" for number in range(5)]
         return first_files.isdisjoint(files_of(fleet, crawl))
 
-    eventually(is_gone_and_all_is_readable, 60)
-    eventually(lambda: not list(crawl.changes()))  # they go after the files
+    eventually(is_gone_and_all_is_readable, 60, step=0.2)
+    earlier = len(web.hits())
+    crawl.resume()
+    eventually(lambda: len({hit.path for hit in web.hits()[earlier:]}) == 5 and not list(crawl.changes()))
+    assert sum(hit.status == 200 for hit in web.hits()) == 5
     assert (is_gone_and_all_is_readable(), len(list(crawl.items()))) == (True, 5)
     assert crawl.export(fleet.folder / "kept.wacz", format="wacz") == 5
-    assert sum(hit.status == 200 for hit in web.hits()) == 5
+    fleet.crawler.crawl(crawl.name, keep="1s")
     crawl.unwatch(urls)
     eventually(lambda: not files_of(fleet, crawl), 60)
 
