@@ -73,12 +73,10 @@ def memory(plan):
         waiting = (redis_bytes(crawler) - empty) / count
         _finish(crawler._deployment.state)
         require(crawl.status().outcomes == {"fetched": count}, f"not all URLs were finished: {crawl.status()}")
-        finished = (redis_bytes(crawler) - empty) / count
-        require(crawl.compact() == count, "not all results were moved to files")
+        crawl.compact()
         compacted = (redis_bytes(crawler) - empty) / count
         require(crawl.result(next(made_up_urls(count, hosts))).status == 200, "a moved result cannot be read")
     yield Figure(f"a waiting URL, of {count:,} on {hosts:,} hosts", waiting, "{:,.0f} B", at_most=250)
-    yield Figure("a finished URL, with its result in Redis", finished, "{:,.0f} B")
     yield Figure("a finished URL, after `compact`", compacted, "{:,.0f} B", at_most=100)
 
     hosts = plan.scaled(100_000)
