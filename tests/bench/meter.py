@@ -24,7 +24,8 @@ class Cost:
     peak: int  # the resident bytes of the largest process at its largest; exact
 
 
-def measure(command, folder, *, environment=None, timeout=900, stdout=None):
+def measure(command, folder, *, environment=None, timeout=900, stdout=None, has_browser=False):
+    """Nobody waits for the processes in a browser's sandbox when it is killed, so only the samples count those."""
     report, output = folder / "cost.json", folder / "output.txt"
     reaper = [sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py"), report, *map(str, command)]
     env, samples, ends_at = ENVIRONMENT | (environment or {}), {}, time.monotonic() + timeout
@@ -54,6 +55,8 @@ def measure(command, folder, *, environment=None, timeout=900, stdout=None):
     require(figures["status"] == 0, f"exit status {figures['status']}: {output.read_text()[-2000:]}")
     for role, seconds in samples.values():
         by_role[role] += seconds
+    if has_browser:
+        figures["cpu"] = max(figures["cpu"], by_role.total())
     # Two independent counts. If a process escaped the exact one, the samples add up to more.
     require(by_role.total() <= figures["cpu"] + 0.02, f"sampled {by_role}, but counted only {figures['cpu']:.2f} s")
     return Cost(figures["wall"], figures["cpu"], by_role, figures["peak"])

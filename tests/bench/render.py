@@ -28,12 +28,13 @@ def run_hostwise(url, delay, folder):
         "--set",
         f"politeness.delay={delay}",
     ]
-    cost = measure([*HOSTWISE, "crawl", url, "--out", folder / "out", *flags], folder)
+    cost = measure([*HOSTWISE, "crawl", url, "--out", folder / "out", *flags], folder, has_browser=True)
     return cost, [gzip.decompress(file.read_bytes()).decode() for file in folder.glob("out/rendered/*/*/*.html.gz")]
 
 
 def run_scrapy(url, delay, folder):
-    cost = measure([sys.executable, "-m", "tests.bench.render_spider", url, delay, "pages.jsonl"], folder)
+    command = [sys.executable, "-m", "tests.bench.render_spider", url, delay, "pages.jsonl"]
+    cost = measure(command, folder, has_browser=True)
     return cost, [json.loads(line)["html"] for line in (folder / "pages.jsonl").read_text().splitlines()]
 
 
