@@ -326,3 +326,11 @@ def test_seeds_that_redirect_to_each_other_have_no_body(fleet, site):
     finish(crawl)
     with pytest.raises(HostwiseError, match="redirects in a loop"):
         crawl.body(web.url("/0"))
+
+
+@pytest.mark.parametrize("before", ["<body>", "<!--[if IE]><body><![endif]-->"])
+def test_a_large_page_at_the_last_depth_is_sent_on_by_its_refresh(fleet, site, before):
+    refresh = '<meta http-equiv=refresh content="0; url=/new">'
+    web = site({"/old": Reply(body=f"<!doctype html>{before}{refresh}{'<p>words' * 3000}")})
+    fleet.run([web.url("/old")])
+    assert web.paths() == ["/old", "/new"]

@@ -31,7 +31,6 @@ _MOST_REQUISITE_NESTING = 5
 _MOST_SITEMAP_GUESSES = 8  # in a turn, so that a list of one host's pages is not fetched twice over
 _START_WITH_A_REFRESH = 32 * 1024
 _LARGEST_PACKED_REFRESH = 4 * 1024
-_LARGEST_WITH_A_LATE_REFRESH = 16 * 1024  # of a larger page, only the head is searched
 _UNPACKED_AT_ONCE = 2**20  # bytes, which take a millisecond
 _HTML_DOCUMENT = re.compile(rb"<(!doctype\s+)?html", re.IGNORECASE)
 
@@ -238,8 +237,4 @@ def _may_refresh(exchange: Exchange) -> bool:
     headers = exchange.headers
     if "content-encoding" in headers and exchange.raw_body.size > _LARGEST_PACKED_REFRESH:
         return False
-    if "html" not in headers.get("content-type", "html").lower():
-        return False
-    start = exchange.start(_START_WITH_A_REFRESH)
-    is_large = exchange.raw_body.size > _LARGEST_WITH_A_LATE_REFRESH and (body := start.find(b"<body")) >= 0
-    return may_refresh(start[:body] if is_large else start)
+    return "html" in headers.get("content-type", "html").lower() and may_refresh(exchange.start(_START_WITH_A_REFRESH))
