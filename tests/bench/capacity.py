@@ -11,6 +11,7 @@ from hostwise import Crawler
 from hostwise._archive.names import Owner, new_file_name
 from hostwise._archive.records import payload_digest
 from hostwise._core.state import leases
+from hostwise._core.state.archiver import Archiver
 from hostwise._handlers.jobs import Ending, Jobs
 from hostwise._http.spool import Spool
 from hostwise._model.records import Verdict
@@ -74,6 +75,9 @@ def memory(plan):
         _finish(crawler._deployment.state)
         require(crawl.status().outcomes == {"fetched": count}, f"not all URLs were finished: {crawl.status()}")
         crawl.compact()
+        state = crawler._deployment.state
+        filed = sum(Archiver(state).extent(crawl.id, partition)[0] for partition in range(state.database.partitions))
+        require(filed == count, "not all results were moved to files")
         compacted = (redis_bytes(crawler) - empty) / count
         require(crawl.result(next(made_up_urls(count, hosts))).status == 200, "a moved result cannot be read")
     yield Figure(f"a waiting URL, of {count:,} on {hosts:,} hosts", waiting, "{:,.0f} B", at_most=250)

@@ -67,7 +67,8 @@ def test_every_submitter_hears_with_their_own_meta_whatever_happens(shop, site):
     check("first", first)
     check("while waiting", second)
     late = submit_all("when finished")
-    assert all(late[web.url(path)].ready() for path in ("/page", "/moved", "/gone"))
+    asked_again = {web.url(path) for path in ("/loop", "/forbidden", "/private")}  # a failure is not reused
+    assert all(late[url].ready() for url in late.keys() - asked_again)
     check("when finished", late)
     assert [len(web.hits(path)) for path in ("/page", "/moved", "/gone", "/forbidden")] == [1, 1, 1, 2]
 
