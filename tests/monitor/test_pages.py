@@ -175,6 +175,18 @@ def test_a_second_click_or_key_does_not_act_on_what_the_first_has_put_there(flee
     crawl.delete()
 
 
+def test_a_button_cannot_be_pressed_before_its_script_has_come(flower, browser):
+    with browser.new_page() as tab:
+        held = []
+        tab.route("**/pages.js", lambda route: held.append(route))
+        tab.goto(f"{flower.url}/crawls", wait_until="commit")
+        expect(tab.get_by_role("button", name="Enqueue URLs")).to_be_disabled()
+        eventually(lambda: tab.title() and held)  # Playwright delivers events only while it is called
+        held[0].continue_()
+        click(tab, "Enqueue URLs")
+        expect(tab.get_by_role("dialog")).to_be_visible()
+
+
 def test_a_host_is_blocked_found_and_unblocked(fleet, flower, tab, site):
     web, crawl = site(), fleet.crawl()
     crawl.pause()

@@ -121,6 +121,7 @@ document.addEventListener("submit", (event) => {
 
 document.querySelector(".hw-filter [type=checkbox]")?.addEventListener("change", ({ target }) => target.form.submit());
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
+document.querySelector(".hw-page").disabled = false;
 
 function poll() {
   setTimeout(() => (document.hidden ? poll() : refresh().finally(poll)), REFRESH_EVERY_MS);
