@@ -147,7 +147,8 @@ def test_a_rendered_page_has_the_text_that_chromium_shows(chromium, web, fleet):
     crawl = crawled(fleet, [*urls, web.url("/framing")])
     assert crawl.page(web.url("/framing")).markdown == f"before\n\n[framed]({web.url('/in/on')})\n"
     for url in urls:
-        chromium.goto(url, wait_until="networkidle")
+        chromium.goto(url)
+        chromium.wait_for_load_state("networkidle")  # on a busy machine this can come before the page is parsed
         page = crawl.page(url)
         for field in page.css("input"):  # a snapshot leaves out what they hold
             field.decompose()
