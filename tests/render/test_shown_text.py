@@ -148,7 +148,8 @@ def test_a_rendered_page_has_the_text_that_chromium_shows(chromium, web, fleet):
     assert crawl.page(web.url("/framing")).markdown == f"before\n\n[framed]({web.url('/in/on')})\n"
     for url in urls:
         chromium.goto(url)
-        chromium.wait_for_load_state("networkidle")  # on a busy machine this can come before the page is parsed
+        if "#" in url:  # docsify draws it after the load. A busy browser has an idle network too, so that is no sign.
+            chromium.locator("body:has(.sidebar-nav a):has(#main strong)").wait_for()
         page = crawl.page(url)
         for field in page.css("input"):  # a snapshot leaves out what they hold
             field.decompose()
