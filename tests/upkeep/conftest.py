@@ -33,11 +33,15 @@ def files_of(fleet, crawl=None):
 
 def all_bytes(fleet):
     """Everything in the store and in Redis, unpacked."""
-    found, client = [], fleet.redis.client
+    found = []
     for name, size in files_of(fleet).items():
         data = fleet.state.roots.own.read(name, 0, size)
         found += [name.encode(), gzip.decompress(data) if name.endswith(".gz") else data]
         if name.endswith(".bin"):
             found.append(zlib.decompressobj().decompress(data.partition(b"\n")[2]))
+    return b"".join([*found, redis_bytes(fleet.redis.client)])
+
+
+def redis_bytes(client):
     client.config_set("rdbcompression", "no")
-    return b"".join([*found, *(key + (client.dump(key) or b"") for key in client.scan_iter())])
+    return b"".join(key + (client.dump(key) or b"") for key in client.scan_iter())

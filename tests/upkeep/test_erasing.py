@@ -2,16 +2,19 @@
 
 import json
 import threading
+from itertools import chain
 
 import pytest
 
 from hostwise import Crawler, HostwiseError, Request, UsageError
 from hostwise._archive.blobs import FolderBlobs, S3Blobs
+from hostwise._tickets.outbox import Ended, Outbox, decode_news
+from hostwise._tickets.tracker import TicketTracker
 from tests.state.test_migration_from_2 import SEEN, load
 from tests.support.fleet import QUICK, finish, hostwise, write_settings
 from tests.support.processes import eventually
 from tests.support.web import Reply
-from tests.upkeep.conftest import all_bytes, files_of
+from tests.upkeep.conftest import all_bytes, files_of, redis_bytes
 
 
 def echo(hit):
@@ -66,6 +69,30 @@ def test_an_answer_that_was_on_its_way_leaves_nothing(fleet, site):
     other.wait(30)
     eventually(lambda: not traces_of(fleet, crawl))
     assert b"latecomer" not in all_bytes(fleet)
+
+
+def test_a_result_that_a_worker_was_bringing_to_a_ticket_leaves_nothing(redis, tmp_path, monkeypatch):
+    with Crawler(redis=redis.url, out=tmp_path / "out") as crawler:
+        crawl, other = crawler.crawl("doomed"), crawler.crawl("other")
+        state, held = crawler._deployment.state, []
+        ticket = crawl.submit("http://a.test/confidential")
+        other.submit("http://a.test/ordinary")
+        expire = state.frontier.expire
+
+        def expire_beside_a_quick_worker(crawl_id):
+            expire(crawl_id)
+            held.extend(chain.from_iterable(Outbox(state.database).take(state.database.prefixes)))
+
+        monkeypatch.setattr(state.frontier, "expire", expire_beside_a_quick_worker)
+        other.delete()
+        crawl.delete(erase=True)
+        assert (b"confidential" in redis_bytes(redis.client), b"ordinary" in redis_bytes(redis.client)) == (False, True)
+
+        endings = [news for news in map(decode_news, held) if isinstance(news, Ended)]
+        assert len(endings) == 2
+        TicketTracker(state, crawler._deployment.settings).settle(endings)
+        assert b"confidential" not in redis_bytes(redis.client)
+        assert ticket.get(30).reason == "the crawl was deleted"
 
 
 class Killed(BaseException):

@@ -5,7 +5,7 @@ Each partition's outbox holds news of URLs and crawls, and each address has one 
 
 import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -120,6 +120,12 @@ class Outbox:
 
     def take(self, prefixes: Sequence[str]) -> list[list[bytes]]:
         return self._database.run_many([_TAKE(p, limit=MOST_TAKEN, patience=_RETRY_AFTER_MS) for p in prefixes])
+
+    def endings_of(self, prefix: str, crawl_id: str) -> Iterator[tuple[bytes, Ended]]:
+        """With their items, whether those are taken, put off or due."""
+        for item, _ in self._database.redis.zscan_iter(f"{prefix}outbox", f"ended *{crawl_id}*", count=1000):
+            if isinstance(news := decode_news(item), Ended) and news.waiter.crawl_id == crawl_id:
+                yield item, news
 
     def remove(self, prefix: str, items: Sequence[bytes]) -> None:
         if items:

@@ -4,10 +4,11 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 
 from _hostwise_redis.connecting import REDIS_ERRORS
 from hostwise._core.state.bells import HAS_NEWS, Bell
-from hostwise._core.state.frontier import CrawlDeleted
+from hostwise._core.state.frontier import DELETED, CrawlDeleted
 from hostwise._core.state.state import State
 from hostwise._settings.model import Settings
 from hostwise._tickets.outbox import MOST_TAKEN, CrawlNews, Ended, Outbox, decode_news
@@ -39,6 +40,15 @@ class OutboxRelay:
             for prefix, items in taken.items():
                 outbox.remove(prefix, self._act_on(items))
             prefixes = [prefix for prefix, items in taken.items() if len(items) == MOST_TAKEN]
+
+    def end_tickets_of(self, crawl_id: str) -> None:
+        """Tell a deleted crawl's tickets now. The first answer stands, so a worker that has their news adds nothing."""
+        outbox = Outbox(self._state.database)
+        for prefix in self._state.database.prefixes:
+            endings = outbox.endings_of(prefix, crawl_id)
+            while some := dict(islice(endings, MOST_TAKEN)):
+                self._tracker.settle([ended._replace(verdict=DELETED) for ended in some.values()])
+                outbox.remove(prefix, list(some))
 
     def _act_on(self, items: list[bytes]) -> list[bytes]:
         """Return the items that are done."""

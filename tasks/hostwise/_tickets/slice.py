@@ -51,6 +51,9 @@ class Tickets(Slice):
         yield "unsent_callbacks", "Callbacks that wait for the broker.", Outbox(self.state.database).unsent_callbacks()
 
     def erase(self, crawl_id: str) -> None:
+        from hostwise._tickets.relay import OutboxRelay
+
+        OutboxRelay(self.state, self.settings).end_tickets_of(crawl_id)
         TicketStore(self.state.database).erase(crawl_id)
 
     def catch_up(self, crawl_id: str) -> bool:
