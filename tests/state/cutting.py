@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import re
+import threading
 import time
 
 import hiredis
@@ -24,6 +25,8 @@ def killed_after(most):
     send, sent = AbstractConnection.send_packed_command, []
 
     def send_some(connection, packed, check_health=True):
+        if threading.current_thread() is not threading.main_thread():  # the lock is renewed by the clock, not by step
+            return send(connection, packed, check_health)
         reader = hiredis.Reader()
         reader.feed(b"".join(packed))
         commands = list(iter(reader.gets, False))
@@ -36,6 +39,7 @@ def killed_after(most):
                 with contextlib.suppress(ResponseError):
                     connection.read_response()
             raise Killed
+        return None
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(AbstractConnection, "send_packed_command", send_some)
