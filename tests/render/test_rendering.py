@@ -1,7 +1,10 @@
 """What a render gives: the document, its links, and when it is taken."""
 
+import contextlib
 import struct
+import threading
 
+import psutil
 import pytest
 
 from hostwise import HostwiseError, Request
@@ -127,6 +130,21 @@ def test_requisites_load_once_whether_the_page_or_a_script_names_them(fleet, sit
     web = site({"/": shell, "/app.js": script(""), "*": picture})
     crawled(fleet, [web.url()], requisites=True)
     assert sorted(web.paths()) == ["/", "/app.js", "/late.svg", "/logo.svg"]
+
+
+def test_an_answer_that_is_stuck_in_the_browsers_network_process_is_waited_for(fleet, site):
+    def stall_it(_):
+        family = (one for pid in fleet.worker_pids("render") for one in psutil.Process(pid).children(recursive=True))
+        for process in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if "NetworkService" in " ".join(process.cmdline()):
+                    process.suspend()
+                    threading.Timer(1.5, process.resume).start()
+                    stalled.append(process)
+        return Reply(body="late")
+
+    stalled, web = [], site({"/": app("show(await (await fetch('/api')).text())"), "/api": stall_it})
+    assert (seen(crawled(fleet, [web.url()]))[web.url()]["app"], bool(stalled)) == ("late", True)
 
 
 def test_an_earlier_result_never_gives_a_later_render(fleet, site):

@@ -138,21 +138,25 @@ class Tab:
         return await self._settle(page)
 
     async def _settle(self, page: Page, selector: str | None = None) -> bool:
-        """False if the time ran out. The page is asked twice, because a busy one makes no requests either."""
-        was_ready = False
+        """False if the time ran out.
+
+        A busy browser makes no requests either, so the quiet counts only while it answers promptly.
+        """
+        was_ready, half_quiet = False, max(_TICK, self._settings.quiet / 2)
         while self._own_time < self._settings.timeout:
             asked_at = time.monotonic()
+            if was_ready:
+                await self._context.cookies()  # answered by Chromium's network process, which every request passes
             is_ready = await self._is_ready(page, selector)
             if is_ready and selector:
                 return True
-            if not (is_ready and was_ready) or time.monotonic() - asked_at > self._settings.quiet / 2:
+            if not (is_ready and was_ready) or time.monotonic() - asked_at > half_quiet:
                 self._active_at = time.monotonic()
             elif await self._is_quiet(page):
                 return True
             was_ready = is_ready
-            await asyncio.sleep(
-                max(_TICK, self._active_at + self._settings.quiet - time.monotonic()) if is_ready else _TICK
-            )
+            quiet_left = self._active_at + self._settings.quiet - time.monotonic()
+            await asyncio.sleep(max(_TICK, min(quiet_left, half_quiet)) if is_ready else _TICK)
             while self._pending and not selector:
                 await asyncio.sleep(_TICK)
         while self._pending:  # they were asked for in time, and have only been waiting behind a slow one
