@@ -21,12 +21,12 @@ from tests.support.web import Reply
 TICKING = "127.0.100.3"
 
 
-def strict_fleet(folder, timeout):
+def strict_fleet(folder, **limits):
     require_program("chromium")
     settings = {
         "handlers": {"render": "tests.render.handlers:seen"},  # which keeps its name
         "hosts": {PACED: {"politeness": {"delay": 1.5}}, TICKING: {"politeness": {"delay": 0.3}}},
-        "render": {"timeout": timeout, "quiet": "300ms", "max_wait": "5s", "max_memory": "400MiB", "recycle_after": 3},
+        "render": {"quiet": "300ms", "max_wait": "5s", "max_memory": "400MiB", "recycle_after": 3, **limits},
         "policy": {"hostwise-render": {"max_retries": 0}},
         "stage": {"hostwise-render": {"concurrency": 1}},
         "quarantine": {"failures": 1},
@@ -79,12 +79,12 @@ def check_cut_off(fleet, site, code, limit):
     assert [mark.url for mark in fleet.crawler.quarantined()] == [web.url("/bad")]
 
 
-def test_waiting_for_our_own_pace_is_not_the_pages_time(strict, site):
-    script = "for (let n = 0; n < 5; n++) await fetch('/' + n); show('done')"
+def test_waiting_for_our_own_pace_is_not_the_pages_time(tmp_path, site):
+    script = "for (let n = 0; n < 8; n++) await fetch('/' + n); show('done')"
     web = site({"/": app(script), "*": lambda hit: Reply(body=hit.path)}, address=PACED)
-    crawl = crawled(strict, [web.url()])
-    assert seen(crawl)[web.url()]["app"] == "done"
-    assert web.paths() == ["/", "/0", "/1", "/2", "/3", "/4"]  # though it was put back, after render.max_wait
+    with strict_fleet(tmp_path, timeout="6s", max_wait="8s") as fleet:  # at this pace its requests take 12 s
+        assert seen(crawled(fleet, [web.url()]))[web.url()]["app"] == "done"
+    assert web.paths() == ["/", *(f"/{n}" for n in range(8))]  # though it was put back, after render.max_wait
 
 
 def test_pages_that_never_stop_asking_are_taken_as_they_stand(strict, site):
