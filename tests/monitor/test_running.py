@@ -19,7 +19,7 @@ def test_task_rows_show_the_host_the_eta_and_the_turn_in_stock_flower_too(fleet,
 
     with flower_in(fleet.folder, command=[sys.executable, "-m", "celery", "-A", "hostwise.app", "flower"]) as stock:
         eventually(lambda: stock.get("/workers?json=1").json()["data"])
-        fleet.crawler.block(web.host, "1s")
+        fleet.crawler.block(web.host, "5s")  # a wake-up has an ETA only if it is sent within that time
         crawl.enqueue(web.urls(2))
         finish(crawl)
         for server in (stock, flower):
