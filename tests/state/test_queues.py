@@ -27,9 +27,9 @@ def spec_of(bench, crawl):
 
 
 def test_a_request_is_not_shown_before_its_time_and_holds_up_no_other(bench):
-    (crawl := bench.fleet.crawl()).enqueue([Request(url("/tomorrow"), not_before=timedelta(days=1))])
+    crawl, soon = bench.fleet.crawl(), time.time() + 4  # a busy machine must enqueue them all before then
+    crawl.enqueue([Request(url("/tomorrow"), not_before=timedelta(days=1)), Request(url("/soon"), not_before=soon)])
     crawl.enqueue([url("/now"), Request(url("/past"), not_before=1)])
-    crawl.enqueue([Request(url("/soon"), not_before=(soon := time.time() + 0.5))])
     lease, fetched = bench.lease(), []
     eventually(lambda: fetched.extend(bench.fetch(lease)) or len(fetched) == 3)
     assert time.time() >= soon
